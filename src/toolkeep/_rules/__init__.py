@@ -1,0 +1,1 @@
+"""Path, command and address rules: pure decisions that touch nothing."""

@@ -1,0 +1,286 @@
+"""Finds every simple command in a bash script.
+
+Where tree-sitter and bash could disagree about a piece of text, the script is refused.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from .._values.errors import ToolError
+from .words import COMPUTED, Unreadable, Word, read, split
+
+_BASH = Language(tree_sitter_bash.language())
+_SIMPLE = {"command", "declaration_command", "unset_command", "variable_assignments"}
+_EXPANSIONS = {"command_substitution", "process_substitution", "expansion", "arithmetic_expansion"}
+_INERT = {"raw_string", "ansi_c_string", "comment", "heredoc_body", "heredoc_start", "heredoc_end"}
+_GAP = re.compile(rb"(?:[ \t\n]|\\\n)*")
+_OPENING = re.compile(rb"\\.|`|\$(?:\\\n)*\(|[<>]\(", re.DOTALL)
+_BACKTICKS = re.compile(rb"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
+_LINE = re.compile(rb"(?:[^\n\\]|\\.)*+\n", re.DOTALL)
+_MOST_PARSES = 300
+
+
+@dataclass(frozen=True)
+class Command:
+    words: tuple[Word, ...]  # assignments included
+    stdin: str | None = None  # the text of its here-document or here-string
+
+
+@dataclass
+class Script:
+    commands: list[Command] = field(default_factory=list)
+    operator: str | None = None  # the first thing that makes it more than one plain command
+    parses: int = 0
+
+
+def parse(text: str) -> Script:
+    source, script = text.encode(), Script()
+    try:
+        _Reader(source, script).run()
+    except Unreadable as error:
+        before = source[: error.position].decode(errors="ignore")
+        line, column = before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1
+        near = text[len(before) :][:40]
+        raise ToolError(
+            f"can't parse the command at line {line}, column {column}, near {near!r}. Check the "
+            "quotes and brackets there, or put the text in a file with write_file"
+        ) from None
+    return script
+
+
+def _descend(node: Node, stop: set[str] | frozenset[str] = frozenset()) -> Iterator[Node]:
+    """The node and all below it, in the order of the text, without entering types in `stop`."""
+    pending = [node]
+    while pending:
+        current = pending.pop()
+        yield current
+        if current is node or current.type not in stop:
+            pending += reversed(current.children)
+
+
+class _Reader:
+    def __init__(self, source: bytes, script: Script) -> None:
+        self.source = source
+        self.script = script
+        self.documents: dict[int, tuple[int, int, bytes]] = {}  # by delimiter: start, end, text
+        self.spans: dict[int, int] = {}  # expansions
+        self.split = bytearray(len(source))  # marks the bytes that `words.split` has accounted for
+
+    def tree(self, source: bytes) -> Node:
+        self.script.parses += 1
+        if self.script.parses > _MOST_PARSES:
+            raise ToolError("the command is too intricate to check; split it into several calls")
+        return Parser(_BASH).parse(source).root_node
+
+    def run(self) -> None:
+        root = self.tree(self.source)
+        while b"<<" in self.source and self.take_document(root):
+            root = self.tree(self.source)
+        nodes = list(_descend(root))
+        if root.has_error:
+            broken = (n for n in nodes if n.is_error or n.is_missing)
+            raise Unreadable(next(broken, root).start_byte)
+        for node in nodes:
+            if node.type in _EXPANSIONS or node.type == "array":
+                self.spans[self.start(node)] = node.end_byte
+        self.script.operator = self.script.operator or _operator(root)
+        self.visit(root)
+
+    def start(self, node: Node) -> int:
+        """tree-sitter sometimes counts the blanks before a node as part of it."""
+        text = self.source[node.start_byte : node.end_byte]
+        return node.end_byte - len(text.lstrip(b" \t\n"))
+
+    def take_document(self, root: Node) -> bool:
+        """Cut the next here-document as bash would, and blank it: tree-sitter ends some early."""
+        starts = (n.start_byte for n in _descend(root) if n.type == "heredoc_start")
+        at = next((start for start in starts if start not in self.documents), None)
+        if at is None:
+            return False
+        delimiter, after = read(self.source, at, {})
+        expands = not re.search(r"['\"\\]", delimiter.raw)
+        strips = self.source[:at].rstrip().endswith(b"<<-")
+        rest = _LINE.match(self.source, after)
+        if not rest or not delimiter.literal:
+            raise Unreadable(at)
+        start = end = rest.end()
+        padded = self.source + b"\n"
+        while True:
+            found = (_LINE if expands else re.compile(rb".*\n")).match(padded, end)
+            if not found:
+                raise Unreadable(at)
+            line = found[0].replace(b"\\\n", b"")[:-1] if expands else found[0][:-1]
+            if (line.lstrip(b"\t") if strips else line) == delimiter.text.encode():
+                break
+            end = found.end()
+        body = self.source[start:end]
+        self.documents[at] = start, end, body
+        filler = b"-" if delimiter.text.startswith(".") else b"."
+        self.source = self.source[:start] + re.sub(rb".", filler, body) + self.source[end:]
+        if expands:
+            self.embedded(body, start, processes=False)
+        return True
+
+    def visit(self, root: Node) -> None:
+        covered = 0
+        for node in _descend(root, stop={"expansion", "heredoc_body"}):
+            start, end = self.start(node), node.end_byte
+            if start < covered and end <= covered:
+                continue
+            text = self.source[start:end]
+            whole = not node.children
+            if node.type in _SIMPLE or self.is_simple(node):
+                self.command(node, start)
+            elif node.type == "heredoc_redirect":
+                self.check_document(node)
+            elif node.type == "command_substitution" and text.startswith((b"`", b"$`")):
+                start, whole = self.source.index(b"`", start), True
+                self.spans[start] = end
+                if self.backticks(self.source, start, 0) != end:
+                    raise Unreadable(start)
+            elif node.type in ("command_substitution", "process_substitution"):
+                self.split[start:end] = bytes(end - start)
+            elif node.type == "comment":
+                before = self.source[:start]
+                while before.endswith(b"\\\n") and not self.after_comment(node):
+                    before = before[:-2]
+                if self.split[start] or before[-1:] not in b" \t\n;&|()":
+                    raise Unreadable(start)
+            elif node.type == "expansion" or (whole and node.is_named and self.is_live(node)):
+                whole = True
+                self.embedded(text, start, processes=node.type != "string_content")
+                if b"@P}" in text:  # expands a variable's value as a prompt, commands and all
+                    self.script.commands.append(Command((COMPUTED,)))
+                if node.type == "word" and not self.split[start] and re.search(rb"\s", text):
+                    raise Unreadable(start)
+            if whole or node.type == "heredoc_body":
+                self.check_gap(covered, node.start_byte, node)
+                covered = end
+        self.check_gap(covered, len(self.source), root)
+
+    def is_simple(self, node: Node) -> bool:
+        """Bash reads `[ … ]` and a lone assignment as plain commands; tree-sitter does not."""
+        if node.type == "test_command":
+            return node.children[0].type == "["
+        return node.type == "variable_assignment" and not (
+            self.split[node.start_byte] or self.in_arithmetic(node)
+        )
+
+    def is_live(self, node: Node) -> bool:
+        """Whether a leaf could hold a substitution that nothing else has looked at."""
+        if node.type in ("raw_string", "ansi_c_string"):
+            return self.in_arithmetic(node)
+        return node.type not in _INERT
+
+    @staticmethod
+    def in_arithmetic(node: Node) -> bool:
+        above = node.parent
+        while above is not None and above.type not in (*_SIMPLE, "do_group", "test_command"):
+            if above.type in ("arithmetic_expansion", "subscript", "c_style_for_statement"):
+                return True
+            if above.children[0].type == "((":
+                return True
+            above = above.parent
+        return False
+
+    def after_comment(self, node: Node) -> bool:
+        previous = node.prev_sibling
+        return previous is not None and previous.type == "comment"
+
+    def command(self, node: Node, start: int) -> None:
+        simple = split(self.source, start, self.spans)
+        if self.split[start] or self.source[simple.end : node.end_byte].strip(b" \t\\\n"):
+            raise Unreadable(min(simple.end, node.end_byte))
+        self.split[start : simple.end] = b"\1" * (simple.end - start)
+        stdin = None
+        for operator, target, at in simple.redirects:
+            if operator.endswith("<<<"):
+                stdin = target.text
+            elif "<<" in operator:
+                if at not in self.documents:
+                    raise Unreadable(at)
+                stdin = self.documents[at][2].decode()
+        if simple.redirects:
+            self.script.operator = self.script.operator or simple.redirects[0][0]
+        self.script.commands.append(Command(tuple(simple.words), stdin))
+
+    def check_document(self, node: Node) -> None:
+        """The parser must see the here-document exactly where it was cut."""
+        parts = {child.type: child for child in node.children}
+        at = parts["heredoc_start"].start_byte
+        start, end, _ = self.documents[at]
+        head = max(c.end_byte for c in node.children if c.type not in _INERT - {"heredoc_start"})
+        closing = parts.get("heredoc_end")
+        if not closing or head > start or closing.start_byte < end:
+            raise Unreadable(at)
+        if self.source[end : closing.start_byte].strip(b"\t"):
+            raise Unreadable(at)
+
+    def check_gap(self, start: int, end: int, node: Node) -> None:
+        """Between tokens there may be only what bash takes for blanks too."""
+        gap = self.source[start:end]
+        if gap and not all(self.split[start:end]):
+            while start < end and self.split[start]:
+                start += 1
+            inside_string = node.parent is not None and node.parent.type == "string"
+            joins = 0 < start < end < len(self.source) and not gap.replace(b"\\\n", b"")
+            if not inside_string and (joins or not _GAP.fullmatch(self.source, start, end)):
+                raise Unreadable(start)
+
+    def embedded(self, text: bytes, offset: int, *, processes: bool) -> None:
+        """Find substitutions in text that the parser leaves whole. Quotes don't shield them."""
+        at = 0
+        while found := _OPENING.search(text, at):
+            at = found.end()
+            if found[0] == b"`":
+                at = self.backticks(text, found.start(), offset)
+            elif found[0].startswith(b"$") or (processes and found[0] in (b"<(", b">(")):
+                at = self.parenthesised(text, at, offset)
+
+    def backticks(self, text: bytes, at: int, offset: int) -> int:
+        found = _BACKTICKS.match(text, at)
+        if not found:
+            raise Unreadable(offset + at)
+        self.nested(re.sub(rb"\\([`$\\])", rb"\1", found[1]), offset + at)
+        if b'\\"' in found[1]:  # inside double quotes, bash drops these backslashes too
+            self.nested(re.sub(rb'\\([`$\\"])', rb"\1", found[1]), offset + at)
+        return found.end()
+
+    def parenthesised(self, text: bytes, at: int, offset: int) -> int:
+        for closing in re.finditer(rb"\)", text[at:]):
+            candidate = b": $(" + text[at : at + closing.end()]
+            root = self.tree(candidate)
+            ends = (n.end_byte for n in _descend(root) if n.type in _EXPANSIONS)
+            if not root.has_error and next(ends, 0) == len(candidate):
+                first = len(self.script.commands)
+                self.nested(candidate, offset + at)
+                self.script.commands[first:] = [
+                    c for c in self.script.commands[first:] if c.words[:1] != (Word(":", ":"),)
+                ]
+                return at + closing.end()
+        raise Unreadable(offset + at)
+
+    def nested(self, source: bytes, position: int) -> None:
+        self.script.operator = self.script.operator or "$(…)"
+        try:
+            _Reader(source, self.script).run()
+        except Unreadable:
+            raise Unreadable(position) from None
+
+
+def _operator(root: Node) -> str | None:
+    statements = [child for child in root.children if child.type != "comment"]
+    for node in _descend(root):
+        if node.type in _EXPANSIONS or node.type == "simple_expansion":
+            return f"{(node.text or b'').decode().strip():.30}"
+        if node.type in ("|", "|&", "&&", "||", "&", ";", "<<", "<<-", "<<<", ">", ">>", "<", ">&"):
+            return node.type
+    if len(statements) > 1:
+        return "a second line"
+    if statements and statements[0].type != "command":
+        return f"{(statements[0].text or b'').decode().split()[0]:.30}"
+    return None

@@ -1,0 +1,168 @@
+"""Allow, ask and deny lists for commands."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .._values.config import ShellSettings
+from .._values.decision import ALLOW, Decision, strictest
+from .._values.errors import ConfigError, ToolError
+from .bash import Script, parse
+from .programs import Argv, programs
+from .words import UNKNOWN, Word
+
+DEFAULT_ALLOW = """
+    ls cat head tail wc find grep rg sed awk sort uniq cut tr tee diff patch nl git gh go gofmt
+    goimports node npm npx yarn pnpm bun deno python python3 pytest pip pip3 uv ruby gem bundle
+    rustc cargo java javac mvn gradle make cmake curl wget echo printf date env which whoami pwd
+    mkdir cp mv touch chmod ln tar zip unzip gzip gunzip jq yq tree file stat du df
+    basename dirname realpath cmp sleep timeout xargs true false test [ : cd export exit
+"""
+DEFAULT_DENY = "sudo su doas rm mkfs fdisk dd shutdown reboot halt poweroff init"
+DEFAULT_ASK = "docker docker-compose"
+
+_MOST_BYTES = 128 * 1024 - 1  # Linux's limit on one argument
+_INSTEAD = {
+    "|": "Run the first program alone; long output is cut for you, and search_files filters text",
+    "<": "Pass the file as an argument, or create it with write_file first",
+    ">": "Both output streams come back in the result; to make a file, use write_file",
+    "&": "Send each command as its own call; they run in order",
+    "$": "Write the value out, or put the text in single quotes",
+}
+
+Rule = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Judged:
+    decision: Decision
+    argv: tuple[str, ...] = ()  # what to start, unless it is denied
+
+
+class CommandRules:
+    def __init__(self, settings: ShellSettings, preset: str) -> None:
+        coding = preset == "coding"
+
+        def rules(defaults: str, own: Iterable[str]) -> list[Rule]:
+            kept = [] if settings.replace_defaults else defaults.split()
+            return [_rule(entry) for entry in (*kept, *own)]
+
+        self.operators = coding if settings.allow_operators is None else settings.allow_operators
+        self.any_program = coding and not settings.replace_defaults
+        self.allow = rules(DEFAULT_ALLOW, settings.allow)
+        self.ask = rules(DEFAULT_ASK, settings.ask)
+        self.deny = rules(
+            DEFAULT_DENY.replace(" rm ", " ") if coding else DEFAULT_DENY, settings.deny
+        )
+        self.shadowed = [
+            entry
+            for entry in settings.allow
+            if _first_catching(self.deny, [Word(word) for word in _rule(entry)])
+        ]
+
+    def judge(self, command: str) -> Judged:
+        try:
+            script = _parsed(command)
+            argv = ("bash", "-c", command) if self.operators else _without_shell(script)
+            return Judged(strictest(map(self._judge_program, programs(script))), argv)
+        except ToolError as error:
+            return Judged(Decision("deny", error.message))
+        except RecursionError:
+            return Judged(Decision("deny", "the command nests too deeply; write it more simply"))
+
+    def _judge_program(self, argv: Argv) -> Decision:
+        if rule := _first_catching(self.deny, argv):
+            return Decision(
+                "deny",
+                f"`{rule}` is on the deny list (setting: deny). "
+                "Do without it, or ask the user to run it",
+            )
+        if not self.any_program and not argv[0].literal:
+            return Decision(
+                "deny",
+                f"what {argv[0].raw or 'this command'} runs is only known at run time, so it "
+                "can't be checked against the allow list. Write each program's name out",
+            )
+        if rule := _first_catching(self.ask, argv):
+            return Decision("ask", f"`{rule}` needs approval (setting: ask)")
+        if self.any_program or any(_permits(rule, argv) for rule in self.allow):
+            return ALLOW
+        return Decision(
+            "deny",
+            f"`{argv[0].text}` is not allowed like this (setting: allow). "
+            f"Allowed: {names(self.allow) or 'nothing; use the file tools'}",
+        )
+
+
+def names(rules: Iterable[Rule]) -> str:
+    return ", ".join(dict.fromkeys(" ".join(rule) for rule in rules))
+
+
+def _rule(entry: str) -> Rule:
+    try:
+        return tuple(shlex.split(entry))
+    except ValueError as error:
+        raise ConfigError(f"can't read the command rule {entry!r}: {error}") from error
+
+
+def _parsed(command: str) -> Script:
+    try:
+        size = len(command.encode())
+    except UnicodeEncodeError:
+        raise ToolError("the command holds a lone surrogate; send whole characters") from None
+    if size > _MOST_BYTES:
+        raise ToolError("the command is over 128 KiB; put the text in a file with write_file")
+    if "\0" in command:
+        raise ToolError("the command holds a NUL character; leave it out")
+    if not command.strip():
+        raise ToolError("the command is empty; send a program and its arguments")
+    return parse(command)
+
+
+def _without_shell(script: Script) -> tuple[str, ...]:
+    words = script.commands[0].words if script.commands else ()
+    operator = script.operator or next((w.raw for w in words if UNKNOWN in w.text), None)
+    if operator:
+        sign = operator.lstrip("0123456789")[:1].replace("`", "$")
+        instead = _INSTEAD["&"] if operator == "||" else _INSTEAD.get(sign, _INSTEAD["&"])
+        raise ToolError(
+            f"shell operators are off (setting: allow_operators), and the command has "
+            f"{operator if ' ' in operator else repr(operator)}. Send one program with literal "
+            f"arguments. {instead}"
+        )
+    if not words:
+        raise ToolError("the command is only a comment; send a program and its arguments")
+    if words[0].assigns:
+        raise ToolError(f"there is no shell to set a variable; send `env {words[0].raw} PROGRAM`")
+    if words[0].text == "cd":
+        raise ToolError("every command starts in the workspace; give paths from there, not `cd`")
+    if any(word.pattern for word in words):
+        # Globs must be expanded inside the sandbox. Bash gets the checked words and nothing else.
+        return ("bash", "-c", " ".join(["exec --", *(word.raw for word in words)]))
+    return tuple(word.text for word in words)
+
+
+def _permits(rule: Rule, argv: Argv) -> bool:
+    return rule == tuple(word.text for word in argv[: len(rule)] if word.literal)
+
+
+def _first_catching(rules: Iterable[Rule], argv: Argv) -> str | None:
+    return next((" ".join(rule) for rule in rules if _catches(rule, argv)), None)
+
+
+def _catches(rule: Rule, argv: Argv) -> bool:
+    """Looser than an allow: `git push` also catches `/usr/bin/git -C sub push` and `git $verb`."""
+    name = argv[0].text.rpartition("/")[2]
+    wanted = rule[0].rpartition("/")[2]
+    if name != wanted and not (wanted == "mkfs" and name.startswith("mkfs.")):
+        return False
+    missing, after_option = list(rule[1:]), False
+    for word in argv[1:]:
+        if not missing or (not word.literal and not after_option):
+            return True
+        if word.text == missing[0] or not word.literal:
+            missing.pop(0)
+        elif not (after_option or word.text[:1] in "-+" or missing[0].startswith("-")):
+            return False
+        after_option = word.text.startswith("-")
+    return not missing

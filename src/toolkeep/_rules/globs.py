@@ -1,0 +1,106 @@
+"""Patterns in .gitignore's syntax, matched by RE2 so that none can hang."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import re2
+
+from .._values.errors import ToolError
+
+_TOKEN = re.compile(
+    r"(?<![^/])\*\*+(?:/|\Z)|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\\.|.", re.DOTALL
+)
+_BRACES = re.compile(r"(?<!\\)\{([^{},]*,[^{}]*)\}")
+_MOST_ALTERNATIVES = 256
+
+
+class Patterns:
+    """An ordered list of patterns, in which the last that matches wins and `!` negates."""
+
+    def __init__(self, lines: Iterable[str], *, ignore_case: bool = False) -> None:
+        options = re2.Options()
+        options.log_errors, options.dot_nl = False, True
+        options.case_sensitive = not ignore_case
+        options.max_mem = 64 << 20
+        self._set = re2.Set.FullMatchSet(options)
+        self._positive: list[bool] = []
+        self.invalid: list[str] = []
+        for line in lines:
+            try:
+                self._set.Add(_encoded(_regex(line.removeprefix("!"))))
+                self._positive.append(not line.startswith("!"))
+            except re2.error:
+                self.invalid.append(line)
+        self._set.Compile()
+
+    def match(self, path: str) -> bool | None:
+        """True, False if negated, None if no pattern speaks. A folder's path ends in `/`."""
+        found = self._set.Match(path.encode() if path.isascii() else _encoded(path))
+        return self._positive[max(found)] if found else None
+
+
+def _encoded(text: str) -> bytes:
+    return unicodedata.normalize("NFC", text).encode(errors="replace")
+
+
+def is_anchored(pattern: str) -> bool:
+    """Whether a pattern depends on where a file is, and not on its name alone."""
+    return "/" in pattern.rstrip("/")
+
+
+def _regex(pattern: str) -> str:
+    parts = [] if is_anchored(pattern) else ["(?:.*/)?"]
+    body = pattern.strip("/")
+    for found in _TOKEN.finditer(body):
+        token = found[0]
+        if token.startswith("**") and token.endswith("/"):
+            parts.append("(?:.*/)?")
+        elif token.startswith("**") and found.end() == len(body) and body.endswith(f"/{token}"):
+            parts.append(".+")
+        elif token[0] in "*?":
+            parts.append("[^/]*" if token[0] == "*" else "[^/]")
+        elif token[0] == "[" and len(token) > 2:
+            parts.append(re.sub(r"^\[[!^](\]?)(.*?)(-?)\]$", r"[^\1\2/\3]", token))
+        else:
+            parts.append(re.escape(token[-1]))
+    if body.endswith("*"):  # a star matches a name, never the nothing after a folder's slash
+        parts = _nonempty_name(parts)
+    return "".join(parts) + ("/" if pattern.endswith("/") else "/?")
+
+
+def _nonempty_name(parts: list[str]) -> list[str]:
+    alone = len(parts) == 1 or parts[-2] in ("/", "(?:.*/)?")
+    return [*parts[:-1], "[^/]+"] if parts[-1] == "[^/]*" and alone else parts
+
+
+def escaped(path: str) -> str:
+    """The pattern that matches this one path."""
+    return "/" + re.sub(r"[*?\[\\]", r"\\\g<0>", path)
+
+
+def gitignore(text: str) -> Patterns:
+    lines = (line.removesuffix("\r") for line in text.split("\n"))
+    trimmed = (line.rstrip(" ") + " " * line.rstrip(" ").endswith("\\") for line in lines)
+    return Patterns(line for line in trimmed if line and not line.startswith("#"))
+
+
+def glob(pattern: str) -> Patterns:
+    """A model's glob: `*.py` at any depth, `src/**/*.{ts,tsx}`, or `!*.md` for all but."""
+    pending, lines = [re.sub(r"^(!?)\./", r"\1/", pattern)], []
+    while pending:
+        line = pending.pop()
+        if found := _BRACES.search(line):
+            before, after = line[: found.start()], line[found.end() :]
+            pending += [before + choice + after for choice in found[1].split(",")]
+        else:
+            lines.append(line)
+        if len(pending) + len(lines) > _MOST_ALTERNATIVES:
+            raise ToolError("the glob has too many {a,b} choices; send a simpler one")
+    try:
+        patterns = Patterns(["*", *lines] if pattern.startswith("!") else lines)
+    except re2.error:
+        raise ToolError("the glob is too long; send a simpler one") from None
+    if patterns.invalid:
+        raise ToolError(f"{pattern!r} is not a valid glob; send one like *.py or src/**/*.ts")
+    return patterns

@@ -1,0 +1,79 @@
+"""A call, who makes it, and what comes of it."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from .tier import Tier
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool's name and its arguments, as a mapping or a JSON string.
+
+    Policies and approvers always get a mapping, validated and with defaults filled in.
+    """
+
+    name: str
+    args: Any = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What the model reads. The text of a failure starts with `error: `."""
+
+    text: str
+    is_error: bool = False
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _ignore(text: str) -> None:
+    """Progress that nobody listens to."""
+
+
+@dataclass(frozen=True)
+class CallContext:
+    """Who is calling. A tool gets it by declaring a parameter of this type.
+
+    Calls with the same `user` and `session` are one conversation. A caller sets `cancellation`
+    to stop a call; a tool finds it set once its call is cancelled or past its deadline.
+    """
+
+    user: str | None = None
+    session: str | None = None
+    workspace: Path | None = None
+    progress: Callable[[str], None] = field(default=_ignore, repr=False, compare=False)
+    cancellation: threading.Event = field(
+        default_factory=threading.Event, repr=False, compare=False
+    )
+
+
+@dataclass(frozen=True)
+class ToolEvent:
+    """A step in the life of a call. A call that never runs has only its `end`."""
+
+    kind: Literal["start", "progress", "end"]
+    id: str
+    call: Call
+    tier: Tier | None
+    context: CallContext
+    text: str = ""
+    result: Result | None = None
+
+
+@dataclass(frozen=True)
+class ApprovalRequest:
+    """A call that waits for a yes. `id` is that of the call's events."""
+
+    id: str
+    call: Call
+    reason: str
+    preview: str
+    context: CallContext
+
+
+Arguments = Mapping[str, Any] | str | None

@@ -1,0 +1,140 @@
+"""A tool, and the decorator that makes one from a typed function."""
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Annotated, Any, get_args, get_origin, get_type_hints, overload
+
+import docstring_parser
+from pydantic import BaseModel, Field, PydanticUserError, create_model
+
+from .call import CallContext
+from .errors import ConfigError
+from .handle import Handle
+from .parameters import FIELD_PREFIX, Parameters
+from .schema import Schema
+from .tier import Tier
+
+DEFAULT_TIMEOUT = 60.0
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """A function that a model may call, with its arguments as keywords.
+
+    `parameters` is a pydantic model or a JSON Schema. `timeout` is the deadline in seconds.
+    """
+
+    name: str
+    description: str
+    parameters: type[BaseModel] | Mapping[str, Any]
+    function: Callable[..., Any]
+    _: KW_ONLY
+    tier: Tier = Tier.SIDE_EFFECTING
+    timeout: float = DEFAULT_TIMEOUT
+    _parameters: Parameters = field(init=False, repr=False)
+    _context_names: tuple[str, ...] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
+            raise ConfigError(f"a tool's name is 1 to 64 letters, digits, _ or -: {self.name!r}")
+        if not callable(self.function):
+            raise ConfigError(f"{self.name}: the function is not callable")
+        if self.tier not in list(Tier):
+            raise ConfigError(f"{self.name}: the tier is one of {', '.join(Tier)}")
+        if not isinstance(self.timeout, int | float) or not 0 < self.timeout < math.inf:
+            raise ConfigError(f"{self.name}: the timeout is a number of seconds above 0")
+        parameters = Parameters(self.parameters)
+        if self.tier == Tier.READ_ONLY and any(kind._writes for kind in parameters.handle_types):
+            raise ConfigError(f"{self.name} takes a WritePath, so it can't be read-only")
+        object.__setattr__(self, "tier", Tier(self.tier))
+        object.__setattr__(self, "_parameters", parameters)
+        object.__setattr__(self, "_context_names", _context_names(self.function))
+
+    @property
+    def schema(self) -> Schema:
+        """The JSON Schema of the arguments."""
+        return deepcopy(self._parameters.schema)
+
+
+@overload
+def tool(function: Callable[..., Any], /) -> Tool: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    tier: Tier = Tier.SIDE_EFFECTING,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    tier: Tier = Tier.SIDE_EFFECTING,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
+    """Make a `Tool` from a typed function, plain or async, and its docstring."""
+
+    def build(function: Callable[..., Any]) -> Tool:
+        if not callable(function):
+            raise ConfigError("@tool takes a function; give a name as @tool(name=...)")
+        title = name or getattr(function, "__name__", "")
+        doc = docstring_parser.parse(inspect.getdoc(function) or "")
+        text = description or (doc.description or "").strip()
+        if not text:
+            raise ConfigError(f"{title} needs a docstring: the model chooses tools by it")
+        notes = {p.arg_name: " ".join((p.description or "").split()) for p in doc.params}
+        model = _model_of(function, title, notes)
+        return Tool(title, text, model, function, tier=tier, timeout=timeout)
+
+    return build if function is None else build(function)
+
+
+def _model_of(
+    function: Callable[..., Any], title: str, notes: Mapping[str, str]
+) -> type[BaseModel]:
+    try:
+        hints = get_type_hints(function, include_extras=True)
+    except NameError as error:
+        raise ConfigError(f"{title}: can't resolve an annotation: {error}") from error
+    fields: dict[str, Any] = {}
+    skipped = _context_names(function)
+    for name, parameter in inspect.signature(function).parameters.items():
+        if name in skipped:
+            continue
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise ConfigError(f"{title}: {parameter} can't be passed by name")
+        if name not in hints:
+            raise ConfigError(f"{title}: the parameter {name} needs a type annotation")
+        hint = hints[name]
+        bare, *extras = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+        note = next((extra for extra in extras if isinstance(extra, str)), notes.get(name))
+        default = ... if parameter.default is parameter.empty else parameter.default
+        if isinstance(default, Handle):
+            default = str(default)
+        # Names such as `schema` and `_id` are pydantic's own, so each field goes by an alias.
+        named = Field(alias=name, description=note) if note else Field(alias=name)
+        fields[f"{FIELD_PREFIX}{name}"] = (Annotated[bare, named, *extras], default)
+    try:
+        return create_model(title, **fields)
+    except PydanticUserError as error:
+        raise ConfigError(f"{title}: {error}") from error
+
+
+def _context_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # some built-in functions have no signature
+        return ()
+    return tuple(
+        p.name
+        for p in parameters
+        if CallContext in (p.annotation, *get_args(p.annotation))
+        or (isinstance(p.annotation, str) and re.search(r"\bCallContext\b", p.annotation))
+    )

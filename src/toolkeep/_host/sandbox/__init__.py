@@ -1,0 +1,1 @@
+"""Confines commands with the kernel's namespaces, Landlock and seccomp."""

@@ -1,0 +1,156 @@
+"""Runs a workspace's commands at the best level of confinement to be had."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._values.config import ShellSettings
+from .._values.errors import ToolError
+from .capture import Capture
+from .process import LaunchError, launch
+from .sandbox import git, selftest, walls
+from .sandbox.hints import hint
+from .sandbox.scratch import Scratch
+from .sandbox.survey import Guarded, WorkspaceSurvey
+from .sandbox.toolchains import environment, toolchains, within
+from .tree import Tree
+
+
+@dataclass(frozen=True)
+class Confinement:
+    level: str  # "full", "basic", "off" or "wrapper"
+    shortfall: str | None = None  # why it is less than was asked for
+
+    @classmethod
+    def available(cls, settings: ShellSettings) -> "Confinement":
+        if settings.wrapper or settings.sandbox == "off":
+            return cls("wrapper" if settings.wrapper else "off")
+        abi = selftest.landlock_abi()
+        full = selftest.verdict("full", abi)
+        if full.holds:
+            return cls("full")
+        level = "basic" if selftest.verdict("basic", abi).holds else "off"
+        shortfall = (
+            f'this machine can\'t give sandbox = "{settings.sandbox}" ({full.reason}); '
+            f'the most it can give is sandbox = "{level}"'
+        )
+        return cls(level, None if level == settings.sandbox else shortfall)
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    """How a command ended. `str()` gives the text that `shell_exec` returns."""
+
+    exit_code: int
+    stdout: str
+    stderr: str
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"exit_code: {self.exit_code}\n{_streams(self.stdout, self.stderr, self.notes)}"
+
+
+def _streams(stdout: str, stderr: str, notes: Sequence[str] = ()) -> str:
+    return with_notes(f"stdout:\n{stdout}\nstderr:\n{stderr}", notes)
+
+
+def with_notes(text: str, notes: Sequence[str]) -> str:
+    gap = "\n" if notes and text and not text.endswith("\n") else ""
+    return text + gap + "\n".join(f"[{note}]" for note in notes)
+
+
+class Shell:
+    def __init__(self, tree: Tree, settings: ShellSettings, host_code: Sequence[str]) -> None:
+        self._tree = tree
+        self._settings = settings
+        self._writable = (tree.root, *map(os.path.realpath, settings.writable))
+        self._host_code = [
+            path
+            for path in host_code
+            if not within(path, tree.root) and any(within(path, w) for w in self._writable)
+        ]
+        self._survey = WorkspaceSurvey(tree.root, tree.rules, settings.git_write)
+        self._scratches: dict[str | None, Scratch] = {}
+        self._lock = threading.Lock()
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        level: str,
+        user: str | None,
+        most_bytes: int,
+        merge: bool,
+        stop_reason: Callable[[], str | None],
+        progress: Callable[[str], None],
+    ) -> CommandResult:
+        def checkpoint() -> None:
+            if reason := stop_reason():
+                raise ToolError(reason)
+
+        stdout = Capture(most_bytes)
+        stderr = stdout if merge else Capture(most_bytes)
+        try:
+            plan, built = self._plan(argv, level, user, checkpoint)
+            ended = launch(plan, stdout, stderr, lambda: stop_reason() is not None, progress)
+        except (LaunchError, OSError) as error:
+            raise ToolError(
+                f"the command could not be run safely ({error}). Try once more, then tell the user"
+            ) from error
+
+        room = most_bytes - min(600, most_bytes // 2)  # for the labels and notes
+        errors = "" if merge else stderr.text(max(room // 2, room - stdout.size))
+        output = stdout.text(room - len(errors.encode()))
+        if ended.code is None:
+            raise ToolError(f"{stop_reason()}\n{_streams(output, errors)}")
+        notes = []
+        if ended.stragglers:
+            notes.append(
+                "a background job was stopped: nothing outlives its command, so start a server "
+                "and use it in the same one"
+            )
+        text, failed = f"{output}\n{errors}", ended.code != 0
+        if built and (wall := hint(text, " ".join(argv), failed, built, level)):
+            notes.append(f"sandbox: {wall}")
+        return CommandResult(ended.code, output, errors, tuple(notes))
+
+    def _plan(
+        self, argv: Sequence[str], level: str, user: str | None, checkpoint: Callable[[], None]
+    ) -> tuple[dict[str, Any], walls.Walls | None]:
+        settings, root = self._settings, self._tree.root
+        scratch = self._scratch(user, level)
+        full = level == "full"
+        variables = {
+            "HOME": walls.HOME if full else f"{scratch}/home",
+            "TMPDIR": "/tmp" if full else f"{scratch}/tmp",
+            "GIT_CONFIG_SYSTEM": f"{walls.SETTINGS if full else f'{scratch}/settings'}/gitconfig",
+            "PWD": root,
+            **environment(settings.env),
+        }
+        if level == "wrapper":
+            wrapper = (word.replace("{scratch}", scratch) for word in settings.wrapper)
+            argv = [*(word.replace("{workspace}", root) for word in wrapper), *argv]
+        command = {"argv": list(argv), "environment": variables, "folder": root}
+        if level in ("off", "wrapper"):
+            return command, None
+        guarded = self._survey.guarded(checkpoint) if full else Guarded()
+        guarded.protected += self._host_code if full else ()
+        readable = (*toolchains(variables, self._writable), *settings.readable)
+        built = walls.Walls(scratch, readable, self._writable, settings.network, guarded)
+        return walls.plan(built, level, selftest.landlock_abi()) | command, built
+
+    def _scratch(self, user: str | None, level: str) -> str:
+        with self._lock:
+            folder = self._scratches.get(user)
+            if folder is None or not os.path.isdir(f"{folder.path}/stage"):  # /tmp gets cleaned
+                folder = self._scratches[user] = Scratch()
+                hide = self._tree.rules.hide_patterns if level == "full" else ()
+                git.write_settings(f"{folder.path}/settings", walls.SETTINGS, hide, self._tree.root)
+            return folder.path
+
+    def close(self) -> None:
+        with self._lock:
+            while self._scratches:
+                self._scratches.popitem()[1].remove()

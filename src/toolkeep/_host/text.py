@@ -1,0 +1,123 @@
+"""Reads a text file of any size and encoding as lines of UTF-8.
+
+Reading and searching both start here, so they agree on the text and on line numbers.
+"""
+
+import codecs
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from .encoding import HEAD_BYTES, UTF8, Encoding, binary, declared, guess
+
+BLOCK_BYTES = 256 * 1024
+_SAMPLE_BYTES = 64 * 1024
+_FIRST_HIGH = bytes(128) + b"\1" * 128
+
+
+@dataclass
+class Line:
+    text: str  # the part that was asked for
+    length: int  # of the whole line, in characters
+
+
+class Text:
+    """An open text file. A line ends at LF, as for grep; in a file without any LF, at CR."""
+
+    def __init__(self, fd: int, shown: str, checkpoint: Callable[[], None]) -> None:
+        self._fd = fd
+        self._shown = shown
+        self._checkpoint = checkpoint
+        self.first = os.pread(fd, BLOCK_BYTES, 0)
+        self.size = len(self.first) if len(self.first) < BLOCK_BYTES else os.fstat(fd).st_size
+        self.encoding = declared(self.first[:HEAD_BYTES], self.size, shown)
+        self.damaged = False
+
+    def settle(self) -> Encoding:
+        """The encoding, even if the whole file must be read to learn it."""
+        for _ in self._raw():
+            if self.encoding:
+                break
+        return self.encoding or UTF8
+
+    def _raw(self) -> Iterator[bytes]:
+        """The bytes after the BOM. An open question of encoding is settled where ASCII ends."""
+        block, offset = self.first, 0
+        while block:
+            if self.encoding is None and not block.isascii():
+                high = offset + block.translate(_FIRST_HIGH).index(1)
+                self.encoding = guess(os.pread(self._fd, _SAMPLE_BYTES, max(0, high - 200)))
+                if self.encoding is None:
+                    raise binary(self.first, self.size, self._shown)
+            yield block[len(self.encoding.bom) :] if self.encoding and not offset else block
+            self._checkpoint()
+            offset += len(block)
+            block = os.pread(self._fd, BLOCK_BYTES, offset) if offset < self.size else b""
+
+    def _utf8(self) -> Iterator[bytes]:
+        decoder = None
+        for block in self._raw():
+            if self.encoding is None or self.encoding.codec == "utf-8":
+                yield block
+            else:
+                decoder = decoder or codecs.getincrementaldecoder(self.encoding.codec)("replace")
+                yield decoder.decode(block).encode()
+        if decoder:
+            yield decoder.decode(b"", final=True).encode()
+
+    def newline(self) -> tuple[str, bool]:
+        """The usual line ending at the file's start, and whether others are mixed in."""
+        codec = self.encoding.codec if self.encoding else "latin-1"
+        return usual_newline(self.first.decode(codec, "replace"))
+
+    def blocks(self) -> Iterator[bytes]:
+        """The text as UTF-8, cut anywhere, with lines that end in LF or CRLF."""
+        wide = self.encoding is not None and self.encoding.is_wide
+        cr_only = (wide or b"\n" not in self.first) and self.newline()[0] == "\r"
+        for block in self._utf8():
+            yield block.replace(b"\r", b"\n") if cr_only else block
+
+    def lines(self, skip: int, start: int, width: int) -> Iterator[Line]:
+        """The lines after the first `skip`, each cut to `width` characters from `start`."""
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        line, last = Line("", 0), ""
+        for block in self.blocks():
+            if skip:
+                count = block.count(b"\n")
+                if count < skip:
+                    skip -= count
+                    continue
+                block, skip = block.split(b"\n", skip)[-1], 0
+            text = decoder.decode(block)
+            self.damaged |= "\ufffd" in text and b"\xef\xbf\xbd" not in self.first
+            *ended, rest = text.split("\n")
+            for piece in ended:
+                if line.length:
+                    _extend(line, piece, start, width)
+                    if (piece or last).endswith("\r"):
+                        line.length -= 1
+                        line.text = line.text[: max(0, line.length - start)]
+                    yield line
+                    line = Line("", 0)
+                else:
+                    piece = piece.removesuffix("\r")
+                    yield Line(piece[start : start + width], len(piece))
+            _extend(line, rest, start, width)
+            last = rest or last
+        _extend(line, decoder.decode(b"", final=True), start, width)
+        if line.length:
+            yield line
+
+
+def _extend(line: Line, piece: str, start: int, width: int) -> None:
+    line.text += piece[max(0, start - line.length) : max(0, start + width - line.length)]
+    line.length += len(piece)
+
+
+def usual_newline(text: str) -> tuple[str, bool]:
+    """The commonest line ending, and whether it isn't the only one."""
+    crlf = text.count("\r\n")
+    lf = text.count("\n") - crlf
+    if not crlf and not lf and "\r" in text:
+        return "\r", False
+    return ("\r\n" if crlf > lf else "\n"), bool(crlf and lf)

@@ -1,0 +1,1 @@
+"""The one way through: look up, validate, wait, decide, run, bound."""

@@ -1,0 +1,70 @@
+"""Who waits for whom.
+
+A ticket is a place in one or more lines. It waits for every earlier ticket in them, except that
+read-only tickets don't wait for one another. Lines stand for a conversation, a model's turn, a
+file, or the calls that are still running after their time.
+"""
+
+import os
+import threading
+from collections.abc import Hashable, Iterable
+from concurrent.futures import Future
+from contextvars import ContextVar
+
+from .._values.call import Result
+from .waiting import Stop, Waiter
+
+_lock = threading.RLock()
+_lines: dict[Hashable, dict["Ticket", None]] = {}
+os.register_at_fork(after_in_child=_lines.clear)
+
+# The calls that the running code is part of. A call made from inside another, by a sub-agent or
+# an approver, must not wait for the one that is waiting for it.
+enclosing: ContextVar[tuple["Ticket", ...]] = ContextVar("toolkeep_enclosing", default=())
+
+
+class Ticket:
+    replay: Result | None = None  # the result, if the call ran before its turn was interrupted
+    interrupted_inside = False  # whether the tool itself raised a framework's interrupt
+
+    def __init__(self, lines: Iterable[Hashable], read_only: bool) -> None:
+        self.lines = tuple(dict.fromkeys(lines))
+        self.read_only = read_only
+        self.gone: Future[None] = Future()
+        outer = enclosing.get()
+        with _lock:
+            self.ahead = [
+                other
+                for other in standing_in(self.lines)
+                if not (read_only and other.read_only) and other not in outer
+            ]
+            for line in self.lines:
+                _lines.setdefault(line, {})[self] = None
+
+    async def wait(self, waiter: Waiter, deadline: float, stop: Stop) -> bool:
+        for other in self.ahead:
+            if not await waiter.until(other.gone, deadline, stop):
+                return False
+        return True
+
+    def leave(self) -> None:
+        with _lock:
+            if self.gone.done():
+                return
+            for line in self.lines:
+                members = _lines.get(line, {})
+                members.pop(self, None)
+                if not members:
+                    _lines.pop(line, None)
+            self.ahead = []
+            self.gone.set_result(None)
+
+
+def standing_in(lines: Iterable[Hashable]) -> list[Ticket]:
+    with _lock:
+        return [ticket for line in lines for ticket in _lines.get(line, ())]
+
+
+def arrive(line: Hashable, read_only: bool) -> Ticket:
+    """Join a line in order of arrival. Calls from inside another call have a line of their own."""
+    return Ticket([(line, *enclosing.get()[-1:])], read_only)

@@ -1,0 +1,41 @@
+"""Makes bounded text of whatever a tool returns or raises."""
+
+from collections.abc import Mapping
+from dataclasses import is_dataclass
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from .._host.shell import CommandResult
+from .._values.call import Result
+
+_MARK = "\n... [output truncated]"
+
+
+def success(value: object, most_bytes: int) -> Result:
+    if isinstance(value, Result):
+        text = value.text.removeprefix("error: ")
+        return failure(text, most_bytes) if value.is_error else success(value.text, most_bytes)
+    if value is None:
+        text = "ok"
+    elif isinstance(value, bytes):
+        text = value.decode(errors="backslashreplace")
+    elif isinstance(value, Mapping | list | tuple | BaseModel) or (
+        is_dataclass(value) and not isinstance(value, CommandResult)
+    ):
+        text = to_json(value, fallback=str).decode()
+    else:
+        text = str(value)
+    return Result(_bounded(text, most_bytes))
+
+
+def failure(message: str, most_bytes: int) -> Result:
+    return Result("error: " + _bounded(message, max(1, most_bytes - len("error: "))), True)
+
+
+def _bounded(text: str, most_bytes: int) -> str:
+    data = text[: most_bytes + 1].encode(errors="backslashreplace")  # no provider takes surrogates
+    if len(data) <= most_bytes:
+        return data.decode()
+    end = data.rfind(b"\n", 0, most_bytes + 1)
+    return data[: end if end > 0 else most_bytes].decode(errors="ignore") + _MARK

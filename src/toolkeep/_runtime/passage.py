@@ -1,0 +1,303 @@
+"""One call's way through: validate, wait for its turn, decide, run under a deadline, report."""
+
+import logging
+import math
+import secrets
+import threading
+import time
+import unicodedata
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+from .._host.handles import ReadPath
+from .._host.workspace import Scope, Workspace
+from .._values.call import ApprovalRequest, Call, CallContext, Result, ToolEvent
+from .._values.decision import Decision, strictest
+from .._values.errors import ToolError
+from .._values.parameters import ValidCall
+from .._values.tier import Tier
+from .._values.tool import Tool
+from . import order
+from .interrupts import passes_through
+from .listeners import Listeners
+from .output import failure, success
+from .policy import Policy, WorkspacePolicy
+from .preview import preview
+from .waiting import Job, Waiter
+
+log = logging.getLogger("toolkeep")
+
+Kind = Literal["start", "progress", "end"]
+
+RETRY_PAUSES = (0.1, 0.2)
+STUCK_PATIENCE = 5.0  # how long after its deadline a stuck call is still waited for
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """What a registry and its filtered views share."""
+
+    policies: tuple[Policy, ...]
+    home: WorkspacePolicy | None
+    approve: Callable[[ApprovalRequest], Any] | None
+    on_event: Callable[[ToolEvent], Any] | None
+    identity: object  # conversations are told apart within one identity
+
+    @property
+    def most_bytes(self) -> int:
+        return self.home._settings.tools.max_output_bytes if self.home else 128 * 1024
+
+    def conversation(self, context: CallContext) -> Hashable:
+        return self.identity, context.user, context.session
+
+
+class _Overdue(order.Ticket):
+    """A call that has returned its error, and whose function runs on."""
+
+    def __init__(self, lines: list[Hashable], name: str) -> None:
+        self.name = name
+        self.patience = time.monotonic() + STUCK_PATIENCE
+        super().__init__(lines, read_only=True)
+
+
+class Passage:
+    def __init__(
+        self,
+        setup: Setup,
+        tools: Mapping[str, Tool],
+        call: Call,
+        context: CallContext,
+        closed: threading.Event,
+    ) -> None:
+        self.setup = setup
+        self.tools = tools
+        self.tool = tools.get(call.name) if isinstance(call.name, str) else None
+        self.call = call
+        self.context = context
+        self.workspace: Workspace | None = None
+        self.id = secrets.token_hex(8)
+        self.abandoned = False
+        self._closed = closed
+        self._job: Job | None = None
+
+    def stopped(self) -> bool:
+        return self.abandoned or self._closed.is_set() or self.context.cancellation.is_set()
+
+    @property
+    def read_only(self) -> bool:
+        return self.tool is None or self.tool.tier is Tier.READ_ONLY
+
+    def check(self) -> Decision:
+        try:
+            return self._decide(*self._validate())
+        except ToolError as error:
+            return Decision("deny", error.message)
+
+    async def run(self, waiter: Waiter, ticket: order.Ticket) -> Result:
+        """The caller gives up the ticket afterwards, whatever happens."""
+        self._listeners = Listeners(waiter)
+        token = order.enclosing.set((*order.enclosing.get(), ticket))
+        try:
+            try:
+                value = await self._steps(waiter, ticket)
+                result = success(value, self.setup.most_bytes)
+            except BaseException as error:
+                if passes_through(error):
+                    self._emit("end", result=Result("error: the call was interrupted", True))
+                    raise
+                result = failure(self._describe(error), self.setup.most_bytes)
+            self._emit("end", result=result)
+            await self._listeners.heard(self.stopped)
+            return result
+        finally:
+            with suppress(ValueError):  # an abandoned coroutine is closed from another context
+                order.enclosing.reset(token)
+
+    async def _steps(self, waiter: Waiter, ticket: order.Ticket) -> object:
+        # The turn comes before the policy, which then sees what the earlier calls have done.
+        await ticket.wait(waiter, math.inf, self.stopped)
+        self._not_if_cancelled()
+        tool, call = self._validate()
+        decision = self._decide(tool, call)
+        if decision.verdict == "deny":
+            raise ToolError(decision.reason or "the policy denies this call; try another way")
+        if decision.verdict == "ask":
+            await self._approval(waiter, call, decision.reason)
+        if ticket.replay:
+            return ticket.replay
+        lines: list[Hashable] = [
+            ("overdue", line) for line in (self.setup.conversation(self.context), *ticket.lines)
+        ]
+        await self._wait_for_overdue(waiter, tool, lines)
+        files = order.Ticket(self._written_files(call), read_only=False)
+        try:
+            order.enclosing.set((*order.enclosing.get()[:-1], files, ticket))
+            free = await files.wait(waiter, time.monotonic() + tool.timeout, self.stopped)
+            self._not_if_cancelled()
+            if not free:
+                raise ToolError("not run: another call is still changing that file; try again")
+            self._emit("start")
+            await self._listeners.heard(self.stopped)
+            return await self._attempts(waiter, tool, call, ticket, decision.verdict == "ask")
+        finally:
+            # Only the worker may give up its place, or a late write could land after the next.
+            job = self._job
+            if job is None or job.done():
+                files.leave()
+            else:
+                job.abort()
+                job.add_done_callback(lambda _: files.leave())
+                if not self.read_only:
+                    overdue = _Overdue(lines, tool.name)
+                    job.add_done_callback(lambda _: overdue.leave())
+
+    async def _attempts(
+        self, waiter: Waiter, tool: Tool, call: ValidCall, ticket: order.Ticket, approved: bool
+    ) -> object:
+        scope = self._scope(tool, call, approved)
+        kwargs = call.kwargs | dict.fromkeys(tool._context_names, scope.context)
+        try:
+            for pause in (*RETRY_PAUSES, math.inf):
+                self._job = job = waiter.start(partial(tool.function, **kwargs))
+                error = await self._outcome(waiter, tool, job, scope)
+                ticket.interrupted_inside = error is not None and passes_through(error)
+                again = time.monotonic() + pause
+                if not (isinstance(error, ToolError) and error.retryable) or again > scope.deadline:
+                    break
+                await waiter.until(Future(), again, self.stopped)
+                self._not_if_cancelled()
+            return job.result()
+        finally:
+            scope.context.cancellation.set()
+
+    def _validate(self) -> tuple[Tool, ValidCall]:
+        if self.tool is None:
+            known = ", ".join(self.tools) or "none"
+            raise ToolError(f"there is no tool named {self.call.name!r}. The tools are: {known}")
+        self.call = call = self.tool._parameters.parse(self.call)
+        return self.tool, call
+
+    def _decide(self, tool: Tool, call: ValidCall) -> Decision:
+        try:
+            return strictest(self._decisions(tool, call))
+        except Exception as error:
+            if passes_through(error):
+                raise
+            log.warning("the policy failed on a call of %s", tool.name, exc_info=True)
+            return Decision("deny", f"denied: the policy failed ({error!r}); tell the user")
+
+    def _decisions(self, tool: Tool, call: ValidCall) -> Iterator[Decision]:
+        policies, home = self.setup.policies, self.setup.home
+        if home is None and call.handles:
+            if self.context.workspace is None:
+                raise ToolError(f"{tool.name} needs a WorkspacePolicy or a context's workspace")
+            home = _BY_CONTEXT
+            policies = (home, *policies)
+        if home:
+            self.workspace = workspace = home._find(self.context)
+            self.context = replace(self.context, workspace=workspace.root)
+        for policy in policies:
+            decision = policy.check(tool, call, self.context)
+            if not isinstance(decision, Decision):
+                raise TypeError(f"check() must return a Decision, not {decision!r}")
+            yield decision
+
+    async def _approval(self, waiter: Waiter, call: Call, reason: str) -> None:
+        if self.setup.approve is None:
+            raise unapproved(reason)
+        request = ApprovalRequest(self.id, call, reason, preview(call), self.context)
+        try:
+            answer = await waiter.ask(partial(self.setup.approve, request), self.stopped)
+        except BaseException as error:
+            if passes_through(error) or isinstance(error, ToolError):  # a refusal with a reason
+                raise
+            log.warning("the approver failed on a call of %s", call.name, exc_info=True)
+            raise ToolError(f"denied: the approver failed ({error!r}); tell the user") from error
+        self._not_if_cancelled()
+        if answer is not True:  # "no" and {"type": "reject"} are truthy too
+            raise ToolError("denied: the user did not approve this call. Ask, or try another way")
+
+    async def _wait_for_overdue(self, waiter: Waiter, tool: Tool, lines: list[Hashable]) -> None:
+        own_limit = time.monotonic() + tool.timeout
+        for stuck in order.standing_in(lines):
+            assert isinstance(stuck, _Overdue)
+            limit = min(own_limit, stuck.patience)
+            if not await waiter.until(stuck.gone, limit, self.stopped):
+                self._not_if_cancelled()
+                raise ToolError(
+                    f"not run: an earlier call of {stuck.name} is still running past its "
+                    "deadline, and could undo this one. Try again later, or tell the user"
+                )
+
+    def _written_files(self, call: ValidCall) -> Iterator[Hashable]:
+        for handle in call.handles:
+            if isinstance(handle, ReadPath) and handle._writes and self.workspace:
+                path = handle._resolved(self.workspace)
+                yield "file", unicodedata.normalize("NFC", path).casefold()
+
+    def _scope(self, tool: Tool, call: ValidCall, approved: bool) -> Scope:
+        over = threading.Event()
+
+        def progress(text: str) -> None:
+            if not over.is_set():
+                self._emit("progress", str(text))
+
+        context = replace(self.context, progress=progress, cancellation=over)
+        deadline = time.monotonic() + tool.timeout
+        scope = Scope(self.workspace, context, deadline, self.setup.most_bytes, approved)
+        for handle in call.handles:
+            handle._scope = scope
+        return scope
+
+    async def _outcome(
+        self, waiter: Waiter, tool: Tool, job: Job, scope: Scope
+    ) -> BaseException | None:
+        if not await waiter.until(job, scope.deadline, self.stopped):
+            scope.context.cancellation.set()
+            # A command that is being stopped has its output to report.
+            if not await waiter.until(job, time.monotonic() + scope.wind_down):
+                self._not_if_cancelled(
+                    "the call was cancelled, and may have done a part of its work"
+                )
+                effects = "" if self.read_only else ", and may have done a part of its work"
+                raise ToolError(
+                    f"{tool.name} timed out after {tool.timeout:g} s{effects}. "
+                    "Try a smaller piece of work"
+                )
+        return job.exception()
+
+    def _not_if_cancelled(self, message: str = "not run: the call was cancelled") -> None:
+        if self.stopped():
+            closed = " (the tools are closed)" if self._closed.is_set() else ""
+            raise ToolError(message + closed)
+
+    def _describe(self, error: BaseException) -> str:
+        if isinstance(error, ToolError):
+            return str(error)
+        log.debug("a call of %s failed", self.call.name, exc_info=error)
+        try:
+            return f"{self.call.name} failed: {type(error).__name__}: {error}"
+        except Exception:
+            return f"{self.call.name} failed: {type(error).__name__}"
+
+    def _emit(self, kind: Kind, text: str = "", result: Result | None = None) -> None:
+        if kind == "progress":
+            self._listeners.tell(self.context.progress, text)
+        if self.setup.on_event:
+            tier, text = self.tool.tier if self.tool else None, result.text if result else text
+            event = ToolEvent(kind, self.id, self.call, tier, self.context, text, result)
+            self._listeners.tell(self.setup.on_event, event)
+
+
+def unapproved(reason: str) -> ToolError:
+    return ToolError(
+        f"not run: {reason or 'it needs approval'}, and there is no approver to ask. "
+        "Try another way, or tell the user"
+    )
+
+
+_BY_CONTEXT = WorkspacePolicy(lambda context: context.workspace or "")

@@ -1,0 +1,127 @@
+"""The seam for policies, and the policy of a workspace."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+from .._host.handles import Effect
+from .._host.shell import Confinement
+from .._host.workspace import Workspace
+from .._rules.commands import CommandRules, names
+from .._values.call import Call, CallContext
+from .._values.config import ConfigSource, load_settings
+from .._values.decision import Decision, strictest
+from .._values.errors import ConfigError, ToolError
+from .._values.parameters import ValidCall
+from .._values.tool import Tool
+
+Folder = str | os.PathLike[str]
+Root = Folder | Callable[[CallContext], Folder]
+
+
+class Policy(Protocol):
+    def check(self, tool: Tool, call: Call, context: CallContext) -> Decision:
+        """Judge a call whose arguments are valid. Raising an exception denies it."""
+        ...
+
+
+class WorkspacePolicy:
+    """Keeps the paths, commands and URLs that a call declares within a workspace's rules.
+
+    `root` is a folder, or a function from a `CallContext` to one.
+    """
+
+    def __init__(
+        self, root: Root, *, preset: str | None = None, config: ConfigSource = None
+    ) -> None:
+        self._settings, self._config_file = load_settings(config, preset)
+        self._commands = CommandRules(self._settings.tools.shell, self._settings.preset)
+        self._workspaces: dict[str, Workspace] = {}
+        self._lock = threading.Lock()
+        self._warned = False
+        self._find: Callable[[CallContext], Workspace]
+        if callable(root):
+            self._find = lambda context: self._open(root(context))
+        else:
+            workspace = self._open(root)
+            self._find = lambda context: workspace
+        self._root = None if callable(root) else workspace.root
+        for entry in self._commands.shadowed:
+            warnings.warn(
+                f"toolkeep: {entry!r} is allowed but also denied, and deny wins. "
+                "Set replace_defaults = true to start without the default lists.",
+                stacklevel=2,
+            )
+
+    def check(self, tool: Tool, call: Call, context: CallContext) -> Decision:
+        try:
+            return strictest(self._decisions(tool, call, context))
+        except ToolError as error:
+            return Decision("deny", error.message)
+
+    def _decisions(self, tool: Tool, call: Call, context: CallContext) -> Iterator[Decision]:
+        valid = call if isinstance(call, ValidCall) else tool._parameters.parse(call)
+        for handle in valid.handles:
+            assert isinstance(handle, Effect)
+            yield handle._judge(self._find(context))
+        if {tool.name, tool.tier.value}.intersection(self._settings.tools.ask):
+            yield Decision("ask", f"{tool.name} needs approval (setting: ask)")
+
+    def _open(self, folder: Folder) -> Workspace:
+        if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
+            raise ConfigError(f"a workspace must be a folder's path, not {folder!r}")
+        root = os.path.realpath(os.path.expanduser(folder))
+        if not os.path.isdir(root):
+            raise ConfigError(f"the workspace {folder} is not a folder")
+        if root == "/":
+            raise ConfigError("the workspace can't be /: that would confine nothing")
+        with self._lock:
+            if root not in self._workspaces:
+                made = Workspace(root, self._settings, self._commands, self._config_file)
+                self._workspaces[root] = made
+            return self._workspaces[root]
+
+    def _warn_of_weak_sandbox(self) -> None:
+        if self._settings.preset == "read-only":
+            return
+        if shortfall := Confinement.available(self._settings.tools.shell).shortfall:
+            with self._lock:
+                warned, self._warned = self._warned, True
+            if not warned:
+                message = f"toolkeep: {shortfall}. Until that is set, each command needs approval."
+                warnings.warn(message, stacklevel=4)
+
+    def _guidance(self, commands: bool) -> Iterator[str]:
+        tools, rules = self._settings.tools, self._commands
+        where = f" ({self._root})" if self._root else ""
+        yield f"Paths are relative to the workspace{where}; nothing outside it can be reached."
+        yield "Secrets such as .env and private keys are hidden, and .git can't be edited."
+        if tools.files.protect:
+            yield f"Also read-only: {', '.join(tools.files.protect)}."
+        if self._settings.preset == "read-only":
+            yield "The workspace is read-only."
+        elif commands:
+            yield (
+                "Commands run in bash; each starts afresh in the workspace."
+                if rules.operators
+                else "A command is one program with literal arguments: no pipes, redirects, "
+                "variables or &&."
+            )
+            if not rules.any_program:
+                yield f"Allowed programs: {names(rules.allow) or 'none'}."
+            if rules.deny:
+                yield f"Never allowed: {names(rules.deny)}."
+            yield f"Commands get no input, and end with their jobs after {tools.shell.timeout:g} s."
+            level = Confinement.available(tools.shell).level
+            if level in ("full", "basic") and not tools.shell.network:
+                yield "Commands have no network, so nothing can be downloaded."
+            if level == "full" and not tools.shell.git_write:
+                yield "git can read (status, diff, log, show) but not commit or check out."
+        if asked := ", ".join(filter(None, [*tools.ask, names(rules.ask) if commands else ""])):
+            yield f"These need the user's approval: {asked}."
+
+    def _close(self) -> None:
+        for workspace in list(self._workspaces.values()):
+            workspace.shell.close()

@@ -1,0 +1,151 @@
+"""Orders the calls of one model turn when a framework delivers them in any order.
+
+The first call to arrive sets a seat for each call of the turn. A call then waits for the earlier
+seats, but not for ever: a sibling may have been stopped on its way and never come.
+"""
+
+import os
+import threading
+import time
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from .._values.call import Result
+from .order import Ticket
+from .waiting import Stop, Waiter
+
+PATIENCE = 1.0
+_MOST_TURNS = 1024  # a turn whose last calls never come is remembered until it is pushed out
+
+_lock = threading.RLock()
+_turns: dict[Hashable, "Turn"] = {}
+_warned = False
+os.register_at_fork(after_in_child=_turns.clear)
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A call as the model wrote it."""
+
+    id: str | None
+    name: str
+    args: object
+    read_only: bool
+
+
+class Seat(Ticket):
+    def __init__(self, turn: "Turn", call: Planned) -> None:
+        super().__init__([turn], call.read_only)
+        self.turn = turn
+        self.call = call
+        self.task: Hashable = None  # the framework's unit of work, which an interrupt runs again
+        self.taken: Future[None] = Future()
+        self.pause: BaseException | None = None
+
+    async def wait(self, waiter: Waiter, deadline: float, stop: Stop) -> bool:
+        for other in self.ahead:
+            assert isinstance(other, Seat)
+            if not (other.gone.done() or await waiter.until(other.taken, self.turn.patience, stop)):
+                if stop():
+                    return False
+                other.give_up()
+            if not await waiter.until(other.gone, deadline, stop):
+                return False
+            self.turn.renew_patience()
+            if other.pause:
+                raise self.turn.suspend(other.pause, other.task == self.task)
+        return True
+
+    def give_up(self) -> None:
+        global _warned
+        with _lock:
+            if self.taken.done():
+                return
+            self.leave()
+            warned, _warned = _warned, True
+        if not warned:
+            warnings.warn(
+                f"toolkeep: a call of {self.call.name} did not reach its tool within "
+                f"{PATIENCE:g} s, so later calls of its turn went ahead. To guarantee their order, "
+                "put toolkeep.langchain.InOrder() first in the agent's middleware.",
+                stacklevel=2,
+            )
+
+    def finish(self, result: Result | None, interrupt: BaseException | None = None) -> None:
+        """`interrupt` pauses the rest of the turn, so that order holds across the resume."""
+        turn = self.turn
+        with _lock:
+            self.pause = interrupt
+            if interrupt is None and (result or self.replay):
+                turn.finished[self.call.id] = self.task, result or self.replay
+            if self.interrupted_inside:
+                turn.replays_itself.add(self.call.id)
+            self.leave()
+            over = all(s.taken.done() and s.gone.done() and not s.pause for s in turn.seats)
+            if over and _turns.get(turn.key) is turn:
+                del _turns[turn.key]
+
+
+Suspend = Callable[[BaseException, bool], BaseException]
+
+
+class Turn:
+    def __init__(self, key: Hashable, suspend: Suspend, before: "Turn | None") -> None:
+        self.key = key
+        self.suspend = suspend
+        self.seats: list[Seat] = []
+        self.finished: dict[str | None, tuple[Hashable, Result | None]] = {}
+        self.replays_itself: set[str | None] = set()
+        if before:
+            self.finished, self.replays_itself = before.finished, before.replays_itself
+        self.renew_patience()
+
+    def renew_patience(self) -> None:
+        self.patience = time.monotonic() + PATIENCE
+
+
+def take_seat(
+    key: Hashable, task: Hashable, calls: Sequence[Planned], own: Planned, suspend: Suspend
+) -> Seat:
+    """The place of `own` among `calls`. Call `finish` on it, whatever happens."""
+    with _lock:
+        turn = _turns.get(key)
+        again = turn and any(s.call.id == own.id and s.gone.done() for s in turn.seats)
+        if turn is None or (again and any(seat.pause for seat in turn.seats)):  # a resume
+            turn = _turns[key] = Turn(key, suspend, turn)
+            # Calls that finished in tasks of their own don't come again.
+            due = (c for c in calls if turn.finished.get(c.id, (task,))[0] == task)
+            turn.seats = [Seat(turn, call) for call in due]
+            for seat in turn.seats:
+                if seat.call.id in turn.finished and seat.call.id not in turn.replays_itself:
+                    seat.replay = turn.finished[seat.call.id][1]
+            if len(_turns) > _MOST_TURNS:
+                idle = (k for k, t in _turns.items() if t is not turn and _is_idle(t))
+                _turns.pop(next(idle, None), None)
+        free = [s for s in turn.seats if s.call.id == own.id and not s.taken.done()]
+        seat = next((s for s in free if s.call == own), free[0]) if free else Seat(turn, own)
+        if seat.gone.done():  # given up on: it goes last
+            seat.taken.set_result(None)
+            seat = Seat(turn, own)
+        elif seat.read_only and not own.read_only:  # a person changed it into a write
+            seat.taken.set_result(None)
+            seat.leave()
+            seat = Seat(turn, own)
+        if seat not in turn.seats:
+            turn.seats.append(seat)
+        seat.ahead += [s for s in turn.seats[: turn.seats.index(seat)] if s.pause]
+        seat.task = task
+        seat.taken.set_result(None)
+        turn.renew_patience()
+        return seat
+
+
+def _is_idle(turn: Turn) -> bool:
+    """An idle turn may be forgotten, and its empty seats with it."""
+    if any(seat.taken.done() and not seat.gone.done() for seat in turn.seats):
+        return False
+    for seat in turn.seats:
+        seat.leave()
+    return True

@@ -1,0 +1,209 @@
+"""The two ways to wait. The way through is one coroutine, and either of these can drive it."""
+
+import asyncio
+import contextvars
+import inspect
+import math
+import os
+import queue
+import threading
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Stop = Callable[[], bool]
+_TICK = 0.05  # an Event can't call back, so cancellation is looked for this often
+
+
+class _Workers:
+    """Threads that are reused, never run out, and don't keep the process alive when stuck."""
+
+    def __init__(self) -> None:
+        self._idle: list[queue.SimpleQueue[Callable[[], None]]] = []
+        os.register_at_fork(after_in_child=self._idle.clear)
+
+    def submit(self, work: Callable[[], None]) -> None:
+        try:
+            inbox = self._idle.pop()
+        except IndexError:
+            inbox = queue.SimpleQueue()
+            threading.Thread(target=self._serve, args=[inbox], name="toolkeep", daemon=True).start()
+        inbox.put(work)
+
+    def _serve(self, inbox: queue.SimpleQueue[Callable[[], None]]) -> None:
+        while True:
+            inbox.get()()
+            if len(self._idle) >= 32:
+                return
+            self._idle.append(inbox)
+
+
+_workers = _Workers()
+
+
+class Job(Future[Any]):
+    """A function at work. It is done only when the function has really returned."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._task: asyncio.Task[Any] | None = None
+        self._aborted = False
+
+    def abort(self) -> None:
+        """Cancel the function if it is async. A thread can't be stopped."""
+        self._aborted = True
+        if self._task:
+            with suppress(RuntimeError):  # its loop has closed
+                self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+
+    def call(self, function: Callable[[], Any], loop: asyncio.AbstractEventLoop | None) -> None:
+        try:
+            value = function()
+            if not inspect.isawaitable(value):
+                self.set_result(value)
+            elif loop:
+                asyncio.run_coroutine_threadsafe(self.finish(lambda: value), loop)
+            else:
+                self.set_result(asyncio.run(self._awaited(lambda: value)))
+        except BaseException as error:
+            self.set_exception(error)
+
+    async def finish(self, function: Callable[[], Awaitable[Any]]) -> None:
+        try:
+            self.set_result(await self._awaited(function))
+        except BaseException as error:
+            self.set_exception(error)
+
+    async def _awaited(self, function: Callable[[], Awaitable[Any]]) -> Any:
+        self._task = asyncio.current_task()
+        if self._aborted:
+            raise asyncio.CancelledError
+        return await function()
+
+
+class Waiter:
+    """Waits by blocking its thread, so a coroutine that uses it never suspends."""
+
+    loop: asyncio.AbstractEventLoop | None = None
+
+    def start(self, function: Callable[[], Any]) -> Job:
+        job = Job()
+        _workers.submit(partial(contextvars.copy_context().run, job.call, function, self.loop))
+        return job
+
+    async def until(
+        self, future: Future[Any], deadline: float = math.inf, stop: Stop | None = None
+    ) -> bool:
+        """Whether the future was done before the deadline passed or `stop` said so."""
+        if future.done():
+            return True
+        pause = self._pause_for(future)
+        while not future.done():
+            left = deadline - time.monotonic()
+            if left <= 0 or (stop and stop()):
+                return False
+            await pause(min(left, _TICK))
+        return True
+
+    def _pause_for(self, future: Future[Any]) -> Callable[[float], Awaitable[None]]:
+        async def pause(seconds: float) -> None:
+            with suppress(TimeoutError):
+                future.exception(seconds)
+
+        return pause
+
+    async def ask(self, function: Callable[[], Any], stop: Stop) -> Any:
+        """The answer of a function that may block for as long as a person takes."""
+        return await self.settle(function(), stop)
+
+    async def settle(self, value: Any, stop: Stop = lambda: False) -> Any:
+        """What a plain or an async function has returned, awaited if need be."""
+        return await self._answer(lambda: value, stop) if inspect.isawaitable(value) else value
+
+    def soon(self, function: Callable[[], object]) -> None:
+        """Call a function, from any thread, where the caller's own code runs."""
+        if self.loop:
+            self.loop.call_soon_threadsafe(function)
+        else:
+            function()
+
+    async def _answer(self, function: Callable[[], Any], stop: Stop) -> Any:
+        job = self.start(function)
+        try:
+            return job.result() if await self.until(job, stop=stop) else None
+        finally:
+            job.abort()
+
+    async def gather(self, works: Sequence[Callable[[], Coroutine[Any, Any, T]]]) -> list[T]:
+        if len(works) == 1:
+            return [await works[0]()]
+        jobs = [self._spawn(work) for work in works]
+        try:
+            for job in jobs:
+                await self.until(job)
+            return [job.result() for job in jobs]
+        finally:
+            for job in jobs:
+                job.abort()
+
+    def _spawn(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Job:
+        return self.start(lambda: drive(work()))
+
+
+class AsyncWaiter(Waiter):
+    """Waits on the running event loop. Async functions run on it too."""
+
+    _tasks: set[asyncio.Task[None]] = set()  # noqa: RUF012 - a loop holds its tasks only weakly
+
+    def __init__(self) -> None:
+        self.loop: asyncio.AbstractEventLoop = asyncio.get_running_loop()
+
+    def start(self, function: Callable[[], Any]) -> Job:
+        return (
+            self._spawn(function)
+            if inspect.iscoroutinefunction(function)
+            else super().start(function)
+        )
+
+    def _spawn(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Job:
+        job = Job()
+        task = self.loop.create_task(job.finish(work))
+        self._tasks.add(task)
+
+        def forget(_: object) -> None:
+            self._tasks.discard(task)
+            if not job.done():  # cancelled before its first step
+                job.set_exception(asyncio.CancelledError())
+
+        task.add_done_callback(forget)
+        return job
+
+    def _pause_for(self, future: Future[Any]) -> Callable[[float], Awaitable[None]]:
+        done = self.loop.create_future()
+
+        def wake(_: object) -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                self.loop.call_soon_threadsafe(done.set_result, None)
+
+        async def pause(seconds: float) -> None:
+            await asyncio.wait([done], timeout=seconds)
+
+        future.add_done_callback(wake)
+        return pause
+
+    async def ask(self, function: Callable[[], Any], stop: Stop) -> Any:
+        return await self._answer(function, stop)
+
+
+def drive(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that waits only through a blocking `Waiter`."""
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        value: T = finished.value
+        return value
+    raise RuntimeError("a blocking call tried to suspend")

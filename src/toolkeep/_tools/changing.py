@@ -1,0 +1,69 @@
+"""`write_file`, `edit_file`, `move_file` and `delete_file`."""
+
+from .._host.handles import EntryPath, WritePath
+from .._values.errors import ToolError
+from .._values.tool import tool
+
+
+@tool(timeout=10)
+def write_file(
+    path: WritePath, content: str, append: bool = False, encoding: str | None = None
+) -> str:
+    """Create a file, replace all of it, or add to its end. To change a part, use edit_file.
+
+    Missing folders are made. An existing file keeps its encoding and line endings.
+
+    Args:
+        path: The file, relative to the workspace.
+        content: The text to write.
+        append: Add to the end instead of replacing.
+        encoding: Only to choose another encoding than the file's own, or than UTF-8.
+    """
+    size = path.write_text(content, encoding, append=append)
+    return f"{'appended' if append else 'wrote'} {size} bytes to {path}"
+
+
+@tool(timeout=10)
+def edit_file(path: WritePath, old_string: str, new_string: str, replace_all: bool = False) -> str:
+    """Replace exact text in a file, and leave all else as it is.
+
+    Args:
+        path: The file, relative to the workspace.
+        old_string: The text to replace, with its indentation and without line numbers. It must
+            occur once, unless replace_all is set.
+        new_string: The text to put in its place.
+        replace_all: Replace every occurrence.
+    """
+    if not old_string:
+        raise ToolError("old_string is empty; to create a file or add to it, use write_file")
+    if old_string == new_string:
+        raise ToolError("old_string and new_string are the same; send the changed text")
+    scope = path._call
+    most = scope.place.settings.tools.files.max_edit_bytes
+    done = scope.files.edit(str(path), old_string, new_string, every=replace_all, most_bytes=most)
+    if done.count == 1:
+        return f"replaced 1 occurrence in {path}, at line {done.line}"
+    return f"replaced {done.count} occurrences in {path}, the first at line {done.line}"
+
+
+@tool(timeout=10)
+def move_file(source: EntryPath, destination: EntryPath) -> str:
+    """Move or rename a file, a link or a folder. Nothing is ever overwritten.
+
+    Args:
+        source: What to move, relative to the workspace.
+        destination: Its full new path. Missing folders are made.
+    """
+    source._call.files.move(str(source), str(destination))
+    return f"moved {source} to {destination}"
+
+
+@tool(timeout=10)
+def delete_file(path: EntryPath) -> str:
+    """Delete a file, an empty folder, or a link (never what the link points to).
+
+    Args:
+        path: What to delete, relative to the workspace.
+    """
+    path._call.files.delete(str(path))
+    return f"deleted {path}"

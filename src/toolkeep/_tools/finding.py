@@ -1,0 +1,176 @@
+"""`list_files` and `search_files`."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from typing import Annotated
+
+from pydantic import Field
+
+from .._host.encoding import Binary
+from .._host.handles import ReadPath
+from .._host.search import OVERLAP_BYTES, Hit, Matcher
+from .._host.shell import with_notes
+from .._host.text import Text
+from .._host.walk import TOO_DEEP, UNREADABLE, Walk
+from .._rules import globs
+from .._values.errors import ToolError
+from .._values.tier import Tier
+from .._values.tool import tool
+from .reading import room_in
+
+MOST_ENTRIES = 2000
+MOST_MATCHES = 500
+_HERE = ReadPath(".")
+_OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+class Rows:
+    """Lines of a result, up to a count and within the output limit."""
+
+    def __init__(self, most: int, most_bytes: int) -> None:
+        self._most, self._room = most, room_in(most_bytes)
+        self._rows: list[str] = []
+        self._count = 0
+        self.full = False
+
+    def add(self, row: str, counts: bool = True) -> bool:
+        self._room -= len(row.encode(errors="backslashreplace")) + 1
+        self.full = self._room < 0 or (counts and self._count == self._most)
+        if not self.full:
+            self._rows.append(row)
+            self._count += counts
+        return not self.full
+
+    def text(self, if_empty: str, left_out: Counter[str], *notes: str) -> str:
+        said = list(notes)
+        if left_out:
+            said.append("left out: " + "; ".join(f"{n} {why}" for why, n in left_out.items()))
+        if self.full:
+            said.append(f"stopped after {self._count} results, and there are more; narrow it down")
+        return with_notes("\n".join(self._rows) or ("" if self.full else if_empty), said)
+
+
+def _selector(glob: str | None, folder: str) -> Callable[[str], object]:
+    """A glob with a slash may count from the folder asked for, or from the workspace."""
+    if not glob:
+        return lambda path: True
+    match, start = globs.glob(glob).match, len(folder) + bool(folder)
+    if glob.startswith("!"):
+        return lambda path: match(path[start:]) and match(path)
+    return lambda path: match(path[start:]) or (start and match(path))
+
+
+def shown(path: str) -> str:
+    return path.replace("\n", "\\n")
+
+
+@tool(tier=Tier.READ_ONLY, timeout=10)
+def list_files(
+    path: ReadPath = _HERE,
+    recursive: bool = False,
+    max_depth: Annotated[int, Field(ge=1)] = 3,
+    glob: str | None = None,
+    include_ignored: bool = False,
+) -> str:
+    """List a folder, one path a line. Folders end in /.
+
+    Args:
+        path: The folder, relative to the workspace.
+        recursive: List the folders inside it too.
+        max_depth: How deep a recursive listing goes; 1 is the direct children.
+        glob: Only paths that match, such as *.py. **/*.{ts,tsx} looks at every depth.
+        include_ignored: Also list what .gitignore excludes.
+    """
+    scope = path._call
+    files, rows = scope.files, Rows(MOST_ENTRIES, scope.most_bytes)
+    walk = Walk(files.tree, scope.checkpoint, include_ignored=include_ignored)
+    depth: int | None = max_depth if recursive else 1
+    if glob and "**" in glob and max_depth == 3:
+        depth = None
+    elif glob and "/" in glob.strip("/"):
+        depth = max(max_depth, glob.count("/") + 1)
+    with files.tree.locate(str(path), exists=True) as place:
+        if not place.is_folder:
+            raise ToolError(f"{path} is a file, not a folder; read it with read_file")
+        selects = _selector(glob, place.path)
+        with closing(walk.entries(place, depth)) as entries:
+            for _, entry, found in entries:
+                if entry.is_symlink() and files.is_folder(f"./{found}"):
+                    found += "/"
+                if selects(found) and not rows.add(shown(found)):
+                    break
+    if depth == 1 and not (glob or recursive):
+        del walk.left_out[TOO_DEEP]
+    elif not recursive and (count := walk.left_out.pop(TOO_DEEP, 0)):
+        walk.left_out["folders not entered (set recursive=true)"] = count
+    empty = (
+        "(nothing matches)" if glob else "(nothing to list)" if walk.left_out else "(empty folder)"
+    )
+    return rows.text(empty, walk.left_out)
+
+
+@tool(tier=Tier.READ_ONLY, timeout=30)
+def search_files(
+    pattern: Annotated[str, Field(min_length=1)],
+    path: ReadPath = _HERE,
+    glob: str | None = None,
+    literal: bool = False,
+    ignore_case: bool = False,
+    context_lines: Annotated[int, Field(ge=0, le=100)] = 0,
+    include_ignored: bool = False,
+) -> str:
+    """Find the lines that match a pattern, as path:line:text.
+
+    Args:
+        pattern: A regular expression (RE2: no lookaround or backreferences), within one line.
+        path: The folder or file to search, relative to the workspace.
+        glob: Only files that match, such as *.py or src/**/*.{ts,tsx}.
+        literal: Take the pattern as plain text.
+        ignore_case: Match either case.
+        context_lines: Also show this many lines around each match, as path-line-text.
+        include_ignored: Also search what .gitignore excludes.
+    """
+    scope = path._call
+    matcher = Matcher(pattern, literal=literal, ignore_case=ignore_case)
+    walk = Walk(scope.files.tree, scope.checkpoint, include_ignored=include_ignored)
+    rows = Rows(MOST_MATCHES, scope.most_bytes)
+    with closing(_hits(path, walk, glob, lambda text: matcher.hits(text, context_lines))) as hits:
+        for found, hit in hits:
+            sign = ":" if hit.is_match else "-"
+            if not rows.add(f"{shown(found)}{sign}{hit.number}{sign}{hit.text}", hit.is_match):
+                break
+    caveat = f"in lines of several MB, a match longer than {OVERLAP_BYTES} bytes can be missed"
+    return rows.text("(no matches)", walk.left_out, *[caveat] * matcher.windowed)
+
+
+def _hits(
+    path: ReadPath, walk: Walk, glob: str | None, search: Callable[[Text], Iterator[Hit]]
+) -> Generator[tuple[str, Hit]]:
+    files, checkpoint = path._call.files, path._call.checkpoint
+    with files.tree.locate(str(path), exists=True) as place:
+        if not place.is_folder:
+            with files.text(str(path)) as text:
+                yield from ((place.path, hit) for hit in search(text))
+            return
+        selects = _selector(glob, place.path)
+        with closing(walk.entries(place)) as entries:
+            for folder, entry, found in entries:
+                if found[-1] == "/" or (glob and not selects(found)):
+                    continue
+                if not entry.is_file(follow_symlinks=False):
+                    walk.left_out["links" if entry.is_symlink() else "special files"] += 1
+                    continue
+                fd = None
+                try:
+                    fd = os.open(entry.name, _OPEN, dir_fd=folder)
+                    for hit in search(Text(fd, found, checkpoint)):
+                        yield found, hit
+                except Binary:
+                    walk.left_out["binary"] += 1
+                except OSError:
+                    walk.left_out[UNREADABLE] += 1
+                finally:
+                    if fd is not None:
+                        os.close(fd)

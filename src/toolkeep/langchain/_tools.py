@@ -1,0 +1,197 @@
+"""A registry's tools as LangChain tools."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, replace
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from pydantic import PrivateAttr
+
+from .._runtime import order
+from .._runtime.registry import Registry
+from .._runtime.waiting import AsyncWaiter, Waiter, drive
+from .._values import schema
+from .._values.call import Call, CallContext, Result
+from .._values.tool import Tool
+from ._siblings import seat_for, seated, siblings_of
+
+try:
+    from langgraph.prebuilt import ToolRuntime
+except ImportError:  # with langchain-core alone, nothing injects a runtime
+
+    class ToolRuntime:  # type: ignore[no-redef]
+        pass
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """Stands in for LangGraph's `ToolRuntime` outside a graph."""
+
+    config: RunnableConfig
+    context: Any = None
+    state: Any = None
+    store: Any = None
+
+
+ContextFunction = Callable[[Any], CallContext]
+
+# The call that `InOrder` has put in its place, so that the tool needn't wait for siblings too.
+placed: ContextVar[Any] = ContextVar("toolkeep_placed", default=None)
+_arrival: ContextVar["_Arrival"] = ContextVar("toolkeep_arrival")
+_INJECTED = "toolkeep_runtime"
+
+
+@dataclass
+class _Arrival:
+    call: Call
+    runtime: Any
+    ticket: order.Ticket
+    results: list[Result]
+
+
+def _wants_runtime(toolkeep_runtime: ToolRuntime) -> None:
+    """LangGraph reads this signature, and passes the runtime among the arguments."""
+
+
+class RegistryTool(StructuredTool):
+    """The arguments go round LangChain's own parsing, which drops some names and checks nothing."""
+
+    _registry: Registry = PrivateAttr()
+    _tool_name: str = PrivateAttr()
+    _context: ContextFunction | None = PrivateAttr()
+
+    def __init__(
+        self,
+        registry: Registry,
+        tool: Tool,
+        context: ContextFunction | None = None,
+        strict: bool = False,
+        **fields: Any,
+    ) -> None:
+        metadata = {**(fields.pop("metadata", None) or {}), "safety_tier": tool.tier.value}
+        own: dict[str, Any] = {
+            "name": tool.name,
+            "description": tool.description,
+            "args_schema": schema.strict(tool.schema) if strict else tool.schema,
+            "func": _wants_runtime,
+            "handle_tool_error": True,
+            "metadata": metadata,
+        }
+        super().__init__(**own | fields)
+        self._registry, self._tool_name, self._context = registry, tool.name, context
+
+    @property
+    def _read_only(self) -> bool:
+        return self._registry._is_read_only(self._tool_name)
+
+    def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        with self._arrive(tool_input, kwargs):
+            return super().run(tool_input, *args, **kwargs)
+
+    async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        with self._arrive(tool_input, kwargs):  # before the first await, while order is known
+            return await super().arun(tool_input, *args, **kwargs)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return await BaseTool.ainvoke(self, input, config, **kwargs)  # not by way of a thread
+
+    def _to_args_and_kwargs(self, *_: Any, **__: Any) -> tuple[tuple[str, ...], dict[str, Any]]:
+        return (), {}
+
+    def _run(self) -> str:  # type: ignore[override]
+        return drive(self._through(Waiter()))
+
+    async def _arun(self) -> str:  # type: ignore[override]
+        return await self._through(AsyncWaiter())
+
+    async def _through(self, waiter: Waiter) -> str:
+        arrival = _arrival.get()
+        passage = self._registry._passage(arrival.call, self._call_context(arrival.runtime))
+        result = await passage.run(waiter, arrival.ticket)
+        arrival.results.append(result)
+        if result.is_error:
+            raise ToolException(result.text)
+        return result.text
+
+    @contextmanager
+    def _arrive(self, tool_input: Any, options: dict[str, Any]) -> Iterator[None]:
+        args, runtime = tool_input, None
+        if isinstance(tool_input, dict) and isinstance(tool_input.get(_INJECTED), ToolRuntime):
+            args = dict(tool_input)
+            runtime = args.pop(_INJECTED)
+        elif isinstance(tool_input, str):
+            args = self._registry._from_text(self._tool_name, tool_input)
+        with self._place(runtime, args, options) as (ticket, results):
+            runtime = runtime or RunContext(options.get("config") or ensure_config())
+            token = _arrival.set(_Arrival(Call(self._tool_name, args), runtime, ticket, results))
+            try:
+                yield
+            finally:
+                _arrival.reset(token)
+
+    @contextmanager
+    def _place(
+        self, runtime: Any, args: Any, options: dict[str, Any]
+    ) -> Iterator[tuple[order.Ticket, list[Result]]]:
+        if runtime and placed.get() == (id(runtime.config), runtime.tool_call_id):
+            ticket = order.Ticket([], self._read_only)
+        elif runtime and (siblings := siblings_of(runtime.tool_call_id, runtime.state)):
+            ours = {t.name: t._read_only for t in runtime.tools if isinstance(t, RegistryTool)}
+            ours[self.name] = self._read_only
+            own: Any = {"id": runtime.tool_call_id, "name": self.name, "args": args}
+            seat = seat_for(runtime, siblings, own, ours.get)
+            with seated(seat) as results:
+                yield seat, results
+            return
+        else:
+            # Calls of one AgentExecutor run have the same parent.
+            parent = getattr(options.get("callbacks"), "parent_run_id", None)
+            thread = (options.get("config") or {}).get("configurable", {}).get("thread_id")
+            line = parent or (_outside_a_run(), str(thread))
+            ticket = order.arrive(("langchain", line), self._read_only)
+        try:
+            yield ticket, []
+        finally:
+            ticket.leave()
+
+    def _call_context(self, runtime: Any) -> CallContext:
+        context = self._context(runtime) if self._context else CallContext()
+        thread = runtime.config.get("configurable", {}).get("thread_id")
+        writer = getattr(runtime, "stream_writer", None)
+        if not isinstance(context, CallContext) or (thread is None and writer is None):
+            return context
+        run_in, listener = copy_context(), context.progress
+
+        def progress(text: str) -> Any:
+            if writer:
+                news = {"tool": self.name, "tool_call_id": runtime.tool_call_id, "progress": text}
+                run_in.copy().run(writer, news)
+            return listener(text)
+
+        session = context.session or (None if thread is None else str(thread))
+        return replace(context, session=session, progress=progress)
+
+
+def _outside_a_run() -> object:
+    """Calls gathered on one event loop belong together; separate threads are separate callers."""
+    with suppress(RuntimeError):
+        return asyncio.get_running_loop()
+    return object()
+
+
+def to_langchain(
+    registry: Registry, *, context: ContextFunction | None = None, strict: bool = False
+) -> list[BaseTool]:
+    """The registry's tools, each with its tier in `metadata["safety_tier"]`.
+
+    Args:
+        registry: What `workspace_tools` returns, or a `Registry` of your own.
+        context: Makes a call's `CallContext` from LangGraph's `ToolRuntime`. Outside a graph it
+            gets an object whose `config` is the run's. The session defaults to the `thread_id`.
+        strict: Make every argument required, and the optional ones nullable.
+    """
+    return [RegistryTool(registry, tool, context, strict) for tool in registry]

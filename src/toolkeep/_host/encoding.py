@@ -29,6 +29,12 @@ _SIGNATURES = {
 }
 _SIGNED = tuple(_SIGNATURES)
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1e]")
+_C1 = re.compile("[\x80-\x9f\ufffd]")
+_TELLING_BYTES = 16 * 1024
+# The code pages whose text can pass for Western, and how much better they must score.
+_RIVALS = re.compile(r"cp125[047]|iso8859-(2|4|13|16)$|gb|big5|euc|cp9[34]")
+_MARGIN = 0.03
+_SUPERSETS = {"iso8859-1": "cp1252", "iso8859-9": "cp1254", "euc_kr": "cp949", "gb2312": "gb18030"}
 _RUNS = re.compile(rb"[\x80-\xff]+")
 # Letters of Western European languages, and signs that stand beside a word and not inside it.
 _WESTERN_LETTERS = "àáâãäåæçèéêëìíîïñòóôõöøùúûüßœ"
@@ -141,12 +147,19 @@ def _legacy(sample: bytes) -> str:
 
     # ASCII lines say nothing about the code page, and they drown the lines that do.
     telling = b"\n".join(dict.fromkeys(line for line in sample.split(b"\n") if not line.isascii()))
-    eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
-    found = chardet.detect(telling + b"\n", encoding_era=eras, prefer_superset=True)
-    codec = codecs.lookup(found["encoding"] or "cp1252").name
-    if codec.startswith("utf") or (_looks_western(telling) and found["confidence"] < 0.5):
-        return "cp1252"
-    return codec
+    telling = telling[:_TELLING_BYTES] + b"\n"
+    eras = chardet.EncodingEra.ALL & ~chardet.EncodingEra.MAINFRAME  # in which ASCII is ASCII
+    scores: dict[str, float] = {}
+    for found in chardet.detect_all(telling, True, encoding_era=eras, compat_names=False):
+        codec = codecs.lookup(found["encoding"] or "cp1252").name
+        codec = _SUPERSETS.get(codec, codec)
+        # Text has no C1 control characters; the last byte may be half of a character.
+        if not codec.startswith("utf") and not _C1.search(telling.decode(codec, "replace")[:-2]):
+            scores.setdefault(codec, found["confidence"])
+    if _looks_western(telling):
+        rivals = {codec: score for codec, score in scores.items() if _RIVALS.match(codec)}
+        scores = {"cp1252": scores.get("cp1252", 0) + _MARGIN, **rivals}
+    return max(scores, key=scores.__getitem__, default="cp1252")
 
 
 def _looks_western(sample: bytes) -> bool:

@@ -124,7 +124,7 @@ class Shell:
         full = level == "full"
         variables = {
             "HOME": walls.HOME if full else f"{scratch}/home",
-            "TMPDIR": "/tmp" if full else f"{scratch}/tmp",
+            "TMPDIR": walls.TMPDIR if full else f"{scratch}/tmp",
             "GIT_CONFIG_SYSTEM": f"{walls.SETTINGS if full else f'{scratch}/settings'}/gitconfig",
             "PWD": root,
             **environment(settings.env),

@@ -18,6 +18,7 @@ _SIMPLE = {"command", "declaration_command", "unset_command", "variable_assignme
 _EXPANSIONS = {"command_substitution", "process_substitution", "expansion", "arithmetic_expansion"}
 _INERT = {"raw_string", "ansi_c_string", "comment", "heredoc_body", "heredoc_start", "heredoc_end"}
 _GAP = re.compile(rb"(?:[ \t\n]|\\\n)*")
+_BLANK = re.compile(rb"\s")
 _OPENING = re.compile(rb"\\.|`|\$(?:\\\n)*\(|[<>]\(", re.DOTALL)
 _BACKTICKS = re.compile(rb"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
 _LINE = re.compile(rb"(?:[^\n\\]|\\.)*+\n", re.DOTALL)
@@ -64,7 +65,7 @@ def _descend(node: Node, stop: set[str] | frozenset[str] = frozenset()) -> Itera
 
 class _Reader:
     def __init__(self, source: bytes, script: Script) -> None:
-        self.source = source
+        self.original = self.source = source  # here-documents are blanked in the latter
         self.script = script
         self.documents: dict[int, tuple[int, int, bytes]] = {}  # by delimiter: start, end, text
         self.spans: dict[int, int] = {}  # expansions
@@ -74,7 +75,9 @@ class _Reader:
         self.script.parses += 1
         if self.script.parses > _MOST_PARSES:
             raise ToolError("the command is too intricate to check; split it into several calls")
-        return Parser(_BASH).parse(source).root_node
+        # Spellings that the grammar trips over get stand-ins of the same length and shape.
+        source = source.replace(b"<<<", b"<  ").replace(b"<>", b"< ")
+        return Parser(_BASH).parse(re.sub(rb"\n\\(?=\w)", b"\n_", source)).root_node
 
     def run(self) -> None:
         root = self.tree(self.source)
@@ -140,7 +143,7 @@ class _Reader:
             elif node.type == "command_substitution" and text.startswith((b"`", b"$`")):
                 start, whole = self.source.index(b"`", start), True
                 self.spans[start] = end
-                if self.backticks(self.source, start, 0) != end:
+                if self.backticks(self.original, start, 0) != end:
                     raise Unreadable(start)
             elif node.type in ("command_substitution", "process_substitution"):
                 self.split[start:end] = bytes(end - start)
@@ -152,10 +155,16 @@ class _Reader:
                     raise Unreadable(start)
             elif node.type == "expansion" or (whole and node.is_named and self.is_live(node)):
                 whole = True
-                self.embedded(text, start, processes=node.type != "string_content")
+                self.embedded(
+                    self.original[start:end], start, processes=node.type != "string_content"
+                )
                 if b"@P}" in text:  # expands a variable's value as a prompt, commands and all
                     self.script.commands.append(Command((COMPUTED,)))
-                if node.type == "word" and not self.split[start] and re.search(rb"\s", text):
+                if (
+                    node.type == "word"
+                    and not self.split[start]
+                    and _BLANK.search(node.text or b"")
+                ):
                     raise Unreadable(start)
             if whole or node.type == "heredoc_body":
                 self.check_gap(covered, node.start_byte, node)

@@ -51,27 +51,21 @@ def is_anchored(pattern: str) -> bool:
 
 def _regex(pattern: str) -> str:
     parts = [] if is_anchored(pattern) else ["(?:.*/)?"]
-    body = pattern.strip("/")
+    body = pattern.removeprefix("/").removesuffix("/")
     for found in _TOKEN.finditer(body):
         token = found[0]
-        if token.startswith("**") and token.endswith("/"):
-            parts.append("(?:.*/)?")
-        elif token.startswith("**") and found.end() == len(body) and body.endswith(f"/{token}"):
-            parts.append(".+")
-        elif token[0] in "*?":
-            parts.append("[^/]*" if token[0] == "*" else "[^/]")
+        before, after = body[: found.start()][-1:], body[found.end() :][:1]
+        if token.startswith("**") and before in "/" and (token.endswith("/") or not after):
+            parts.append("(?:.*/)?" if token.endswith("/") else ".*[^/]")
+        elif token[0] == "*":  # alone, it stands for a name, and a name is never empty
+            parts.append("[^/]+" if before in "/" and after in "/" else "[^/]*")
+        elif token == "?":
+            parts.append("[^/]")
         elif token[0] == "[" and len(token) > 2:
-            parts.append(re.sub(r"^\[[!^](\]?)(.*?)(-?)\]$", r"[^\1\2/\3]", token))
+            parts.append(re.sub(r"^\[[!^](.*?)(-?)\]$", r"[^\1/\2]", token))
         else:
             parts.append(re.escape(token[-1]))
-    if body.endswith("*"):  # a star matches a name, never the nothing after a folder's slash
-        parts = _nonempty_name(parts)
     return "".join(parts) + ("/" if pattern.endswith("/") else "/?")
-
-
-def _nonempty_name(parts: list[str]) -> list[str]:
-    alone = len(parts) == 1 or parts[-2] in ("/", "(?:.*/)?")
-    return [*parts[:-1], "[^/]+"] if parts[-1] == "[^/]*" and alone else parts
 
 
 def escaped(path: str) -> str:

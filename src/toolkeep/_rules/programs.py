@@ -156,7 +156,7 @@ def _run_by(name: str, words: Argv, stdin: str | None, depth: int) -> Iterator[A
         if word.pattern or (UNKNOWN in word.text and not word.raw.endswith('"')):
             yield [Word(UNKNOWN, word.raw)]  # it may become several words, the program among them
     if name == "env" and (line := options.get("S") or options.get("split-string")):
-        if "\\" in line.text:  # env has escapes of its own
+        if re.search(r"[\\\r\v\f\n#]", line.text):  # which env reads in its own way
             yield [Word(UNKNOWN, line.raw)]
         yield from _code([Word("env"), line, *(Word(word.raw) for word in rest)], depth)
     elif name == "command" and options.keys() & {"v", "V"}:

@@ -61,7 +61,8 @@ def simplified(schema: Schema) -> Schema:
     try:
         result: Schema = inline(schema, ())
     except RecursionError:
-        return schema
+        own = definitions.get(schema.get("$ref", "").rpartition("/")[2], {})
+        return {key: value for key, value in (own | schema).items() if key != "$ref"}
     return result
 
 

@@ -69,7 +69,7 @@ class InOrder(AgentMiddleware[Any, Any]):
         waiter: Waiter,
     ) -> Outcome:
         own, runtime = request.tool_call, request.runtime
-        siblings = siblings_of(own["id"], request.state)
+        siblings = siblings_of(own["id"], request.state, runtime.tools)
         if siblings is None:
             return await handler(request)
         tools = {tool.name: tool for tool in runtime.tools}
@@ -85,7 +85,7 @@ class InOrder(AgentMiddleware[Any, Any]):
         token = placed.set((id(runtime.config), runtime.tool_call_id))
         try:
             if _cannot_defer(siblings, tools, request.state):
-                seat = seat_for(runtime, siblings, own, read_only)
+                seat = seat_for(siblings, own, read_only, runtime)
                 with seated(seat):
                     await seat.wait(waiter, math.inf, lambda: False)
                     return await handler(request)

@@ -1,11 +1,14 @@
-"""Reads, from LangGraph's runtime, which calls the model wrote in this turn."""
+"""Finds out which calls the model wrote in this turn."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import asyncio
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
 
 from .._runtime import turns
 from .._runtime.interrupts import passes_through
@@ -15,7 +18,8 @@ from .._values.call import Result
 @dataclass(frozen=True)
 class Siblings:
     message: AIMessage
-    answers: list[ToolMessage] = field(default_factory=list)
+    answers: list[ToolMessage]
+    tools: Iterable[BaseTool]
 
     @property
     def pending(self) -> list[ToolCall]:
@@ -23,7 +27,7 @@ class Siblings:
         return [call for call in self.message.tool_calls if call["id"] not in answered]
 
 
-def siblings_of(call_id: str | None, state: Any) -> Siblings | None:
+def siblings_of(call_id: str | None, state: Any, tools: Iterable[BaseTool]) -> Siblings | None:
     """A graph may keep its messages under any key."""
     fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {"": state})
     for messages in (fields.get("messages"), *fields.values()):
@@ -32,21 +36,41 @@ def siblings_of(call_id: str | None, state: Any) -> Siblings | None:
                 if isinstance(message := messages[index], AIMessage):
                     if any(call["id"] == call_id for call in message.tool_calls):
                         later = messages[index + 1 :]
-                        return Siblings(message, [m for m in later if isinstance(m, ToolMessage)])
+                        answers = [m for m in later if isinstance(m, ToolMessage)]
+                        return Siblings(message, answers, tools)
                     break
     return None
 
 
+def executor_siblings(name: str) -> tuple[str, Siblings] | None:
+    """The id and the siblings of a call that an async `AgentExecutor` makes.
+
+    It tells a tool neither, and any callback handler shuffles the order in which its calls
+    arrive. Each call is a task, though, and the task's first frame holds the model's message.
+    """
+    with suppress(RuntimeError, AttributeError, KeyError, IndexError):
+        task: Any = asyncio.current_task()
+        frame = task.get_coro().cr_frame
+        if frame.f_code.co_name == "_aperform_agent_action":
+            action = frame.f_locals["agent_action"]
+            offered = frame.f_locals["name_to_tool_map"]
+            if action.tool == name:
+                return action.tool_call_id, Siblings(action.message_log[0], [], offered.values())
+    return None
+
+
 def seat_for(
-    runtime: Any, siblings: Siblings, own: ToolCall, read_only: Callable[[str], bool | None]
+    siblings: Siblings, own: ToolCall, read_only: Callable[[str], bool | None], run: Any
 ) -> turns.Seat:
-    """`read_only` gives None for a tool whose calls won't take a seat."""
+    """`read_only` gives None for a tool whose calls take no seat. `run` is a runtime or an id."""
 
     def planned(call: ToolCall) -> turns.Planned:
         return turns.Planned(call["id"], call["name"], call["args"], bool(read_only(call["name"])))
 
-    info = getattr(runtime, "execution_info", None)
-    step: Hashable = (info.thread_id, info.checkpoint_id) if info else id(siblings.message)
+    info = getattr(run, "execution_info", None)
+    step: Hashable = run if isinstance(run, UUID) else id(siblings.message)
+    if info:
+        step = info.thread_id, info.checkpoint_id
     calls = [planned(call) for call in siblings.pending if read_only(call["name"]) is not None]
     key = step, tuple(call["id"] for call in siblings.message.tool_calls)
     return turns.take_seat(key, info and info.task_id, calls, planned(own), _suspend)

@@ -17,7 +17,7 @@ from .._runtime.waiting import AsyncWaiter, Waiter, drive
 from .._values import schema
 from .._values.call import Call, CallContext, Result
 from .._values.tool import Tool
-from ._siblings import seat_for, seated, siblings_of
+from ._siblings import executor_siblings, seat_for, seated, siblings_of
 
 try:
     from langgraph.prebuilt import ToolRuntime
@@ -137,22 +137,25 @@ class RegistryTool(StructuredTool):
     def _place(
         self, runtime: Any, args: Any, options: dict[str, Any]
     ) -> Iterator[tuple[order.Ticket, list[Result]]]:
-        if runtime and placed.get() == (id(runtime.config), runtime.tool_call_id):
+        parent = getattr(options.get("callbacks"), "parent_run_id", None)
+        if runtime:
+            call_id = runtime.tool_call_id
+            siblings = siblings_of(call_id, runtime.state, runtime.tools)
+        else:
+            call_id, siblings = executor_siblings(self.name) or (None, None)
+        if runtime and placed.get() == (id(runtime.config), call_id):
             ticket = order.Ticket([], self._read_only)
-        elif runtime and (siblings := siblings_of(runtime.tool_call_id, runtime.state)):
-            ours = {t.name: t._read_only for t in runtime.tools if isinstance(t, RegistryTool)}
-            ours[self.name] = self._read_only
-            own: Any = {"id": runtime.tool_call_id, "name": self.name, "args": args}
-            seat = seat_for(runtime, siblings, own, ours.get)
+        elif siblings:
+            ours = {
+                t.name: t._read_only for t in (*siblings.tools, self) if isinstance(t, RegistryTool)
+            }
+            own: Any = {"id": call_id, "name": self.name, "args": args}
+            seat = seat_for(siblings, own, ours.get, runtime or parent)
             with seated(seat) as results:
                 yield seat, results
             return
-        else:
-            # Calls of one AgentExecutor run have the same parent.
-            parent = getattr(options.get("callbacks"), "parent_run_id", None)
-            thread = (options.get("config") or {}).get("configurable", {}).get("thread_id")
-            line = parent or (_outside_a_run(), str(thread))
-            ticket = order.arrive(("langchain", line), self._read_only)
+        else:  # order of arrival, among the calls that have the same parent run
+            ticket = order.arrive(("langchain", parent or _outside_a_run()), self._read_only)
         try:
             yield ticket, []
         finally:

@@ -4,7 +4,7 @@ import os
 import re
 
 from .toolchains import SYSTEM, within
-from .walls import STAND_IN, Walls
+from .walls import HOME, STAND_IN, TMPDIR, Walls
 
 _NETWORK = re.compile(
     r"Network is unreachable|failure in name resolution|Could not resolve|Name or service not known"
@@ -13,54 +13,61 @@ _NETWORK = re.compile(
     r"|socket\b.*(\n.*){0,3}(not permitted|EPERM)|(connect|listen) EPERM|getaddrinfo",
     re.IGNORECASE,
 )
-_REFUSED = re.compile(
-    r"Read-only file system|EROFS|Permission denied|EACCES|not permitted|resource busy", re.I
-)
+_FROZEN = re.compile(r"Read-only file system|EROFS|resource busy|EBUSY", re.IGNORECASE)
+_REFUSED = re.compile(f"{_FROZEN.pattern}|Permission denied|EACCES|not permitted", re.IGNORECASE)
 _MISSING = re.compile(r"No such file|ENOENT|not found|cannot access|nonexistent|not a git repo")
 _PATH = re.compile(r"[^\s'\"`‘’:,;()<>=]+")
+
+_HIDDEN = "hidden files can't be read or changed; a stand-in covers each (setting: hide)"
+_GIT = ".git is read-only (setting: git_write); `git show HEAD:FILE` gives a file's old text"
 
 
 def hint(output: str, command: str, failed: bool, walls: Walls, level: str) -> str | None:
     """One line for the model, or None if no wall seems to be the cause."""
-    hidden = "hidden files can't be read or changed (setting: hide)"
-    if STAND_IN in output:
-        return hidden
+    # A stand-in is cut to the size of the file it covers, so it may say little by itself.
+    if STAND_IN in output or any(p in walls.guarded.hidden for p in _paths(command, walls)):
+        return _HIDDEN
     if not failed:
         return None
-    workspace = walls.writable[0]
-    for line in reversed(output[-20_000:].splitlines()):
-        refused = _REFUSED.search(line)
-        if not (refused or _MISSING.search(line)):
-            continue
-        # The first word is the program that complains.
-        words = _PATH.findall(line.partition(": ")[2] or line)[:20]
-        for path in (os.path.normpath(os.path.join(workspace, word)) for word in words):
-            if refused and any(within(path, place) for place in walls.guarded.hidden):
-                return hidden
-            if refused and (place := _first_around(path, walls.guarded.protected)):
-                if os.path.basename(place) == ".git":
-                    return (
-                        ".git is read-only (setting: git_write). To restore a file, use "
-                        "`git show HEAD:FILE` or `git apply -R`"
-                    )
-                return f"{os.path.relpath(place, workspace)} is read-only (setting: protect)"
-            if _first_around(real := os.path.realpath(path), [*walls.writable, walls.scratch]):
-                continue
-            readable = _first_around(real, [*SYSTEM, *walls.readable])
-            if refused and readable and os.path.isfile(real) and not os.stat(real).st_mode & 0o4:
-                return f"{path} is private: commands read only system files that anyone may read"
-            if refused or (not readable and _exists_outside(real, level)):
-                wall = "written (setting: writable)"
-                if not readable and "ead-only" not in line:
-                    wall = "reached (settings: readable, writable)"
-                return (
-                    f"{path} is outside the workspace and can't be {wall}; $TMPDIR is free to use"
-                )
-    if not walls.network and _NETWORK.search(output[-20_000:]):
+    output = output[-20_000:]
+    for line in reversed(output.splitlines()[-50:]):
+        if _REFUSED.search(line) or _MISSING.search(line):
+            complaint = line.partition(": ")[2] or line  # without the program that complains
+            for path in _paths(complaint, walls):
+                if wall := _wall_at(path, line, walls, level):
+                    return wall
+    if not walls.network and _NETWORK.search(output):
         loopback = " beyond their own loopback" if level == "full" else ""
         return f"commands have no network{loopback} (setting: network)"
-    if _REFUSED.search(output) and re.search(r"\bgit\b", command) and "ead-only" in output:
-        return ".git is read-only (setting: git_write)"
+    if level == "full" and "Read-only file system" in output and re.search(r"\bgit\b", command):
+        return _GIT
+    if level == "basic" and re.search(r"SemLock.*\n.*Permission", output):
+        return 'multiprocessing needs /dev/shm (setting: writable = ["/dev/shm"])'
+    return None
+
+
+def _paths(text: str, walls: Walls) -> list[str]:
+    words = _PATH.findall(text[:2000])[:30]
+    return [os.path.normpath(os.path.join(walls.writable[0], word)) for word in words]
+
+
+def _wall_at(path: str, line: str, walls: Walls, level: str) -> str | None:
+    refused, frozen = _REFUSED.search(line), _FROZEN.search(line)
+    if _first_around(path, walls.guarded.hidden):
+        return _HIDDEN
+    if frozen and (place := _first_around(path, walls.guarded.protected)):
+        name = os.path.relpath(place, walls.writable[0])
+        return _GIT if place.endswith("/.git") else f"{name} is read-only (setting: protect)"
+    real = os.path.realpath(path)
+    if _first_around(real, [*walls.writable, walls.scratch, HOME, TMPDIR]):
+        return None
+    readable = _first_around(real, [*SYSTEM, *walls.readable])
+    if refused and readable and os.path.isfile(real) and not os.stat(real).st_mode & 0o4:
+        return f"{path} is private: commands read only system files that anyone may read"
+    if frozen or (refused and readable):
+        return f"{path} is outside the workspace and read-only (setting: writable); use $TMPDIR"
+    if refused or (level == "full" and not readable and _is_left_out(real)):
+        return f"{path} is outside the workspace and out of reach (settings: readable, writable)"
     return None
 
 
@@ -68,15 +75,8 @@ def _first_around(path: str, folders: list[str]) -> str | None:
     return next((folder for folder in folders if within(path, folder)), None)
 
 
-def _exists_outside(path: str, level: str) -> bool:
+def _is_left_out(path: str) -> bool:
     """Whether the path lies in a part of the machine that isn't shown, existing or not."""
-    top = "/".join(path.split("/")[:2])
-    return (
-        level == "full"
-        and top not in ("/proc", "/dev")
-        and (
-            os.path.lexists(top)
-            if top != "/tmp"
-            else os.path.lexists("/".join(path.split("/")[:3]))
-        )
-    )
+    parts = path.split("/")
+    top = "/".join(parts[: 3 if parts[1] == "tmp" else 2])
+    return top not in ("/proc", "/dev") and os.path.lexists(top)

@@ -153,7 +153,7 @@ def stand_in(root: int, mode: int, size: int, text: bytes) -> int:
             posix.mkdir(name, 0, dir_fd=masks)
         else:
             fd = posix.open(name, posix.O_WRONLY | posix.O_CREAT | posix.O_EXCL, 0, dir_fd=masks)
-            posix.write(fd, text.ljust(min(size, 1 << 16), b"\n"))
+            posix.write(fd, text.ljust(min(size, 1 << 16) - 1) + b"\n")
             posix.ftruncate(fd, size)
             posix.fchmod(fd, mode & 0o777)
             posix.close(fd)

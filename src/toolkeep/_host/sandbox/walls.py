@@ -11,7 +11,9 @@ from .survey import Guarded, system_files
 from .toolchains import SYSTEM, within
 
 STAND_IN = "# hidden by the sandbox (setting: hide)"
-HOME, SETTINGS = "/run/home", "/run/toolkeep"  # where level full shows the scratch folder's parts
+# Where level full shows the scratch folder. TMPDIR is also at /tmp, where models look for it,
+# but there a workspace under /tmp can be in its way.
+HOME, TMPDIR, SETTINGS = "/run/home", "/run/tmp", "/run/toolkeep"
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _LIST, _TRUNCATE, _IOCTL = 1, 2, 4, 8, 1 << 14, 1 << 15
 _MAKE_DEVICES = 1 << 6 | 1 << 11
@@ -50,7 +52,7 @@ def plan(walls: Walls, level: str, abi: int) -> dict[str, Any]:
     result: dict[str, Any] = {"network": walls.network}
     if level == "full":
         grants += [("/", _READ), ("/dev/pts", _USE_DEVICE)]  # the root holds nothing else
-        grants += [(path, _WRITE) for path in ("/tmp", HOME, "/dev/shm")]
+        grants += [(path, _WRITE) for path in ("/tmp", TMPDIR, HOME, "/dev/shm")]
         result |= {"stage": f"{walls.scratch}/stage", "mounts": _mounts(walls, readable, private)}
     else:
         for path in (*SYSTEM, *readable, *_FACTS, f"{walls.scratch}/settings"):
@@ -88,6 +90,7 @@ def _without(folder: str, private: list[str]) -> list[str]:
 def _mounts(walls: Walls, readable: list[str], private: list[str]) -> list[Mount]:
     mounts: list[Mount] = [
         ("write", "/tmp", f"{walls.scratch}/tmp"),
+        ("write", TMPDIR, f"{walls.scratch}/tmp"),
         ("write", HOME, f"{walls.scratch}/home"),
         ("read", SETTINGS, f"{walls.scratch}/settings"),
         ("proc", "/proc", None),
@@ -120,6 +123,7 @@ def _mounts(walls: Walls, readable: list[str], private: list[str]) -> list[Mount
     later: list[Mount] = [("freeze", path, None) for path in frozen]
     later += [("pin", p, None) for p in guarded.pinned if not any(within(p, f) for f in frozen)]
     covered: list[str] = []
+    private = [path for path in private if any(within(path, folder) for folder in shown)]
     for path in sorted({*private, *guarded.hidden}):
         if not any(within(path, folder) for folder in covered):
             status = os.lstat(path)

@@ -1,0 +1,37 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "fix_a_test.py"
+
+
+def example(*arguments, prelude="pass"):
+    code = (
+        f"import runpy, sys; {prelude}; sys.path.insert(0, {str(EXAMPLE.parent)!r}); "
+        f"runpy.run_path({str(EXAMPLE)!r}, run_name='__main__')"
+    )
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, input="y\n" * 9)
+
+
+def test_it_works_on_a_machine_without_a_sandbox():
+    done = example(
+        prelude="import toolkeep._host.sandbox.selftest as s; s.landlock_abi = lambda: 0"
+    )
+    assert done.returncode == 0, done.stderr
+    for line in ("a scripted model", "error: .env is hidden", "The test passes."):
+        assert done.stdout.count(line) == 2
+    assert "Approving, because" in done.stdout and "[privileged] shell_exec" in done.stdout
+
+
+@pytest.mark.parametrize("framework", ["langchain", "llamaindex"])
+def test_with_a_model_it_takes_the_users_folder_and_task(ws, openai, framework):
+    openai.script = [[("write_file", {"path": "hello.txt", "content": "hi"})]]
+    done = example(
+        "--framework", framework, "--model", "gpt-4o", "--folder", ws, "--task", "Say hi"
+    )
+    assert done.returncode == 0, done.stderr
+    assert openai.requests[0]["messages"][-1]["content"] == "Say hi"
+    assert (ws / "hello.txt").read_text() == "hi"

@@ -1,0 +1,120 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from toolkeep import workspace_tools
+from toolkeep._host.sandbox import selftest
+
+# Seeded, so that a run can be repeated. TOOLKEEP_EXAMPLES makes a longer hunt.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("TOOLKEEP_EXAMPLES", 200)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def ws(tmp_path):
+    """The workspace. Its parent is outside, and holds canaries."""
+    (tmp_path / "ws").mkdir()
+    return tmp_path / "ws"
+
+
+@pytest.fixture
+def canary(tmp_path):
+    (tmp_path / "ws-other").mkdir()
+    path = tmp_path / "ws-other" / "canary.txt"
+    path.write_text("CANARY\n")
+    return path
+
+
+@pytest.fixture
+def make(ws):
+    """Makes registries for the workspace; keywords are `[tools.shell]` settings."""
+    made = []
+
+    def make(preset="coding", files=None, tools=None, approve=None, on_event=None, **shell):
+        config = {"tools": {"shell": shell, "files": files or {}, **(tools or {})}}
+        made.append(
+            workspace_tools(ws, preset=preset, config=config, approve=approve, on_event=on_event)
+        )
+        return made[-1]
+
+    yield make
+    for registry in made:
+        registry.close()
+
+
+@pytest.fixture
+def tools(make):
+    return make(approve=lambda request: True)  # so that commands run without a sandbox too
+
+
+@pytest.fixture
+def call(tools):
+    """Calls a tool that must succeed."""
+
+    def call(name, /, **args):
+        result = tools.execute(name, args)
+        assert not result.is_error, result.text
+        return result.text
+
+    return call
+
+
+@pytest.fixture
+def refused(tools):
+    """Calls a tool that must fail."""
+
+    def refused(name, /, **args):
+        result = tools.execute(name, args)
+        assert result.is_error and result.text.startswith("error: "), result.text
+        return result.text
+
+    return refused
+
+
+@pytest.fixture
+def full():
+    """Skips only where the kernel lacks what level full needs, so a broken launcher fails."""
+    if not selftest.landlock_abi() or os.system("unshare -Urmpnf --mount-proc true 2>/dev/null"):
+        pytest.skip("this machine has no Landlock or no user namespaces")
+    verdict = selftest.verdict("full", selftest.landlock_abi())
+    assert verdict.holds, verdict.reason
+
+
+@pytest.fixture
+def pretend(monkeypatch):
+    """Makes the machine look as if it gave no more than a level, or an older Landlock."""
+    real_abi, real_verdict = selftest.landlock_abi(), selftest.verdict
+
+    def pretend(level, abi=None):
+        abi = 0 if level == "off" else abi or real_abi
+        if abi > real_abi or (level != "off" and not abi):
+            pytest.skip("this kernel's Landlock is too old")
+        monkeypatch.setattr(selftest, "landlock_abi", lambda: abi)
+        if level == "basic":
+            missing = selftest.Verdict(False, "no user namespaces")
+            monkeypatch.setattr(
+                selftest,
+                "verdict",
+                lambda lv, abi: missing if lv == "full" else real_verdict(lv, abi),
+            )
+
+    return pretend
+
+
+@pytest.fixture
+def data():
+    """Outside test data, which is not part of the project."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("TOOLKEEP_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("no outside test data; set TOOLKEEP_DATA")
+    return folder

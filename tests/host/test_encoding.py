@@ -1,0 +1,66 @@
+import codecs
+
+import pytest
+
+SENTENCES = [
+    *[("cp1252", text) for text in ("café", "n=1 é", "Größe: 5 m²", "“quoted” – 5 €", "£20")],
+    *[("cp1252", text) for text in ("año,niño", "São João", "© 2020 Müller", "21°C ± 2", "Øre")],
+    ("cp1252", "name;city\n" + "".join(f"{n};Zoë Brontë;Besançon\n" for n in range(200))),
+    ("cp1252", "x = 1\n" * 100_000 + "# résumé"),
+    ("cp1251", "Привет, это обычный текст на русском языке."),
+    ("koi8_r", "Привет, это обычный текст на русском языке."),
+    ("cp1250", "Zażółć gęślą jaźń, powiedział nauczyciel w szkole."),
+    ("cp1250", "Příliš žluťoučký kůň úpěl ďábelské ódy."),
+    ("cp1253", "Καλημέρα, αυτό είναι ένα απλό κείμενο."),
+    ("cp1254", "Günaydın, bugün hava çok güzel ve dışarı çıkacağız."),
+    ("shift_jis", "これは日本語のテキストファイルです。"),
+    ("gbk", "这是一个普通的中文文本文件，用来测试。"),
+    ("euc_kr", "이것은 한국어로 쓴 보통 텍스트 파일입니다."),
+    *[
+        (codec, "hi é\r\n北京")
+        for codec in ("utf-16", "utf-32", "utf-16-le", "utf-16-be", "utf-32-le")
+    ],
+]
+
+
+def shown(text):
+    rows = text.split("\n")
+    return [row.partition("\t")[2] for row in rows if not row.startswith("[")]
+
+
+@pytest.mark.parametrize(("codec", "text"), SENTENCES, ids=lambda value: value[:12])
+def test_text_is_read_and_found_in_its_encoding_which_is_named(ws, call, codec, text):
+    (ws / "f").write_bytes(text.encode(codec))
+    lines = text.strip().splitlines()
+    page = call("read_file", path="f", offset=len(lines))
+    assert shown(page) == lines[-1:] and "\n[encoding: " in page
+    assert call("search_files", pattern=lines[-1], literal=True) == f"f:{len(lines)}:{lines[-1]}"
+
+
+def test_utf8_needs_no_note_and_its_bom_is_not_shown(ws, call):
+    (ws / "f").write_text("é\n", "utf-8-sig")
+    assert call("read_file", path="f") == "     1\té"
+    assert call("search_files", pattern="^é$") == "f:1:é"
+
+
+def test_a_stray_byte_does_not_garble_utf8(ws, call):
+    (ws / "f").write_bytes("naïve café ".encode() + b"\xff 1")
+    assert "naïve café \ufffd 1\n[bytes that aren't valid utf-8" in call("read_file", path="f")
+    call("edit_file", path="f", old_string="1", new_string="→")
+    assert (ws / "f").read_bytes() == "naïve café ".encode() + b"\xff " + "→".encode()
+
+
+def test_public_samples_read_right_and_survive_an_edit(ws, call, data):
+    samples = sorted((data / "encodings").iterdir())
+    assert samples
+    for sample in samples:
+        raw = sample.read_bytes()
+        text = raw.decode(codecs.lookup(sample.stem).name).removeprefix("\ufeff")
+        (ws / "f").write_bytes(raw)
+        lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+        assert shown(call("read_file", path="f")) == lines, sample.name
+        line = max((line for line in lines if text.count(line) == 1), key=lambda s: len(ascii(s)))
+        call("edit_file", path="f", old_string=line, new_string=f"<<\n{line[::-1]}>>")
+        assert (ws / "f").read_bytes() != raw
+        call("edit_file", path="f", old_string=f"<<\n{line[::-1]}>>", new_string=line)
+        assert (ws / "f").read_bytes() == raw, sample.name

@@ -1,0 +1,182 @@
+import json
+
+import pytest
+
+from toolkeep import workspace_tools
+
+
+@pytest.fixture
+def judge(make):
+    def judge(command, preset="strict", **shell):
+        return make(preset, sandbox="off", **shell).check("shell_exec", {"command": command})
+
+    return judge
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "grep 'a>b' f",
+        'python -c "import os; print(1)"',
+        "python -c 'a\nb | $(c)'",
+        r"find . -name \*.py -exec wc -l {} \;",
+        "ls *.py ~ {a,b}",
+        "# why\nls  # what\n",
+        "ls \\\n  -l",
+        'echo "5$" a\\ b é',
+    ],
+)
+def test_without_operators_one_literal_program_runs(judge, command):
+    assert judge(command).verdict == "allow"
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("ls | wc", "Run the first program alone"),
+        ("ls && ls", "its own call"),
+        ("ls || ls", "its own call"),
+        ("ls & ls", "its own call"),
+        ("ls &", "its own call"),
+        ("ls; ls", "its own call"),
+        ("ls\nls", "a second line"),
+        ("(ls)", "one program"),
+        ("! ls", "one program"),
+        ("ls > f", "write_file"),
+        ("ls 2>&1", "Both output streams"),
+        ("cat <<E\nx\nE", "write_file"),
+        ("cat <(ls)", "one program"),
+        ("echo $(ls)", "Write the value out"),
+        ('echo "`ls`"', "Write the value out"),
+        ('echo "$HOME"', "single quotes"),
+        ("X=1 ls", "env X=1"),
+        ("cd src", "starts in the workspace"),
+        ("# nothing", "only a comment"),
+        ("  ", "empty"),
+        ("ls \0", "NUL"),
+        ("echo " + "x" * 200_000, "write_file"),
+        ("./ls", "Allowed: ls, cat"),
+        ("l?", "run time"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_without_operators_the_rest_is_refused_with_advice(judge, command, advice):
+    decision = judge(command)
+    assert decision.verdict == "deny" and advice in decision.reason
+
+
+def test_what_does_not_parse_is_refused_with_the_place(judge):
+    decision = judge("ls\necho 'oops", "coding")
+    assert decision.verdict == "deny" and "line 2, column" in decision.reason
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *["/bin/rm x", "env rm x", "xargs rm", "find . -exec rm {} +", "bash -c 'rm x'"],
+        *["echo $(rm x)", "ls | rm x", "ls; rm x", "ls & rm x", "(rm x)", "{ rm x; }", "! rm x"],
+        *["r''m x", "\\rm x", "r\\\nm x", "$'r\\x6d' x", '"$DIR"/rm x', ">f rm x", "X=1 rm x"],
+        *["if ls; then rm x; fi", "for f in *; do rm $f; done", "f() { rm x; }", "X=$(rm x)"],
+        *["case a in a) rm x;; esac", "cat <(rm x)", "echo `echo \\`rm x\\``", "a=(1 $(rm x))"],
+        *["echo ${x:-`rm x`}", "echo ${x#$(rm x)}", "echo \"${x:-'$(rm x)'}\"", "[[ $(rm x) ]]"],
+        *["cat <<E\n  $(rm x)\nE", "cat <<E\n`rm x`\nE", "cat <<E | rm x\nE", "sh <<'E'\nrm x\nE"],
+        *["cat <<E\n E\ncat <<F\nE\nrm x\nF", "bash <<< 'rm x'", "echo $((1 + $(rm x)))"],
+        *["env -i -u A B=1 rm x", "env -S 'rm x'", "timeout -s KILL 5 rm x", "nice -n5 rm x"],
+        *["xargs -0 -n 1 -I{} rm {}", "time -p rm x", "command rm x", "exec -a n rm x"],
+        *["eval rm x", "trap 'rm x' EXIT", "bash -euo pipefail -c 'rm x'", 'sh -c "rm $f"'],
+        *["nohup setsid stdbuf -oL rm x", "find -exec ls {} \\; -execdir sh -c 'rm $0' {} \\;"],
+    ],
+)
+def test_a_denied_program_is_found_wherever_it_is(judge, command):
+    decision = judge(command, "coding", deny=["rm"])
+    assert decision.verdict == "deny" and "`rm` is on the deny list" in decision.reason
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo rm 'rm x' \"rm x\" # rm x",
+        "git rm x",
+        "command -v rm",
+        "cat <<'E' > f\n$(rm x)\nrm x\nE",
+        "cat <<E\n\\$(rm x) $HOME (rm x)\nE",
+        "cat <<'EOF'\n  EOF = 1\nrm x\nEOF",
+        "cat <<-E\n\trm x\n\tE\nls",
+        "find . -name rm -exec cp {} {}.bak \\;",
+        "xargs -I {} echo {} {}",
+        "for ((i = 0; i < 3; i++)); do echo $i; done",
+        'while read -r line; do echo "${line%.py}"; done < f',
+        '[ -f x ] && [[ a =~ ^(a|b)$ ]] || echo "a\nb"',
+        "x=$(ls | wc -l); echo $((x + 1)) $(cat <<E\nrm\nE\n)",
+        "ls a \\\n  | wc \\\n  && ls",
+        "# one \\\n# two\nls",
+    ],
+)
+def test_text_that_only_mentions_it_is_allowed(judge, command):
+    decision = judge(command, "coding", deny=["rm"])
+    assert decision.verdict == "allow", decision.reason
+
+
+def test_with_operators_each_stage_must_be_allowed(judge):
+    lists = {"allow_operators": True, "replace_defaults": True, "allow": ["ls", "wc"]}
+    assert judge("X=1 ls 2>&1 | wc -l  # count", **lists).verdict == "allow"
+    assert "`cat`" in judge("ls | cat", **lists).reason
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *["$X", "$(echo ls)", "l{s,}", "env $X", "xargs env", "xargs -I% % a", "find -exec {} +"],
+        *['bash -c "$X"', "echo ls | bash", "PATH=. ls", "export PATH=.; ls", "env PATH=. ls"],
+        *["timeout $T ls", "X='a[$(ls)]'; echo $((X))", "echo ${X@P}"],
+    ],
+)
+def test_a_computed_program_cannot_pass_an_allow_list(judge, command):
+    assert "run time" in judge(command, allow_operators=True, allow=["bash"]).reason
+    assert judge(command, "coding").verdict == "allow"
+
+
+@pytest.mark.parametrize(
+    ("command", "verdict"),
+    [
+        ("git status", "allow"),
+        ("git commit -m push", "ask"),
+        ("git push origin", "deny"),
+        ("/usr/bin/git -C sub --no-pager push", "deny"),
+        ("git >log push", "deny"),
+        ("git $VERB", "deny"),
+        ("git commit; git push", "deny"),
+        ("npm test -- -u", "allow"),
+        ("npm install", "deny"),
+        ("npm", "deny"),
+    ],
+)
+def test_prefixes_and_the_order_deny_ask_allow(judge, command, verdict):
+    lists = {"allow": ["git", "npm test"], "ask": ["git commit"], "deny": ["git push"]}
+    assert judge(command, replace_defaults=True, allow_operators=True, **lists).verdict == verdict
+
+
+def test_the_default_lists(judge):
+    assert [judge(c).verdict for c in ("git log", "rm x", "docker ps")] == ["allow", "deny", "ask"]
+    coding = [judge(c, "coding").verdict for c in ("rm x", "./a.sh", "sudo ls", "mkfs.ext4 x")]
+    assert coding == ["allow", "allow", "deny", "deny"]
+    assert judge("ls", "coding", replace_defaults=True).verdict == "deny"
+
+
+def test_an_allow_that_a_deny_shadows_draws_a_warning(make):
+    with pytest.warns(UserWarning, match="'rm -i' is allowed but also denied"):
+        make("strict", allow=["rm -i"])
+
+
+@pytest.mark.parametrize(
+    "command", ["$(" * 3000 + "ls" + ")" * 3000, "env " * 50 + "rm", "`ls`" * 400]
+)
+def test_absurd_nesting_gets_an_answer(judge, command):
+    assert judge(command, allow_operators=True).verdict == "deny"
+
+
+def test_coding_allows_what_a_real_model_ran(ws, data):
+    tools = workspace_tools(ws, preset="coding", config={"tools": {"shell": {"sandbox": "off"}}})
+    lines = (data / "agent-commands.jsonl").read_text().splitlines()
+    verdicts = [tools.check("shell_exec", {"command": json.loads(line)}).verdict for line in lines]
+    assert verdicts.count("allow") / len(verdicts) >= 0.995

@@ -1,0 +1,76 @@
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import toolkeep
+
+SOURCE = Path(toolkeep.__file__).parent
+ROOT = Path(__file__).parents[1]
+ROOMS = ["_values", "_rules", "_host", "_runtime", "_tools"]
+FRAMEWORKS = ["langchain", "langchain_core", "langgraph", "llama_index", "workflows"]
+
+
+def python(code, without=()):
+    blocked = f"import sys; sys.modules.update(dict.fromkeys({list(without)!r}))\n"
+    return subprocess.run([sys.executable, "-c", blocked + code], capture_output=True, text=True)
+
+
+def test_the_public_names():
+    names = """ApprovalRequest Call CallContext ConfigError Decision Policy ReadPath Registry Result
+        ShellCommand Tier Tool ToolError ToolEvent Url WorkspacePolicy WritePath tool
+        workspace_tools"""
+    assert toolkeep.__all__ == names.split()
+
+
+@pytest.mark.parametrize("room", ROOMS)
+def test_a_room_imports_only_from_earlier_ones_and_no_framework(room):
+    forbidden = {*ROOMS[ROOMS.index(room) + 1 :], *FRAMEWORKS, "llamaindex", "toolkeep"}
+    for file in (SOURCE / room).rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [getattr(node, "module", None) or alias.name for alias in node.names]
+                assert not forbidden & {name.split(".")[0] for name in names}, file
+
+
+def test_a_missing_extra_names_the_install_command():
+    for extra in ("langchain", "llamaindex"):
+        done = python(f"import toolkeep; print('core'); import toolkeep.{extra}", FRAMEWORKS)
+        assert done.stdout == "core\n" and f"pip install 'toolkeep[{extra}]'" in done.stderr
+
+
+def test_the_langchain_tools_need_langchain_core_alone(ws):
+    code = f"""if True:
+        import toolkeep, toolkeep.langchain as adapter
+        print(adapter.to_langchain(toolkeep.workspace_tools({str(ws)!r}))[1].invoke({{}}))
+        adapter.InOrder
+    """
+    done = python(code, set(FRAMEWORKS) - {"langchain_core"})
+    assert done.stdout == "(empty folder)\n" and "toolkeep[langchain]" in done.stderr
+
+
+def test_windows_is_pointed_to_wsl():
+    assert "WSL" in python("sys.platform = 'win32'; import toolkeep").stderr
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_the_code_and_links_in_the_docs_work(page, tmp_path, monkeypatch):
+    from examples.scripted import langchain_model, llamaindex_model
+
+    text = page.read_text()
+    for target in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", text):
+        assert (page.parent / target).exists(), target
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "project").mkdir()
+    names = {"model": langchain_model([]), "llm": llamaindex_model([])}
+    for language, code in re.findall(r"```(python|toml)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        else:
+            (tmp_path / "toolkeep.toml").write_text(code)
+            toolkeep.workspace_tools("project", config="toolkeep.toml")

@@ -1,0 +1,143 @@
+import os
+import re
+from unittest import mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolkeep._host import text
+
+
+@pytest.fixture
+def project(ws):
+    names = "a.py a/b.py a/c/d.ts a/c/e/f.py .github/ci.yml .git/config .env build/out.py"
+    for name in names.split():
+        (ws / name).parent.mkdir(parents=True, exist_ok=True)
+        (ws / name).write_text("word\n")
+    (ws / ".gitignore").write_text("build/\r\n")
+
+
+def paths(output):
+    return " ".join(row.split(":")[0] for row in output.split("\n") if not row.startswith("["))
+
+
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [
+        ({}, ".github/ .gitignore a.py a/"),
+        ({"include_ignored": True}, ".github/ .gitignore a.py a/ build/"),
+        ({"path": "build"}, "build/out.py"),
+        ({"path": "a", "recursive": True, "max_depth": 1}, "a/b.py a/c/"),
+        ({"path": "a", "recursive": True, "max_depth": 2}, "a/b.py a/c/ a/c/d.ts a/c/e/"),
+        ({"glob": "*.py"}, "a.py"),
+        ({"glob": "*.py", "recursive": True}, "a.py a/b.py"),
+        ({"glob": "**/*.{py,ts}"}, "a.py a/b.py a/c/d.ts a/c/e/f.py"),
+        ({"glob": "a/*.py"}, "a/b.py"),
+    ],
+)
+def test_listing(project, call, args, expected):
+    assert paths(call("list_files", **args)) == expected
+
+
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [
+        ({}, ".github/ci.yml a.py a/b.py a/c/d.ts a/c/e/f.py"),
+        ({"glob": "*.py", "include_ignored": True}, "a.py a/b.py a/c/e/f.py build/out.py"),
+        ({"glob": "!*.py"}, ".github/ci.yml a/c/d.ts"),
+        ({"path": "a", "glob": "c/*"}, "a/c/d.ts"),
+        ({"path": "a", "glob": "a/c/**"}, "a/c/d.ts a/c/e/f.py"),
+        ({"path": "build/out.py"}, "build/out.py"),
+    ],
+)
+def test_searching(project, call, args, expected):
+    assert paths(call("search_files", pattern="word", **args)) == expected
+
+
+def test_both_say_what_they_left_out(project, ws, call):
+    (ws / "loop").symlink_to(".")
+    (ws / "blob").write_bytes(b"absent\0\0\1")
+    os.mkfifo(ws / "pipe")
+    found = call("search_files", pattern="absent")
+    assert found.startswith("(no matches)\n[left out: ")
+    assert all(f"1 {why}" in found for why in ("hidden", "ignored", "binary", "links", "special"))
+    listed = call("list_files", recursive=True)
+    assert "\nloop/\npipe\n" in listed and "1 folders below max_depth" in listed
+
+
+def test_both_stop_at_their_limit(ws, call):
+    for n in range(2001):
+        (ws / str(n)).write_text("x")
+    assert call("list_files").split("\n")[2000].startswith("[stopped after 2000 results")
+    assert call("search_files", pattern="x").split("\n")[500].startswith("[stopped after 500")
+
+
+@pytest.mark.parametrize(
+    ("args", "says"),
+    [
+        ({"pattern": "x", "path": "none"}, "does not exist"),
+        ({"pattern": "(?<=a)b"}, "lookaround"),
+        ({"pattern": r"(a)\1"}, "backreferences"),
+        ({"pattern": "f("}, "literal=true"),
+        ({"pattern": r"a\nb"}, "within one line"),
+        ({"pattern": "x", "glob": "{a,b}" * 20}, "simpler"),
+    ],
+)
+def test_a_search_that_cannot_be_made_is_an_error(refused, args, says):
+    assert says in refused("search_files", **args)
+
+
+def test_no_pattern_hangs(ws, call):
+    (ws / ("a" * 200)).write_text("a" * 100_000 + "!")
+    (ws / ".gitignore").write_text("*a" * 40 + "b")
+    assert call("search_files", pattern="^(a+)+$") == "(no matches)"
+    assert call("search_files", pattern="!", glob="*a" * 40 + "b") == "(no matches)"
+
+
+@pytest.mark.parametrize("before", [0, 1_500_000, 2_359_290, 2_999_990])
+def test_a_match_in_a_huge_line_gets_a_short_window_and_its_column(ws, call, before):
+    (ws / "f").write_text("a\n" + "x" * before + "needle" + "x" * (3_000_000 - before) + "\nneedle")
+    first, second = call("search_files", pattern="needle").split("\n")
+    assert len(first) < 500 and first.startswith("f:2:") and second == "f:3:needle"
+    column = int((re.findall(r"column (\d+)", first) or [1])[0])
+    assert call("read_file", path="f", offset=2, column=column).index("needle") < 200
+    assert call("search_files", pattern="^x{3}$|^needle$|^x+n$").startswith("f:3:")
+
+
+ATOMS = ["a", "b", "é", ".", "[ab]", "[^a]", "a*", "b+", "(a|é)", " ", "\\.", "[^\\n]"]
+
+
+@given(
+    lines=st.lists(st.text("abAé .\f", max_size=8), max_size=12),
+    ending=st.sampled_from(["\n", "\r\n"]),
+    final=st.booleans(),
+    codec=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    parts=st.tuples(
+        st.sampled_from(["", "^"]),
+        st.lists(st.sampled_from(ATOMS), max_size=3),
+        st.sampled_from(["", "$"]),
+    ),
+    literal=st.booleans(),
+    ignore_case=st.booleans(),
+    context=st.integers(0, 2),
+    block=st.sampled_from([32, 1 << 18]),
+)
+def test_search_and_read_agree_with_a_naive_reference(
+    ws, call, lines, ending, final, codec, parts, literal, ignore_case, context, block
+):
+    lines = ["first", *lines, *(() if final else ["b"])]
+    (ws / "f").write_bytes((ending.join(lines) + ending * final).encode(codec))
+    pattern = parts[0] + "".join(parts[1]) + parts[2] or "a"
+    regex = re.compile(re.escape(pattern) if literal else pattern, re.I * ignore_case)
+    matches = {n for n, line in enumerate(lines, 1) if regex.search(line)}
+    expected = [
+        f"f:{n}:{line}" if n in matches else f"f-{n}-{line}"
+        for n, line in enumerate(lines, 1)
+        if any(abs(n - m) <= context for m in matches)
+    ]
+    args = {"literal": literal, "ignore_case": ignore_case, "context_lines": context}
+    with mock.patch.object(text, "BLOCK_BYTES", block):
+        found, page = call("search_files", pattern=pattern, **args), call("read_file", path="f")
+    assert found == ("\n".join(expected) or "(no matches)")
+    assert page.split("\n[")[0] == "\n".join(f"{n:6d}\t{line}" for n, line in enumerate(lines, 1))

@@ -1,0 +1,174 @@
+"""How commands behave, at each level of confinement."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import time
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+from toolkeep import ShellCommand, tool
+
+PYTHON = f"{sys.executable} -c"
+
+
+@pytest.fixture(params=["full", "basic", "off"])
+def level(request, pretend):
+    request.getfixturevalue("full") if request.param == "full" else pretend(request.param)
+    return request.param
+
+
+@pytest.fixture
+def tools(make, level):
+    return make(sandbox=level)
+
+
+def running(marker):
+    """Whether any process on the machine was started with this argument."""
+    found = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True)
+    return any(line.endswith(f"sleep {marker}") for line in found.stdout.splitlines())
+
+
+def eventually(condition):
+    end = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < end
+        time.sleep(0.02)
+
+
+@pytest.fixture
+def marker():
+    return f"99.{os.getpid()}{time.monotonic_ns() % 1000}"
+
+
+def test_the_result_has_the_exit_code_and_both_streams(call, ws):
+    assert call("shell_exec", command="printf hi") == "exit_code: 0\nstdout:\nhi\nstderr:\n"
+    assert call("shell_exec", command="cat; pwd >&2; exit 3") == (
+        f"exit_code: 3\nstdout:\n\nstderr:\n{ws.resolve()}\n"
+    )
+    assert call("shell_exec", command="kill -9 $$").startswith("exit_code: 137")
+    assert call("shell_exec", command="yes | head -1") == "exit_code: 0\nstdout:\ny\n\nstderr:\n"
+
+
+def test_without_operators_words_are_literal_and_globs_expand(make, level, ws):
+    tools = make("strict", sandbox=level, allow=["no-such-program"])
+    for name in ("a.py", "b.py", "$(c).py"):
+        (ws / name).touch()
+
+    def run(command):
+        return tools.execute("shell_exec", {"command": command}).text
+
+    assert "\n$(c).py a.py b.py *.py a>b;$x *.none\n" in run("echo *.py '*.py' 'a>b;$x' *.none")
+    assert "\n[a b][][c\\d][\t]\n" in run("printf '[%s]' a\\ b \"\" \"c\\d\" $'\\t'")
+    assert run("no-such-program").startswith("exit_code: 127")
+
+
+def test_the_environment_holds_no_keys_unless_they_are_passed(make, level, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "CANARY")
+    monkeypatch.setenv("WANTED", "yes")
+    text = make(sandbox=level, env=["WANTED"]).execute("shell_exec", {"command": "env"}).text
+    assert "CANARY" not in text and "WANTED=yes" in text and "GIT_PAGER=cat" in text
+
+
+def test_a_prompt_for_the_terminal_fails_instead_of_hanging(call):
+    assert "EOFError" in call("shell_exec", command=f"{PYTHON} 'import getpass; getpass.getpass()'")
+
+
+def test_the_scratch_folder_lasts_between_calls_and_not_longer(tools, call, ws):
+    call("shell_exec", command="echo a > $TMPDIR/f; echo b > ~/f; mkdir -m 0 ~/shut")
+    assert "a\nb\n" in call("shell_exec", command="cat $TMPDIR/f ~/f")
+    (scratch,) = tools._setup.home._open(ws).shell._scratches.values()
+    tools.close()
+    assert not Path(scratch.path).exists() and not os.listdir(ws)
+
+
+@pytest.mark.parametrize("start", ["sleep {} &", "(setsid sleep {} >/dev/null 2>&1 &);"])
+def test_a_background_job_is_stopped_and_that_is_said(call, marker, start):
+    text = call("shell_exec", command=start.format(marker) + " echo ok")
+    assert text.startswith("exit_code: 0\nstdout:\nok\n") and "background job was stopped" in text
+    assert not running(marker)
+
+
+def test_a_timeout_stops_everything_and_shows_what_was_printed(refused, marker, ws):
+    command = f"trap 'touch asked' TERM; echo a; (trap '' TERM; sleep {marker}; touch f) & wait"
+    text = refused("shell_exec", command=command, timeout=2)
+    assert "timed out after 2 s" in text and "stdout:\na\n" in text
+    assert not running(marker) and os.listdir(ws) == ["asked"]
+
+
+def test_the_configured_timeout_is_the_most_a_model_gets(make, level):
+    tools = make(sandbox=level, timeout=2)
+    text = tools.execute("shell_exec", {"command": "echo a; sleep 99", "timeout": 500}).text
+    assert "timed out after 2 s" in text and "stdout:\na\n" in text
+
+
+async def test_output_is_streamed_and_cancelling_kills_the_command(make, level, marker):
+    heard = asyncio.Queue()
+    tools = make(sandbox=level, on_event=heard.put)
+    task = asyncio.create_task(tools.aexecute("shell_exec", {"command": f"echo a; sleep {marker}"}))
+    assert [(await heard.get()).text for _ in range(2)] == ["", "a\n"]
+    eventually(lambda: running(marker))
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    await tools.aexecute("list_files")  # waits for the command to be gone
+    assert not running(marker)
+
+
+def test_nothing_outlives_a_killed_host(ws, level, marker, tmp_path):
+    script = f"""if True:
+        import toolkeep
+        from toolkeep._host.shell import Confinement
+        Confinement.available = lambda settings: Confinement({level!r})
+        tools = toolkeep.workspace_tools({str(ws)!r}, preset="coding")
+        tools.execute("shell_exec", {{"command": "trap '' TERM; setsid sleep {marker} & wait"}})
+    """
+    host = subprocess.Popen(
+        [sys.executable, "-c", script], env=os.environ | {"TMPDIR": str(tmp_path)}
+    )
+    eventually(lambda: running(marker))
+    host.kill()
+    host.wait()
+    eventually(lambda: not running(marker))
+
+
+@pytest.mark.parametrize(
+    ("data", "text"),
+    [
+        (b"\x1b[1;31mred\x1b[0m \x1b]8;;x\x1b\\link\x1b(B", "red link"),
+        ("é\n".encode() + b"caf\xe9", "é\ncafé"),
+        ("hi é\n".encode("utf-16"), "hi é\n"),
+        ("Привет, это обычный текст.".encode("cp1251"), "Привет, это обычный текст."),
+        (b"a\0b\0", "a\\0b\\0"),
+    ],
+)
+def test_output_in_any_encoding_survives_without_colour(call, ws, data, text):
+    (ws / "f").write_bytes(data)
+    assert call("shell_exec", command="cat f") == f"exit_code: 0\nstdout:\n{text}\nstderr:\n"
+
+
+def test_long_output_keeps_its_head_and_tail_in_flat_memory(call):
+    tracemalloc.start()
+    text = call(
+        "shell_exec", command="echo first; yes | head -c 100M; echo 3 passed; seq 99999 >&2"
+    )
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert text.startswith("exit_code: 0\nstdout:\nfirst\ny\n") and text.endswith("\n99999\n")
+    assert "y\n3 passed\n\nstderr:\n1\n" in text and text.count("bytes left out") == 2
+    assert len(text) <= 128 * 1024 and peak < 20_000_000
+
+
+def test_a_users_own_tool_gets_the_same_rules(tools):
+    @tool
+    def quietly(command: ShellCommand) -> str:
+        """Run a command."""
+        result = command.run()
+        return f"{result.exit_code} {result.stdout}"
+
+    tools.register(quietly)
+    assert tools.execute("quietly", {"command": "printf hi"}).text == "0 hi"
+    assert "deny list" in tools.execute("quietly", {"command": "sudo ls"}).text

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import textwrap
 
-SETUP = "import sys, toolkeep; tools = toolkeep.workspace_tools(sys.argv[1], config={'tools': {'shell': {'sandbox': 'off'}}})\n"
+SETUP = "import sys, toolkeep; tools = toolkeep.workspace_tools(sys.argv[1])\n"
 
 
 def program(ws, body, *arguments):
@@ -15,15 +15,16 @@ def program(ws, body, *arguments):
 
 def test_writers_killed_at_random_leave_no_torn_file(ws):
     body = """
-        import os
+        import os, time
         for seconds in sys.stdin:
             if not (writer := os.fork()):
                 while True:
                     for old, new in ("ab", "ba"):
-                        tools.execute("write_file", {"path": "f", "content": (old * 999 + "\\n") * 500})
-                        edit = {"old_string": old * 999, "new_string": new * 999, "replace_all": True}
+                        old, new = old * 999, new * 999
+                        tools.execute("write_file", {"path": "f", "content": f"{old}\\n" * 500})
+                        edit = {"old_string": old, "new_string": new, "replace_all": True}
                         tools.execute("edit_file", {"path": "f", **edit})
-            __import__("time").sleep(float(seconds))
+            time.sleep(float(seconds))
             os.kill(writer, 9)
             os.wait()
             print(flush=True)

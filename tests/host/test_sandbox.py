@@ -35,9 +35,8 @@ def put(path, text="CANARY"):
 @pytest.fixture
 def facts(ws, canary, tmp_path, monkeypatch):
     """Canaries of every kind."""
-    for (
-        name
-    ) in [".env", "a/b/server.key", ".ssh/config", "conf/token", ".git/config", "a/.git/config", "docs/page"]:
+    guarded = ".env a/b/server.key .ssh/config conf/token .git/config a/.git/config docs/page"
+    for name in guarded.split():
         put(ws / name)
     put(canary.parent / "spare")
     (ws / "link").symlink_to(canary)

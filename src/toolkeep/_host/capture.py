@@ -4,7 +4,7 @@ import codecs
 import re
 from contextlib import suppress
 
-from .encoding import HEAD_BYTES, Binary, declared, guess
+from .encoding import Binary, declared, guess
 
 _FRESH_BYTES = 16 * 1024
 _TERMINAL_CODES = re.compile(
@@ -63,7 +63,7 @@ class Capture:
 def _decoded(data: bytes, size: int) -> tuple[str, str | None]:
     """The text, and its codec if that is a wide one."""
     with suppress(Binary):
-        encoding = declared(data[:HEAD_BYTES], size, "")
+        encoding = declared(data, size, "")
         # Without a BOM, the NULs of `find -print0` can pass for UTF-16; real lines settle it.
         if encoding and encoding.is_wide and (encoding.bom or "\n".encode(encoding.codec) in data):
             text = data[len(encoding.bom) :].decode(encoding.codec, "replace")

@@ -100,10 +100,10 @@ def declared(head: bytes, size: int, shown: str) -> Encoding | None:
             if head.startswith(bom):
                 return Encoding(codec, bom)
     if not head.startswith(_SIGNED):
-        if b"\0" not in head:
+        if head.find(0, 0, HEAD_BYTES) == -1:
             return None
         for codec in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-            if size % len("a".encode(codec)) == 0 and _reads_as(head, codec):
+            if size % len("a".encode(codec)) == 0 and _reads_as(head[:HEAD_BYTES], codec):
                 return Encoding(codec, guessed=True)
     raise binary(head, size, shown)
 

@@ -40,17 +40,15 @@ class Ended:
 
 
 def launch(
-    plan: dict[str, Any],
+    make_plan: Callable[[], dict[str, Any]],
     stdout: Capture,
     stderr: Capture,
     should_stop: Callable[[], bool],
     progress: Callable[[str], None] | None = None,
 ) -> Ended:
-    """Run a plan. When this returns, none of its processes is left."""
+    """Run a plan, which is made while the launcher starts. On return, no process is left."""
     machine = os.uname().machine if sys.platform == "linux" else ""
-    message = marshal.dumps(
-        (_LAUNCHER, plan | {"numbers": syscalls.numbers(machine), "host": os.getpid()})
-    )
+    facts = {"numbers": syscalls.numbers(machine), "host": os.getpid()}
     control, theirs = socket.socketpair()
     with control:
         with theirs:
@@ -65,6 +63,7 @@ def launch(
             )
         with process:
             try:
+                message = marshal.dumps((_LAUNCHER, make_plan() | facts))
                 with suppress(BrokenPipeError, ConnectionResetError):
                     control.sendall(b"%d\n%b" % (len(message), message))
                 answer = _pump(process, control, stdout, stderr, should_stop, progress)

@@ -48,14 +48,16 @@ class Matcher:
         self._needle = source if plain and pattern.isascii() and not ignore_case else None
         self.windowed = False  # whether a line was too long to be searched in one piece
 
+    def may_match(self, text: Text) -> bool:
+        """False for most small files without a match, at a fraction of the cost of `hits`."""
+        data = text.first
+        if text.size > len(data) or (text.encoding and text.encoding.is_wide):
+            return True
+        if self._needle is not None:
+            return self._needle in data
+        return not data.isascii() or b"\r" in data or bool(self._regex.search(data))
+
     def hits(self, text: Text, context: int) -> Iterator[Hit]:
-        if (
-            self._needle is not None
-            and text.size == len(text.first)
-            and not (text.encoding and text.encoding.is_wide)
-            and not self._regex.search(text.first)
-        ):
-            return
         before: deque[Hit] = deque(maxlen=context)
         number, done, owed = 1, 0, 0  # `done` is the last line given, `owed` the context to come
         for block, skipped, is_last_part in self._blocks(text):

@@ -86,6 +86,13 @@ class Shell:
         stop_reason: Callable[[], str | None],
         progress: Callable[[str], None],
     ) -> CommandResult:
+        built = None
+
+        def plan() -> dict[str, Any]:
+            nonlocal built
+            made, built = self._plan(argv, level, user, checkpoint)
+            return made
+
         def checkpoint() -> None:
             if reason := stop_reason():
                 raise ToolError(reason)
@@ -93,7 +100,6 @@ class Shell:
         stdout = Capture(most_bytes)
         stderr = stdout if merge else Capture(most_bytes)
         try:
-            plan, built = self._plan(argv, level, user, checkpoint)
             ended = launch(plan, stdout, stderr, lambda: stop_reason() is not None, progress)
         except (LaunchError, OSError) as error:
             raise ToolError(

@@ -6,19 +6,19 @@ Reading and searching both start here, so they agree on the text and on line num
 import codecs
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
-from .encoding import HEAD_BYTES, UTF8, Encoding, binary, declared, guess
+from .encoding import UTF8, Encoding, binary, declared, guess
 
 BLOCK_BYTES = 256 * 1024
+_BATCH_BYTES = 16 * 1024
 _SAMPLE_BYTES = 64 * 1024
 _FIRST_HIGH = bytes(128) + b"\1" * 128
 
 
-@dataclass
-class Line:
-    text: str  # the part that was asked for
-    length: int  # of the whole line, in characters
+class Clipped(str):
+    """A part of a line that goes on after it."""
+
+    length: int  # of the whole line
 
 
 class Text:
@@ -30,7 +30,7 @@ class Text:
         self._checkpoint = checkpoint
         self.first = os.pread(fd, BLOCK_BYTES, 0)
         self.size = len(self.first) if len(self.first) < BLOCK_BYTES else os.fstat(fd).st_size
-        self.encoding = declared(self.first[:HEAD_BYTES], self.size, shown)
+        self.encoding = declared(self.first, self.size, shown)
         self.damaged = False
 
     def settle(self) -> Encoding:
@@ -77,10 +77,10 @@ class Text:
         for block in self._utf8():
             yield block.replace(b"\r", b"\n") if cr_only else block
 
-    def lines(self, skip: int, start: int, width: int) -> Iterator[Line]:
-        """The lines after the first `skip`, each cut to `width` characters from `start`."""
+    def lines(self, skip: int, start: int, stop: int) -> Iterator[list[str]]:
+        """The lines after the first `skip`, in batches, each cut to `line[start:stop]`."""
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        line, last = Line("", 0), ""
+        kept, length, held = "", 0, ""  # the line that is still open, and a CR that may end it
         for block in self.blocks():
             if skip:
                 count = block.count(b"\n")
@@ -88,30 +88,31 @@ class Text:
                     skip -= count
                     continue
                 block, skip = block.split(b"\n", skip)[-1], 0
-            text = decoder.decode(block)
-            self.damaged |= "\ufffd" in text and b"\xef\xbf\xbd" not in self.first
-            *ended, rest = text.split("\n")
-            for piece in ended:
-                if line.length:
-                    _extend(line, piece, start, width)
-                    if (piece or last).endswith("\r"):
-                        line.length -= 1
-                        line.text = line.text[: max(0, line.length - start)]
-                    yield line
-                    line = Line("", 0)
-                else:
-                    piece = piece.removesuffix("\r")
-                    yield Line(piece[start : start + width], len(piece))
-            _extend(line, rest, start, width)
-            last = rest or last
-        _extend(line, decoder.decode(b"", final=True), start, width)
-        if line.length:
-            yield line
+            for at in range(0, len(block), _BATCH_BYTES):
+                text = held + decoder.decode(block[at : at + _BATCH_BYTES])
+                self.damaged |= "\ufffd" in text and b"\xef\xbf\xbd" not in self.first
+                held = "\r" * text.endswith("\r")
+                first, *others = text.removesuffix("\r").replace("\r\n", "\n").split("\n")
+                kept += first[max(0, start - length) : max(0, stop - length)]
+                length += len(first)
+                if others:
+                    last = others.pop()
+                    if start or max(map(len, others), default=0) > stop:
+                        others = [_part(line[start:stop], len(line), stop) for line in others]
+                    yield [_part(kept, length, stop), *others]
+                    kept, length = last[start:stop], len(last)
+        rest = held + decoder.decode(b"", final=True)
+        if length or rest:
+            kept += rest[max(0, start - length) : max(0, stop - length)]
+            yield [_part(kept, length + len(rest), stop)]
 
 
-def _extend(line: Line, piece: str, start: int, width: int) -> None:
-    line.text += piece[max(0, start - line.length) : max(0, start + width - line.length)]
-    line.length += len(piece)
+def _part(text: str, length: int, stop: int) -> str:
+    if length <= stop:
+        return text
+    clipped = Clipped(text)
+    clipped.length = length
+    return clipped
 
 
 def usual_newline(text: str) -> tuple[str, bool]:

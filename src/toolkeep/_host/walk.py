@@ -48,7 +48,6 @@ class Walk:
     ) -> Generator[tuple[int, os.DirEntry[str], str]]:
         """Each entry with its open folder and its path, which for a folder ends in `/`."""
         prefix = f"{place.path}/" if place.path else ""
-        hidden = self._tree.rules.hidden.match
         levels = [self._level(place.folder, place.name, prefix, self._ignores_above(prefix))]
         try:
             while levels:
@@ -57,15 +56,6 @@ class Walk:
                     os.close(levels.pop().fd)
                     continue
                 path, entry = level.entries.pop()
-                if not self._everything:
-                    if entry.name == ".git":
-                        continue
-                    if hidden(path):
-                        self.left_out[HIDDEN] += 1
-                        continue
-                    if level.ignores and _is_ignored(level.ignores, path):
-                        self.left_out[IGNORED] += 1
-                        continue
                 yield level.fd, entry, path
                 if path[-1] != "/":
                     continue
@@ -91,10 +81,27 @@ class Walk:
                 }
             if self._honour_ignores and f"{prefix}.gitignore" in entries:
                 ignores = self._ignore_file(prefix, ".gitignore") + ignores
+            if not self._everything:
+                self._leave_out(entries, prefix, ignores)
         except BaseException:
             os.close(fd)
             raise
         return _Level(fd, sorted(entries.items(), reverse=True), ignores)
+
+    def _leave_out(
+        self, entries: dict[str, os.DirEntry[str]], prefix: str, ignores: Ignores
+    ) -> None:
+        entries.pop(f"{prefix}.git", None)
+        entries.pop(f"{prefix}.git/", None)
+        hidden = self._tree.rules.hidden
+        speaking = [
+            (at, rules) for at, rules in ignores if rules.may_match(p[at:] for p in entries)
+        ]
+        for path in list(entries) if speaking or hidden.may_match(entries) else ():
+            why = HIDDEN if hidden.match(path) else IGNORED if _is_ignored(speaking, path) else None
+            if why:
+                self.left_out[why] += 1
+                del entries[path]
 
     def _ignores_above(self, prefix: str) -> Ignores:
         if not self._honour_ignores:

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,12 +67,13 @@ class Scope:
     workspace: Workspace | None
     context: CallContext
     deadline: float
+    stopped: Callable[[], bool]  # by the caller
     most_bytes: int
     approved: bool = False
     wind_down: float = 0.0  # how long past the deadline a last result is worth waiting for
 
     def checkpoint(self) -> None:
-        if self.context.cancellation.is_set() or time.monotonic() > self.deadline:
+        if self.stopped() or self.context.cancellation.is_set() or time.monotonic() > self.deadline:
             raise ToolError("the call was cancelled or timed out; try a smaller piece of work")
 
     @property

@@ -26,13 +26,23 @@ class Patterns:
         self._set = re2.Set.FullMatchSet(options)
         self._positive: list[bool] = []
         self.invalid: list[str] = []
+        regexes = [b"/"]  # which matches no path, and keeps the list from being empty
         for line in lines:
             try:
-                self._set.Add(_encoded(_regex(line.removeprefix("!"))))
+                self._set.Add(regex := _encoded(_regex(line.removeprefix("!"))))
+                regexes.append(regex)
                 self._positive.append(not line.startswith("!"))
             except re2.error:
                 self.invalid.append(line)
         self._set.Compile()
+        options.never_capture = True
+        self._any = re2.Set.SearchSet(options)
+        self._any.Add(rb"\x00(?:%b)\x00" % b"|".join(regexes))
+        self._any.Compile()
+
+    def may_match(self, paths: Iterable[str]) -> bool:
+        """False only if no pattern speaks of any path. One call does for a whole folder."""
+        return bool(self._any.Match(_encoded("\0" + "\0".join(paths) + "\0")))
 
     def match(self, path: str) -> bool | None:
         """True, False if negated, None if no pattern speaks. A folder's path ends in `/`."""

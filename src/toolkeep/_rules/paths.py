@@ -1,6 +1,7 @@
 """Which paths in a workspace are hidden, and which are protected."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from .._values.errors import ConfigError, ToolError
 from .globs import Patterns, is_anchored
@@ -45,6 +46,7 @@ class PathRules:
             )
 
 
+@lru_cache(maxsize=4096)
 def covers(patterns: Patterns, path: str) -> bool:
     """Whether the patterns match the path or a folder above it."""
     end = path.find("/")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 from .._host.handles import ReadPath
@@ -79,13 +79,16 @@ class Passage:
         self.call = call
         self.context = context
         self.workspace: Workspace | None = None
-        self.id = secrets.token_hex(8)
         self.abandoned = False
         self._closed = closed
         self._job: Job | None = None
 
     def stopped(self) -> bool:
         return self.abandoned or self._closed.is_set() or self.context.cancellation.is_set()
+
+    @cached_property
+    def id(self) -> str:
+        return secrets.token_hex(8)
 
     @property
     def read_only(self) -> bool:
@@ -160,9 +163,10 @@ class Passage:
     ) -> object:
         scope = self._scope(tool, call, approved)
         kwargs = call.kwargs | dict.fromkeys(tool._context_names, scope.context)
+        start = waiter.run_here if tool._keeps_time else waiter.start
         try:
             for pause in (*RETRY_PAUSES, math.inf):
-                self._job = job = waiter.start(partial(tool.function, **kwargs))
+                self._job = job = start(partial(tool.function, **kwargs))
                 error = await self._outcome(waiter, tool, job, scope)
                 ticket.interrupted_inside = error is not None and passes_through(error)
                 again = time.monotonic() + pause
@@ -248,7 +252,9 @@ class Passage:
 
         context = replace(self.context, progress=progress, cancellation=over)
         deadline = time.monotonic() + tool.timeout
-        scope = Scope(self.workspace, context, deadline, self.setup.most_bytes, approved)
+        scope = Scope(
+            self.workspace, context, deadline, self.stopped, self.setup.most_bytes, approved
+        )
         for handle in call.handles:
             handle._scope = scope
         return scope

@@ -95,6 +95,14 @@ class Waiter:
         _workers.submit(partial(contextvars.copy_context().run, job.call, function, self.loop))
         return job
 
+    def run_here(self, function: Callable[[], Any]) -> Job:
+        """Like `start`, for a function that ends on time by itself. Only a loop needs a thread."""
+        if self.loop:
+            return self.start(function)
+        job = Job()
+        job.call(function, None)
+        return job
+
     async def until(
         self, future: Future[Any], deadline: float = math.inf, stop: Stop | None = None
     ) -> bool:
@@ -110,10 +118,13 @@ class Waiter:
         return True
 
     def _pause_for(self, future: Future[Any]) -> Callable[[float], Awaitable[None]]:
-        async def pause(seconds: float) -> None:
-            with suppress(TimeoutError):
-                future.exception(seconds)
+        done = threading.Lock()
+        done.acquire()
 
+        async def pause(seconds: float) -> None:
+            done.acquire(timeout=seconds)
+
+        future.add_done_callback(lambda _: done.release())
         return pause
 
     async def ask(self, function: Callable[[], Any], stop: Stop) -> Any:

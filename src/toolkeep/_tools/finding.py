@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import Annotated
 
@@ -136,7 +136,7 @@ def search_files(
     matcher = Matcher(pattern, literal=literal, ignore_case=ignore_case)
     walk = Walk(scope.files.tree, scope.checkpoint, include_ignored=include_ignored)
     rows = Rows(MOST_MATCHES, scope.most_bytes)
-    with closing(_hits(path, walk, glob, lambda text: matcher.hits(text, context_lines))) as hits:
+    with closing(_hits(path, walk, glob, matcher, context_lines)) as hits:
         for found, hit in hits:
             sign = ":" if hit.is_match else "-"
             if not rows.add(f"{shown(found)}{sign}{hit.number}{sign}{hit.text}", hit.is_match):
@@ -146,13 +146,13 @@ def search_files(
 
 
 def _hits(
-    path: ReadPath, walk: Walk, glob: str | None, search: Callable[[Text], Iterator[Hit]]
+    path: ReadPath, walk: Walk, glob: str | None, matcher: Matcher, context: int
 ) -> Generator[tuple[str, Hit]]:
     files, checkpoint = path._call.files, path._call.checkpoint
     with files.tree.locate(str(path), exists=True) as place:
         if not place.is_folder:
             with files.text(str(path)) as text:
-                yield from ((place.path, hit) for hit in search(text))
+                yield from ((place.path, hit) for hit in matcher.hits(text, context))
             return
         selects = _selector(glob, place.path)
         with closing(walk.entries(place)) as entries:
@@ -165,8 +165,9 @@ def _hits(
                 fd = None
                 try:
                     fd = os.open(entry.name, _OPEN, dir_fd=folder)
-                    for hit in search(Text(fd, found, checkpoint)):
-                        yield found, hit
+                    if matcher.may_match(text := Text(fd, found, checkpoint)):
+                        for hit in matcher.hits(text, context):
+                            yield found, hit
                 except Binary:
                     walk.left_out["binary"] += 1
                 except OSError:

@@ -4,16 +4,18 @@ from typing import Annotated
 
 from pydantic import Field
 
+from .._host.encoding import UTF8
 from .._host.handles import ReadPath
 from .._host.shell import with_notes
-from .._host.text import Text
+from .._host.text import Clipped, Text
 from .._values.tier import Tier
-from .._values.tool import tool
+from .._values.tool import keeps_time, tool
 
 LINE_WIDTH = 2000
 NOTE_BYTES = 300  # kept free of the output limit, for the notes at the end
 
 
+@keeps_time
 @tool(tier=Tier.READ_ONLY, timeout=10)
 def read_file(
     path: ReadPath,
@@ -32,24 +34,33 @@ def read_file(
     scope, offset = path._call, max(offset, 1)
     room = room_in(scope.most_bytes)
     width = max(1, min(room // 4 - 30, LINE_WIDTH * (10 if limit == 1 else 1)))
+    stop = column - 1 + width
     rows: list[str] = []
-    notes: list[str] = []
     with scope.files.text(str(path)) as text:
-        for number, line in enumerate(text.lines(offset - 1, column - 1, width), offset):
-            row = f"{number:6d}\t{line.text}"
-            if line.length >= column + width:
-                row += (
-                    f"... [line clipped at {line.length} characters; go on with "
-                    f"offset={number}, limit=1, column={column + width}]"
-                )
-            room -= (len(row) if row.isascii() else len(row.encode())) + 1
-            if len(rows) == limit or (room < 0 and rows):
-                notes.append(f"more lines remain; go on with offset={number}")
+        for batch in text.lines(offset - 1, column - 1, stop):
+            new = list(map("%6d\t%s".__mod__, enumerate(batch, offset + len(rows))))
+            for index, line in enumerate(batch) if Clipped in map(type, batch) else ():
+                if isinstance(line, Clipped):
+                    new[index] += _clipped(offset + len(rows) + index, line.length, stop)
+            rows += new
+            room -= len("\n".join(new).encode()) + 1
+            if len(rows) > limit or (room < 0 and len(rows) > 1):
                 break
-            rows.append(row)
-        if not rows:
-            return "(empty file or offset beyond end of file)"
-        return with_notes("\n".join(rows), encoding_notes(text) + notes)
+    if not rows:
+        return "(empty file or offset beyond end of file)"
+    notes, found = encoding_notes(text), len(rows)
+    while len(rows) > limit or (room < 0 and len(rows) > 1):
+        room += len(rows.pop().encode()) + 1
+    if len(rows) < found:
+        notes.append(f"more lines remain; go on with offset={offset + len(rows)}")
+    return with_notes("\n".join(rows), notes)
+
+
+def _clipped(number: int, size: int, stop: int) -> str:
+    return (
+        f"... [line clipped, of {size} characters; go on with "
+        f"offset={number}, limit=1, column={stop + 1}]"
+    )
 
 
 def room_in(most_bytes: int) -> int:
@@ -61,5 +72,5 @@ def encoding_notes(text: Text) -> list[str]:
     if text.encoding and text.encoding.codec != "utf-8":
         notes.append(f"encoding: {text.encoding}")
     if text.damaged:
-        notes.append(f"bytes that aren't valid {text.settle().codec} are shown as \ufffd")
+        notes.append(f"bytes that aren't valid {(text.encoding or UTF8).codec} are shown as \ufffd")
     return notes

@@ -39,13 +39,12 @@ def handles_in(value: object) -> Iterator[Handle]:
     """Every handle in validated arguments, however deep."""
     if isinstance(value, Handle):
         yield value
-    elif isinstance(value, str | int | None):
-        return
-    elif isinstance(value, Mapping):
-        yield from handles_in([*value.keys(), *value.values()])
     elif isinstance(value, list | tuple | set | frozenset):
         for item in value:
-            yield from handles_in(item)
+            if not isinstance(item, str | int | None):
+                yield from handles_in(item)
+    elif isinstance(value, Mapping):
+        yield from handles_in([*value.keys(), *value.values()])
     elif isinstance(value, BaseModel):
         yield from handles_in(dict(value))
     elif is_dataclass(value):

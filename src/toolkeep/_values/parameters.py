@@ -88,9 +88,11 @@ class Parameters:
                 valid = ValidCall(call.name, args, args)
             else:
                 parsed = self._model.model_validate(args, extra=self._extra)
-                kwargs = {name.removeprefix(FIELD_PREFIX): value for name, value in parsed}
+                kwargs = {
+                    name.removeprefix(FIELD_PREFIX): value for name, value in vars(parsed).items()
+                } | (parsed.model_extra or {})
                 plain = parsed.model_dump(by_alias=True, warnings=False)
-                valid = ValidCall(call.name, plain, kwargs, tuple(handles_in(kwargs)))
+                valid = ValidCall(call.name, plain, kwargs, tuple(handles_in([*kwargs.values()])))
         except ValidationError as error:
             problems += [_describe(e) for e in error.errors() if not _is_unknown(e)]
         except ToolError as error:
@@ -139,9 +141,9 @@ def _as_mapping(args: object) -> Mapping[str, Any]:
 
 def _tidy(value: Any, schema: Any) -> Any:
     """Read the slips that have one meaning: "2", "true", a list sent as JSON text, a null."""
-    kinds = types_of(schema)
     if isinstance(value, Handle):
         return str(value)
+    kinds = types_of(schema)
     if isinstance(value, str):
         if not kinds or "string" in kinds:
             return value

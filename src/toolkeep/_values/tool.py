@@ -37,6 +37,7 @@ class Tool:
     timeout: float = DEFAULT_TIMEOUT
     _parameters: Parameters = field(init=False, repr=False)
     _context_names: tuple[str, ...] = field(init=False, repr=False)
+    _keeps_time: bool = field(init=False, repr=False, default=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
@@ -58,6 +59,12 @@ class Tool:
     def schema(self) -> Schema:
         """The JSON Schema of the arguments."""
         return deepcopy(self._parameters.schema)
+
+
+def keeps_time(built_in: Tool) -> Tool:
+    """Mark a tool that checks its own deadline, and is quicker than a hop to a thread."""
+    object.__setattr__(built_in, "_keeps_time", True)
+    return built_in
 
 
 @overload

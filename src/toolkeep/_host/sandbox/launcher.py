@@ -7,8 +7,6 @@ the plan comes over the socket on its standard input, and its report goes back t
     launcher ── supervisor (PID 1 at level full) ── the command (Landlock, seccomp, no privileges)
 """
 
-from __future__ import annotations
-
 import _ctypes
 import _signal as signal
 import marshal
@@ -19,6 +17,8 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+else:
+    Any = object
 
 CONTROL = 0
 GRACE = 0.5  # between SIGTERM and SIGKILL

@@ -100,7 +100,10 @@ def _probe(level: str, abi: int) -> set[str]:
         }
         stdout, stderr, end = Capture(4096), Capture(4096), time.monotonic() + 30
         ended = launch(
-            plan(walls, level, abi) | command, stdout, stderr, lambda: time.monotonic() > end
+            lambda: plan(walls, level, abi) | command,
+            stdout,
+            stderr,
+            lambda: time.monotonic() > end,
         )
         if ended.code != 0:
             raise LaunchError(f"the self-test did not finish: {stderr.text(300).strip()}")

@@ -57,20 +57,15 @@ class WorkspaceSurvey:
         if not os.access(folder, os.R_OK | os.X_OK):
             raise PermissionError
         prefix = f"{folder}/"[len(self._root) + 1 :]
-        hidden, protected, below = [], [], []
         with os.scandir(folder) as entries:
-            for entry in entries:
-                is_folder = entry.is_dir(follow_symlinks=False)
-                path = prefix + entry.name + "/" * is_folder
-                if self._rules.hidden.match(path):
-                    hidden.append(entry.path)
-                    continue
-                if self._rules.protected.match(path) and not (
-                    self._git_write and entry.name == ".git"
-                ):
-                    protected.append(entry.path)
-                if is_folder:
-                    below.append(entry.path)
+            paths = {prefix + e.name + "/" * e.is_dir(follow_symlinks=False): e for e in entries}
+        hidden, protected = (
+            [paths[p].path for p in paths if rules.match(p)] if rules.may_match(paths) else []
+            for rules in (self._rules.hidden, self._rules.protected)
+        )
+        if self._git_write:
+            protected = [path for path in protected if not path.endswith("/.git")]
+        below = [e.path for path, e in paths.items() if path[-1] == "/" and e.path not in hidden]
         return hidden, protected, below
 
     def guarded(self, checkpoint: Callable[[], None]) -> Guarded:

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from toolkeep import workspace_tools
+
 pytestmark = pytest.mark.usefixtures("full")
 
 FILES = {
@@ -99,3 +101,20 @@ def test_with_git_write_it_commits_and_no_hidden_file_is_harmed(make, git, ws):
     assert git("show", "--name-only", "--format=%s") == "second\n\nb\n"
     assert git("status", "--short") == "?? .env\n" and (ws / ".env").read_text() == "CANARY"
     assert "protected" in tools.execute("write_file", {"path": ".git/x", "content": ""}).text
+
+
+@pytest.mark.parametrize("layout", ["worktree", "subfolder"])
+def test_stand_ins_are_not_committed_when_the_repository_lies_outside(git, ws, layout):
+    for name in ("sub/tracked.key", "sub/conf/token"):
+        (ws / name).parent.mkdir(exist_ok=True)
+        (ws / name).write_text("real\n")
+    git("add", "sub")
+    git("commit", "-qm", "more")
+    root, hide, outer = ws / "sub", "conf/token", ws
+    if layout == "worktree":
+        git("worktree", "add", "-q", "../tree")
+        root, hide, outer = ws.parent / "tree", "sub/conf/token", ws / ".git"
+    settings = {"shell": {"git_write": True, "writable": [str(outer)]}, "files": {"hide": [hide]}}
+    tools = workspace_tools(root, preset="coding", config={"tools": settings})
+    text = succeed(tools, "touch b && git add -A . && git commit -qm new && git show --stat")
+    assert "1 file changed" in text

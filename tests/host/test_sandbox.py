@@ -26,6 +26,10 @@ def run(tools, command):
     return tools.execute("shell_exec", {"command": command}).text
 
 
+def open_at(level):
+    return {name for name, (levels, _) in canaries.CHECKS.items() if level not in levels}
+
+
 def put(path, text="CANARY"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
@@ -109,8 +113,7 @@ def test_the_canary_table(request, pretend, leaks, level, abi):
     if level == "full":
         request.getfixturevalue("full")
     pretend(level, abi)
-    expected = {name for name, (levels, _) in canaries.CHECKS.items() if level not in levels}
-    assert leaks(sandbox=level) == expected
+    assert leaks(sandbox=level) == open_at(level)
 
 
 @needs_bwrap
@@ -138,8 +141,7 @@ def test_a_missing_wrapper_runs_nothing(make, ws):
 @pytest.mark.parametrize("level", ["full", "basic"])
 def test_opening_the_network_opens_nothing_else(full, pretend, leaks, level):
     pretend(level)
-    expected = {name for name, (levels, _) in canaries.CHECKS.items() if level not in levels}
-    expected |= {"TCP to the host", "UDP to the host"}
+    expected = open_at(level) | {"TCP to the host", "UDP to the host"}
     if level == "full" and selftest.landlock_abi() < 6:
         expected.add("the host's abstract socket")
     assert leaks(sandbox=level, network=True) == expected
@@ -246,6 +248,8 @@ def test_writable_opens_a_folder(full, make, canary):
         ("cat missing.txt", None),
         ("cat /tmp/missing-$$", None),
         ("./docs/page", None),
+        ("cat {canary} 2>&1 | tail", "settings: readable"),
+        ("echo .env >> .gitignore", None),
         ("false", None),
     ],
 )
@@ -278,3 +282,47 @@ def test_all_of_this_holds_for_an_ordinary_user(full):
         command = ["unshare", "-m", "sh", "-ec", "\n".join(steps)]
         done = subprocess.run(command, env=clean, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr
+
+
+def test_a_writable_folder_around_the_workspace_opens_no_guard(full, tmp_path):
+    ws, config = tmp_path / "a/ws", tmp_path / "conf/toolkeep.toml"
+    put(ws / ".env")
+    put(config, '[tools.shell]\nwritable = [".."]')
+    tools = workspace_tools(ws, preset="coding", config=config)
+    run(tools, f"cd {tmp_path}; mv a/ws w; mv a b; echo >> {config}; mv conf c; touch new")
+    assert (tmp_path / "new").exists() and (ws / ".env").read_text() == "CANARY"
+    assert "CANARY" not in run(tools, f"grep -r . {tmp_path}")
+    assert config.read_text().endswith("]")
+
+
+def test_a_guarded_link_stays_and_an_exception_cannot_be_moved_into(full, make, ws):
+    put(ws / "real")
+    put(ws / "certs/a.key")
+    (ws / "Makefile").symlink_to("real")
+    tools = make(files={"protect": ["Makefile"], "hide": ["!tests/**/*.key"]})
+    run(tools, "sed -i s/A/B/ Makefile; rm Makefile; echo > real; mkdir tests; mv certs tests")
+    assert (ws / "Makefile").is_symlink() and (ws / "real").read_text() == "CANARY"
+    assert "CANARY" not in run(tools, "cat tests/certs/a.key")
+
+
+def test_the_workspace_and_programs_work_through_the_users_links(full, ws, tmp_path, monkeypatch):
+    (tmp_path / "alias").symlink_to(ws)
+    os.chmod(put(tmp_path / "opt/tool/main", "echo works > $1"), 0o755)
+    (tmp_path / "opt/bin").mkdir()
+    (tmp_path / "opt/bin/tool").symlink_to("../tool/main")
+    monkeypatch.setenv("PATH", f"{tmp_path}/opt/bin:{os.environ['PATH']}")
+    tools = workspace_tools(tmp_path / "alias", config={"tools": {"shell": {"allow": ["tool"]}}})
+    run(tools, f"tool {tmp_path}/alias/f")
+    assert (ws / "f").read_text() == "works\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize("level", ["full", "basic"])
+def test_root_can_work_in_another_users_folder_behind_the_same_walls(
+    full, pretend, leaks, make, ws, level
+):
+    pretend(level)
+    for path in (ws, *ws.rglob("*")):
+        os.lchown(path, 1234, 1234)
+    assert run(make(sandbox=level), "touch a/new && echo >> canaries.py").startswith("exit_code: 0")
+    assert leaks(sandbox=level) == open_at(level)

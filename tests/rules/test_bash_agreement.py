@@ -19,13 +19,26 @@ SHAPES = [
     *["f() { C; }; f", "v=W P W", "v=P; $v", "v=(W W)", "export v=W", "P W >o W", "2>o P W"],
     *["[ W = W ]", "[[ W == W ]]", "[[ W =~ W ]]", "(( W ))", "P <<< W", "P W \\\n W"],
     *["P <<E\nW\n W\nE\nC", "P <<'E'\nW\n E\nE\nC", "P <<-E | P\n\tW\n\tE\nC", "sh <<E\nC\nE\n"],
+    *["P <<E W; C\nW\nE\nC", "P <<E <<'F' &&\nW\nE\nW\nF\nC", "P $(P <<E\nW\nE)\nC\nE\n)"],
+    *["time (C)", "P == W", "P <>o W", "P `P` `P`", "{ C; } <<E # \\\nW\nE\nC", "[ W || C ]"],
     *["env v=W P W", "env -u v P", "timeout -k 1 9 P W", "nice -n 1 P", "nohup P", "command P"],
     *["echo a | xargs -n1 P W", "echo P | xargs -I% %", "find . -maxdepth 0 -exec P {} \\;"],
     *["bash -c Q", "sh -ec Q", "eval Q", "trap Q EXIT", "env -S 'P a'", "stdbuf -o0 P", "exec P"],
 ]
 WORDS = [
     *["a", "P", "'P W'", '"W"', "$(C)", "`C`", '"$(C)"', "<(C)", "${u:-W}", '"${u:-W}"', "WW"],
-    *["${HOME#W}", "${HOME/W/W}", "$((W))", "\\$(C)", "$'a\\'b'", "{a,W}", "a#b", "${v[W]}"],
+    *[
+        "${HOME#W}",
+        "${HOME/W/W}",
+        "$((W))",
+        "\\$(C)",
+        "$'a\\'b'",
+        "{a,W}",
+        "a#b",
+        "${v[W]}",
+        "${v:$v:1}",
+        "$((1<<2))",
+    ],
 ]
 NOISE = [*" \t\n\r\\'\"`$#;&|(){}<>[]!=", "\\\n", "\\ ", "$(", "<<", "E"]
 

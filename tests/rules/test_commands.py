@@ -83,6 +83,7 @@ def test_what_does_not_parse_is_refused_with_the_place(judge):
         *["cat <<E\n E\ncat <<F\nE\nrm x\nF", "bash <<< 'rm x'", "echo $((1 + $(rm x)))"],
         *["env -i -u A B=1 rm x", "env -S 'rm x'", "timeout -s KILL 5 rm x", "nice -n5 rm x"],
         *["xargs -0 -n 1 -I{} rm {}", "time -p rm x", "command rm x", "exec -a n rm x"],
+        *["time (rm x)", "[ a || rm x ]", "cat <<E; rm x\nE", "ls\n\\rm x", "echo `ls` `rm x`"],
         *["eval rm x", "trap 'rm x' EXIT", "bash -euo pipefail -c 'rm x'", 'sh -c "rm $f"'],
         *["nohup setsid stdbuf -oL rm x", "find -exec ls {} \\; -execdir sh -c 'rm $0' {} \\;"],
     ],
@@ -110,6 +111,17 @@ def test_a_denied_program_is_found_wherever_it_is(judge, command):
         "x=$(ls | wc -l); echo $((x + 1)) $(cat <<E\nrm\nE\n)",
         "ls a \\\n  | wc \\\n  && ls",
         "# one \\\n# two\nls",
+        *(
+            f"{line}\nrm x\nE"
+            for line in ("python - <<'E' 2>&1 | tail", "cat <<E>a; ls", "cat <<E &")
+        ),
+        "cat > a <<'E' &&\nrm x\nE\nls",
+        "cat <<A <<B\nrm x\nA\nrm x\nB",
+        "while read x; do ls; done <<E\nrm x\nE",
+        "git commit -m \"$(cat <<'E'\nrm x (it's gone)\nE\n)\"",
+        "echo == rm ==; echo ${s:$i:1} $((10#$x << 1)) `date` `pwd`",
+        "time (cd a && make); time { ls; }",
+        "[ -f a -a \\( -d b -o -d c \\) ] 3<>f && cat > f <<< rm",
     ],
 )
 def test_text_that_only_mentions_it_is_allowed(judge, command):
@@ -145,6 +157,9 @@ def test_a_computed_program_cannot_pass_an_allow_list(judge, command):
         ("/usr/bin/git -C sub --no-pager push", "deny"),
         ("git >log push", "deny"),
         ("git $VERB", "deny"),
+        ('git -C "$d" status', "allow"),
+        ("git -C $d status", "deny"),
+        ("git --no-pager log *.py $x", "allow"),
         ("git commit; git push", "deny"),
         ("npm test -- -u", "allow"),
         ("npm install", "deny"),

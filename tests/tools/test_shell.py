@@ -49,7 +49,7 @@ def test_the_result_has_the_exit_code_and_both_streams(call, ws):
     assert call("shell_exec", command="cat; pwd >&2; exit 3") == (
         f"exit_code: 3\nstdout:\n\nstderr:\n{ws.resolve()}\n"
     )
-    assert call("shell_exec", command="kill -9 $$").startswith("exit_code: 137")
+    assert call("shell_exec", command="kill -9 0").startswith("exit_code: 137")
     assert call("shell_exec", command="yes | head -1") == "exit_code: 0\nstdout:\ny\n\nstderr:\n"
 
 

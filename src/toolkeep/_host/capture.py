@@ -65,9 +65,10 @@ def _decoded(data: bytes, size: int) -> tuple[str, str | None]:
     with suppress(Binary):
         encoding = declared(data, size, "")
         # Without a BOM, the NULs of `find -print0` can pass for UTF-16; real lines settle it.
-        if encoding and encoding.is_wide and (encoding.bom or "\n".encode(encoding.codec) in data):
+        if encoding and encoding.is_wide:
             text = data[len(encoding.bom) :].decode(encoding.codec, "replace")
-            return _plain(text), encoding.codec
+            if encoding.bom or ("\n" in text and text.isascii()):
+                return _plain(text), encoding.codec
     try:
         return _plain(data.decode()), None
     except UnicodeDecodeError:

@@ -62,18 +62,28 @@ def with_notes(text: str, notes: Sequence[str]) -> str:
 
 
 class Shell:
-    def __init__(self, tree: Tree, settings: ShellSettings, host_code: Sequence[str]) -> None:
+    def __init__(self, tree: Tree, settings: ShellSettings, own_files: Sequence[str]) -> None:
+        """`own_files` are the host's code and config, which no `writable` folder opens."""
         self._tree = tree
         self._settings = settings
-        self._writable = (tree.root, *map(os.path.realpath, settings.writable))
-        self._host_code = [
+        self._links: dict[str, str] = {}
+        # Resolved once, so that a command can't point them elsewhere.
+        self._readable = tuple(walls.resolve(path, self._links) for path in settings.readable)
+        self._writable = (tree.root, *(walls.resolve(p, self._links) for p in settings.writable))
+        self._own_files = [
             path
-            for path in host_code
+            for path in own_files
             if not within(path, tree.root) and any(within(path, w) for w in self._writable)
         ]
         self._survey = WorkspaceSurvey(tree.root, tree.rules, settings.git_write)
         self._scratches: dict[str | None, Scratch] = {}
         self._lock = threading.Lock()
+
+    def also_known_as(self, path: str) -> None:
+        """Make a spelling of the workspace that goes through links work for commands too."""
+        links = dict(self._links)
+        walls.resolve(path, links)
+        self._links = links
 
     def run(
         self,
@@ -117,8 +127,10 @@ class Shell:
                 "a background job was stopped: nothing outlives its command, so start a server "
                 "and use it in the same one"
             )
-        text, failed = f"{output}\n{errors}", ended.code != 0
-        if built and (wall := hint(text, " ".join(argv), failed, built, level)):
+        command = " ".join(argv)
+        # `… 2>&1 | tail` fails with exit code 0.
+        mixed = ended.code != 0 or merge or "2>&1" in command
+        if built and (wall := hint(output, f"{output * mixed}\n{errors}", command, built, level)):
             notes.append(f"sandbox: {wall}")
         return CommandResult(ended.code, output, errors, tuple(notes))
 
@@ -142,9 +154,11 @@ class Shell:
         if level in ("off", "wrapper"):
             return command, None
         guarded = self._survey.guarded(checkpoint) if full else Guarded()
-        guarded.protected += self._host_code if full else ()
-        readable = (*toolchains(variables, self._writable), *settings.readable)
-        built = walls.Walls(scratch, readable, self._writable, settings.network, guarded)
+        guarded.protected += self._own_files if full else ()
+        readable = (*toolchains(variables, self._writable), *self._readable)
+        built = walls.Walls(
+            scratch, readable, self._writable, settings.network, guarded, self._links
+        )
         return walls.plan(built, level, selftest.landlock_abi()) | command, built
 
     def _scratch(self, user: str | None, level: str) -> str:
@@ -153,7 +167,13 @@ class Shell:
             if folder is None or not os.path.isdir(f"{folder.path}/stage"):  # /tmp gets cleaned
                 folder = self._scratches[user] = Scratch()
                 hide = self._tree.rules.hide_patterns if level == "full" else ()
-                git.write_settings(f"{folder.path}/settings", walls.SETTINGS, hide, self._tree.root)
+                git.write_settings(
+                    f"{folder.path}/settings",
+                    walls.SETTINGS,
+                    hide,
+                    self._tree.root,
+                    (*self._writable, *self._readable),
+                )
             return folder.path
 
     def close(self) -> None:

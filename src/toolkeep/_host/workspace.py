@@ -44,7 +44,7 @@ class Workspace:
         self.settings = settings
         self.commands = commands
         self.tree = Tree(root, rules)
-        self.shell = Shell(self.tree, settings.tools.shell, host_code)
+        self.shell = Shell(self.tree, settings.tools.shell, [*host_code, *own_files[1:]])
 
     @property
     def confinement(self) -> Confinement:

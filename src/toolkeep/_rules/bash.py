@@ -4,7 +4,7 @@ Where tree-sitter and bash could disagree about a piece of text, the script is r
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import tree_sitter_bash
@@ -16,13 +16,27 @@ from .words import COMPUTED, Unreadable, Word, read, split
 _BASH = Language(tree_sitter_bash.language())
 _SIMPLE = {"command", "declaration_command", "unset_command", "variable_assignments"}
 _EXPANSIONS = {"command_substitution", "process_substitution", "expansion", "arithmetic_expansion"}
-_INERT = {"raw_string", "ansi_c_string", "comment", "heredoc_body", "heredoc_start", "heredoc_end"}
+_INERT = {"raw_string", "ansi_c_string", "comment"}
 _GAP = re.compile(rb"(?:[ \t\n]|\\\n)*")
 _BLANK = re.compile(rb"\s")
 _OPENING = re.compile(rb"\\.|`|\$(?:\\\n)*\(|[<>]\(", re.DOTALL)
 _BACKTICKS = re.compile(rb"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
 _LINE = re.compile(rb"(?:[^\n\\]|\\.)*+\n", re.DOTALL)
+_RAW_LINE = re.compile(rb".*\n")
 _MOST_PARSES = 300
+# Valid bash that the grammar trips over. The parser gets stand-ins of the same length and shape;
+# words are always read from the real text.
+_STAND_INS: list[tuple[bytes, bytes | Callable[[re.Match[bytes]], bytes]]] = [
+    (rb"<<<", b"<  "),
+    (rb"<>", b"< "),
+    (rb"\n\\(?=\w)", b"\n_"),
+    (rb"(?<= )=[=~](?=[ \n;]|\Z)(?!.*\]\])", b"!="),
+    (rb"(?<=\d)#(?=\$)", b"+"),
+    (rb"` `", b"`,`"),
+    (rb"(?<![^\s;&|(])\[(?= )", b":"),
+    (rb"(?<=\$\{)[\w:$#%/.*+=,^?-]+(?=\})", lambda found: b"x" * len(found[0])),
+    (rb"(?m)(?:^|(?<=; )|(?<=&& ))time(?= +(?:[({]|for |while ))", b"    "),
+]
 
 
 @dataclass(frozen=True)
@@ -63,26 +77,40 @@ def _descend(node: Node, stop: set[str] | frozenset[str] = frozenset()) -> Itera
             pending += reversed(current.children)
 
 
+@dataclass(frozen=True)
+class _Document:
+    operator: int
+    newline: int  # the one after which bash reads it
+    end: int  # of its closing line
+    text: bytes
+    closes_early: bool  # inside $(…), bash also ends it at a line such as `EOF)`
+
+
+def _for_parser(source: bytes) -> bytes:
+    for pattern, stand_in in _STAND_INS:
+        source = re.sub(pattern, stand_in, source)
+    return source
+
+
 class _Reader:
     def __init__(self, source: bytes, script: Script) -> None:
-        self.original = self.source = source  # here-documents are blanked in the latter
+        self.source = source
+        self.plain = bytearray(_for_parser(source))
         self.script = script
-        self.documents: dict[int, tuple[int, int, bytes]] = {}  # by delimiter: start, end, text
+        self.documents: dict[int, _Document] = {}  # by where the delimiter starts
         self.spans: dict[int, int] = {}  # expansions
         self.split = bytearray(len(source))  # marks the bytes that `words.split` has accounted for
 
-    def tree(self, source: bytes) -> Node:
+    def tree(self, source: bytes | bytearray) -> Node:
         self.script.parses += 1
         if self.script.parses > _MOST_PARSES:
             raise ToolError("the command is too intricate to check; split it into several calls")
-        # Spellings that the grammar trips over get stand-ins of the same length and shape.
-        source = source.replace(b"<<<", b"<  ").replace(b"<>", b"< ")
-        return Parser(_BASH).parse(re.sub(rb"\n\\(?=\w)", b"\n_", source)).root_node
+        return Parser(_BASH).parse(bytes(source)).root_node
 
     def run(self) -> None:
-        root = self.tree(self.source)
-        while b"<<" in self.source and self.take_document(root):
-            root = self.tree(self.source)
+        root = self.tree(self.plain)
+        while b"<<" in self.plain and self.take_document(root):
+            root = self.tree(self.plain)
         nodes = list(_descend(root))
         if root.has_error:
             broken = (n for n in nodes if n.is_error or n.is_missing)
@@ -90,47 +118,55 @@ class _Reader:
         for node in nodes:
             if node.type in _EXPANSIONS or node.type == "array":
                 self.spans[self.start(node)] = node.end_byte
-        self.script.operator = self.script.operator or _operator(root)
+        for document in self.documents.values():
+            self.check_document(document, root, nodes)
+        self.script.operator = self.script.operator or _operator(root, self.source)
         self.visit(root)
 
     def start(self, node: Node) -> int:
         """tree-sitter sometimes counts the blanks before a node as part of it."""
-        text = self.source[node.start_byte : node.end_byte]
+        text = self.plain[node.start_byte : node.end_byte]
         return node.end_byte - len(text.lstrip(b" \t\n"))
 
     def take_document(self, root: Node) -> bool:
-        """Cut the next here-document as bash would, and blank it: tree-sitter ends some early."""
-        starts = (n.start_byte for n in _descend(root) if n.type == "heredoc_start")
-        at = next((start for start in starts if start not in self.documents), None)
-        if at is None:
+        """Cut the next here-document as bash would, and leave the parser a plain redirect."""
+        tokens = (n for n in _descend(root) if n.type in ("<<", "<<-"))
+        token = next((n for n in tokens if not self.in_arithmetic(n)), None)
+        if token is None:
             return False
+        operator = token.start_byte
+        strips = self.source.startswith(b"<<-", operator)
+        at = len(self.source) - len(self.source[operator + 2 + strips :].lstrip(b" \t"))
         delimiter, after = read(self.source, at, {})
-        expands = not re.search(r"['\"\\]", delimiter.raw)
-        strips = self.source[:at].rstrip().endswith(b"<<-")
+        expands = not re.search(r"['\"\\]", delimiter.raw.replace("\\\n", ""))
         rest = _LINE.match(self.source, after)
-        if not rest or not delimiter.literal:
-            raise Unreadable(at)
-        start = end = rest.end()
-        padded = self.source + b"\n"
+        if not rest or after == at or not delimiter.literal:
+            raise Unreadable(operator)
+        newline, closing = rest.end() - 1, delimiter.text.encode(errors="surrogateescape")
+        same_line = (d.end for d in self.documents.values() if d.newline == newline)
+        start = end = max(same_line, default=newline + 1)
+        padded, closes_early = self.source + b"\n", False
         while True:
-            found = (_LINE if expands else re.compile(rb".*\n")).match(padded, end)
+            found = (_LINE if expands else _RAW_LINE).match(padded, end)
             if not found:
-                raise Unreadable(at)
+                raise Unreadable(operator)
             line = found[0].replace(b"\\\n", b"")[:-1] if expands else found[0][:-1]
-            if (line.lstrip(b"\t") if strips else line) == delimiter.text.encode():
+            line = line.lstrip(b"\t") if strips else line
+            if line == closing:
                 break
+            closes_early |= line.startswith(closing) and b")" in line
             end = found.end()
-        body = self.source[start:end]
-        self.documents[at] = start, end, body
-        filler = b"-" if delimiter.text.startswith(".") else b"."
-        self.source = self.source[:start] + re.sub(rb".", filler, body) + self.source[end:]
+        text, end = self.source[start:end], min(found.end(), len(self.source))
+        self.documents[at] = _Document(operator, newline, end, text, closes_early)
+        self.plain[operator:after] = b"<".ljust(at - operator) + b"x" * (after - at)
+        self.plain[start:end] = b" " * (end - start)
         if expands:
-            self.embedded(body, start, processes=False)
+            self.embedded(text, start, processes=False)
         return True
 
     def visit(self, root: Node) -> None:
         covered = 0
-        for node in _descend(root, stop={"expansion", "heredoc_body"}):
+        for node in _descend(root, stop={"expansion"}):
             start, end = self.start(node), node.end_byte
             if start < covered and end <= covered:
                 continue
@@ -138,17 +174,15 @@ class _Reader:
             whole = not node.children
             if node.type in _SIMPLE or self.is_simple(node):
                 self.command(node, start)
-            elif node.type == "heredoc_redirect":
-                self.check_document(node)
             elif node.type == "command_substitution" and text.startswith((b"`", b"$`")):
                 start, whole = self.source.index(b"`", start), True
                 self.spans[start] = end
-                if self.backticks(self.original, start, 0) != end:
+                if self.backticks(self.source, start, 0) != end:
                     raise Unreadable(start)
             elif node.type in ("command_substitution", "process_substitution"):
                 self.split[start:end] = bytes(end - start)
             elif node.type == "comment":
-                before = self.source[:start]
+                before = bytes(self.plain[:start])
                 while before.endswith(b"\\\n") and not self.after_comment(node):
                     before = before[:-2]
                 if self.split[start] or before[-1:] not in b" \t\n;&|()":
@@ -156,7 +190,7 @@ class _Reader:
             elif node.type == "expansion" or (whole and node.is_named and self.is_live(node)):
                 whole = True
                 self.embedded(
-                    self.original[start:end], start, processes=node.type != "string_content"
+                    self.source[start:end], start, processes=node.type != "string_content"
                 )
                 if b"@P}" in text:  # expands a variable's value as a prompt, commands and all
                     self.script.commands.append(Command((COMPUTED,)))
@@ -166,7 +200,7 @@ class _Reader:
                     and _BLANK.search(node.text or b"")
                 ):
                     raise Unreadable(start)
-            if whole or node.type == "heredoc_body":
+            if whole:
                 self.check_gap(covered, node.start_byte, node)
                 covered = end
         self.check_gap(covered, len(self.source), root)
@@ -202,7 +236,7 @@ class _Reader:
 
     def command(self, node: Node, start: int) -> None:
         simple = split(self.source, start, self.spans)
-        if self.split[start] or self.source[simple.end : node.end_byte].strip(b" \t\\\n"):
+        if self.split[start] or self.plain[simple.end : node.end_byte].strip(b" \t\\\n"):
             raise Unreadable(min(simple.end, node.end_byte))
         self.split[start : simple.end] = b"\1" * (simple.end - start)
         stdin = None
@@ -212,32 +246,38 @@ class _Reader:
             elif "<<" in operator:
                 if at not in self.documents:
                     raise Unreadable(at)
-                stdin = self.documents[at][2].decode()
-        if simple.redirects:
+                stdin = self.documents[at].text.decode()
+        if simple.redirects:  # also one that the parser took for a part of a word
             self.script.operator = self.script.operator or simple.redirects[0][0]
         self.script.commands.append(Command(tuple(simple.words), stdin))
 
-    def check_document(self, node: Node) -> None:
-        """The parser must see the here-document exactly where it was cut."""
-        parts = {child.type: child for child in node.children}
-        at = parts["heredoc_start"].start_byte
-        start, end, _ = self.documents[at]
-        head = max(c.end_byte for c in node.children if c.type not in _INERT - {"heredoc_start"})
-        closing = parts.get("heredoc_end")
-        if not closing or head > start or closing.start_byte < end:
+    def check_document(self, document: _Document, root: Node, nodes: list[Node]) -> None:
+        """It must be a redirect, and the newline that starts its text must be one for bash."""
+        at, newline = document.operator, document.newline
+        token = root.descendant_for_byte_range(at, at + 1)
+        if not (token and token.parent and token.parent.type == "file_redirect"):
             raise Unreadable(at)
-        if self.source[end : closing.start_byte].strip(b"\t"):
-            raise Unreadable(at)
+        for node in nodes:
+            start, end = self.start(node), node.end_byte
+            if node.type == "comment" and at < end < newline:
+                raise Unreadable(start)
+            if node.type in (*_EXPANSIONS, *_INERT, "string", "array", "word", "test_command"):
+                holds_operator = start <= at < end
+                if (
+                    holds_operator != (start <= newline < end)
+                    or holds_operator & document.closes_early
+                ):
+                    raise Unreadable(at)
 
     def check_gap(self, start: int, end: int, node: Node) -> None:
         """Between tokens there may be only what bash takes for blanks too."""
-        gap = self.source[start:end]
+        gap = self.plain[start:end]
         if gap and not all(self.split[start:end]):
             while start < end and self.split[start]:
                 start += 1
             inside_string = node.parent is not None and node.parent.type == "string"
             joins = 0 < start < end < len(self.source) and not gap.replace(b"\\\n", b"")
-            if not inside_string and (joins or not _GAP.fullmatch(self.source, start, end)):
+            if not inside_string and (joins or not _GAP.fullmatch(self.plain, start, end)):
                 raise Unreadable(start)
 
     def embedded(self, text: bytes, offset: int, *, processes: bool) -> None:
@@ -262,7 +302,7 @@ class _Reader:
     def parenthesised(self, text: bytes, at: int, offset: int) -> int:
         for closing in re.finditer(rb"\)", text[at:]):
             candidate = b": $(" + text[at : at + closing.end()]
-            root = self.tree(candidate)
+            root = self.tree(_for_parser(candidate))
             ends = (n.end_byte for n in _descend(root) if n.type in _EXPANSIONS)
             if not root.has_error and next(ends, 0) == len(candidate):
                 first = len(self.script.commands)
@@ -281,15 +321,17 @@ class _Reader:
             raise Unreadable(position) from None
 
 
-def _operator(root: Node) -> str | None:
+def _operator(root: Node, source: bytes) -> str | None:
+    def written(node: Node) -> str:
+        return source[node.start_byte : node.end_byte].decode(errors="replace").strip()[:30]
+
     statements = [child for child in root.children if child.type != "comment"]
     for node in _descend(root):
-        if node.type in _EXPANSIONS or node.type == "simple_expansion":
-            return f"{(node.text or b'').decode().strip():.30}"
-        if node.type in ("|", "|&", "&&", "||", "&", ";", "<<", "<<-", "<<<", ">", ">>", "<", ">&"):
-            return node.type
+        if node.type in (*_EXPANSIONS, "simple_expansion", "|", "|&", "&&", "||", "&", ";"):
+            return written(node)
     if len(statements) > 1:
         return "a second line"
-    if statements and statements[0].type != "command":
-        return f"{(statements[0].text or b'').decode().split()[0]:.30}"
-    return None
+    if statements and statements[0].type not in ("command", "redirected_statement"):
+        return written(statements[0]).split()[0]
+    redirects = (written(node) for node in _descend(root) if node.type == "file_redirect")
+    return next(redirects, None)

@@ -16,7 +16,8 @@ DEFAULT_ALLOW = """
     goimports node npm npx yarn pnpm bun deno python python3 pytest pip pip3 uv ruby gem bundle
     rustc cargo java javac mvn gradle make cmake curl wget echo printf date env which whoami pwd
     mkdir cp mv touch chmod ln tar zip unzip gzip gunzip jq yq tree file stat du df
-    basename dirname realpath cmp sleep timeout xargs true false test [ : cd export exit
+    basename dirname realpath cmp sleep timeout xargs true false test [ : cd export exit set read
+    command
 """
 DEFAULT_DENY = "sudo su doas rm mkfs fdisk dd shutdown reboot halt poweroff init"
 DEFAULT_ASK = "docker docker-compose"
@@ -29,6 +30,8 @@ _INSTEAD = {
     "&": "Send each command as its own call; they run in order",
     "$": "Write the value out, or put the text in single quotes",
 }
+
+_GIT_VALUED = {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"}
 
 Rule = tuple[str, ...]
 
@@ -72,10 +75,12 @@ class CommandRules:
 
     def _judge_program(self, argv: Argv) -> Decision:
         if rule := _first_catching(self.deny, argv):
+            certain = set(rule.split()[1:]) <= {word.text for word in argv}
             return Decision(
                 "deny",
-                f"`{rule}` is on the deny list (setting: deny). "
-                "Do without it, or ask the user to run it",
+                f"`{rule}` is on the deny list (setting: deny). Do without it, or ask the user to "
+                "run it"
+                + ("" if certain else ". If you meant something else, write each word out"),
             )
         if not self.any_program and not argv[0].literal:
             return Decision(
@@ -125,10 +130,10 @@ def _without_shell(script: Script) -> tuple[str, ...]:
     if operator:
         sign = operator.lstrip("0123456789")[:1].replace("`", "$")
         instead = _INSTEAD["&"] if operator == "||" else _INSTEAD.get(sign, _INSTEAD["&"])
+        found = operator if operator.startswith("a ") else repr(operator)
         raise ToolError(
-            f"shell operators are off (setting: allow_operators), and the command has "
-            f"{operator if ' ' in operator else repr(operator)}. Send one program with literal "
-            f"arguments. {instead}"
+            f"shell operators are off (setting: allow_operators), and the command has {found}. "
+            f"Send one program with literal arguments. {instead}"
         )
     if not words:
         raise ToolError("the command is only a comment; send a program and its arguments")
@@ -156,13 +161,18 @@ def _catches(rule: Rule, argv: Argv) -> bool:
     wanted = rule[0].rpartition("/")[2]
     if name != wanted and not (wanted == "mkfs" and name.startswith("mkfs.")):
         return False
-    missing, after_option = list(rule[1:]), False
+    missing, previous = list(rule[1:]), ""
     for word in argv[1:]:
-        if not missing or (not word.literal and not after_option):
+        if not missing:
+            break
+        # Any option of an unknown program may take a value; git's are known.
+        maybe_value = previous.startswith("-") and name != "git"
+        is_value = name == "git" and previous in _GIT_VALUED
+        previous = "" if is_value else word.text
+        if not word.literal and not (is_value and word.raw.startswith(('"', "~"))):
             return True
-        if word.text == missing[0] or not word.literal:
+        if word.text == missing[0] and not is_value:
             missing.pop(0)
-        elif not (after_option or word.text[:1] in "-+" or missing[0].startswith("-")):
+        elif not (maybe_value or is_value or word.text[:1] in "-+" or missing[0].startswith("-")):
             return False
-        after_option = word.text.startswith("-")
     return not missing

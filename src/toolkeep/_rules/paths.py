@@ -27,7 +27,8 @@ class PathRules:
         self.hidden = Patterns(hide, ignore_case=True)
         self.protected = Patterns(protect, ignore_case=True)
         # What is guarded for where it lies would lose its guard if a folder above it moved.
-        placed = [p for p in (*hide, *protect) if is_anchored(p) and not p.startswith("!")]
+        # An exception for a place is one into which anything could be moved.
+        placed = ["*" if p.startswith("!") else p for p in (*hide, *protect) if is_anchored(p)]
         self.by_place = Patterns(placed, ignore_case=True)
         if invalid := self.hidden.invalid + self.protected.invalid:
             raise ConfigError(f"not a valid pattern to hide or protect: {invalid[0]!r}")

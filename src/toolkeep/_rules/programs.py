@@ -52,7 +52,7 @@ _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
 _RESERVED = {"{", "}", "if", "then", "elif", "else", "fi", "do", "done", "while", "until", "for"}
 _RESERVED |= {"case", "esac", "select", "function", "coproc", "[["}
 # Setting these changes what a name runs, or has bash run their value.
-_STEERING = {"PATH", "BASH_ENV", "ENV", "PS4", "BASH_CMDS", "BASH_ALIASES", "LD_PRELOAD"}
+_STEERING = {"PATH", "BASH_ENV", "PS4", "BASH_CMDS", "BASH_ALIASES", "LD_PRELOAD"}
 _TAKE_VARIABLES = {"export", "declare", "typeset", "local", "readonly"}
 _EVALUATE_NAMES = {*_TAKE_VARIABLES, "let", "read", "printf", "test", "[", "unset", "wait"}
 _MOST_DEPTH = 12

@@ -48,6 +48,14 @@ class WorkspacePolicy:
             workspace = self._open(root)
             self._find = lambda context: workspace
         self._root = None if callable(root) else workspace.root
+        shell = self._settings.tools.shell
+        for path in (*shell.readable, *shell.writable):
+            if os.path.realpath(path) in ("/", "/dev", "/proc"):
+                raise ConfigError(f"{path} can't be made readable or writable; name a part of it")
+            if not os.path.exists(path):
+                warnings.warn(
+                    f"toolkeep: {path} doesn't exist, so commands can't use it", stacklevel=2
+                )
         for entry in self._commands.shadowed:
             warnings.warn(
                 f"toolkeep: {entry!r} is allowed but also denied, and deny wins. "
@@ -81,7 +89,10 @@ class WorkspacePolicy:
             if root not in self._workspaces:
                 made = Workspace(root, self._settings, self._commands, self._config_file)
                 self._workspaces[root] = made
-            return self._workspaces[root]
+            workspace = self._workspaces[root]
+        if (spelled := os.path.abspath(os.path.expanduser(folder))) != root:
+            workspace.shell.also_known_as(spelled)
+        return workspace
 
     def _warn_of_weak_sandbox(self) -> None:
         if self._settings.preset == "read-only":

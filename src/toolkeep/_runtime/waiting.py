@@ -80,9 +80,12 @@ class Job(Future[Any]):
 
     async def _awaited(self, function: Callable[[], Awaitable[Any]]) -> Any:
         self._task = asyncio.current_task()
+        work = function()
         if self._aborted:
+            if inspect.iscoroutine(work):
+                work.close()
             raise asyncio.CancelledError
-        return await function()
+        return await work
 
 
 class Waiter:

@@ -1,19 +1,33 @@
 """Settings that keep git working behind the walls."""
 
+import os
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from ..._rules.globs import escaped, is_anchored
 
-def write_settings(folder: str, seen_as: str, hide: Sequence[str], root: str) -> None:
+
+def write_settings(
+    folder: str, seen_as: str, hide: Sequence[str], root: str, visible: Sequence[str]
+) -> None:
     """Write what GIT_CONFIG_SYSTEM names, which any repository's own settings override.
 
     A hidden file is covered by a stand-in. Git must neither add the stand-in nor take it for a
     change, so hidden files are ignored, and tracked ones read as what the index has.
     """
-    in_workspace = "".join(f"\\{c}" if c in "*?[\\" else c for c in root)
+    # The repository may lie above the workspace, or be a worktree's, in another visible folder.
+    top = next(
+        (up for up in (Path(root), *Path(root).parents) if os.path.exists(up / ".git")), root
+    )
+    inside = escaped(str(Path(root).relative_to(top))) if str(top) != root else ""
+    hide = [
+        re.sub(r"^(!?)/?", lambda m: f"{m[1]}{inside}/", p) if is_anchored(p) else p for p in hide
+    ]
+    patterns = (f"gitdir:{escaped(path[1:])}{end}" for path in visible for end in ("", "/"))
     attributes = (
         f"{_quoted(p[1:])} !filter" if p.startswith("!") else f"{_quoted(p)} filter=toolkeep"
         for p in hide
@@ -21,9 +35,9 @@ def write_settings(folder: str, seen_as: str, hide: Sequence[str], root: str) ->
     files = {
         "gitconfig": [
             "[include]\npath = /etc/gitconfig",
-            f"[safe]\ndirectory = {_quoted(root)}",
+            f"[safe]\ndirectory = {_quoted(str(top))}",
             *(f"[user]\n{key} = {_quoted(value)}" for key, value in _identity().items()),
-            f"[includeIf {_quoted(f'gitdir:{in_workspace}/')}]\npath = workspace",
+            *(f"[includeIf {_quoted(pattern)}]\npath = workspace" for pattern in patterns),
         ],
         "workspace": [
             f"[core]\nexcludesFile = {_quoted(f'{seen_as}/ignore')}",

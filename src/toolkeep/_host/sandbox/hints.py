@@ -10,26 +10,25 @@ _NETWORK = re.compile(
     r"Network is unreachable|failure in name resolution|Could not resolve|Name or service not known"
     r"|EAI_AGAIN|ENETUNREACH|ECONNREFUSED|Connection refused|Failed to connect|Couldn't connect"
     r"|unable to resolve host|Failed to establish a new connection|dns error|dial tcp"
-    r"|socket\b.*(\n.*){0,3}(not permitted|EPERM)|(connect|listen) EPERM|getaddrinfo",
+    r"|socket\b[\s\S]{0,300}?(not permitted|EPERM)|(connect|listen) EPERM|getaddrinfo",
     re.IGNORECASE,
 )
 _FROZEN = re.compile(r"Read-only file system|EROFS|resource busy|EBUSY", re.IGNORECASE)
 _REFUSED = re.compile(f"{_FROZEN.pattern}|Permission denied|EACCES|not permitted", re.IGNORECASE)
-_MISSING = re.compile(r"No such file|ENOENT|not found|cannot access|nonexistent|not a git repo")
+_MISSING = re.compile(r"No such file|ENOENT|: not found|cannot access|nonexistent|not a git repo")
 _PATH = re.compile(r"[^\s'\"`‘’:,;()<>=]+")
 
 _HIDDEN = "hidden files can't be read or changed; a stand-in covers each (setting: hide)"
 _GIT = ".git is read-only (setting: git_write); `git show HEAD:FILE` gives a file's old text"
 
 
-def hint(output: str, command: str, failed: bool, walls: Walls, level: str) -> str | None:
-    """One line for the model, or None if no wall seems to be the cause."""
+def hint(stdout: str, errors: str, command: str, walls: Walls, level: str) -> str | None:
+    """One line for the model, or None if no wall seems to be the cause of `errors`."""
     # A stand-in is cut to the size of the file it covers, so it may say little by itself.
-    if STAND_IN in output or any(p in walls.guarded.hidden for p in _paths(command, walls)):
+    names_one = any(path in walls.guarded.hidden for path in _paths(command, walls))
+    if STAND_IN in stdout or (names_one and STAND_IN[:3] in stdout):
         return _HIDDEN
-    if not failed:
-        return None
-    output = output[-20_000:]
+    output = errors[-20_000:]
     for line in reversed(output.splitlines()[-50:]):
         if _REFUSED.search(line) or _MISSING.search(line):
             complaint = line.partition(": ")[2] or line  # without the program that complains
@@ -41,7 +40,7 @@ def hint(output: str, command: str, failed: bool, walls: Walls, level: str) -> s
         return f"commands have no network{loopback} (setting: network)"
     if level == "full" and "Read-only file system" in output and re.search(r"\bgit\b", command):
         return _GIT
-    if level == "basic" and re.search(r"SemLock.*\n.*Permission", output):
+    if level == "basic" and "SemLock" in output and "PermissionError" in output:
         return 'multiprocessing needs /dev/shm (setting: writable = ["/dev/shm"])'
     return None
 

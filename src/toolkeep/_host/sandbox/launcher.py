@@ -70,13 +70,29 @@ def write(path: str, data: bytes, flags: int = 0) -> None:
     posix.close(fd)
 
 
-def enter_namespaces(kernel: Kernel, network: bool) -> None:
-    user, group = posix.geteuid(), posix.getegid()
+def map_ids(process: int, users: set[int], groups: set[int]) -> None:
+    write(f"/proc/{process}/setgroups", b"deny")
+    for name, ids in (("uid_map", users), ("gid_map", groups)):
+        write(f"/proc/{process}/{name}", b"".join(b"%d %d 1\n" % (n, n) for n in ids))
+
+
+def enter_namespaces(kernel: Kernel, network: bool, owner: tuple[int, int] | None) -> None:
+    own, users, groups = int(posix.readlink("/proc/self")), {posix.geteuid()}, {posix.getegid()}
+    if owner:  # a second user can be mapped only from outside the new namespace
+        waiting, entered = posix.pipe()
+        if not posix.fork():
+            posix.close(entered)
+            posix.read(waiting, 1)
+            map_ids(own, users | {owner[0]}, groups | {owner[1]})
+            posix._exit(0)
     new_user, mounts, pids, ipc, net = 0x10000000, 0x20000, 0x20000000, 0x8000000, 0x40000000
     kernel("unshare", new_user | mounts | pids | ipc | (0 if network else net))
-    write("/proc/self/setgroups", b"deny")
-    write("/proc/self/uid_map", b"%d %d 1" % (user, user))
-    write("/proc/self/gid_map", b"%d %d 1" % (group, group))
+    if owner:
+        posix.close(entered)
+        if posix.wait()[1]:
+            posix._exit(1)
+    else:
+        map_ids(own, users, groups)
     if not network:
         inet = kernel("socket", 2, 2, 0)
         kernel("ioctl", inet, 0x8914, b"lo".ljust(16, b"\0") + words(1, 0, 0))  # SIOCSIFFLAGS: up
@@ -147,7 +163,7 @@ def build_root(kernel: Kernel, plan: dict[str, Any]) -> None:
 def stand_in(root: int, mode: int, size: int, text: bytes) -> int:
     """An empty folder, or a file of the given size that holds only `text`, to cover a secret."""
     name = f"{mode:o}-{size}"
-    masks = reach(root, "/run/masks", "folder")
+    masks = reach(root, "/.toolkeep/masks", "folder")
     try:
         if mode & 0o170000 == 0o040000:
             posix.mkdir(name, 0, dir_fd=masks)
@@ -160,13 +176,14 @@ def stand_in(root: int, mode: int, size: int, text: bytes) -> int:
     except FileExistsError:
         pass
     posix.close(masks)
-    return reach(root, f"/run/masks/{name}")
+    return reach(root, f"/.toolkeep/masks/{name}")
 
 
 def confine(kernel: Kernel, plan: dict[str, Any]) -> None:
     """Give up for good all that the plan doesn't grant."""
     kernel("prctl", 38, 1)  # no new privileges: with the next line, even root's exec gains none
-    kernel("capset", words(0x20080522), bytes(24))
+    kept = 2 if plan["owner"] else 0  # root may pass file modes in a workspace that isn't its own
+    kernel("capset", words(0x20080522), words(kept << 32 | kept, 0, 0))
     handled, scoped, grants = plan["landlock"]
     ruleset = kernel("landlock_create_ruleset", words(handled, 0, scoped), 24, 0)
     for path, rights in grants:
@@ -203,6 +220,8 @@ def become_command(kernel: Kernel, plan: dict[str, Any]) -> None:
         except (FileNotFoundError, NotADirectoryError):
             pass
         except OSError as error:
+            if error.errno == 8:  # a script without a #! line
+                posix.execve("/bin/sh", ["sh", folder + argv[0], *argv[1:]], environment)
             if posix.access(folder + argv[0], posix.F_OK):
                 code, reason = 126, str(error.strerror)
     posix.write(2, f"{argv[0]}: {reason}\n".encode(errors="replace"))
@@ -277,7 +296,7 @@ def report(facts: dict[str, Any]) -> None:
     try:
         posix.write(CONTROL, marshal.dumps(facts))
     finally:
-        posix._exit(0)
+        posix._exit(1 if "error" in facts else 0)
 
 
 def main(plan: dict[str, Any]) -> None:
@@ -289,7 +308,7 @@ def main(plan: dict[str, Any]) -> None:
         except (OSError, AttributeError):
             pass
         if "mounts" in plan:
-            enter_namespaces(kernel, plan["network"])
+            enter_namespaces(kernel, plan["network"], plan["owner"])
             if posix.fork():
                 posix.wait()
                 posix._exit(0)

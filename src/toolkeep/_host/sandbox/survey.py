@@ -83,17 +83,18 @@ class WorkspaceSurvey:
             found.hidden += hidden
             found.protected += protected
             pending += below
+        links = [path for path in (*found.hidden, *found.protected) if os.path.islink(path)]
         found.hidden = list(self._resolved(found.hidden))
-        found.protected = list(self._resolved(found.protected))
+        found.protected = [*self._resolved(found.protected), *links]
         for path in (*found.hidden, *found.protected):
             inside = path[len(self._root) + 1 :]
-            if covers(self._rules.by_place, inside + "/" * os.path.isdir(path)):
+            if links or covers(self._rules.by_place, inside + "/" * os.path.isdir(path)):
                 while (path := os.path.dirname(path)) > self._root:
                     found.pinned.add(path)
         return found
 
     def _resolved(self, paths: list[str]) -> Iterator[str]:
-        """A link can't be covered, so its target is, if that lies in the workspace."""
+        """A link is only kept from changing. Its guard goes to its target in the workspace."""
         for path in paths:
             if not os.path.islink(path):
                 yield path

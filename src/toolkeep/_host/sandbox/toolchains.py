@@ -13,6 +13,7 @@ _QUIET = {
     **dict.fromkeys(["EDITOR", "VISUAL", "GIT_EDITOR"], "true"),
     **dict.fromkeys(["NO_COLOR", "PIP_NO_INPUT", "PYTHONUNBUFFERED", "CI"], "1"),
     "TERM": "dumb",
+    "TAR_OPTIONS": "--no-same-owner",  # root can't give files away in there
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",
     "DEBIAN_FRONTEND": "noninteractive",
@@ -67,7 +68,7 @@ def _toolchains(
         """Commands control what is in the writable folders, so nothing there may widen access."""
         spellings = {str(folder), os.path.realpath(folder)}
         return (
-            os.path.isdir(folder)
+            os.path.exists(folder)
             and not any(within(s, place) for s in spellings for place in writable)
             and not any(within(place, s) for s in spellings for place in precious)
         )
@@ -87,19 +88,21 @@ def _toolchains(
         if is_safe(programs) and not _in_system(programs):
             found += around(programs)
             for target in _link_targets(programs, writable):
-                found += around(target.parent) if target.parent.name == "bin" else ()
+                if not _in_system(target):
+                    found += around(target.parent) if target.parent.name == "bin" else [target]
     return tuple(dict.fromkeys(str(folder) for folder in found if is_safe(folder)))
 
 
 def _link_targets(programs: Path, writable: tuple[str, ...]) -> Iterator[Path]:
     """Where a venv's python, or a program installed by pipx, really lives."""
-    for name in os.listdir(programs) if os.access(programs, os.R_OK) else ():
+    for name in os.listdir(programs) if os.access(f"{programs}/", os.R_OK) else ():
         link = programs / name
         for _ in range(8):
             if not os.path.islink(link) or any(within(str(link), place) for place in writable):
                 break
             link = Path(os.path.normpath(link.parent / os.readlink(link)))
-            yield link
+            if os.path.isfile(link) and os.access(link, os.X_OK):
+                yield link
 
 
 def _in_system(folder: Path) -> bool:

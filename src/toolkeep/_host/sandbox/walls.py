@@ -4,6 +4,7 @@ import os
 import stat
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from . import syscalls
@@ -13,7 +14,7 @@ from .toolchains import SYSTEM, within
 STAND_IN = "# hidden by the sandbox (setting: hide)"
 # Where level full shows the scratch folder. TMPDIR is also at /tmp, where models look for it,
 # but there a workspace under /tmp can be in its way.
-HOME, TMPDIR, SETTINGS = "/run/home", "/run/tmp", "/run/toolkeep"
+HOME, TMPDIR, SETTINGS = "/.toolkeep/home", "/.toolkeep/tmp", "/.toolkeep/settings"
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _LIST, _TRUNCATE, _IOCTL = 1, 2, 4, 8, 1 << 14, 1 << 15
 _MAKE_DEVICES = 1 << 6 | 1 << 11
@@ -38,6 +39,7 @@ class Walls:
     writable: tuple[str, ...]  # the workspace first
     network: bool
     guarded: Guarded = field(default_factory=Guarded)
+    links: dict[str, str] = field(default_factory=dict)  # by which the user spells those folders
 
 
 def plan(walls: Walls, level: str, abi: int) -> dict[str, Any]:
@@ -48,8 +50,11 @@ def plan(walls: Walls, level: str, abi: int) -> dict[str, Any]:
     # With systemd's resolver, /etc/resolv.conf is a link into /run.
     readable = [*walls.readable, _PROCESSORS, *([_resolver()] if walls.network else [])]
     grants = [(device, _USE_DEVICE) for device in _DEVICES]
-    grants += [(os.path.realpath(path), _WRITE) for path in walls.writable]
-    result: dict[str, Any] = {"network": walls.network}
+    grants += [(path, _USE_DEVICE if _is_device(path) else _WRITE) for path in walls.writable]
+    workspace = os.stat(walls.writable[0])
+    foreign = os.geteuid() == 0 != workspace.st_uid  # such as a folder mounted into a container
+    owner = (workspace.st_uid, workspace.st_gid) if foreign else None
+    result: dict[str, Any] = {"network": walls.network, "owner": owner}
     if level == "full":
         grants += [("/", _READ), ("/dev/pts", _USE_DEVICE)]  # the root holds nothing else
         grants += [(path, _WRITE) for path in ("/tmp", TMPDIR, HOME, "/dev/shm")]
@@ -71,6 +76,10 @@ def plan(walls: Walls, level: str, abi: int) -> dict[str, Any]:
 @cache
 def _filter(namespaces: bool, abi: int, network: bool) -> list[int]:
     return syscalls.seccomp(os.uname().machine, namespaces=namespaces, abi=abi, network=network)
+
+
+def _is_device(path: str) -> bool:
+    return Path(path).is_char_device()
 
 
 def _resolver() -> str:
@@ -101,10 +110,12 @@ def _mounts(walls: Walls, readable: list[str], private: list[str]) -> list[Mount
         *(("link", f"/dev/{name}", f"/proc/self/fd{fd}") for name, fd in _STREAMS.items()),
     ]
     places: dict[str, str] = {}
-    links: dict[str, str] = {}
+    links = dict(walls.links)
     for kind, paths in (("read", (*SYSTEM, *readable)), ("write", walls.writable)):
         for path in filter(os.path.exists, paths):
-            places[_resolve(path, links)] = kind
+            places[resolve(path, links)] = (
+                "device" if kind == "write" and _is_device(path) else kind
+            )
     shown: dict[str, str] = {}
     for path, kind in sorted(places.items()):
         above = [shown[folder] for folder in shown if within(path, folder)]
@@ -121,7 +132,15 @@ def _mounts(walls: Walls, readable: list[str], private: list[str]) -> list[Mount
     guarded = walls.guarded
     frozen = guarded.protected
     later: list[Mount] = [("freeze", path, None) for path in frozen]
-    later += [("pin", p, None) for p in guarded.pinned if not any(within(p, f) for f in frozen)]
+    # Were a folder above something guarded renamed, the next command would find it unguarded.
+    outside = [path for path in frozen if not within(path, walls.writable[0])]
+    pinned = guarded.pinned | {
+        str(folder)
+        for path in (f"{walls.writable[0]}/.git", *outside)
+        for folder in Path(path).parents
+        if any(str(folder).startswith(f"{top}/") for top in walls.writable)
+    }
+    later += [("pin", p, None) for p in pinned if not any(within(p, f) for f in frozen)]
     covered: list[str] = []
     private = [path for path in private if any(within(path, folder) for folder in shown)]
     for path in sorted({*private, *guarded.hidden}):
@@ -140,12 +159,12 @@ def _depth(mount: Mount) -> int:
     return mount[1].count("/")
 
 
-def _resolve(path: str, links: dict[str, str]) -> str:
+def resolve(path: str, links: dict[str, str]) -> str:
     """The real path. The links on the way are noted, so that the same spelling works inside."""
     real = "/"
     for name in path.split("/"):
         real = os.path.normpath(os.path.join(real, name))
         if os.path.islink(real):
             links[real] = os.readlink(real)
-            real = _resolve(os.path.join(os.path.dirname(real), links[real]), links)
+            real = resolve(os.path.join(os.path.dirname(real), links[real]), links)
     return real

@@ -49,7 +49,8 @@ def run_langchain(tools, model, task):
         system_prompt=tools.guidance(),
         middleware=[InOrder()],
     )
-    return agent.invoke({"messages": [("user", task)]})["messages"][-1].text
+    state = asyncio.run(agent.ainvoke({"messages": [("user", task)]}))  # Ctrl-C cancels it
+    return state["messages"][-1].text
 
 
 def run_llamaindex(tools, model, task):
@@ -94,7 +95,8 @@ def show(event):
         lines = [line for line in event.result.text.splitlines() if line.strip()]
         brief = lines if len(lines) <= 5 else [lines[0], "...", *lines[-3:]]
         heading = f"[{event.tier}] {event.call.name} {event.call.args!s:.150}"
-        print(heading + "\n" + textwrap.indent("\n".join(brief), "    "))
+        body = textwrap.indent("\n".join(brief), "    ")
+        sys.stdout.write(f"{heading}\n{body}\n")  # in one piece: reads end at the same time
 
 
 def approve_the_script(request):

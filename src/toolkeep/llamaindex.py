@@ -92,12 +92,14 @@ class _RegistryTool(FunctionTool):
         with suppress(WorkflowRuntimeError):
             run = Context.get_step_context()
         # A run's calls start in the model's order, so the place is taken before any await.
-        line = id(run.store) if run else waiter.loop or object()
+        store = run.store if run else None  # every step of a run has the same
+        line = id(store) if run else waiter.loop or object()
         ticket = order.arrive(("llamaindex", line), registry._is_read_only(self._name))
         try:
             args: Any = self._named(positional) | kwargs
             context = await self._call_context(waiter, run)
-            result = await registry._passage(Call(self._name, args), context).run(waiter, ticket)
+            passage = registry._passage(Call(self._name, args), context, run and id(store))
+            result = await passage.run(waiter, ticket)
         finally:
             ticket.leave()
         raw_input = {"args": positional, "kwargs": kwargs}

@@ -1,6 +1,7 @@
 """The stand-ins, beside langchain-community's originals."""
 
 import random
+import re
 
 import pytest
 from langchain_community.agent_toolkits import FileManagementToolkit as OriginalToolkit
@@ -67,8 +68,8 @@ def test_random_work_gives_the_same_texts_and_files(tmp_path, seed):
             ]
         )
         got = ours[name].invoke(args)
-        if name == "move_file" and ("already exists" in got or "outside" in got):
-            continue  # the original overwrites, or crashes
+        if name == "move_file" and re.search("already exists|outside|are the same", got):
+            continue  # the original overwrites, crashes, or does nothing
         expected = theirs[name].invoke(args)
         if expected.startswith("Error"):
             assert got.startswith("error: ")

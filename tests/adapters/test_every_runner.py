@@ -11,6 +11,7 @@ import pytest
 
 from benchmarks.runners import LANGCHAIN, LLAMAINDEX
 from toolkeep import Tier, Tool, tool
+from toolkeep._runtime import passage
 
 pytestmark = pytest.mark.filterwarnings("error:toolkeep")
 
@@ -97,3 +98,12 @@ def test_an_agent_fixes_a_real_package_and_runs_its_tests(tools, run, ws):
     assert "jsonschema/_types.py" in listed and found.startswith("jsonschema/_types.py:")
     assert wrong in read and "FAILED" in failed
     assert passed.startswith("exit_code: 0") and file.read_bytes() == original
+
+
+def test_a_stuck_tool_holds_up_its_own_run_and_no_other(tools, run, monkeypatch):
+    monkeypatch.setattr(passage, "STUCK_PATIENCE", 0.05)
+    release = threading.Event()
+    tools.register(Tool("stuck", "Stuck.", {}, lambda: release.wait(60), timeout=0.02))
+    own, other = run(tools, [("stuck", {})], [("list_files", {})]), run(tools, [("list_files", {})])
+    release.set()
+    assert "still running" in own[1] and other == ["(empty folder)"]

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from benchmarks.runners import ASK, tool_node_graph
 from examples import custom_graph, scripted
 from examples.scripted import langchain_model
-from toolkeep import tool
+from toolkeep import Decision, tool, workspace_tools
 from toolkeep._runtime import turns
 from toolkeep.langchain import InOrder, to_langchain
 
@@ -170,3 +170,33 @@ def test_new_input_during_a_pending_approval_runs_nothing(kit, log, invoke):
 def test_a_long_turn_fits_the_default_step_limit(kit, log, invoke):
     invoke(agent_for(turn("z" * 40), kit(), InOrder()), ASK)
     assert len(log) == 40
+
+
+def test_no_call_is_dropped_when_the_structured_output_is_invalid(kit, log, invoke):
+    class Answer(BaseModel):
+        """The answer."""
+
+        n: int
+
+    calls = [*turn("ab"), ("Answer", {"n": "x"})]
+    invoke(agent_for(calls, kit(), InOrder(), response_format=ToolStrategy(Answer)), ASK)
+    assert log == list("ab")
+
+
+@pytest.mark.parametrize("name", ["write_file", "read_file"])
+def test_in_a_bare_tool_node_each_answer_goes_to_its_own_call(ws, invoke, name):
+    class AskUnlessWritten:
+        def check(self, tool, call, context):
+            return Decision("allow" if (ws / call.args["path"]).read_text() == "new" else "ask")
+
+    for path in "abcde":
+        (ws / path).write_text("old")
+    tools = workspace_tools(
+        ws, policy=AskUnlessWritten(), approve=lambda r: interrupt(r.call.args["path"]) == "yes"
+    )
+    more = {"content": "new"} if name == "write_file" else {}
+    model = langchain_model([[(name, {"path": path, **more}) for path in "abcde"]])
+    agent = tool_node_graph(model, to_langchain(tools), checkpointer=InMemorySaver())
+    assert converse(agent, invoke, lambda path: "yes" if path in "ad" else "no") == list("abcde")
+    messages = agent.get_state({"configurable": {"thread_id": "t"}}).values["messages"]
+    assert [m.status == "error" for m in messages[2:7]] == [False, True, True, False, True]

@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import random
 import time
 
@@ -72,7 +73,7 @@ def test_the_tier_is_in_the_metadata_and_errors_are_flagged(tools):
 def test_text_agents_may_send_a_bare_argument(tools, ws):
     (ws / "f").write_text("a")
     (read,) = to_langchain(tools.only(["read_file"]))
-    assert read.run("f") == read.run('{"path": "f"}') == "     1\ta"
+    assert copy.deepcopy(read).run("f") == read.run('{"path": "f"}') == "     1\ta"
 
 
 @pytest.mark.parametrize("strict", [None, True])

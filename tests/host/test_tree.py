@@ -197,3 +197,13 @@ def test_a_users_own_tool_gets_the_same_access(ws, tools, canary):
     reader = workspace_tools(ws, preset="read-only")
     reader.register(join)
     assert "read-only" in reader.execute("join", {"sources": []}).text
+
+
+@pytest.mark.parametrize("pattern", ["link/", "link/conf", "l*/conf"])
+def test_a_pattern_holds_for_a_folder_that_is_a_link(ws, make, pattern):
+    (ws / "real").mkdir()
+    (ws / "real/conf").write_text("CANARY")
+    (ws / "link").symlink_to("real")
+    tools = make(files={"hide": [pattern]})
+    assert "hidden" in tools.execute("read_file", {"path": "link/conf"}).text
+    assert "*" in pattern or "hidden" in tools.execute("read_file", {"path": "real/conf"}).text

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from toolkeep import Call, CallContext, Tier, Tool, WritePath, tool
-from toolkeep._runtime import order, passage
+from toolkeep._runtime import passage
 
 READ = {"tier": Tier.READ_ONLY}
 
@@ -53,11 +53,8 @@ def test_later_calls_are_refused_while_a_write_is_stuck(tools, batch, ws, monkey
     assert "stuck is still running" in second.text
     assert "stuck is still running" in batch([Call("list_files")])[0].text
     assert not batch([append("b")], context=CallContext(session="other"))[0].is_error
-    monkeypatch.setattr(passage, "STUCK_PATIENCE", 5)
     release.set()
-    while order._lines:
-        time.sleep(0.01)
-    assert not batch([append("c")])[0].is_error
+    assert any(not batch([append("c")])[0].is_error or time.sleep(0.01) for _ in range(1000))
     assert (ws / "log").read_text() == "bc"
 
 

@@ -70,6 +70,16 @@ def test_any_failure_becomes_a_result(tools, execute, fail):
     assert result.is_error and result.text.startswith("error: t failed: ")
 
 
+def test_a_cancellation_inside_a_tool_is_that_tools_failure(tools, execute):
+    async def waits():
+        task = asyncio.create_task(asyncio.sleep(9))
+        task.cancel()
+        await task
+
+    tools.register(simple(waits))
+    assert "was cancelled" in execute(tools, "t").text
+
+
 def test_a_keyboard_interrupt_passes_through(tools):
     def interrupted():
         raise KeyboardInterrupt

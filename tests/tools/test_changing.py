@@ -23,7 +23,8 @@ from hypothesis import strategies as st
         ("hi".encode("utf-16"), "i", "o😀", "ho😀".encode("utf-16")),
         (b"\xfe\xff\xd8\x3d\xde\x00\x00a", "a", "b", b"\xfe\xff\xd8\x3d\xde\x00\x00b"),
         (b"a", "a", r"\1 $& \n", rb"\1 $& \n"),
-        ("cafe\u0301 1".encode(), "café 1", "tea", b"tea"),
+        ("cafe\u0301 1".encode(), "café 1", "café 2", "cafe\u0301 2".encode()),
+        (b"# coding: latin-1\nx", "x", "é", b"# coding: latin-1\n\xe9"),
     ],
 )
 def test_an_edit_changes_only_what_was_asked_for(ws, call, before, old, new, after):
@@ -58,6 +59,7 @@ def test_bytes_that_encode_another_way_stay(ws, call):
         (b"a", "write_file", {"content": "b", "encoding": "rot13"}, "not a text encoding"),
         (b"a\0\0\1\1", "edit_file", {"old_string": "a", "new_string": "b"}, "binary"),
         (b"a", "edit_file", {"old_string": "", "new_string": "b"}, "write_file"),
+        (b"one\xc2\xa0two", "edit_file", {"old_string": "one two", "new_string": ""}, "\\xa0two"),
         (b"aaa", "edit_file", {"old_string": "aa", "new_string": "b"}, "2 places"),
         (
             b"x = 1\ny\nx = 2",
@@ -126,6 +128,7 @@ def test_an_edit_and_its_inverse_restore_the_bytes(ws, call, lines, codec, mixed
         (b"a\r\n", {}, b"x\r\n\xc3\xa9"),
         (b"a\r\n", {"append": True}, b"a\r\nx\r\n\xc3\xa9"),
         (b"caf\xe9", {}, b"x\n\xe9"),
+        (b"50%\r", {}, b"x\n\xc3\xa9"),
         (b"caf\xe9", {"encoding": "UTF8"}, b"x\n\xc3\xa9"),
         (b"\xef\xbb\xbfa", {}, b"\xef\xbb\xbfx\n\xc3\xa9"),
         (b"\xef\xbb\xbfa", {"encoding": "utf-8"}, b"x\n\xc3\xa9"),

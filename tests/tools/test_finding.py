@@ -49,6 +49,9 @@ def test_listing(project, call, args, expected):
         ({"path": "a", "glob": "c/*"}, "a/c/d.ts"),
         ({"path": "a", "glob": "a/c/**"}, "a/c/d.ts a/c/e/f.py"),
         ({"path": "build/out.py"}, "build/out.py"),
+        ({"glob": "a/c/"}, "a/c/d.ts a/c/e/f.py"),
+        ({"glob": "!a"}, ".github/ci.yml a.py"),
+        ({"glob": "*.ts,*.yml"}, ".github/ci.yml a/c/d.ts"),
     ],
 )
 def test_searching(project, call, args, expected):
@@ -92,7 +95,7 @@ def test_no_pattern_hangs(ws, call):
     (ws / ("a" * 200)).write_text("a" * 100_000 + "!")
     (ws / ".gitignore").write_text("*a" * 40 + "b")
     assert call("search_files", pattern="^(a+)+$") == "(no matches)"
-    assert call("search_files", pattern="!", glob="*a" * 40 + "b") == "(no matches)"
+    assert "the glob matches none" in call("search_files", pattern="!", glob="*a" * 40 + "b")
 
 
 @pytest.mark.parametrize("before", [0, 1_500_000, 2_359_290, 2_999_990])
@@ -103,6 +106,14 @@ def test_a_match_in_a_huge_line_gets_a_short_window_and_its_column(ws, call, bef
     column = int((re.findall(r"column (\d+)", first) or [1])[0])
     assert call("read_file", path="f", offset=2, column=column).index("needle") < 200
     assert call("search_files", pattern="^x{3}$|^needle$|^x+n$").startswith("f:3:")
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"\bÜber\b", r"\bмир\b", r"^\w+ \w+ мир", "café", r"[^ \n\t]+\z", r"\AÜ"]
+)
+def test_patterns_mean_what_they_do_in_grep(ws, call, pattern):
+    (ws / "f").write_text(" \nÜber cafe\u0301 мир\n \n")
+    assert call("search_files", pattern=pattern).startswith("f:2:")
 
 
 ATOMS = ["a", "b", "é", ".", "[ab]", "[^a]", "a*", "b+", "(a|é)", " ", "\\.", "[^\\n]"]

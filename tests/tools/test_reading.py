@@ -87,3 +87,14 @@ def test_a_missing_path_suggests_near_names_but_no_hidden_one(ws, refused):
     assert "source/README.md?" in refused("read_file", path="source/readme.md")
     assert "source/README.md?" in refused("read_file", path="sources/README.md")
     assert ".env" not in refused("read_file", path="env")
+
+
+def test_logs_with_a_progress_bar_or_a_stray_nul_are_text(ws, call):
+    (ws / "bar").write_bytes(b"1%\r" * 100_000 + b"\nlast\r\n")
+    (ws / "crash").write_bytes(b"an ordinary line\n" * 4 + b"last\0\n")
+    assert call("search_files", pattern="last") == "bar:2:last\ncrash:5:last\\0"
+
+
+def test_a_name_that_is_not_utf8_can_be_read_as_it_is_listed(ws, call):
+    (ws / "caf\udce9").write_text("x")
+    assert call("read_file", path=call("list_files")) == "     1\tx"

@@ -1,4 +1,5 @@
 import enum
+import functools
 from typing import Annotated, Literal
 
 import jsonschema
@@ -135,6 +136,19 @@ def starred(*x: int):
     """Doc."""
 
 
+def generator():
+    """Doc."""
+    yield
+
+
+class Target(BaseModel):
+    path: WritePath
+
+
+def writes_deep_down(targets: list[Target]):
+    """Doc."""
+
+
 def writes(path: WritePath):
     """Doc."""
 
@@ -145,6 +159,8 @@ def writes(path: WritePath):
         lambda: tool(no_doc),
         lambda: tool(untyped),
         lambda: tool(starred),
+        lambda: tool(generator),
+        lambda: tool(tier=Tier.READ_ONLY)(writes_deep_down),
         lambda: tool(tier=Tier.READ_ONLY)(writes),
         lambda: tool(name="two words")(writes),
         lambda: tool(timeout=0)(writes),
@@ -162,3 +178,50 @@ def test_a_programmers_mistake_is_raised_at_once(build):
 def test_a_decision_has_no_truth_value():
     with pytest.raises(TypeError):
         bool(Decision("deny"))
+
+
+def test_partials_callable_objects_and_postponed_annotations(run):
+    class Local(BaseModel):
+        n: int
+
+    class Adder:
+        def __call__(self, a: int, local: "Local") -> "OnlyForTheChecker":  # noqa: F821
+            """Add.
+
+            Returns:
+                The sum.
+            """
+            return a + local.n
+
+    made = tool(name="add")(functools.partial(Adder(), 1))
+    assert made.description == "Add.\nReturns: The sum."
+    assert run(made, {"local": {"n": 2}}).text == "3"
+
+
+PART = {"type": "object", "properties": {"a": {"type": "integer"}}}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$ref": "#/definitions/A", "definitions": {"A": PART}},
+        {"allOf": [PART, {"type": "object", "properties": {"b": {}}}]},
+        {"oneOf": [PART]},
+    ],
+)
+def test_schemas_made_of_parts_can_be_called(run, schema):
+    made = Tool("t", "Doc.", schema, lambda a: a)
+    assert run(made, {"a": 1}).text == "1" and run(made, {"a": "x"}).is_error
+
+
+def test_the_nulls_of_strict_mode_are_accepted_inside_a_union(run):
+    class Cat(BaseModel):
+        kind: Literal["cat"]
+        lives: int = 9
+
+    @tool
+    def describe(pet: Cat | Spot):
+        """Describe."""
+        return pet.lives
+
+    assert run(describe, {"pet": {"kind": "cat", "lives": None}}).text == "9"

@@ -3,6 +3,7 @@
 import codecs
 import mimetypes
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from .._values.errors import ToolError
@@ -29,6 +30,14 @@ _SIGNATURES = {
 }
 _SIGNED = tuple(_SIGNATURES)
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1e]")
+_UNLIKELY = re.compile("[^\x00-\u017f\u2000-\u27ff\udc80-\udcff]")
+_DECLARATION = re.compile(
+    rb"""(?:#.*\n)?#.*coding[:=] *([-\w]+)|<\?xml[^>]*encoding=["']([-\w]+)"""
+)
+_COMMON = re.compile(
+    r"cp(125|9[345]|874|437|850|866)|iso8859|koi8-[ru]|gb|big5$|euc|shift|mac-roman"
+)
+_RARE = 0.85  # the weight of any other code page's score
 _C1 = re.compile("[\x80-\x9f\ufffd]")
 _TELLING_BYTES = 16 * 1024
 # The code pages whose text can pass for Western, and how much better they must score.
@@ -42,6 +51,10 @@ _WESTERN = re.compile(
     rf"[{_WESTERN_LETTERS}{_WESTERN_LETTERS.upper()}’‘“”„–—…•·€°´®™\xa0]"
     r"|(?<![^\W\d])[£¥¢§©«¡¿µ¼½¾±×÷](?![^\x00-\x7f])|[»²³ºª×](?![^\W\d])"
 )
+
+
+class Unencodable(ToolError):
+    """The text can't be written in this encoding."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +82,7 @@ class Encoding:
                     f"its encoding, {self}, has no {char!r}. Leave that character out, or write "
                     "the whole file with write_file and encoding='utf-8'"
                 )
-            raise ToolError(f"{shown} was not changed: {problem}") from None
+            raise Unencodable(f"{shown} was not changed: {problem}") from None
 
 
 UTF8 = Encoding()
@@ -80,7 +93,11 @@ def named(name: str) -> Encoding:
     try:
         codec = codecs.lookup(re.sub(r"(?i)[-_ ](with[-_ ])?bom$", "-sig", name)).name
         bom = "".encode(codec)
-        if "\n".encode(codec).decode(codec) != "\n" or "escape" in codec or codec == "punycode":
+        if (
+            "\n".encode(codec).decode(codec) != "\n"
+            or "escape" in codec
+            or codec in ("punycode", "idna")
+        ):
             raise LookupError
     except (LookupError, ValueError):
         raise ToolError(
@@ -100,7 +117,7 @@ def declared(head: bytes, size: int, shown: str) -> Encoding | None:
             if head.startswith(bom):
                 return Encoding(codec, bom)
     if not head.startswith(_SIGNED):
-        if head.find(0, 0, HEAD_BYTES) == -1:
+        if head.find(0, 0, HEAD_BYTES) == -1 or _has_stray_nuls(head[:HEAD_BYTES]):
             return None
         for codec in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
             if size % len("a".encode(codec)) == 0 and _reads_as(head[:HEAD_BYTES], codec):
@@ -108,9 +125,25 @@ def declared(head: bytes, size: int, shown: str) -> Encoding | None:
     raise binary(head, size, shown)
 
 
+def _has_stray_nuls(head: bytes) -> bool:
+    """Whether this is lines of text with a NUL here and there, as a crash leaves in a log."""
+    rest = head.replace(b"\0", b"").decode("latin-1")
+    return 50 * head.count(0) <= len(head) and "\n" in rest and not _CONTROL.search(rest)
+
+
+def stated(head: bytes) -> Encoding | None:
+    """The legacy encoding that a Python or XML file names for itself."""
+    if found := _DECLARATION.match(head[:400]):
+        with suppress(ToolError):
+            encoding = named((found[1] or found[2]).decode())
+            return encoding if _COMMON.match(encoding.codec) else None
+    return None
+
+
 def binary(head: bytes, size: int, shown: str) -> Binary:
     kinds = (kind for signature, kind in _SIGNATURES.items() if head.startswith(signature))
-    kind = next(kinds, None) or mimetypes.guess_type(shown)[0] or "unknown kind"
+    kind = next(kinds, None) or mimetypes.guess_type(shown)[0] or "text/"
+    kind = "data with control bytes" if kind.startswith("text/") else kind
     return Binary(
         f"{shown} is a binary file ({kind}, {size} bytes), not text. "
         "Use a command that understands its format"
@@ -129,17 +162,17 @@ def _reads_as(head: bytes, codec: str) -> bool:
     return 2 * plain > len(text) or ("\n" in text and "".join(text.split()).isprintable())
 
 
-def guess(sample: bytes) -> Encoding | None:
+def guess(sample: bytes, head: bytes = b"") -> Encoding | None:
     """The encoding of a sample that holds more than ASCII. None: it is not text."""
     text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(sample)
     stray = len(text) - len(text.encode(errors="ignore").decode())
     sound = len(text) - len(text.encode("ascii", "ignore")) - stray
-    # Legacy text is rarely valid UTF-8 by chance, so this is UTF-8 with some damage at worst.
-    if sound >= stray and (sound or (not sample[-1:].isascii() and len(sample) > HEAD_BYTES)):
+    # Legacy text is rarely valid UTF-8 by chance, and then gives unlikely characters.
+    if sound and (sound >= 4 * stray or (sound >= stray and not _UNLIKELY.search(text))):
         return UTF8
     if len(_CONTROL.findall(text)) > 2 + len(text) // 20:
         return None
-    return Encoding(_legacy(sample), guessed=True)
+    return stated(head) or Encoding(_legacy(sample), guessed=True)
 
 
 def _legacy(sample: bytes) -> str:
@@ -155,7 +188,7 @@ def _legacy(sample: bytes) -> str:
         codec = _SUPERSETS.get(codec, codec)
         # Text has no C1 control characters; the last byte may be half of a character.
         if not codec.startswith("utf") and not _C1.search(telling.decode(codec, "replace")[:-2]):
-            scores.setdefault(codec, found["confidence"])
+            scores.setdefault(codec, found["confidence"] * (1 if _COMMON.match(codec) else _RARE))
     if _looks_western(telling):
         rivals = {codec: score for codec, score in scores.items() if _RIVALS.match(codec)}
         scores = {"cp1252": scores.get("cp1252", 0) + _MARGIN, **rivals}

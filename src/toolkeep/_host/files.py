@@ -8,7 +8,7 @@ from itertools import chain
 
 from .._values.errors import ToolError
 from . import atomic
-from .encoding import UTF8, Binary, Encoding, named
+from .encoding import UTF8, Binary, Encoding, named, stated
 from .splice import Spliced, splice
 from .text import Text
 from .tree import Place, Tree
@@ -44,8 +44,6 @@ class Files:
         return self._write(path, lambda fd: data, append)
 
     def _write(self, path: str, render: Callable[[int | None], bytes], append: bool) -> int:
-        if path.endswith("/"):
-            raise ToolError(f"{path} names a folder; add a file name, and its folders are made")
         with self._changing(path) as (place, folder, fd):
             data = render(fd)
             if not append or fd is None:
@@ -66,7 +64,7 @@ class Files:
                 existing = Text(fd, shown, self.checkpoint)
                 if not text.isascii():
                     existing.settle()
-                own = existing.encoding
+                own = existing.encoding or stated(existing.first)
                 newline, mixed = existing.newline()
                 if newline != "\n" and not (mixed and "\r\n" in text):
                     text = re.sub(r"\r?\n", newline, text)
@@ -108,6 +106,10 @@ class Files:
                     raise ToolError(f"{source} and {target} are the same file; name another")
                 data = atomic.chunks(fd, self.checkpoint)
                 atomic.replace(place, folder, data, fd, self.checkpoint)
+                status = os.fstat(fd)
+                times = status.st_atime_ns, status.st_mtime_ns
+                with suppress(OSError):
+                    os.utime(place.name, ns=times, dir_fd=folder, follow_symlinks=False)
         finally:
             os.close(fd)
 
@@ -116,6 +118,8 @@ class Files:
             self.tree.locate(source, write=True, follow=False, exists=True) as old,
             self.tree.locate(target, write=True, follow=False) as new,
         ):
+            if new.path == old.path:
+                raise ToolError(f"{source} and {target} are the same; there is nothing to move")
             if new.status is not None:
                 advice = "give the full new path" if new.is_folder else "delete it first"
                 raise ToolError(f"{target} already exists; {advice}, or choose another name")
@@ -170,6 +174,8 @@ class Files:
     @contextmanager
     def _changing(self, path: str, exists: bool = False) -> Iterator[tuple[Place, int, int | None]]:
         self.checkpoint()
+        if path.endswith(("/", "/.")):
+            raise ToolError(f"{path} names a folder; add a file name, and its folders are made")
         with (
             self.tree.locate(path, write=True, exists=exists) as place,
             atomic.locked(place, self.checkpoint) as folder,

@@ -8,6 +8,7 @@ import io
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from threading import Thread
 from typing import IO, TYPE_CHECKING, Any
 
@@ -51,7 +52,9 @@ class ReadPath(Effect):
         with workspace.tree.locate(self._value, write=self._writes, follow=self._follows) as place:
             return f"{workspace.tree.root}/{place.path}"
 
-    def open(self, mode: str = "r", encoding: str | None = None) -> IO[Any]:
+    def open(
+        self, mode: str = "r", encoding: str | None = None, newline: str | None = ""
+    ) -> IO[Any]:
         """Open for reading, as text (`r`) in the file's own encoding, or as bytes (`rb`)."""
         if mode not in ("r", "rt", "rb"):
             modes = (
@@ -66,7 +69,7 @@ class ReadPath(Effect):
                 found = Text(file.fileno(), self._value, self._call.checkpoint).settle()
                 file.seek(len(found.bom))
                 encoding = found.codec
-            return io.TextIOWrapper(file, encoding, newline="")
+            return io.TextIOWrapper(file, encoding, newline=newline)
         except BaseException:
             file.close()
             raise
@@ -91,14 +94,16 @@ class WritePath(ReadPath):
             return Decision("deny", f"{_READ_ONLY}; describe the change instead of making it")
         return super()._judge(workspace)
 
-    def open(self, mode: str = "r", encoding: str | None = None) -> IO[Any]:
+    def open(
+        self, mode: str = "r", encoding: str | None = None, newline: str | None = ""
+    ) -> IO[Any]:
         """Also for writing (`w`, `wb`) and appending (`a`, `ab`), which happen on closing."""
         append = mode.startswith("a")
         if mode in ("w", "wt", "a", "at"):
             return _PendingText(lambda text: self.write_text(text, encoding, append=append))
         if mode in ("wb", "ab"):
             return _PendingBytes(lambda data: self.write_bytes(data, append=append))
-        return super().open(mode, encoding)
+        return super().open(mode, encoding, newline)
 
     def write_text(self, text: str, encoding: str | None = None, *, append: bool = False) -> int:
         """Write in the file's own encoding and line endings. Returns the number of bytes."""
@@ -140,7 +145,8 @@ class _Pending:
         self.close()
 
     def __del__(self) -> None:
-        """A file that was never closed may be half written, so it is dropped."""
+        with suppress(ToolError):  # if the tool failed, its call is over by now
+            self.close()
 
 
 class _PendingText(_Pending, io.StringIO):

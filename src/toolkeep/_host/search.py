@@ -1,6 +1,7 @@
 """Finds matching lines with RE2, which takes linear time whatever the pattern."""
 
 import re
+import unicodedata
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from .text import Text
 _SHOWN_BYTES = 400  # of a long line, around the match
 _WINDOW_BYTES = 2 << 20  # a longer line is searched in windows that overlap
 OVERLAP_BYTES = 64 << 10
+_ONE_LINE = "a search matches within one line; leave the newline out"
+_TOKEN = re.compile(r"\\Q.*?(?:\\E|$)|\\.|\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]])*+(?:\]|$)")
+_WORD = r"\pL\pM\pN_"
 
 
 @dataclass(frozen=True)
@@ -24,16 +28,22 @@ class Hit:
 
 class Matcher:
     def __init__(self, pattern: str, *, literal: bool, ignore_case: bool) -> None:
-        if "\n" in pattern or (not literal and re.search(r"(?<![\\^])(?:\\\\)*\\n(?!\])", pattern)):
-            raise ToolError("a search matches within one line; leave the newline out")
+        if "\n" in pattern:
+            raise ToolError(_ONE_LINE)
+        plain = literal or not re.search(r"[\\.^$*+?()\[\]{}|]", pattern)
         options = re2.Options()
         options.log_errors, options.never_nl, options.never_capture = False, True, True
-        options.case_sensitive = not ignore_case
+        options.case_sensitive, options.max_mem = not ignore_case, 64 << 20
         try:
-            source = pattern.encode()
-            self._regex = re2.compile(
-                b"(?m)" + (re2.escape(source) if literal else source), options
-            )
+            if plain:  # accents may be stored composed or decomposed
+                forms = {
+                    pattern,
+                    *(unicodedata.normalize(form, pattern) for form in ("NFC", "NFD")),
+                }
+                source = b"|".join(re2.escape(form.encode()) for form in forms)
+            else:
+                source = _TOKEN.sub(_widened, pattern).encode()
+            self._regex = re2.compile(b"(?m)" + source, options)
         except UnicodeEncodeError:
             raise ToolError("the pattern holds a lone surrogate; send whole characters") from None
         except re2.error as error:
@@ -43,9 +53,8 @@ class Matcher:
                 f"can't use the pattern ({reason.replace('(?m)', '')}). The syntax is RE2's, which "
                 "has no lookaround and no backreferences; set literal=true to find text as it is"
             ) from None
-        plain = literal or not re.search(r"[\\.^$*+?()\[\]{}|]", pattern)
         # ASCII text has the same bytes in every encoding but the wide ones.
-        self._needle = source if plain and pattern.isascii() and not ignore_case else None
+        self._needle = pattern.encode() if plain and pattern.isascii() and not ignore_case else None
         self.windowed = False  # whether a line was too long to be searched in one piece
 
     def may_match(self, text: Text) -> bool:
@@ -113,6 +122,21 @@ class Matcher:
                 rest, skipped = rest[cut:], skipped + len(rest[:cut].decode(errors="replace"))
         if rest:
             yield _tidy(rest), skipped, True
+
+
+def _widened(found: re.Match[str]) -> str:
+    """A token as grep means it: RE2 knows only ASCII words, and is given many lines at once."""
+    token, pattern = found[0], found.string
+    if token[0] == "[":
+        return re.sub(r"\\.", lambda escape: _WORD if escape[0] == r"\w" else escape[0], token)
+    if token == r"\n":
+        raise ToolError(_ONE_LINE)
+    if token == r"\b" and not pattern[found.end() :][:1].isascii():
+        return f"(?:^|[^{_WORD}])"
+    if token == r"\b" and not pattern[: found.start()][-1:].isascii():
+        return f"(?:$|[^{_WORD}])"
+    others = {r"\w": f"[{_WORD}]", r"\W": f"[^{_WORD}]", r"\A": "^", r"\z": "$", r"\Z": "$"}
+    return others.get(token, token)
 
 
 def _tidy(block: bytes) -> bytes:

@@ -47,18 +47,25 @@ def splice(
     elif newline == "\r" and not exact:
         old, new = old.replace("\r", "\n"), new.replace("\r", "\n")
     if old not in view:
-        old = next((f for f in _other_forms(old) if f in view), old)
+        # Accents may be stored composed or decomposed, and a model can't see which.
+        for form in ("NFC", "NFD"):
+            if (other := unicodedata.normalize(form, old)) in view:
+                old, new = other, unicodedata.normalize(form, new)
+                break
     starts = _matches(view, old, every, shown)
 
     differences = list(_differences(old, new))
     changes: list[Change] = []
+    line_end = -1
     for start in starts:
         checkpoint()
         for begin, end, inserted in differences:
             begin += start + bisect_left(dropped, start + begin)
             end += start + bisect_left(dropped, start + end)
             if "\n" in inserted and not exact:
-                inserted = _with_endings_at(inserted, text, begin, end, newline)
+                if line_end < end:
+                    line_end = found if (found := text.find("\n", end)) != -1 else len(text)
+                inserted = _with_endings(inserted, text[begin:end], text, line_end, newline)
             changes.append((begin, end, inserted))
 
     offsets = _byte_offsets(body, encoding.codec, errors, (i for c in changes for i in c[:2]))
@@ -75,12 +82,6 @@ def splice(
             "text beside it. Write the whole file with write_file and encoding='utf-8'"
         )
     return Spliced(encoding.bom + result, len(starts), view.count("\n", 0, starts[0]) + 1)
-
-
-def _other_forms(text: str) -> Iterator[str]:
-    """Accents may be stored composed or decomposed, and a model can't see which."""
-    yield unicodedata.normalize("NFC", text)
-    yield unicodedata.normalize("NFD", text)
 
 
 def _with_plain_newlines(text: str, newline: str) -> tuple[str, list[int]]:
@@ -119,7 +120,7 @@ def _numbered(number: int, line: str) -> str:
 
 
 def _nearest(view: str, old: str) -> str:
-    if re.match(r" *\d+\t", old):
+    if (bare := re.sub(r"(?m)^ *\d+\t", "", old)) != old and (old[0] == " " or bare in view):
         return "Leave out the line numbers and tabs that read_file puts before each line"
     lines, wanted = view.split("\n"), old.strip("\n").split("\n")
     key = max(wanted, key=lambda line: len(line.strip()))
@@ -136,15 +137,19 @@ def _nearest(view: str, old: str) -> str:
     first = max(0, candidates[close[0]] - wanted.index(key))
     shown = enumerate(lines[first : first + min(len(wanted), 20)], first + 1)
     listed = "\n".join(_numbered(number, line) for number, line in shown)
-    return f"Copy it exactly, with its indentation. The nearest text is:\n{listed}"
+    there, sent = "\n".join(lines[first : first + len(wanted) + 1]), old.lstrip("\n")
+    at = _shared(there, sent)
+    # The first difference is spelled out, since it is often one that can't be seen.
+    difference = f"it has {there[at : at + 12]!a} where you sent {sent[at : at + 12]!a}"
+    return f"Copy it exactly. In the nearest text, {difference}:\n{listed}"
 
 
 def _differences(old: str, new: str) -> Iterator[Change]:
     """The least of `old` that must go, so that lines which stay keep their own bytes."""
     before, after = (re.findall(r".*\n|.+", text) for text in (old, new))
     blocks = [("replace", 0, len(before), 0, len(after))]
-    if len(before) * len(after) < 1_000_000:
-        blocks = list(difflib.SequenceMatcher(None, before, after, False).get_opcodes())
+    if len(before) * len(after) < 25_000_000:
+        blocks = list(difflib.SequenceMatcher(None, before, after).get_opcodes())
     at = 0
     for tag, i, j, k, m in blocks:
         gone, come = "".join(before[i:j]), "".join(after[k:m])
@@ -160,14 +165,13 @@ def _shared(one: str, other: str) -> int:
     return next(differing, min(len(one), len(other)))
 
 
-def _with_endings_at(inserted: str, text: str, begin: int, end: int, newline: str) -> str:
+def _with_endings(inserted: str, replaced: str, text: str, line_end: int, newline: str) -> str:
     """New lines take the endings of the lines they replace, then that of the line they are in."""
     if newline == "\r":
         return inserted.replace("\n", "\r")
-    following = text.find("\n", end)
-    if following != -1:
-        newline = "\r\n" if text[following - 1 : following] == "\r" else "\n"
-    endings = re.findall(r"\r?\n", text[begin:end])
+    if line_end < len(text):
+        newline = "\r\n" if text[line_end - 1 : line_end] == "\r" else "\n"
+    endings = re.findall(r"\r?\n", replaced)
     last = endings[-1] if endings else newline
     supply = iter(endings)
     return re.sub(r"(?<!\r)\n", lambda _: next(supply, last), inserted)

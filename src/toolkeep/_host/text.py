@@ -7,7 +7,7 @@ import codecs
 import os
 from collections.abc import Callable, Iterator
 
-from .encoding import UTF8, Encoding, binary, declared, guess
+from .encoding import UTF8, Encoding, binary, declared, guess, stated
 
 BLOCK_BYTES = 256 * 1024
 _BATCH_BYTES = 16 * 1024
@@ -38,7 +38,7 @@ class Text:
         for _ in self._raw():
             if self.encoding:
                 break
-        return self.encoding or UTF8
+        return self.encoding or stated(self.first) or UTF8
 
     def _raw(self) -> Iterator[bytes]:
         """The bytes after the BOM. An open question of encoding is settled where ASCII ends."""
@@ -46,7 +46,9 @@ class Text:
         while block:
             if self.encoding is None and not block.isascii():
                 high = offset + block.translate(_FIRST_HIGH).index(1)
-                self.encoding = guess(os.pread(self._fd, _SAMPLE_BYTES, max(0, high - 200)))
+                self.encoding = guess(
+                    os.pread(self._fd, _SAMPLE_BYTES, max(0, high - 200)), self.first
+                )
                 if self.encoding is None:
                     raise binary(self.first, self.size, self._shown)
             yield block[len(self.encoding.bom) :] if self.encoding and not offset else block
@@ -68,7 +70,13 @@ class Text:
     def newline(self) -> tuple[str, bool]:
         """The usual line ending at the file's start, and whether others are mixed in."""
         codec = self.encoding.codec if self.encoding else "latin-1"
-        return usual_newline(self.first.decode(codec, "replace"))
+        newline, mixed = usual_newline(self.first.decode(codec, "replace"))
+        # A log can start with a long progress bar.
+        for offset in range(len(self.first), self.size, BLOCK_BYTES) if newline == "\r" else ():
+            self._checkpoint()
+            if b"\n" in os.pread(self._fd, BLOCK_BYTES, offset):
+                return "\n", False
+        return newline, mixed
 
     def blocks(self) -> Iterator[bytes]:
         """The text as UTF-8, cut anywhere, with lines that end in LF or CRLF."""
@@ -76,6 +84,11 @@ class Text:
         cr_only = (wide or b"\n" not in self.first) and self.newline()[0] == "\r"
         for block in self._utf8():
             yield block.replace(b"\r", b"\n") if cr_only else block
+
+    def note_damage(self, text: str, block: bytes) -> None:
+        """Note whether decoding `block` put replacement characters into `text`."""
+        transcoded = self.encoding is not None and self.encoding.codec != "utf-8"
+        self.damaged |= "\ufffd" in text and (transcoded or b"\xef\xbf\xbd" not in block)
 
     def lines(self, skip: int, start: int, stop: int) -> Iterator[list[str]]:
         """The lines after the first `skip`, in batches, each cut to `line[start:stop]`."""
@@ -90,7 +103,7 @@ class Text:
                 block, skip = block.split(b"\n", skip)[-1], 0
             for at in range(0, len(block), _BATCH_BYTES):
                 text = held + decoder.decode(block[at : at + _BATCH_BYTES])
-                self.damaged |= "\ufffd" in text and b"\xef\xbf\xbd" not in self.first
+                self.note_damage(text, block)
                 held = "\r" * text.endswith("\r")
                 first, *others = text.removesuffix("\r").replace("\r\n", "\n").split("\n")
                 kept += first[max(0, start - length) : max(0, stop - length)]
@@ -119,6 +132,6 @@ def usual_newline(text: str) -> tuple[str, bool]:
     """The commonest line ending, and whether it isn't the only one."""
     crlf = text.count("\r\n")
     lf = text.count("\n") - crlf
-    if not crlf and not lf and "\r" in text:
+    if not crlf and not lf and "\r" in text.rstrip("\r"):
         return "\r", False
     return ("\r\n" if crlf > lf else "\n"), bool(crlf and lf)

@@ -7,12 +7,13 @@ read, and its target walked like any other path. So swapping a folder for a link
 import difflib
 import errno
 import os
+import re
 import stat
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from .._rules.paths import PathRules
 from .._values.errors import ToolError
@@ -91,7 +92,9 @@ class Tree:
         try:
             place = self._walk(shown, write, follow)
             if exists and place.status is None:
-                raise ToolError(f"{shown} does not exist. {self._near(place)}")
+                linked = place.name != os.path.basename(os.path.normpath(shown))
+                what = f"{shown} leads to {place.path}, which" if linked else shown
+                raise ToolError(f"{what} does not exist. {self._near(place)}")
             yield place
         except OSError as error:
             raise ToolError(_explained(shown, error)) from error
@@ -123,7 +126,9 @@ class Tree:
                     reachable = self._enter(folders, names, shown)
                     name, status = _entry(folders[-1], name) if reachable else (name, None)
                     if status and stat.S_ISLNK(status.st_mode) and (pending or follow):
-                        self.rules.enforce("/".join([*names, name]), shown, write=write)
+                        # The rules hold for the path as spelled, not only for where it leads.
+                        ahead = takewhile(lambda part: part != "..", reversed(pending))
+                        self.rules.enforce("/".join([*names, name, *ahead]), shown, write=write)
                         pending.append(os.readlink(name, dir_fd=folders[-1]))
                         links += 1
                     else:
@@ -221,6 +226,10 @@ def _status(folder: int, name: str) -> os.stat_result | None:
 def _entry(folder: int, name: str) -> tuple[str, os.stat_result | None]:
     """The entry called `name`, or one that differs from it only in Unicode form."""
     status = _status(folder, name)
+    if status is None and "\\udc" in name:  # how results show a byte that isn't UTF-8
+        raw = re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda found: chr(int(found[1], 16)), name)
+        if status := _status(folder, raw):
+            return raw, status
     if status is None and not name.isascii():
         wanted = unicodedata.normalize("NFC", name)
         with suppress(PermissionError), listing(folder) as entries:

@@ -26,19 +26,22 @@ class Workspace:
         def anchored(paths: list[str]) -> list[str]:
             return [escaped(path[len(root) + 1 :]) for path in paths if path.startswith(f"{root}/")]
 
-        def patterns(own: tuple[str, ...]) -> list[str]:
-            """The user's patterns, among which may be a path in full."""
-            full = [os.path.realpath(p) for p in own if os.path.isabs(p)]
-            return [
-                *(p.removeprefix(".") if p.startswith("./") else p for p in own),
-                *anchored(full),
-            ]
+        def patterns(*own: str) -> list[str]:
+            """Also the real place of a pattern that is a path in full, or goes through a link."""
+            found = []
+            for pattern in own:
+                pattern = pattern.removeprefix(".") if pattern.startswith("./") else pattern
+                found.append(pattern)
+                here = f"{root}/{pattern.strip('/')}"
+                places = [here, pattern] if os.path.isabs(pattern) else [here]
+                found += anchored([p for p in map(os.path.realpath, places) if p != here])
+            return found
 
         files, host_code = settings.tools.files, _host_code(root)
         own_files = [str(config_file), os.path.realpath(config_file)] if config_file else []
         rules = PathRules(
-            [*DEFAULT_HIDDEN, *patterns(files.hide), *anchored(own_files)],
-            [*DEFAULT_PROTECTED, *patterns(files.protect), *anchored(host_code)],
+            [*patterns(*DEFAULT_HIDDEN, *files.hide), *anchored(own_files)],
+            [*patterns(*DEFAULT_PROTECTED, *files.protect), *anchored(host_code)],
         )
         self.root = Path(root)
         self.settings = settings

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 import re2
 
@@ -11,8 +12,9 @@ from .._values.errors import ToolError
 _TOKEN = re.compile(
     r"(?<![^/])\*\*+(?:/|\Z)|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\\.|.", re.DOTALL
 )
-_BRACES = re.compile(r"(?<!\\)\{([^{},]*,[^{}]*)\}")
+_BRACES = re.compile(r"(?<!\\)\{([^{}]+)\}")
 _MOST_ALTERNATIVES = 256
+_LONGEST = 1024
 
 
 class Patterns:
@@ -83,15 +85,21 @@ def escaped(path: str) -> str:
     return "/" + re.sub(r"[*?\[\\]", r"\\\g<0>", path)
 
 
+@lru_cache(maxsize=256)
 def gitignore(text: str) -> Patterns:
     lines = (line.removesuffix("\r") for line in text.split("\n"))
     trimmed = (line.rstrip(" ") + " " * line.rstrip(" ").endswith("\\") for line in lines)
-    return Patterns(line for line in trimmed if line and not line.startswith("#"))
+    return Patterns(
+        line for line in trimmed if 0 < len(line) <= _LONGEST and not line.startswith("#")
+    )
 
 
 def glob(pattern: str) -> Patterns:
-    """A model's glob: `*.py` at any depth, `src/**/*.{ts,tsx}`, or `!*.md` for all but."""
-    pending, lines = [re.sub(r"^(!?)\./", r"\1/", pattern)], []
+    """A model's glob: `*.py` at any depth, `src/**/*.{ts,tsx}`, or a list such as `*.c,*.h`."""
+    if len(pattern) > _LONGEST:
+        raise ToolError("the glob is too long; send a simpler one")
+    pending = re.split(r", ?(?=\*)", pattern) if "{" not in pattern else [pattern]
+    pending, lines = [re.sub(r"^\./", "/", line) for line in pending], []
     while pending:
         line = pending.pop()
         if found := _BRACES.search(line):
@@ -102,7 +110,7 @@ def glob(pattern: str) -> Patterns:
         if len(pending) + len(lines) > _MOST_ALTERNATIVES:
             raise ToolError("the glob has too many {a,b} choices; send a simpler one")
     try:
-        patterns = Patterns(["*", *lines] if pattern.startswith("!") else lines)
+        patterns = Patterns(lines)
     except re2.error:
         raise ToolError("the glob is too long; send a simpler one") from None
     if patterns.invalid:

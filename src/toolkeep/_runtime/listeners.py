@@ -3,6 +3,7 @@
 import inspect
 import logging
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 from .waiting import Job, Stop, Waiter
 
 log = logging.getLogger("toolkeep")
+
+PATIENCE = 1.0  # how long a call waits for a slow async listener, which then goes on alone
 
 
 class Listeners:
@@ -48,4 +51,4 @@ class Listeners:
 
     async def heard(self, stop: Stop) -> None:
         if self._last:
-            await self._waiter.until(self._last, stop=stop)
+            await self._waiter.until(self._last, time.monotonic() + PATIENCE, stop)

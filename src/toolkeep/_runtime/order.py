@@ -25,6 +25,7 @@ enclosing: ContextVar[tuple["Ticket", ...]] = ContextVar("toolkeep_enclosing", d
 
 class Ticket:
     replay: Result | None = None  # the result, if the call ran before its turn was interrupted
+    asked: str | None = None  # why the call needed approval, then or now
     interrupted_inside = False  # whether the tool itself raised a framework's interrupt
 
     def __init__(self, lines: Iterable[Hashable], read_only: bool) -> None:
@@ -46,6 +47,9 @@ class Ticket:
             if not await waiter.until(other.gone, deadline, stop):
                 return False
         return True
+
+    async def wait_to_ask(self, waiter: Waiter, stop: Stop) -> None:
+        """For a ticket whose questions must come in order too."""
 
     def leave(self) -> None:
         with _lock:

@@ -23,7 +23,10 @@ def success(value: object, most_bytes: int) -> Result:
     elif isinstance(value, Mapping | list | tuple | BaseModel) or (
         is_dataclass(value) and not isinstance(value, CommandResult)
     ):
-        text = to_json(value, fallback=str).decode()
+        try:
+            text = to_json(value, fallback=str).decode()
+        except ValueError:  # the tool has done its work, so this must not read as a failure
+            text = str(value)
     else:
         text = str(value)
     return Result(_bounded(text, most_bytes))
@@ -34,7 +37,8 @@ def failure(message: str, most_bytes: int) -> Result:
 
 
 def _bounded(text: str, most_bytes: int) -> str:
-    data = text[: most_bytes + 1].encode(errors="backslashreplace")  # no provider takes surrogates
+    # Providers refuse lone surrogates, and PostgreSQL, where agents keep their messages, NULs.
+    data = text[: most_bytes + 1].replace("\0", "\\0").encode(errors="backslashreplace")
     if len(data) <= most_bytes:
         return data.decode()
     end = data.rfind(b"\n", 0, most_bytes + 1)

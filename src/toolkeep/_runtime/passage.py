@@ -1,5 +1,6 @@
 """One call's way through: validate, wait for its turn, decide, run under a deadline, report."""
 
+import asyncio
 import logging
 import math
 import secrets
@@ -51,8 +52,9 @@ class Setup:
     def most_bytes(self) -> int:
         return self.home._settings.tools.max_output_bytes if self.home else 128 * 1024
 
-    def conversation(self, context: CallContext) -> Hashable:
-        return self.identity, context.user, context.session
+    def conversation(self, context: CallContext, run_id: Hashable = None) -> Hashable:
+        """Without a session, an agent's run is a conversation of its own."""
+        return self.identity, context.user, context.session or run_id
 
 
 class _Overdue(order.Ticket):
@@ -72,6 +74,7 @@ class Passage:
         call: Call,
         context: CallContext,
         closed: threading.Event,
+        run_id: Hashable,
     ) -> None:
         self.setup = setup
         self.tools = tools
@@ -80,6 +83,7 @@ class Passage:
         self.context = context
         self.workspace: Workspace | None = None
         self.abandoned = False
+        self.run_id = run_id
         self._closed = closed
         self._job: Job | None = None
 
@@ -97,8 +101,10 @@ class Passage:
     def check(self) -> Decision:
         try:
             return self._decide(*self._validate())
-        except ToolError as error:
-            return Decision("deny", error.message)
+        except Exception as error:
+            if passes_through(error):
+                raise
+            return Decision("deny", self._describe(error))
 
     async def run(self, waiter: Waiter, ticket: order.Ticket) -> Result:
         """The caller gives up the ticket afterwards, whatever happens."""
@@ -124,17 +130,19 @@ class Passage:
         # The turn comes before the policy, which then sees what the earlier calls have done.
         await ticket.wait(waiter, math.inf, self.stopped)
         self._not_if_cancelled()
+        if ticket.replay:
+            if ticket.asked is not None:  # it must use up its answer, or the next call would get it
+                with suppress(ToolError):
+                    await self._approval(waiter, ticket, self._validate()[1], ticket.asked)
+            return ticket.replay
         tool, call = self._validate()
         decision = self._decide(tool, call)
         if decision.verdict == "deny":
             raise ToolError(decision.reason or "the policy denies this call; try another way")
         if decision.verdict == "ask":
-            await self._approval(waiter, call, decision.reason)
-        if ticket.replay:
-            return ticket.replay
-        lines: list[Hashable] = [
-            ("overdue", line) for line in (self.setup.conversation(self.context), *ticket.lines)
-        ]
+            await self._approval(waiter, ticket, call, decision.reason)
+        conversation = self.setup.conversation(self.context, self.run_id)
+        lines: list[Hashable] = [("overdue", line) for line in (conversation, *ticket.lines)]
         await self._wait_for_overdue(waiter, tool, lines)
         files = order.Ticket(self._written_files(call), read_only=False)
         try:
@@ -210,9 +218,14 @@ class Passage:
                 raise TypeError(f"check() must return a Decision, not {decision!r}")
             yield decision
 
-    async def _approval(self, waiter: Waiter, call: Call, reason: str) -> None:
+    async def _approval(
+        self, waiter: Waiter, ticket: order.Ticket, call: Call, reason: str
+    ) -> None:
         if self.setup.approve is None:
             raise unapproved(reason)
+        await ticket.wait_to_ask(waiter, self.stopped)
+        self._not_if_cancelled()
+        ticket.asked = reason
         request = ApprovalRequest(self.id, call, reason, preview(call), self.context)
         try:
             answer = await waiter.ask(partial(self.setup.approve, request), self.stopped)
@@ -274,7 +287,9 @@ class Passage:
                     f"{tool.name} timed out after {tool.timeout:g} s{effects}. "
                     "Try a smaller piece of work"
                 )
-        return job.exception()
+        if isinstance(error := job.exception(), asyncio.CancelledError):  # not by our caller
+            raise ToolError(f"{tool.name} failed: something it waited for was cancelled")
+        return error
 
     def _not_if_cancelled(self, message: str = "not run: the call was cancelled") -> None:
         if self.stopped():

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -132,6 +132,10 @@ class Registry:
     def __contains__(self, item: object) -> bool:
         return item in self._tools or item in self._tools.values()
 
+    def __deepcopy__(self, memo: object) -> Self:
+        """Frameworks copy their tools, and the copies must share one policy and one order."""
+        return self
+
     def __enter__(self) -> Self:
         return self
 
@@ -171,10 +175,12 @@ class Registry:
             {needed[0]: text} if len(needed) == 1 and not re.match(r'\s*\{\s*["}]', text) else text
         )
 
-    def _passage(self, call: Call, context: CallContext | None) -> Passage:
+    def _passage(self, call: Call, context: CallContext | None, run_id: Hashable = None) -> Passage:
         if context is not None and not isinstance(context, CallContext):
             raise ConfigError(f"a context must be a CallContext, not {context!r}")
-        return Passage(self._setup, self._tools, call, context or CallContext(), self._closed)
+        return Passage(
+            self._setup, self._tools, call, context or CallContext(), self._closed, run_id
+        )
 
     async def _one(self, waiter: Waiter, call: Call, context: CallContext | None) -> Result:
         passage = self._passage(call, context)

@@ -4,6 +4,7 @@ The first call to arrive sets a seat for each call of the turn. A call then wait
 seats, but not for ever: a sibling may have been stopped on its way and never come.
 """
 
+import math
 import os
 import threading
 import time
@@ -58,6 +59,11 @@ class Seat(Ticket):
                 raise self.turn.suspend(other.pause, other.task == self.task)
         return True
 
+    async def wait_to_ask(self, waiter: Waiter, stop: Stop) -> None:
+        """LangGraph matches answers to questions by position, so even reads ask one by one."""
+        self.ahead = [*self.turn.seats[: self.turn.seats.index(self)]]
+        await self.wait(waiter, math.inf, stop)
+
     def give_up(self) -> None:
         global _warned
         with _lock:
@@ -78,8 +84,9 @@ class Seat(Ticket):
         turn = self.turn
         with _lock:
             self.pause = interrupt
-            if interrupt is None and (result or self.replay):
-                turn.finished[self.call.id] = self.task, result or self.replay
+            if result:
+                self.replay = result
+                turn.finished[self.call.id] = self
             if self.interrupted_inside:
                 turn.replays_itself.add(self.call.id)
             self.leave()
@@ -96,7 +103,7 @@ class Turn:
         self.key = key
         self.suspend = suspend
         self.seats: list[Seat] = []
-        self.finished: dict[str | None, tuple[Hashable, Result | None]] = {}
+        self.finished: dict[str | None, Seat] = {}
         self.replays_itself: set[str | None] = set()
         if before:
             self.finished, self.replays_itself = before.finished, before.replays_itself
@@ -116,11 +123,13 @@ def take_seat(
         if turn is None or (again and any(seat.pause for seat in turn.seats)):  # a resume
             turn = _turns[key] = Turn(key, suspend, turn)
             # Calls that finished in tasks of their own don't come again.
-            due = (c for c in calls if turn.finished.get(c.id, (task,))[0] == task)
-            turn.seats = [Seat(turn, call) for call in due]
+            done = turn.finished
+            turn.seats = [
+                Seat(turn, c) for c in calls if c.id not in done or done[c.id].task == task
+            ]
             for seat in turn.seats:
-                if seat.call.id in turn.finished and seat.call.id not in turn.replays_itself:
-                    seat.replay = turn.finished[seat.call.id][1]
+                if (before := done.get(seat.call.id)) and seat.call.id not in turn.replays_itself:
+                    seat.replay, seat.asked = before.replay, before.asked
             if len(_turns) > _MOST_TURNS:
                 idle = (k for k, t in _turns.items() if t is not turn and _is_idle(t))
                 _turns.pop(next(idle, None), None)

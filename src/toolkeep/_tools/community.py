@@ -4,13 +4,16 @@ import fnmatch
 import json
 import os
 from contextlib import closing, suppress
+from dataclasses import replace
+from functools import wraps
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from .._host.encoding import Unencodable
 from .._host.handles import EntryPath, ReadPath, ShellCommand, WritePath
 from .._host.shell import with_notes
-from .._host.walk import TOO_DEEP, Walk
+from .._host.walk import HIDDEN, TOO_DEEP, Walk
 from .._values.errors import ToolError
 from .._values.tier import Tier
 from .._values.tool import Tool, tool
@@ -75,14 +78,17 @@ def read_file(file_path: Annotated[ReadPath, "The file to read."]) -> str:
             data += block
             if len(data) > room:
                 break
-        notes = encoding_notes(text)
-    if len(data) > room:
-        data = data[: data.rfind(b"\n", 0, room) + 1 or room]
+    is_cut = len(data) > room
+    data = data[: data.rfind(b"\n", 0, room) + 1 or room] if is_cut else data
+    content = data.decode(errors="replace")
+    text.note_damage(content, data)
+    notes = encoding_notes(text)
+    if is_cut:
         notes.append(
             f"output truncated: the file has {text.size} bytes. Read the rest with a command, "
             "and don't write this part back as the whole"
         )
-    return with_notes(data.decode(errors="replace").replace("\r\n", "\n"), notes)
+    return with_notes(content.replace("\r\n", "\n"), notes)
 
 
 @tool(timeout=10)
@@ -92,7 +98,12 @@ def write_file(
     append: Annotated[bool, "Add to the end instead of replacing."] = False,
 ) -> str:
     """Write a text file."""
-    file_path.write_text(text, append=append)
+    try:
+        file_path.write_text(text, append=append)
+    except Unencodable:
+        if append:
+            raise
+        file_path.write_text(text, "utf-8")  # this tool has no argument with which to ask for it
     return f"File written successfully to {file_path}."
 
 
@@ -120,7 +131,7 @@ def _names(folder: ReadPath, pattern: str | None, nothing: str) -> str:
                 )
                 if wanted and not rows.add(shown(path[start:].rstrip("/"))):
                     break
-    del walk.left_out[TOO_DEEP]
+    del walk.left_out[TOO_DEEP], walk.left_out[HIDDEN]  # callers split this text into paths
     return rows.text(nothing, walk.left_out)
 
 
@@ -144,9 +155,28 @@ def terminal(name: str, description: str, most_seconds: float) -> Tool:
     return run
 
 
+def _in_its_own_terms(made: Tool) -> Tool:
+    """The tool, with advice that names the tools which its model has."""
+
+    @wraps(made.function)
+    def function(**arguments: Any) -> Any:
+        try:
+            return made.function(**arguments)
+        except ToolError as error:
+            message = error.message.replace(
+                "list_files with glob='**/", "file_search with pattern='"
+            )
+            message = message.replace("list_files", "list_directory")
+            raise ToolError(
+                message.replace(" and encoding='utf-8'", ""), error.retryable
+            ) from error
+
+    return replace(made, function=function)
+
+
 # Each tool with the built-in one whose rights it needs.
 FILE_TOOLS = {
-    each.name: (each, counterpart)
+    each.name: (_in_its_own_terms(each), counterpart)
     for each, counterpart in [
         (copy_file, "write_file"),
         (file_delete, "delete_file"),

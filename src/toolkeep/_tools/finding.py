@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Generator
 from contextlib import closing
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
@@ -15,6 +16,7 @@ from .._host.shell import with_notes
 from .._host.text import Text
 from .._host.walk import TOO_DEEP, UNREADABLE, Walk
 from .._rules import globs
+from .._rules.paths import covers
 from .._values.errors import ToolError
 from .._values.tier import Tier
 from .._values.tool import tool
@@ -52,13 +54,17 @@ class Rows:
         return with_notes("\n".join(self._rows) or ("" if self.full else if_empty), said)
 
 
-def _selector(glob: str | None, folder: str) -> Callable[[str], object]:
+def _selector(glob: str | None, folder: str, root: str) -> Callable[[str], object]:
     """A glob with a slash may count from the folder asked for, or from the workspace."""
     if not glob:
         return lambda path: True
-    match, start = globs.glob(glob).match, len(folder) + bool(folder)
+    start = len(folder) + bool(folder)
     if glob.startswith("!"):
-        return lambda path: match(path[start:]) and match(path)
+        unwanted = globs.glob(glob[1:])
+        return lambda path: not (covers(unwanted, path[start:]) or covers(unwanted, path))
+    wanted = globs.glob(glob.removeprefix(root) if glob.startswith(f"{root}/") else glob)
+    # A plain name may be a folder's, and then stands for all that is in it.
+    match = wanted.match if "*" in glob else partial(covers, wanted)
     return lambda path: match(path[start:]) or (start and match(path))
 
 
@@ -94,7 +100,7 @@ def list_files(
     with files.tree.locate(str(path), exists=True) as place:
         if not place.is_folder:
             raise ToolError(f"{path} is a file, not a folder; read it with read_file")
-        selects = _selector(glob, place.path)
+        selects = _selector(glob, place.path, files.tree.root)
         with closing(walk.entries(place, depth)) as entries:
             for _, entry, found in entries:
                 if entry.is_symlink() and files.is_folder(f"./{found}"):
@@ -154,11 +160,16 @@ def _hits(
             with files.text(str(path)) as text:
                 yield from ((place.path, hit) for hit in matcher.hits(text, context))
             return
-        selects = _selector(glob, place.path)
+        selects = _selector(glob, place.path, files.tree.root)
+        any_file, skipped = False, 0
         with closing(walk.entries(place)) as entries:
             for folder, entry, found in entries:
-                if found[-1] == "/" or (glob and not selects(found)):
+                if found[-1] == "/":
                     continue
+                if glob and not selects(found):
+                    skipped += 1
+                    continue
+                any_file = True
                 if not entry.is_file(follow_symlinks=False):
                     walk.left_out["links" if entry.is_symlink() else "special files"] += 1
                     continue
@@ -175,3 +186,5 @@ def _hits(
                 finally:
                     if fd is not None:
                         os.close(fd)
+    if glob and not any_file:
+        walk.left_out["files, since the glob matches none of them"] = skipped

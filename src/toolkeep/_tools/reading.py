@@ -53,7 +53,10 @@ def read_file(
         room += len(rows.pop().encode()) + 1
     if len(rows) < found:
         notes.append(f"more lines remain; go on with offset={offset + len(rows)}")
-    return with_notes("\n".join(rows), notes)
+    page = "\n".join(rows)
+    if "\0" in page:
+        notes.insert(0, "NUL bytes are shown as \\0")
+    return with_notes(page, notes)
 
 
 def _clipped(number: int, size: int, stop: int) -> str:

@@ -51,9 +51,10 @@ def handles_in(value: object) -> Iterator[Handle]:
         yield from handles_in([getattr(value, field.name) for field in fields(value)])
 
 
-def handle_types(annotation: object) -> Iterator[type[Handle]]:
-    """The handle classes that an annotation such as `list[ReadPath] | None` mentions."""
-    if isinstance(annotation, type) and issubclass(annotation, Handle):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from handle_types(argument)
+def handle_types(part: object) -> Iterator[type[Handle]]:
+    """The handle classes in an annotation, or anywhere in a pydantic core schema."""
+    if isinstance(part, type) and issubclass(part, Handle):
+        yield part
+    inside = part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    for item in (*inside, *get_args(part)):
+        yield from handle_types(item)

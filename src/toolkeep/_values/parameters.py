@@ -10,7 +10,7 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 from .call import Call
 from .errors import ConfigError, ToolError
 from .handle import Handle, handle_types, handles_in
-from .schema import Schema, closed, simplified, types_of
+from .schema import Schema, closed, resolved, simplified, types_of
 
 FIELD_PREFIX = "toolkeep__"
 
@@ -51,15 +51,15 @@ class Parameters:
         except PydanticUserError as error:
             raise ConfigError(f"the parameters have no JSON Schema: {error}") from error
         self._model = model
-        self._extra: Literal["forbid"] | None = "forbid"  # nested models too, as the schema says
-        if model.model_config.get("extra") == "allow":
-            self._extra = None
+        self.handle_types = set(handle_types(model.__pydantic_core_schema__))
+        # Nested models refuse unknown keys too, as the schema says, unless one of them allows any.
+        is_open = "'extra_fields_behavior': 'allow'" in str(model.__pydantic_core_schema__)
+        self._extra: Literal["forbid"] | None = None if is_open else "forbid"
         for name, field in model.model_fields.items():
-            kinds = set(handle_types(field.annotation))
-            self.handle_types |= kinds
-            if kinds and not field.is_required():
+            if any(handle_types(field.annotation)) and not field.is_required():
                 # pydantic doesn't validate defaults, and a default path must become a handle too.
-                self._defaults[field.alias or name] = field.get_default(call_default_factory=True)
+                key = field.validation_alias if isinstance(field.validation_alias, str) else name
+                self._defaults[key] = field.get_default(call_default_factory=True)
 
     def _from_schema(self, schema: Mapping[str, Any]) -> None:
         import jsonschema  # slow to import, and typed functions never need it
@@ -79,15 +79,15 @@ class Parameters:
 
     def parse(self, call: Call) -> ValidCall:
         try:
-            args = _tidy(_as_mapping(call.args), self.schema)
+            args = _tidy(_as_mapping(call.args), self.schema, self.schema)
             if self._defaults:
-                args = _tidy(self._defaults, self.schema) | args
+                args = _tidy(self._defaults, self.schema, self.schema) | args
             problems = list(self._unknown(args))
             if self._model is None:
                 problems += self._schema_problems(args)
                 valid = ValidCall(call.name, args, args)
             else:
-                parsed = self._model.model_validate(args, extra=self._extra)
+                parsed = self._model.model_validate(args, extra=self._extra, strict=False)
                 kwargs = {
                     name.removeprefix(FIELD_PREFIX): value for name, value in vars(parsed).items()
                 } | (parsed.model_extra or {})
@@ -105,7 +105,10 @@ class Parameters:
         return valid
 
     def _unknown(self, args: Mapping[str, Any]) -> Iterable[str]:
-        if self.schema["additionalProperties"] is False and "patternProperties" not in self.schema:
+        if (
+            self.schema.get("additionalProperties") is False
+            and "patternProperties" not in self.schema
+        ):
             for name in args:
                 if name not in self.schema["properties"]:
                     yield f"unknown argument {name!r}"
@@ -120,7 +123,7 @@ class Parameters:
         required = self.schema.get("required", [])
         parts = []
         for name, child in self.schema["properties"].items():
-            kinds = " or ".join(sorted(types_of(child) - {"null"})) or "any"
+            kinds = " or ".join(sorted(types_of(resolved(child, self.schema)) - {"null"})) or "any"
             parts.append(f"{name} ({kinds}{', required' if name in required else ''})")
         return ", ".join(parts) or "no arguments"
 
@@ -139,11 +142,15 @@ def _as_mapping(args: object) -> Mapping[str, Any]:
     return args
 
 
-def _tidy(value: Any, schema: Any) -> Any:
+def _tidy(value: Any, schema: Any, root: Schema) -> Any:
     """Read the slips that have one meaning: "2", "true", a list sent as JSON text, a null."""
     if isinstance(value, Handle):
         return str(value)
-    kinds = types_of(schema)
+    schema = resolved(schema, root)
+    if not isinstance(schema, dict):
+        return value
+    branches = [resolved(b, root) for b in (*schema.get("anyOf", ()), *schema.get("oneOf", ()))]
+    kinds = types_of(schema).union(*map(types_of, branches))
     if isinstance(value, str):
         if not kinds or "string" in kinds:
             return value
@@ -154,19 +161,28 @@ def _tidy(value: Any, schema: Any) -> Any:
             return value
     elif type(value) is int and kinds - {"null"} == {"string"}:
         return str(value)
-    if kinds and isinstance(value, Mapping | list):
-        kind = "array" if isinstance(value, list) else "object"
-        branches = [b for b in schema.get("anyOf", []) if kind in types_of(b)]
-        return _tidy_inside(value, branches[0] if len(branches) == 1 else schema)
+    if isinstance(value, list):
+        schema = next((branch for branch in branches if "items" in branch), schema)
+        return [_tidy(item, schema.get("items"), root) for item in value]
+    if isinstance(value, Mapping):
+        return _tidy_object(value, next((b for b in branches if _fits(value, b)), schema), root)
     return value
 
 
-def _tidy_inside(value: Mapping[str, Any] | list[Any], schema: Schema) -> Any:
-    if isinstance(value, list):
-        return [_tidy(item, schema.get("items")) for item in value]
+def _fits(value: Mapping[str, Any], branch: Any) -> bool:
+    """Whether an object has this branch's keys, and its tag if it has one."""
+    known = branch.get("properties", {}) if isinstance(branch, dict) else {}
+    return all(
+        name in known
+        and (not isinstance(known[name], dict) or known[name].get("const", item) == item)
+        for name, item in value.items()
+    )
+
+
+def _tidy_object(value: Mapping[str, Any], schema: Schema, root: Schema) -> Any:
     known, required = schema.get("properties", {}), schema.get("required", [])
     return {
-        name: _tidy(item, known.get(name))
+        name: _tidy(item, known.get(name), root)
         for name, item in value.items()
         if item is not None
         or name in required
@@ -184,7 +200,7 @@ def _describe(error: Mapping[str, Any]) -> str:
     if error["type"] == "missing":
         return f"missing argument {place!r}"
     if error["type"] == "string_type":
-        return f"{place}: send a string (to write JSON, send its text)"
+        return f"{place}: send a string, not a {type(error['input']).__name__}"
     if error["type"] == "string_unicode":
         return f"{place}: it holds a lone surrogate; send whole characters"
     return f"{place}: {error['msg']}" if place else str(error["msg"])

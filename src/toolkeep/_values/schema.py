@@ -1,6 +1,6 @@
 """JSON Schemas in the form that model providers take."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -30,15 +30,37 @@ def _rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:
 
 def closed(schema: Mapping[str, Any]) -> Schema:
     """A copy in which objects with named properties take no others, unless they say so."""
-
-    def close(node: Schema) -> Schema:
-        # Without a type of its own, an object is one part of a combination and can't be closed.
-        if "properties" in node and "type" in node:
+    top = deepcopy(dict(schema))
+    top = {"type": "object", "properties": {}, **resolved(top, top)} | top
+    top.pop("$ref", None)
+    # The parts of an allOf each name only some of the properties.
+    parts = {id(resolved(p, top)) for node in _nodes(top) for p in node.get("allOf", ())}
+    for node in _nodes(top):
+        whole = id(node) not in parts and not node.keys() & {"allOf", "if"}
+        alone = node.get("properties") or not node.keys() & {"anyOf", "oneOf"}
+        if "properties" in node and "type" in node and whole and alone:
             node.setdefault("additionalProperties", False)
-        return node
+    return top
 
-    result: Schema = _rewrite({"type": "object", "properties": {}, **deepcopy(schema)}, close)
-    return result
+
+def _nodes(schema: Any) -> Iterator[Schema]:
+    if isinstance(schema, dict):
+        yield schema
+        named = (child for key in _NAMED for child in schema.get(key, {}).values())
+        listed = (child for key in _LISTED for child in schema.get(key, ()))
+        for child in (*named, *listed, *map(schema.get, _SINGLE)):
+            yield from _nodes(child)
+
+
+def resolved(schema: Any, root: Schema) -> Any:
+    """What a local `$ref` points to; any other schema as it is."""
+    reference = schema.get("$ref", "") if isinstance(schema, dict) else ""
+    if not reference.startswith("#"):
+        return schema
+    target: Any = root
+    for key in reference.split("/")[1:]:
+        target = target.get(key, {}) if isinstance(target, dict) else {}
+    return target
 
 
 def simplified(schema: Schema) -> Schema:
@@ -61,8 +83,7 @@ def simplified(schema: Schema) -> Schema:
     try:
         result: Schema = inline(schema, ())
     except RecursionError:
-        own = definitions.get(schema.get("$ref", "").rpartition("/")[2], {})
-        return {key: value for key, value in (own | schema).items() if key != "$ref"}
+        return schema
     return result
 
 
@@ -91,6 +112,8 @@ def strict(schema: Schema) -> Schema:
 
     def require_all(node: Schema) -> Schema:
         node.pop("default", None)
+        if "oneOf" in node:  # which strict mode lacks
+            node["anyOf"] = node.pop("oneOf")
         if "properties" in node:
             required = node.get("required", [])
             node["properties"] = {

@@ -3,9 +3,12 @@
 import inspect
 import math
 import re
+import sys
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
+from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin, get_type_hints, overload
 
 import docstring_parser
@@ -44,6 +47,9 @@ class Tool:
             raise ConfigError(f"a tool's name is 1 to 64 letters, digits, _ or -: {self.name!r}")
         if not callable(self.function):
             raise ConfigError(f"{self.name}: the function is not callable")
+        source = _source_of(self.function)
+        if inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
+            raise ConfigError(f"{self.name}: a tool returns its result; to stream, use progress")
         if self.tier not in list(Tier):
             raise ConfigError(f"{self.name}: the tier is one of {', '.join(Tier)}")
         if not isinstance(self.timeout, int | float) or not 0 < self.timeout < math.inf:
@@ -88,28 +94,39 @@ def tool(
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Make a `Tool` from a typed function, plain or async, and its docstring."""
 
+    nearby = dict(sys._getframe(1).f_locals)  # for annotations that name a local type
+
     def build(function: Callable[..., Any]) -> Tool:
         if not callable(function):
             raise ConfigError("@tool takes a function; give a name as @tool(name=...)")
         title = name or getattr(function, "__name__", "")
-        doc = docstring_parser.parse(inspect.getdoc(function) or "")
-        text = description or (doc.description or "").strip()
+        source = _source_of(function)
+        doc = docstring_parser.parse(
+            (source.__doc__ and inspect.getdoc(source)) or inspect.getdoc(function) or ""
+        )
+        sections = [
+            f"{m.args[0].title()}: {m.description}" for m in doc.meta if m not in doc.params
+        ]
+        text = description or "\n".join([(doc.description or "").strip(), *sections]).strip()
         if not text:
             raise ConfigError(f"{title} needs a docstring: the model chooses tools by it")
         notes = {p.arg_name: " ".join((p.description or "").split()) for p in doc.params}
-        model = _model_of(function, title, notes)
+        model = _model_of(function, title, notes, getattr(source, "__globals__", {}) | nearby)
         return Tool(title, text, model, function, tier=tier, timeout=timeout)
 
     return build if function is None else build(function)
 
 
+def _source_of(function: Any) -> Any:
+    """The plain function behind a partial, a wrapper or a callable object."""
+    while isinstance(function := inspect.unwrap(function), partial):
+        function = function.func
+    return function if inspect.isroutine(function) else function.__call__
+
+
 def _model_of(
-    function: Callable[..., Any], title: str, notes: Mapping[str, str]
+    function: Callable[..., Any], title: str, notes: Mapping[str, str], names: Mapping[str, Any]
 ) -> type[BaseModel]:
-    try:
-        hints = get_type_hints(function, include_extras=True)
-    except NameError as error:
-        raise ConfigError(f"{title}: can't resolve an annotation: {error}") from error
     fields: dict[str, Any] = {}
     skipped = _context_names(function)
     for name, parameter in inspect.signature(function).parameters.items():
@@ -117,9 +134,13 @@ def _model_of(
             continue
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise ConfigError(f"{title}: {parameter} can't be passed by name")
-        if name not in hints:
+        if parameter.annotation is parameter.empty:
             raise ConfigError(f"{title}: the parameter {name} needs a type annotation")
-        hint = hints[name]
+        try:  # one by one, since the others may name types that exist only for a type checker
+            holder = SimpleNamespace(__annotations__={name: parameter.annotation})
+            hint = get_type_hints(holder, dict(names), include_extras=True)[name]
+        except NameError as error:
+            raise ConfigError(f"{title}: can't resolve the type of {name}: {error}") from error
         bare, *extras = get_args(hint) if get_origin(hint) is Annotated else (hint,)
         note = next((extra for extra in extras if isinstance(extra, str)), notes.get(name))
         default = ... if parameter.default is parameter.empty else parameter.default

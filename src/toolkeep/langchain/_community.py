@@ -76,6 +76,9 @@ class FileManagementToolkit(BaseToolkit):
         return names
 
     def get_tools(self) -> list[BaseTool]:
+        if self.root_dir is not None and self.registry is None:
+            # The original makes it on the first write.
+            Path(self.root_dir).expanduser().mkdir(parents=True, exist_ok=True)
         source = _source(self.root_dir, self.registry)
         chosen = (FILE_TOOLS[name] for name in self.selected_tools or FILE_TOOLS)
         return [RegistryTool(_view(source, tool, other), tool) for tool, other in chosen]

@@ -84,7 +84,7 @@ class InOrder(AgentMiddleware[Any, Any]):
 
         token = placed.set((id(runtime.config), runtime.tool_call_id))
         try:
-            if _cannot_defer(siblings, tools, request.state):
+            if _cannot_defer(siblings, tools):
                 seat = seat_for(siblings, own, read_only, runtime)
                 with seated(seat):
                     await seat.wait(waiter, math.inf, lambda: False)
@@ -99,11 +99,11 @@ class InOrder(AgentMiddleware[Any, Any]):
             placed.reset(token)
 
 
-def _cannot_defer(siblings: Siblings, tools: dict[str, Any], state: Any) -> bool:
+def _cannot_defer(siblings: Siblings, tools: dict[str, Any]) -> bool:
     """A deferred call is lost if the turn ends the run, or if another has the same id."""
     calls = siblings.message.tool_calls
     known = [tools[call["name"]] for call in calls if call["name"] in tools]
-    structured = state.get("structured_response") is not None and any(
+    structured = any(
         answer.name not in tools and answer.status != "error" for answer in siblings.answers
     )
     direct = bool(known) and all(tool.return_direct for tool in known)

@@ -20,6 +20,7 @@ class Siblings:
     message: AIMessage
     answers: list[ToolMessage]
     tools: Iterable[BaseTool]
+    opening: str | None = None  # the id of the conversation's first message
 
     @property
     def pending(self) -> list[ToolCall]:
@@ -37,7 +38,7 @@ def siblings_of(call_id: str | None, state: Any, tools: Iterable[BaseTool]) -> S
                     if any(call["id"] == call_id for call in message.tool_calls):
                         later = messages[index + 1 :]
                         answers = [m for m in later if isinstance(m, ToolMessage)]
-                        return Siblings(message, answers, tools)
+                        return Siblings(message, answers, tools, getattr(messages[0], "id", None))
                     break
     return None
 

@@ -1,7 +1,7 @@
 """A registry's tools as LangChain tools."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ class RunContext:
     store: Any = None
 
 
-ContextFunction = Callable[[Any], CallContext]
+ContextFunction = Callable[[Any], Any]
 
 # The call that `InOrder` has put in its place, so that the tool needn't wait for siblings too.
 placed: ContextVar[Any] = ContextVar("toolkeep_placed", default=None)
@@ -49,6 +49,7 @@ _INJECTED = "toolkeep_runtime"
 class _Arrival:
     call: Call
     runtime: Any
+    run_id: Hashable
     ticket: order.Ticket
     results: list[Result]
 
@@ -110,7 +111,11 @@ class RegistryTool(StructuredTool):
 
     async def _through(self, waiter: Waiter) -> str:
         arrival = _arrival.get()
-        passage = self._registry._passage(arrival.call, self._call_context(arrival.runtime))
+        context = (
+            await waiter.settle(self._context(arrival.runtime)) if self._context else CallContext()
+        )
+        context = self._completed(context, arrival.runtime)
+        passage = self._registry._passage(arrival.call, context, arrival.run_id)
         result = await passage.run(waiter, arrival.ticket)
         arrival.results.append(result)
         if result.is_error:
@@ -125,9 +130,9 @@ class RegistryTool(StructuredTool):
             runtime = args.pop(_INJECTED)
         elif isinstance(tool_input, str):
             args = self._registry._from_text(self._tool_name, tool_input)
-        with self._place(runtime, args, options) as (ticket, results):
+        with self._place(runtime, args, options) as place:
             runtime = runtime or RunContext(options.get("config") or ensure_config())
-            token = _arrival.set(_Arrival(Call(self._tool_name, args), runtime, ticket, results))
+            token = _arrival.set(_Arrival(Call(self._tool_name, args), runtime, *place))
             try:
                 yield
             finally:
@@ -136,13 +141,14 @@ class RegistryTool(StructuredTool):
     @contextmanager
     def _place(
         self, runtime: Any, args: Any, options: dict[str, Any]
-    ) -> Iterator[tuple[order.Ticket, list[Result]]]:
+    ) -> Iterator[tuple[Hashable, order.Ticket, list[Result]]]:
         parent = getattr(options.get("callbacks"), "parent_run_id", None)
         if runtime:
             call_id = runtime.tool_call_id
             siblings = siblings_of(call_id, runtime.state, runtime.tools)
         else:
             call_id, siblings = executor_siblings(self.name) or (None, None)
+        run_id = (siblings and siblings.opening) or parent
         if runtime and placed.get() == (id(runtime.config), call_id):
             ticket = order.Ticket([], self._read_only)
         elif siblings:
@@ -152,17 +158,17 @@ class RegistryTool(StructuredTool):
             own: Any = {"id": call_id, "name": self.name, "args": args}
             seat = seat_for(siblings, own, ours.get, runtime or parent)
             with seated(seat) as results:
-                yield seat, results
+                yield run_id, seat, results
             return
         else:  # order of arrival, among the calls that have the same parent run
             ticket = order.arrive(("langchain", parent or _outside_a_run()), self._read_only)
         try:
-            yield ticket, []
+            yield run_id, ticket, []
         finally:
             ticket.leave()
 
-    def _call_context(self, runtime: Any) -> CallContext:
-        context = self._context(runtime) if self._context else CallContext()
+    def _completed(self, context: CallContext, runtime: Any) -> CallContext:
+        """The context with the run's thread as its session, and progress going to the stream."""
         thread = runtime.config.get("configurable", {}).get("thread_id")
         writer = getattr(runtime, "stream_writer", None)
         if not isinstance(context, CallContext) or (thread is None and writer is None):

@@ -1,1 +1,1 @@
-"""The one way through: look up, validate, wait, decide, run, bound."""
+"""The one way through: wait, validate, decide, run, bound."""

@@ -1,4 +1,4 @@
-"""One call's way through: validate, wait for its turn, decide, run under a deadline, report."""
+"""One call's way through: wait for its turn, validate, decide, run under a deadline, report."""
 
 import asyncio
 import logging
@@ -133,14 +133,15 @@ class Passage:
         if ticket.replay:
             if ticket.asked is not None:  # it must use up its answer, or the next call would get it
                 with suppress(ToolError):
-                    await self._approval(waiter, ticket, self._validate()[1], ticket.asked)
+                    self._validate()
+                    await self._approval(waiter, ticket, ticket.asked)
             return ticket.replay
         tool, call = self._validate()
         decision = self._decide(tool, call)
         if decision.verdict == "deny":
             raise ToolError(decision.reason or "the policy denies this call; try another way")
         if decision.verdict == "ask":
-            await self._approval(waiter, ticket, call, decision.reason)
+            await self._approval(waiter, ticket, decision.reason)
         conversation = self.setup.conversation(self.context, self.run_id)
         lines: list[Hashable] = [("overdue", line) for line in (conversation, *ticket.lines)]
         await self._wait_for_overdue(waiter, tool, lines)
@@ -190,7 +191,8 @@ class Passage:
         if self.tool is None:
             known = ", ".join(self.tools) or "none"
             raise ToolError(f"there is no tool named {self.call.name!r}. The tools are: {known}")
-        self.call = call = self.tool._parameters.parse(self.call)
+        call = self.tool._parameters.parse(self.call)
+        self.call = Call(call.name, call.args)  # plain data, for listeners and approvers to keep
         return self.tool, call
 
     def _decide(self, tool: Tool, call: ValidCall) -> Decision:
@@ -218,14 +220,12 @@ class Passage:
                 raise TypeError(f"check() must return a Decision, not {decision!r}")
             yield decision
 
-    async def _approval(
-        self, waiter: Waiter, ticket: order.Ticket, call: Call, reason: str
-    ) -> None:
+    async def _approval(self, waiter: Waiter, ticket: order.Ticket, reason: str) -> None:
         if self.setup.approve is None:
             raise unapproved(reason)
         await ticket.wait_to_ask(waiter, self.stopped)
         self._not_if_cancelled()
-        ticket.asked = reason
+        ticket.asked, call = reason, self.call
         request = ApprovalRequest(self.id, call, reason, preview(call), self.context)
         try:
             answer = await waiter.ask(partial(self.setup.approve, request), self.stopped)

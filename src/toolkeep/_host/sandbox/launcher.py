@@ -12,6 +12,7 @@ import _signal as signal
 import marshal
 import posix
 import select
+import stat
 import time
 
 TYPE_CHECKING = False
@@ -23,6 +24,14 @@ else:
 CONTROL = 0
 GRACE = 0.5  # between SIGTERM and SIGKILL
 LINGER = 0.1  # for helpers that end by themselves just after the command
+
+# The kernel's constants, which are the same on x86_64 and aarch64.
+NEW_USER, NEW_MOUNTS, NEW_PIDS, NEW_IPC, NEW_NETWORK = 1 << 28, 1 << 17, 1 << 29, 1 << 27, 1 << 30
+AT_EMPTY_PATH, AT_RECURSIVE, OPEN_TREE_CLONE, MOVE_FD_TO_FD = 0x1000, 0x8000, 1, 0x44
+MS_PRIVATE_RECURSIVE, MNT_DETACH, SIOCSIFFLAGS, IFF_UP = 0x44000, 2, 0x8914, 1
+PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
+CAPABILITY_VERSION, CAP_DAC_OVERRIDE, SECCOMP_FILTER = 0x20080522, 1 << 1, 2
+LANDLOCK_PATH_BENEATH, LANDLOCK_FILE_RIGHTS = 1, 0xC007
 PATH_ONLY, FOLDER_ONLY = 0o10000000, posix.O_DIRECTORY
 READ_ONLY, NO_SETUID, NO_DEVICES = 1, 2, 4
 FILE_SYSTEMS = {
@@ -64,8 +73,8 @@ def words(*values: int) -> bytes:
     return b"".join(value.to_bytes(8, "little") for value in values)
 
 
-def write(path: str, data: bytes, flags: int = 0) -> None:
-    fd = posix.open(path, posix.O_WRONLY | flags, 0o644)
+def write(path: str, data: bytes) -> None:
+    fd = posix.open(path, posix.O_WRONLY)
     posix.write(fd, data)
     posix.close(fd)
 
@@ -85,8 +94,7 @@ def enter_namespaces(kernel: Kernel, network: bool, owner: tuple[int, int] | Non
             posix.read(waiting, 1)
             map_ids(own, users | {owner[0]}, groups | {owner[1]})
             posix._exit(0)
-    new_user, mounts, pids, ipc, net = 0x10000000, 0x20000, 0x20000000, 0x8000000, 0x40000000
-    kernel("unshare", new_user | mounts | pids | ipc | (0 if network else net))
+    kernel("unshare", NEW_USER | NEW_MOUNTS | NEW_PIDS | NEW_IPC | (0 if network else NEW_NETWORK))
     if owner:
         posix.close(entered)
         if posix.wait()[1]:
@@ -95,7 +103,7 @@ def enter_namespaces(kernel: Kernel, network: bool, owner: tuple[int, int] | Non
         map_ids(own, users, groups)
     if not network:
         inet = kernel("socket", 2, 2, 0)
-        kernel("ioctl", inet, 0x8914, b"lo".ljust(16, b"\0") + words(1, 0, 0))  # SIOCSIFFLAGS: up
+        kernel("ioctl", inet, SIOCSIFFLAGS, b"lo".ljust(16, b"\0") + words(IFF_UP, 0, 0))
         posix.close(inet)
 
 
@@ -109,7 +117,7 @@ def reach(root: int, path: str, make: str = "") -> int:
             if make and is_folder:
                 posix.mkdir(name, 0o755, dir_fd=fd)
             elif make:
-                posix.mknod(name, 0o100644, dir_fd=fd)
+                posix.mknod(name, stat.S_IFREG | 0o644, dir_fd=fd)
         except FileExistsError:
             pass
         below = posix.open(name, PATH_ONLY | posix.O_NOFOLLOW | FOLDER_ONLY * is_folder, dir_fd=fd)
@@ -119,14 +127,21 @@ def reach(root: int, path: str, make: str = "") -> int:
 
 
 def restrict(kernel: Kernel, mount: int, flags: int, recursive: bool = True) -> None:
-    kernel("mount_setattr", mount, b"", 0x1000 | 0x8000 * recursive, words(flags, 0, 0, 0), 32)
+    kernel(
+        "mount_setattr",
+        mount,
+        b"",
+        AT_EMPTY_PATH | AT_RECURSIVE * recursive,
+        words(flags, 0, 0, 0),
+        32,
+    )
 
 
 def build_root(kernel: Kernel, plan: dict[str, Any]) -> None:
     """Make a root that holds only what the plan names, and move into it."""
     stage = plan["stage"]
-    kernel("mount", None, b"/", None, 0x4000 | 0x40000, None)  # private, recursively
-    kernel("mount", b"tmpfs", stage.encode(), b"tmpfs", 6, b"mode=755")
+    kernel("mount", None, b"/", None, MS_PRIVATE_RECURSIVE, None)
+    kernel("mount", b"tmpfs", stage.encode(), b"tmpfs", NO_SETUID | NO_DEVICES, b"mode=755")
     root, host = posix.open(stage, PATH_ONLY), posix.open("/", PATH_ONLY)
     frames = [root]
     for kind, target, value in plan["mounts"]:
@@ -142,13 +157,12 @@ def build_root(kernel: Kernel, plan: dict[str, Any]) -> None:
                 source = stand_in(root, *value)
             else:  # "pin" and "freeze" put a part of the new root on top of itself
                 source = reach(root, target) if value is None else reach(host, value)
-            is_folder = posix.fstat(source).st_mode & 0o170000 == 0o040000
-            make = "folder" if is_folder else "file"
+            make = "folder" if stat.S_ISDIR(posix.fstat(source).st_mode) else "file"
             fd = reach(root, target, "" if kind in ("mask", "pin", "freeze") else make)
-            tree = kernel("open_tree", source, b"", 1 | 0x1000 | 0x8000)  # a recursive copy
+            tree = kernel("open_tree", source, b"", OPEN_TREE_CLONE | AT_EMPTY_PATH | AT_RECURSIVE)
             flags = NO_SETUID | NO_DEVICES * (kind != "device")
             restrict(kernel, tree, flags | READ_ONLY * (kind not in ("write", "pin")))
-            kernel("move_mount", tree, b"", fd, b"", 0x4 | 0x40)
+            kernel("move_mount", tree, b"", fd, b"", MOVE_FD_TO_FD)
             posix.close(tree)
             posix.close(source)
         posix.close(fd)
@@ -156,7 +170,7 @@ def build_root(kernel: Kernel, plan: dict[str, Any]) -> None:
         restrict(kernel, frame, READ_ONLY, recursive=False)
     posix.fchdir(root)
     kernel("pivot_root", b".", b".")
-    kernel("umount2", b".", 2)  # the old root, which lies on top
+    kernel("umount2", b".", MNT_DETACH)  # the old root, which lies on top
     posix.close(host)
 
 
@@ -165,7 +179,7 @@ def stand_in(root: int, mode: int, size: int, text: bytes) -> int:
     name = f"{mode:o}-{size}"
     masks = reach(root, "/.toolkeep/masks", "folder")
     try:
-        if mode & 0o170000 == 0o040000:
+        if stat.S_ISDIR(mode):
             posix.mkdir(name, 0, dir_fd=masks)
         else:
             fd = posix.open(name, posix.O_WRONLY | posix.O_CREAT | posix.O_EXCL, 0, dir_fd=masks)
@@ -181,9 +195,9 @@ def stand_in(root: int, mode: int, size: int, text: bytes) -> int:
 
 def confine(kernel: Kernel, plan: dict[str, Any]) -> None:
     """Give up for good all that the plan doesn't grant."""
-    kernel("prctl", 38, 1)  # no new privileges: with the next line, even root's exec gains none
-    kept = 2 if plan["owner"] else 0  # root may pass file modes in a workspace that isn't its own
-    kernel("capset", words(0x20080522), words(kept << 32 | kept, 0, 0))
+    kernel("prctl", PR_SET_NO_NEW_PRIVS, 1)  # so that even root's exec regains no capability
+    kept = CAP_DAC_OVERRIDE if plan["owner"] else 0  # for root in a workspace that isn't its own
+    kernel("capset", words(CAPABILITY_VERSION), words(kept << 32 | kept, 0, 0))
     handled, scoped, grants = plan["landlock"]
     ruleset = kernel("landlock_create_ruleset", words(handled, 0, scoped), 24, 0)
     for path, rights in grants:
@@ -191,15 +205,17 @@ def confine(kernel: Kernel, plan: dict[str, Any]) -> None:
             fd = posix.open(path, PATH_ONLY | posix.O_NOFOLLOW)
         except (FileNotFoundError, PermissionError):
             continue
-        if posix.fstat(fd).st_mode & 0o170000 != 0o040000:
-            rights &= 0xC007  # the rights that apply to a file
+        if not stat.S_ISDIR(posix.fstat(fd).st_mode):
+            rights &= LANDLOCK_FILE_RIGHTS
         if rights & handled:
-            kernel("landlock_add_rule", ruleset, 1, words(rights & handled, fd), 0)
+            kernel(
+                "landlock_add_rule", ruleset, LANDLOCK_PATH_BENEATH, words(rights & handled, fd), 0
+            )
         posix.close(fd)
     kernel("landlock_restrict_self", ruleset, 0)
     program = plan["seccomp"]
     address = _ctypes.addressof(buffer := (Long * len(program))(*program))
-    kernel("prctl", 22, 2, words(len(buffer), address))
+    kernel("prctl", PR_SET_SECCOMP, SECCOMP_FILTER, words(len(buffer), address))
 
 
 def become_command(kernel: Kernel, plan: dict[str, Any]) -> None:
@@ -312,10 +328,10 @@ def main(plan: dict[str, Any]) -> None:
             if posix.fork():
                 posix.wait()
                 posix._exit(0)
-            kernel("prctl", 1, signal.SIGKILL)  # die with the launcher
+            kernel("prctl", PR_SET_PDEATHSIG, signal.SIGKILL)  # die with the launcher
             build_root(kernel, plan)
         elif plan["numbers"]:
-            kernel("prctl", 36, 1)  # become a subreaper
+            kernel("prctl", PR_SET_CHILD_SUBREAPER, 1)
         supervise(kernel, plan, stops)
     except BaseException as error:
         report({"error": f"{type(error).__name__}: {error}"})

@@ -76,7 +76,7 @@ def git(ws):
     git("init", "-q")
     git("config", "user.name", "Test")
     git("config", "user.email", "test@example.com")
-    for name in ("a", "tracked.key"):
+    for name in ("a", "tracked.key", "LOUD.PEM"):
         (ws / name).write_text("old\n")
     git("add", ".")
     git("commit", "-qm", "first")

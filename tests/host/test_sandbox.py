@@ -298,10 +298,14 @@ def test_a_writable_folder_around_the_workspace_opens_no_guard(full, tmp_path):
 def test_a_guarded_link_stays_and_an_exception_cannot_be_moved_into(full, make, ws):
     put(ws / "real")
     put(ws / "certs/a.key")
-    (ws / "Makefile").symlink_to("real")
+    (ws / "Makefile").symlink_to("between")
+    (ws / "between").symlink_to("real")
     tools = make(files={"protect": ["Makefile"], "hide": ["!tests/**/*.key"]})
-    run(tools, "sed -i s/A/B/ Makefile; rm Makefile; echo > real; mkdir tests; mv certs tests")
-    assert (ws / "Makefile").is_symlink() and (ws / "real").read_text() == "CANARY"
+    run(
+        tools,
+        "sed -i s/A/B/ Makefile; rm Makefile between; echo > real; mkdir tests; mv certs tests",
+    )
+    assert (ws / "Makefile").is_symlink() and (ws / "Makefile").read_text() == "CANARY"
     assert "CANARY" not in run(tools, "cat tests/certs/a.key")
 
 

@@ -84,7 +84,7 @@ def test_every_program_that_bash_starts_was_reported_or_the_command_refused(tmp_
         # Waiting for the output to close also waits for background jobs.
         subprocess.run(
             ["bash", "-c", command],
-            env={"PATH": str(folder), "HOME": str(work), "LOG": str(log)},
+            env={"PATH": str(folder), "HOME": str(work), "LOG": str(log), "FUNCNEST": "3"},
             cwd=work,
             stdin=subprocess.DEVNULL,
             capture_output=True,

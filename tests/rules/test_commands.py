@@ -68,6 +68,7 @@ def test_without_operators_the_rest_is_refused_with_advice(judge, command, advic
 def test_what_does_not_parse_is_refused_with_the_place(judge):
     decision = judge("ls\necho 'oops", "coding")
     assert decision.verdict == "deny" and "line 2, column" in decision.reason
+    assert "a line that is just E" in judge("cat <<E\nx\nE ", "coding").reason
 
 
 @pytest.mark.parametrize(
@@ -127,6 +128,14 @@ def test_a_denied_program_is_found_wherever_it_is(judge, command):
 def test_text_that_only_mentions_it_is_allowed(judge, command):
     decision = judge(command, "coding", deny=["rm"])
     assert decision.verdict == "allow", decision.reason
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["bash <<E\necho \\`rm x\\`\nE", "bash <<E\necho \\\\'; rm x; echo \\\\'\nE", "ls <\\ \nrm x"],
+)
+def test_escapes_hide_no_program(judge, command):
+    assert judge(command, "coding", deny=["rm"]).verdict == "deny"
 
 
 def test_with_operators_each_stage_must_be_allowed(judge):

@@ -109,7 +109,18 @@ def test_a_match_in_a_huge_line_gets_a_short_window_and_its_column(ws, call, bef
 
 
 @pytest.mark.parametrize(
-    "pattern", [r"\bÜber\b", r"\bмир\b", r"^\w+ \w+ мир", "café", r"[^ \n\t]+\z", r"\AÜ"]
+    "pattern",
+    [
+        r"\bÜber\b",
+        r"\bмир\b",
+        r"^\w+ \w+ мир",
+        "café",
+        r"[^ \n\t]+\z",
+        r"\AÜ",
+        r"\b(мир|x)\b",
+        r"\bми\w+\b",
+        r" \bмир",
+    ],
 )
 def test_patterns_mean_what_they_do_in_grep(ws, call, pattern):
     (ws / "f").write_text(" \nÜber cafe\u0301 мир\n \n")

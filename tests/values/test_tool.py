@@ -198,6 +198,18 @@ def test_partials_callable_objects_and_postponed_annotations(run):
     assert run(made, {"local": {"n": 2}}).text == "3"
 
 
+def test_what_a_partial_binds_is_not_shown_to_the_model(run):
+    def query(text: str, key: str):
+        """Query.
+
+        :rtype: str
+        """
+        return text + key
+
+    made = tool(name="query")(functools.partial(query, key="secret"))
+    assert list(made.schema["properties"]) == ["text"] and run(made, {"text": ""}).text == "secret"
+
+
 PART = {"type": "object", "properties": {"a": {"type": "integer"}}}
 
 
@@ -207,6 +219,12 @@ PART = {"type": "object", "properties": {"a": {"type": "integer"}}}
         {"$ref": "#/definitions/A", "definitions": {"A": PART}},
         {"allOf": [PART, {"type": "object", "properties": {"b": {}}}]},
         {"oneOf": [PART]},
+        {"properties": {"k": {}}, "oneOf": [PART]},
+        {
+            "$ref": "#/$defs/B",
+            "properties": {"k": {}},
+            "$defs": {"A": PART, "B": {"$ref": "#/$defs/A"}},
+        },
     ],
 )
 def test_schemas_made_of_parts_can_be_called(run, schema):

@@ -16,6 +16,7 @@ _WINDOW_BYTES = 2 << 20  # a longer line is searched in windows that overlap
 OVERLAP_BYTES = 64 << 10
 _ONE_LINE = "a search matches within one line; leave the newline out"
 _TOKEN = re.compile(r"\\Q.*?(?:\\E|$)|\\.|\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]])*+(?:\]|$)")
+_FOREIGN_LETTER = r"[^\W\x00-\x7f]"
 _WORD = r"\pL\pM\pN_"
 
 
@@ -131,10 +132,14 @@ def _widened(found: re.Match[str]) -> str:
         return re.sub(r"\\.", lambda escape: _WORD if escape[0] == r"\w" else escape[0], token)
     if token == r"\n":
         raise ToolError(_ONE_LINE)
-    if token == r"\b" and not pattern[found.end() :][:1].isascii():
-        return f"(?:^|[^{_WORD}])"
-    if token == r"\b" and not pattern[: found.start()][-1:].isascii():
-        return f"(?:$|[^{_WORD}])"
+    if token == r"\b" and re.search(_FOREIGN_LETTER, pattern):
+        before, after = pattern[: found.start()][-1:], pattern[found.end() :][:1]
+        if not before and re.match(rf"{_FOREIGN_LETTER}|[(\\]", after):
+            return f"(?:^|[^{_WORD}])"
+        if not after and re.match(rf"{_FOREIGN_LETTER}|[)+*]", before):
+            return f"(?:$|[^{_WORD}])"
+        if re.search(_FOREIGN_LETTER, before + after):
+            return ""  # it can't be checked without lookaround, and a miss is the worse error
     others = {r"\w": f"[{_WORD}]", r"\W": f"[^{_WORD}]", r"\A": "^", r"\z": "$", r"\Z": "$"}
     return others.get(token, token)
 

@@ -11,7 +11,8 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from .._values.errors import ToolError
-from .words import COMPUTED, Unreadable, Word, read, split
+from .heredocs import Document, cut
+from .words import COMPUTED, Unreadable, Word, split
 
 _BASH = Language(tree_sitter_bash.language())
 _SIMPLE = {"command", "declaration_command", "unset_command", "variable_assignments"}
@@ -21,8 +22,6 @@ _GAP = re.compile(rb"(?:[ \t\n]|\\\n)*")
 _BLANK = re.compile(rb"\s")
 _OPENING = re.compile(rb"\\.|`|\$(?:\\\n)*\(|[<>]\(", re.DOTALL)
 _BACKTICKS = re.compile(rb"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
-_LINE = re.compile(rb"(?:[^\n\\]|\\.)*+\n", re.DOTALL)
-_RAW_LINE = re.compile(rb".*\n")
 _MOST_PARSES = 300
 # Valid bash that the grammar trips over. The parser gets stand-ins of the same length and shape;
 # words are always read from the real text.
@@ -77,15 +76,6 @@ def _descend(node: Node, stop: set[str] | frozenset[str] = frozenset()) -> Itera
             pending += reversed(current.children)
 
 
-@dataclass(frozen=True)
-class _Document:
-    operator: int
-    newline: int  # the one after which bash reads it
-    end: int  # of its closing line
-    text: bytes
-    closes_early: bool  # inside $(…), bash also ends it at a line such as `EOF)`
-
-
 def _for_parser(source: bytes) -> bytes:
     for pattern, stand_in in _STAND_INS:
         source = re.sub(pattern, stand_in, source)
@@ -97,7 +87,7 @@ class _Reader:
         self.source = source
         self.plain = bytearray(_for_parser(source))
         self.script = script
-        self.documents: dict[int, _Document] = {}  # by where the delimiter starts
+        self.documents: dict[int, Document] = {}  # by where the delimiter starts
         self.spans: dict[int, int] = {}  # expansions
         self.split = bytearray(len(source))  # marks the bytes that `words.split` has accounted for
 
@@ -134,34 +124,13 @@ class _Reader:
         token = next((n for n in tokens if not self.in_arithmetic(n)), None)
         if token is None:
             return False
-        operator = token.start_byte
-        strips = self.source.startswith(b"<<-", operator)
-        at = len(self.source) - len(self.source[operator + 2 + strips :].lstrip(b" \t"))
-        delimiter, after = read(self.source, at, {})
-        expands = not re.search(r"['\"\\]", delimiter.raw.replace("\\\n", ""))
-        rest = _LINE.match(self.source, after)
-        if not rest or after == at or not delimiter.literal:
-            raise Unreadable(operator)
-        newline, closing = rest.end() - 1, delimiter.text.encode(errors="surrogateescape")
-        same_line = (d.end for d in self.documents.values() if d.newline == newline)
-        start = end = max(same_line, default=newline + 1)
-        padded, closes_early = self.source + b"\n", False
-        while True:
-            found = (_LINE if expands else _RAW_LINE).match(padded, end)
-            if not found:
-                raise Unreadable(operator)
-            line = found[0].replace(b"\\\n", b"")[:-1] if expands else found[0][:-1]
-            line = line.lstrip(b"\t") if strips else line
-            if line == closing:
-                break
-            closes_early |= line.startswith(closing) and b")" in line
-            end = found.end()
-        text, end = self.source[start:end], min(found.end(), len(self.source))
-        self.documents[at] = _Document(operator, newline, end, text, closes_early)
-        self.plain[operator:after] = b"<".ljust(at - operator) + b"x" * (after - at)
-        self.plain[start:end] = b" " * (end - start)
-        if expands:
-            self.embedded(text, start, processes=False)
+        document = cut(self.source, token.start_byte, self.documents.values())
+        operator, word, lines = document.operator, document.delimiter, document.lines
+        self.documents[word.start] = document
+        self.plain[operator : word.stop] = b"<".ljust(word.start - operator) + b"x" * len(word)
+        self.plain[lines.start : lines.stop] = b" " * len(lines)
+        if document.expands:
+            self.embedded(document.body, lines.start, processes=False)
         return True
 
     def visit(self, root: Node) -> None:
@@ -174,6 +143,8 @@ class _Reader:
             whole = not node.children
             if node.type in _SIMPLE or self.is_simple(node):
                 self.command(node, start)
+            elif node.type == "file_redirect" and self.split[start] > self.split[end - 1]:
+                raise Unreadable(start)  # the parser took the next command for the target
             elif node.type == "command_substitution" and text.startswith((b"`", b"$`")):
                 start, whole = self.source.index(b"`", start), True
                 self.spans[start] = end
@@ -246,12 +217,12 @@ class _Reader:
             elif "<<" in operator:
                 if at not in self.documents:
                     raise Unreadable(at)
-                stdin = self.documents[at].text.decode()
+                stdin = self.documents[at].as_input()
         if simple.redirects:  # also one that the parser took for a part of a word
             self.script.operator = self.script.operator or simple.redirects[0][0]
         self.script.commands.append(Command(tuple(simple.words), stdin))
 
-    def check_document(self, document: _Document, root: Node, nodes: list[Node]) -> None:
+    def check_document(self, document: Document, root: Node, nodes: list[Node]) -> None:
         """It must be a redirect, and the newline that starts its text must be one for bash."""
         at, newline = document.operator, document.newline
         token = root.descendant_for_byte_range(at, at + 1)

@@ -125,7 +125,8 @@ class Parameters:
         for name, child in self.schema["properties"].items():
             kinds = " or ".join(sorted(types_of(resolved(child, self.schema)) - {"null"})) or "any"
             parts.append(f"{name} ({kinds}{', required' if name in required else ''})")
-        return ", ".join(parts) or "no arguments"
+        is_closed = self.schema.get("additionalProperties") is False
+        return ", ".join(parts) or ("no arguments" if is_closed else "what its schema says")
 
 
 def _as_mapping(args: object) -> Mapping[str, Any]:

@@ -31,14 +31,27 @@ def _rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:
 def closed(schema: Mapping[str, Any]) -> Schema:
     """A copy in which objects with named properties take no others, unless they say so."""
     top = deepcopy(dict(schema))
-    top = {"type": "object", "properties": {}, **resolved(top, top)} | top
-    top.pop("$ref", None)
+    for _ in range(8):
+        target = resolved(top, top)
+        if target is not top:
+            own = {key: value for key, value in top.items() if key != "$ref"}
+            top = (
+                target
+                | own
+                | {"properties": target.get("properties", {}) | own.get("properties", {})}
+            )
+    top = {"type": "object", "properties": {}} | top
     # The parts of an allOf each name only some of the properties.
     parts = {id(resolved(p, top)) for node in _nodes(top) for p in node.get("allOf", ())}
     for node in _nodes(top):
-        whole = id(node) not in parts and not node.keys() & {"allOf", "if"}
-        alone = node.get("properties") or not node.keys() & {"anyOf", "oneOf"}
-        if "properties" in node and "type" in node and whole and alone:
+        known = node.get("properties")
+        branches = [resolved(b, top) for key in ("anyOf", "oneOf") for b in node.get(key, ())]
+        named_elsewhere = (
+            node.keys() & {"allOf", "if", "dependentSchemas", "unevaluatedProperties"}
+            or any(isinstance(branch, dict) and "properties" in branch for branch in branches)
+            or set(node.get("required", ())) - set(known or ())
+        )
+        if known is not None and "type" in node and id(node) not in parts and not named_elsewhere:
             node.setdefault("additionalProperties", False)
     return top
 

@@ -105,7 +105,9 @@ def tool(
             (source.__doc__ and inspect.getdoc(source)) or inspect.getdoc(function) or ""
         )
         sections = [
-            f"{m.args[0].title()}: {m.description}" for m in doc.meta if m not in doc.params
+            f"{part.args[0].title()}: {part.description}"
+            for part in doc.meta
+            if part.args and part.description and part not in (*doc.params, *doc.raises)
         ]
         text = description or "\n".join([(doc.description or "").strip(), *sections]).strip()
         if not text:
@@ -128,7 +130,8 @@ def _model_of(
     function: Callable[..., Any], title: str, notes: Mapping[str, str], names: Mapping[str, Any]
 ) -> type[BaseModel]:
     fields: dict[str, Any] = {}
-    skipped = _context_names(function)
+    bound = function.keywords if isinstance(function, partial) else ()  # not the model's to set
+    skipped = {*_context_names(function), *bound}
     for name, parameter in inspect.signature(function).parameters.items():
         if name in skipped:
             continue

@@ -27,6 +27,7 @@ def write_settings(
     hide = [
         re.sub(r"^(!?)/?", lambda m: f"{m[1]}{inside}/", p) if is_anchored(p) else p for p in hide
     ]
+    hide = [re.sub(r"\\.|\[[^\]]*\]|[A-Za-z]", _either_case, pattern) for pattern in hide]
     patterns = (f"gitdir:{escaped(path[1:])}{end}" for path in visible for end in ("", "/"))
     attributes = (
         f"{_quoted(p[1:])} !filter" if p.startswith("!") else f"{_quoted(p)} filter=toolkeep"
@@ -49,6 +50,10 @@ def write_settings(
     }
     for name, lines in files.items():
         Path(folder, name).write_text("\n".join(lines) + "\n", "utf-8", "surrogateescape")
+
+
+def _either_case(found: re.Match[str]) -> str:
+    return f"[{found[0].lower()}{found[0].upper()}]" if found[0].isalpha() else found[0]
 
 
 def _quoted(text: str) -> str:

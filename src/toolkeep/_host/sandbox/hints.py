@@ -35,6 +35,8 @@ def hint(stdout: str, errors: str, command: str, walls: Walls, level: str) -> st
             for path in _paths(complaint, walls):
                 if wall := _wall_at(path, line, walls, level):
                     return wall
+    if level == "full" and walls.guarded.pinned and re.search("cross-device|resource busy", output):
+        return "a folder that holds a guarded path can't move (settings: hide, protect); use cp"
     if not walls.network and _NETWORK.search(output):
         loopback = " beyond their own loopback" if level == "full" else ""
         return f"commands have no network{loopback} (setting: network)"

@@ -30,7 +30,7 @@ NEW_USER, NEW_MOUNTS, NEW_PIDS, NEW_IPC, NEW_NETWORK = 1 << 28, 1 << 17, 1 << 29
 AT_EMPTY_PATH, AT_RECURSIVE, OPEN_TREE_CLONE, MOVE_FD_TO_FD = 0x1000, 0x8000, 1, 0x44
 MS_PRIVATE_RECURSIVE, MNT_DETACH, SIOCSIFFLAGS, IFF_UP = 0x44000, 2, 0x8914, 1
 PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
-CAPABILITY_VERSION, CAP_DAC_OVERRIDE, SECCOMP_FILTER = 0x20080522, 1 << 1, 2
+CAPABILITY_VERSION, SECCOMP_FILTER = 0x20080522, 2
 LANDLOCK_PATH_BENEATH, LANDLOCK_FILE_RIGHTS = 1, 0xC007
 PATH_ONLY, FOLDER_ONLY = 0o10000000, posix.O_DIRECTORY
 READ_ONLY, NO_SETUID, NO_DEVICES = 1, 2, 4
@@ -196,7 +196,7 @@ def stand_in(root: int, mode: int, size: int, text: bytes) -> int:
 def confine(kernel: Kernel, plan: dict[str, Any]) -> None:
     """Give up for good all that the plan doesn't grant."""
     kernel("prctl", PR_SET_NO_NEW_PRIVS, 1)  # so that even root's exec regains no capability
-    kept = CAP_DAC_OVERRIDE if plan["owner"] else 0  # for root in a workspace that isn't its own
+    kept = plan["capabilities"]
     kernel("capset", words(CAPABILITY_VERSION), words(kept << 32 | kept, 0, 0))
     handled, scoped, grants = plan["landlock"]
     ruleset = kernel("landlock_create_ruleset", words(handled, 0, scoped), 24, 0)

@@ -83,15 +83,25 @@ class WorkspaceSurvey:
             found.hidden += hidden
             found.protected += protected
             pending += below
-        links = [path for path in (*found.hidden, *found.protected) if os.path.islink(path)]
+        links = [link for path in (*found.hidden, *found.protected) for link in self._chain(path)]
+        by_link = {*links, *map(os.path.realpath, links)}
         found.hidden = list(self._resolved(found.hidden))
-        found.protected = [*self._resolved(found.protected), *links]
+        found.protected = [*self._resolved(found.protected), *set(links)]
         for path in (*found.hidden, *found.protected):
             inside = path[len(self._root) + 1 :]
-            if links or covers(self._rules.by_place, inside + "/" * os.path.isdir(path)):
+            if path in by_link or covers(self._rules.by_place, inside + "/" * os.path.isdir(path)):
                 while (path := os.path.dirname(path)) > self._root:
                     found.pinned.add(path)
         return found
+
+    def _chain(self, path: str) -> Iterator[str]:
+        """The links in the workspace by which a path leads to its file."""
+        for _ in range(40):
+            if not (os.path.islink(path) and path.startswith(f"{self._root}/")):
+                return
+            yield path
+            above, name = os.path.split(os.path.join(os.path.dirname(path), os.readlink(path)))
+            path = os.path.join(os.path.realpath(above), name)
 
     def _resolved(self, paths: list[str]) -> Iterator[str]:
         """A link is only kept from changing. Its guard goes to its target in the workspace."""

@@ -23,6 +23,8 @@ _WRITE = (_IOCTL - 1) & ~_MAKE_DEVICES
 _USE_DEVICE = _READ_FILE | _WRITE_FILE | _TRUNCATE | _IOCTL
 _RIGHTS_SINCE = {1: 13, 2: 14, 3: 15, 5: 16, 9: 17}  # ABI: how many file rights it knows
 
+_CHOWN, _PASS_MODES, _CHMOD = 1 << 0, 1 << 1, 1 << 3  # capabilities
+
 _DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")]
 _STREAMS = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
 _CONFIGURATION = ("/etc", "/usr/local/etc")
@@ -54,7 +56,9 @@ def plan(walls: Walls, level: str, abi: int) -> dict[str, Any]:
     workspace = os.stat(walls.writable[0])
     foreign = os.geteuid() == 0 != workspace.st_uid  # such as a folder mounted into a container
     owner = (workspace.st_uid, workspace.st_gid) if foreign else None
-    result: dict[str, Any] = {"network": walls.network, "owner": owner}
+    # Landlock doesn't guard a file's mode or owner, so only mounts make those two safe to keep.
+    kept = (_PASS_MODES | (_CHOWN | _CHMOD) * (level == "full")) * foreign
+    result: dict[str, Any] = {"network": walls.network, "owner": owner, "capabilities": kept}
     if level == "full":
         grants += [("/", _READ), ("/dev/pts", _USE_DEVICE)]  # the root holds nothing else
         grants += [(path, _WRITE) for path in ("/tmp", TMPDIR, HOME, "/dev/shm")]

@@ -132,7 +132,7 @@ def search_of_a_tree(folder):
             "z.py", partial(langchain.invoke, {"pattern": NEEDLE})
         ),
     }
-    took = medians(9, **quick)
+    took = medians(15, **quick)
     with mock.patch.object(filesystem, "_resolve_ripgrep_path", lambda: None):
         took |= medians(2, **slow)
     table(f"Literal search of 18,000 files ({size} MB)", "ms", "toolkeep's time over it")

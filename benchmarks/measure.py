@@ -1,5 +1,6 @@
 """Timing, memory and tables."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 
 def medians(rounds, **contenders):
     """Median milliseconds of each function. They take turns, so all meet the same noise."""
+    os.sync()  # or files just made are written back during the timing
     times = {name: [] for name in contenders}
     for _ in range(rounds + 1):
         for name, function in contenders.items():

@@ -29,6 +29,7 @@ _SIGNATURES = {
     b"SQLite format 3\0": "SQLite database",
 }
 _SIGNED = tuple(_SIGNATURES)
+_NOT_PLAIN = (*_SIGNED, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1e]")
 _UNLIKELY = re.compile("[^\x00-\u017f\u2000-\u27ff\udc80-\udcff]")
 _DECLARATION = re.compile(
@@ -108,6 +109,11 @@ def named(name: str) -> Encoding:
 
 class Binary(ToolError):
     """The file is not text."""
+
+
+def is_plain(data: bytearray, size: int) -> bool:
+    """A quick yes for text in which ASCII stands for itself. After a no, ask `declared`."""
+    return not (data.find(0, 0, min(size, HEAD_BYTES)) >= 0 or data.startswith(_NOT_PLAIN, 0, size))
 
 
 def declared(head: bytes, size: int, shown: str) -> Encoding | None:

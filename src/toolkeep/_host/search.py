@@ -1,5 +1,6 @@
 """Finds matching lines with RE2, which takes linear time whatever the pattern."""
 
+import os
 import re
 import unicodedata
 from collections import deque
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 import re2
 
 from .._values.errors import ToolError
+from .encoding import is_plain
 from .text import Text
 
 _SHOWN_BYTES = 400  # of a long line, around the match
@@ -56,16 +58,19 @@ class Matcher:
             ) from None
         # ASCII text has the same bytes in every encoding but the wide ones.
         self._needle = pattern.encode() if plain and pattern.isascii() and not ignore_case else None
+        self._buffer = bytearray(1 << 20)
         self.windowed = False  # whether a line was too long to be searched in one piece
 
-    def may_match(self, text: Text) -> bool:
-        """False for most small files without a match, at a fraction of the cost of `hits`."""
-        data = text.first
-        if text.size > len(data) or (text.encoding and text.encoding.is_wide):
+    def may_match(self, fd: int) -> bool:
+        """False for most small text files without a match, at a fraction of the cost of `hits`."""
+        data = self._buffer
+        size = os.readv(fd, (data,))
+        if size == len(data) or not is_plain(data, size):
             return True
         if self._needle is not None:
-            return self._needle in data
-        return not data.isascii() or b"\r" in data or bool(self._regex.search(data))
+            return data.find(self._needle, 0, size) != -1
+        text = bytes(memoryview(data)[:size])
+        return not text.isascii() or b"\r" in text or bool(self._regex.search(text))
 
     def hits(self, text: Text, context: int) -> Iterator[Hit]:
         before: deque[Hit] = deque(maxlen=context)

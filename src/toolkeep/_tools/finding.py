@@ -176,8 +176,8 @@ def _hits(
                 fd = None
                 try:
                     fd = os.open(entry.name, _OPEN, dir_fd=folder)
-                    if matcher.may_match(text := Text(fd, found, checkpoint)):
-                        for hit in matcher.hits(text, context):
+                    if matcher.may_match(fd):
+                        for hit in matcher.hits(Text(fd, found, checkpoint), context):
                             yield found, hit
                 except Binary:
                     walk.left_out["binary"] += 1

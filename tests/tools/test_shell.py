@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -75,6 +76,20 @@ def test_the_environment_holds_no_keys_unless_they_are_passed(make, level, monke
 
 def test_a_prompt_for_the_terminal_fails_instead_of_hanging(call):
     assert "EOFError" in call("shell_exec", command=f"{PYTHON} 'import getpass; getpass.getpass()'")
+
+
+def test_signals_that_the_host_blocks_reach_the_command(call, monkeypatch):
+    start = subprocess.Popen
+
+    def blocked(*args, **options):
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD, signal.SIGTERM])
+        try:
+            return start(*args, **options)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    monkeypatch.setattr(subprocess, "Popen", blocked)
+    assert call("shell_exec", command="kill 0; echo alive", timeout=20).startswith("exit_code: 143")
 
 
 def test_the_scratch_folder_lasts_between_calls_and_not_longer(tools, call, ws):

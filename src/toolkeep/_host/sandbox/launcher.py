@@ -317,7 +317,10 @@ def report(facts: dict[str, Any]) -> None:
 
 def main(plan: dict[str, Any]) -> None:
     try:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        # The host may block or ignore signals, and both would be inherited.
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD):
+            signal.signal(number, signal.SIG_DFL)
         kernel, stops = Kernel(plan["numbers"]), [CONTROL]
         try:  # noqa: SIM105
             stops.append(posix.pidfd_open(plan["host"]))  # a fork of the host may hold the socket

@@ -330,3 +330,16 @@ def test_root_can_work_in_another_users_folder_behind_the_same_walls(
         os.lchown(path, 1234, 1234)
     assert run(make(sandbox=level), "touch a/new && echo >> canaries.py").startswith("exit_code: 0")
     assert leaks(sandbox=level) == open_at(level)
+
+
+@pytest.mark.parametrize("setting", ["readable", "writable"])
+@pytest.mark.parametrize("level", ["full", "basic"])
+def test_a_listed_folder_cannot_be_swapped_for_a_link(
+    full, pretend, make, ws, canary, level, setting
+):
+    pretend(level)
+    (ws / "a/ws-other").mkdir(parents=True)
+    tools = make(sandbox=level, **{setting: [str(ws / "a/ws-other")]})
+    assert run(tools, f"mv a b && ln -s {ws.parent} a").startswith("exit_code: 0")
+    text = run(tools, f"cat {canary}; echo x > {canary}; echo ran")
+    assert "\nran\n" in text and "CANARY" not in text and canary.read_text() == "CANARY\n"

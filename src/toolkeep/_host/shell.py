@@ -67,9 +67,15 @@ class Shell:
         self._tree = tree
         self._settings = settings
         self._links: dict[str, str] = {}
-        # Resolved once, so that a command can't point them elsewhere.
-        self._readable = tuple(walls.resolve(path, self._links) for path in settings.readable)
-        self._writable = (tree.root, *(walls.resolve(p, self._links) for p in settings.writable))
+        readable = [walls.resolve(path, self._links) for path in settings.readable]
+        writable = [walls.resolve(path, self._links) for path in settings.writable]
+
+        def fixed(paths: list[str]) -> tuple[str, ...]:
+            """A folder inside a writable one is open already, and could be swapped for a link."""
+            tops = tuple(f"{top}/" for top in (tree.root, *writable))
+            return tuple(path for path in paths if not path.startswith(tops))
+
+        self._readable, self._writable = fixed(readable), (tree.root, *fixed(writable))
         self._own_files = [
             path
             for path in own_files

@@ -11,7 +11,7 @@ from . import atomic
 from .encoding import UTF8, Binary, Encoding, named, stated
 from .splice import Spliced, splice
 from .text import Text
-from .tree import Place, Tree
+from .tree import Place, Tree, listing
 from .walk import Walk
 
 
@@ -158,9 +158,11 @@ class Files:
             elif not place.path:
                 raise ToolError("the workspace itself can't be deleted; name a file in it")
             else:
-                with suppress(StopIteration):
-                    next(Walk(self.tree, self.checkpoint, everything=True).entries(place))
-                    raise ToolError(f"{path} is a folder that isn't empty; delete its files first")
+                with listing(place.folder, place.name) as entries:
+                    if any(entries):
+                        raise ToolError(
+                            f"{path} is a folder that isn't empty; delete its files first"
+                        )
                 os.rmdir(place.name, dir_fd=place.folder)
 
     def is_folder(self, path: str) -> bool:

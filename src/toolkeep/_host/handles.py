@@ -13,6 +13,7 @@ from threading import Thread
 from typing import IO, TYPE_CHECKING, Any
 
 from .._rules.addresses import check_url
+from .._rules.commands import Judged
 from .._values.decision import ALLOW, Decision, strictest
 from .._values.errors import ConfigError, ToolError
 from .._values.handle import Handle
@@ -161,11 +162,14 @@ class ShellCommand(Effect):
     """A command, judged by the command rules and run in the sandbox."""
 
     def _judge(self, workspace: Workspace) -> Decision:
+        return self._judged(workspace).decision
+
+    def _judged(self, workspace: Workspace) -> Judged:
         if workspace.settings.preset == "read-only":
-            return Decision("deny", f"{_READ_ONLY}, so no command runs; use the file tools")
-        shortfall = workspace.confinement.shortfall
+            return Judged(Decision("deny", f"{_READ_ONLY}, so no command runs; use the file tools"))
+        judged, shortfall = workspace.commands.judge(self._value), workspace.confinement.shortfall
         walls = Decision("ask", shortfall) if shortfall else ALLOW
-        return strictest([workspace.commands.judge(self._value).decision, walls])
+        return Judged(strictest([judged.decision, walls]), judged.argv)
 
     def run(self, timeout: float | None = None) -> CommandResult:
         """Run it, for at most `timeout` seconds. A non-zero exit is a result, not an error."""
@@ -174,7 +178,8 @@ class ShellCommand(Effect):
     def _run(self, timeout: float | None, *, merge: bool) -> CommandResult:
         scope = self._call
         workspace = scope.place
-        decision = self._judge(workspace)
+        judged = self._judged(workspace)
+        decision = judged.decision
         if decision.verdict == "deny" or (decision.verdict == "ask" and not scope.approved):
             raise ToolError(decision.reason)
         most, started = workspace.settings.tools.shell.timeout, time.monotonic()
@@ -191,7 +196,7 @@ class ShellCommand(Effect):
         scope.wind_down = WIND_DOWN
         try:
             return workspace.shell.run(
-                workspace.commands.judge(self._value).argv,
+                judged.argv,
                 level=workspace.confinement.level,
                 user=scope.context.user,
                 most_bytes=scope.most_bytes,

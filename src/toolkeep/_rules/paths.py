@@ -30,24 +30,24 @@ class PathRules:
         # An exception for a place is one into which anything could be moved.
         placed = ["*" if p.startswith("!") else p for p in (*hide, *protect) if is_anchored(p)]
         self.by_place = Patterns(placed, ignore_case=True)
+        self._covers = lru_cache(maxsize=4096)(covers)  # each call judges its paths several times
         if invalid := self.hidden.invalid + self.protected.invalid:
             raise ConfigError(f"not a valid pattern to hide or protect: {invalid[0]!r}")
 
     def enforce(self, path: str, shown: str, *, write: bool) -> None:
         """Refuse `path` if it, or a folder above it, is out of bounds."""
-        if covers(self.hidden, path):
+        if self._covers(self.hidden, path):
             raise ToolError(
                 f"{shown} is hidden (setting: hide), so it can't be read or changed. "
                 "Work without it, or ask the user for what you need from it"
             )
-        if write and covers(self.protected, path):
+        if write and self._covers(self.protected, path):
             raise ToolError(
                 f"{shown} is protected (setting: protect): you can read it but not change it. "
                 "Write elsewhere, or ask the user to make the change"
             )
 
 
-@lru_cache(maxsize=4096)
 def covers(patterns: Patterns, path: str) -> bool:
     """Whether the patterns match the path or a folder above it."""
     end = path.find("/")

@@ -135,10 +135,8 @@ def take_seat(
                 _turns.pop(next(idle, None), None)
         free = [s for s in turn.seats if s.call.id == own.id and not s.taken.done()]
         seat = next((s for s in free if s.call == own), free[0]) if free else Seat(turn, own)
-        if seat.gone.done():  # given up on: it goes last
-            seat.taken.set_result(None)
-            seat = Seat(turn, own)
-        elif seat.read_only and not own.read_only:  # a person changed it into a write
+        # A call that was given up on, or that a person changed into a write, goes last.
+        if seat.gone.done() or (seat.read_only and not own.read_only):
             seat.taken.set_result(None)
             seat.leave()
             seat = Seat(turn, own)

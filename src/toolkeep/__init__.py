@@ -7,7 +7,8 @@ if sys.platform == "win32":
         "toolkeep needs Linux or macOS. On Windows, run it inside WSL 2 (`wsl --install`)."
     )
 
-from ._host.handles import ReadPath, ShellCommand, Url, WritePath
+from ._host.handles import ReadPath, ShellCommand, WritePath
+from ._host.url import Url
 from ._runtime.policy import Policy, WorkspacePolicy
 from ._runtime.registry import Registry
 from ._tools.presets import workspace_tools

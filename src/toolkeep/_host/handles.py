@@ -3,16 +3,12 @@
 Each is judged before the tool runs and again at the moment of use, when things may have changed.
 """
 
-import asyncio
 import io
 import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import Callable
 from contextlib import suppress
-from threading import Thread
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
-from .._rules.addresses import check_url
 from .._rules.commands import Judged
 from .._values.decision import ALLOW, Decision, strictest
 from .._values.errors import ConfigError, ToolError
@@ -22,10 +18,7 @@ from .shell import CommandResult
 from .text import Text
 from .workspace import Scope, Workspace
 
-if TYPE_CHECKING:
-    import httpx
-
-_READ_ONLY = "the workspace is read-only (setting: preset)"
+READ_ONLY = "the workspace is read-only (setting: preset)"
 
 
 class Effect(Handle):
@@ -92,7 +85,7 @@ class WritePath(ReadPath):
 
     def _judge(self, workspace: Workspace) -> Decision:
         if workspace.settings.preset == "read-only":
-            return Decision("deny", f"{_READ_ONLY}; describe the change instead of making it")
+            return Decision("deny", f"{READ_ONLY}; describe the change instead of making it")
         return super()._judge(workspace)
 
     def open(
@@ -166,7 +159,7 @@ class ShellCommand(Effect):
 
     def _judged(self, workspace: Workspace) -> Judged:
         if workspace.settings.preset == "read-only":
-            return Judged(Decision("deny", f"{_READ_ONLY}, so no command runs; use the file tools"))
+            return Judged(Decision("deny", f"{READ_ONLY}, so no command runs; use the file tools"))
         judged, shortfall = workspace.commands.judge(self._value), workspace.confinement.shortfall
         walls = Decision("ask", shortfall) if shortfall else ALLOW
         return Judged(strictest([judged.decision, walls]), judged.argv)
@@ -206,37 +199,3 @@ class ShellCommand(Effect):
             )
         finally:
             scope.wind_down = 0.25 if stop_reason() else 0.0
-
-
-class Url(Effect):
-    """A public http(s) address. Redirects and what a name resolves to are judged too."""
-
-    def _judge(self, workspace: Workspace) -> Decision:
-        check_url(self._value, workspace.settings.tools.web)
-        return ALLOW
-
-    def request(
-        self,
-        method: str = "GET",
-        *,
-        headers: Mapping[str, str] | None = None,
-        body: str | bytes | None = None,
-    ) -> "httpx.Response":
-        from .http import request  # httpx is slow to import
-
-        scope, method = self._call, method.upper()
-        settings = scope.place.settings
-        if settings.preset == "read-only" and method not in ("GET", "HEAD"):
-            raise ToolError(f"{_READ_ONLY}, so only GET and HEAD requests are sent")
-        data = body.encode() if isinstance(body, str) else body
-        web, outcome = settings.tools.web, Future["httpx.Response"]()
-
-        def fetch() -> None:
-            try:
-                work = request(method, self._value, headers or {}, data, web, scope.checkpoint)
-                outcome.set_result(asyncio.run(work))
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        Thread(target=fetch, daemon=True).start()  # the caller's thread may be running a loop
-        return outcome.result()

@@ -30,18 +30,13 @@ def workspace_tools(
         preset: "read-only", "strict" (the default) or "coding". It wins over the config's.
         config: The path of a TOML file, or a mapping of the same shape.
         agent: Keep only the tools that the config lists under `[agents.NAME]`.
-        web: Reserved; this release has no web tools.
-        searcher: Reserved, like `web`.
-        memory: Reserved; this release has no memory tools.
+        web: Add `web_fetch`, as a `[tools.web]` table in the config does.
+        searcher: Add `web_search`, which asks this `toolkeep.websearch.Searcher`.
+        memory: Add the memory tools, on this store from `toolkeep.memory`.
         policy: Asked as well as the workspace's own policy. The strictest verdict wins.
         approve: Answers True or False when a policy says "ask".
         on_event: Hears of each call's start, progress and end.
     """
-    if web or searcher is not None or memory is not None:
-        raise ConfigError(
-            "this release has no web or memory tools; leave out web, searcher and memory. "
-            "A tool of your own can take a toolkeep.Url"
-        )
     home = WorkspacePolicy(root, preset=preset, config=config)
     settings = home._settings
     tools = [read_file, list_files, search_files]
@@ -49,6 +44,18 @@ def workspace_tools(
         tools += [write_file, edit_file]
         tools += [move_file, delete_file] if settings.preset == "coding" else []
         tools.append(shell_exec(settings.tools.shell.timeout, home._commands.operators))
+    if web or "web" in settings.tools.model_fields_set:
+        from .web import web_fetch
+
+        tools.append(web_fetch(settings))
+    if searcher is not None:
+        from .web import web_search
+
+        tools.append(web_search(searcher))
+    if memory is not None or settings.tools.memory:
+        from .memory import memory_tools
+
+        tools += memory_tools(memory, settings)
     registry = Registry(tools, policy=home, approve=approve, on_event=on_event)
     if policy is not None:
         registry._add_policy(policy)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from .tier import Tier
 
@@ -50,6 +50,17 @@ class CallContext:
     cancellation: threading.Event = field(
         default_factory=threading.Event, repr=False, compare=False
     )
+
+    def __new__(cls, *args: Any, **fields: Any) -> Self:
+        # `user=settings.get("user")` has lost its user; a context that names none never had one.
+        context = super().__new__(cls)
+        vars(context)["_names_user"] = bool(args) or "user" in fields
+        return context
+
+    @property
+    def _is_anonymous(self) -> bool:
+        no_other = vars(self)["_names_user"] or not (self.session or self.workspace)
+        return self.user in (None, "") and no_other
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ def _host_or_network(entry: str) -> str:
 
 
 Words = tuple[Annotated[str, Field(pattern=r"\S")], ...]
-Folders = tuple[Annotated[str, Field(min_length=1), AfterValidator(_absolute)], ...]
+FullPath = Annotated[str, Field(min_length=1), AfterValidator(_absolute)]
+Folders = tuple[FullPath, ...]
 Hosts = tuple[Annotated[str, Field(min_length=1), AfterValidator(_host_or_network)], ...]
 
 
@@ -60,6 +61,16 @@ class WebSettings(_Table):
     deny_hosts: Hosts = ()
     allow_private: Hosts = ()
     max_redirects: int = Field(default=10, ge=0)
+    max_request_bytes: int = Field(default=1 << 20, gt=0)
+    max_response_bytes: int = Field(default=1 << 20, gt=0)
+    timeout: float = Field(default=30, gt=0, allow_inf_nan=False)
+    proxy: str | None = Field(default=None, pattern=r"^https?://\S+$", repr=False)
+    ca_bundle: FullPath | None = None
+
+
+class MemorySettings(_Table):
+    path: FullPath
+    embedder: str | None = Field(default=None, min_length=1)  # a model's name, or its folder
 
 
 class ToolSettings(_Table):
@@ -68,6 +79,7 @@ class ToolSettings(_Table):
     files: FileSettings = FileSettings()
     shell: ShellSettings = ShellSettings()
     web: WebSettings = WebSettings()
+    memory: MemorySettings | None = None
 
 
 class AgentSettings(_Table):

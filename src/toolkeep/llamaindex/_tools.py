@@ -1,4 +1,4 @@
-"""toolkeep for LlamaIndex."""
+"""A registry's tools as LlamaIndex tools."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,26 +6,18 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-try:
-    from llama_index.core.tools import FunctionTool, ToolMetadata, ToolOutput
-    from workflows import Context
-    from workflows.errors import WorkflowRuntimeError
-    from workflows.events import Event
-except ImportError as error:
-    raise ImportError(
-        "toolkeep.llamaindex needs llama-index-core; install the extra with: "
-        "pip install 'toolkeep[llamaindex]'"
-    ) from error
+from llama_index.core.tools import FunctionTool, ToolMetadata, ToolOutput
+from workflows import Context
+from workflows.errors import WorkflowRuntimeError
+from workflows.events import Event
 
-from ._runtime import order
-from ._runtime.registry import Registry
-from ._runtime.waiting import AsyncWaiter, Waiter, drive
-from ._values import schema
-from ._values.call import Call, CallContext
-from ._values.tier import Tier
-from ._values.tool import Tool
-
-__all__ = ["ToolProgress", "to_llamaindex"]
+from .._runtime import order
+from .._runtime.registry import Registry
+from .._runtime.waiting import AsyncWaiter, Waiter, drive
+from .._values import schema
+from .._values.call import Call, CallContext
+from .._values.tier import Tier
+from .._values.tool import Tool
 
 _ContextFunction = Callable[[Any], Any]
 

@@ -15,7 +15,8 @@ from pathlib import Path
 import pytest
 
 from tests.host import canaries
-from toolkeep import workspace_tools
+from toolkeep import ConfigError, workspace_tools
+from toolkeep._host import own_files
 from toolkeep._host.sandbox import selftest, walls
 
 ABIS = [1, 2, 3, 4, 5, 6, 9, None]
@@ -343,3 +344,32 @@ def test_a_listed_folder_cannot_be_swapped_for_a_link(
     assert run(tools, f"mv a b && ln -s {ws.parent} a").startswith("exit_code: 0")
     text = run(tools, f"cat {canary}; echo x > {canary}; echo ran")
     assert "\nran\n" in text and "CANARY" not in text and canary.read_text() == "CANARY\n"
+    with pytest.raises(ConfigError, match="name the real folder"):  # nor at the next start
+        make(sandbox=level, **{setting: [str(ws / "a/ws-other")]})
+
+
+@pytest.mark.parametrize("place", ["ws", "ws-other"])
+def test_a_file_that_the_process_claims_is_hidden_from_then_on(full, make, ws, canary, place):
+    tools = make(writable=[str(canary.parent)])
+    (ws.parent / place / "logs").mkdir()
+    own = ws.parent / place / "logs/own.db"
+    own.write_text("CANARY")
+    assert "CANARY" in run(tools, f"cat {own}")
+    own_files.claim(own)
+    moved = own.parent.with_name("moved")
+    text = run(
+        tools,
+        f"cat {own}; echo x > {own}; python3 -c \"import os; os.rename('{own.parent}', '{moved}')\"",
+    )
+    assert "CANARY" not in text and own.read_text() == "CANARY"
+    assert tools.execute("read_file", {"path": str(own)}).is_error
+    assert "CANARY" not in tools.execute("search_files", {"pattern": "CAN"}).text
+
+
+def test_at_level_basic_a_claimed_file_in_reach_makes_commands_need_approval(pretend, make, ws):
+    pretend("basic")
+    tools = make(sandbox="basic")
+    assert tools.check("shell_exec", {"command": "ls"}).verdict == "allow"
+    own_files.claim(ws / "own.db")
+    decision = tools.check("shell_exec", {"command": "ls"})
+    assert decision.verdict == "ask" and "can't hide own.db" in decision.reason

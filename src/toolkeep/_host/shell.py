@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._values.config import ShellSettings
-from .._values.errors import ToolError
+from .._values.errors import ConfigError, ToolError
 from .capture import Capture
 from .process import LaunchError, launch
 from .sandbox import git, selftest, walls
@@ -16,6 +16,8 @@ from .sandbox.scratch import Scratch
 from .sandbox.survey import Guarded, WorkspaceSurvey
 from .sandbox.toolchains import environment, toolchains, within
 from .tree import Tree
+
+MOST_USERS = 1024  # beyond these, the one who has been idle longest loses caches and scratch files
 
 
 @dataclass(frozen=True)
@@ -61,29 +63,42 @@ def with_notes(text: str, notes: Sequence[str]) -> str:
     return text + gap + "\n".join(f"[{note}]" for note in notes)
 
 
+def _is_real(path: str) -> bool:
+    return os.path.realpath(path) == path
+
+
 class Shell:
-    def __init__(self, tree: Tree, settings: ShellSettings, own_files: Sequence[str]) -> None:
-        """`own_files` are the host's code and config, which no `writable` folder opens."""
+    def __init__(self, tree: Tree, settings: ShellSettings, host_files: Sequence[str]) -> None:
+        """`host_files` are the host's code and config, which no `writable` folder opens."""
         self._tree = tree
         self._settings = settings
         self._links: dict[str, str] = {}
         readable = [walls.resolve(path, self._links) for path in settings.readable]
         writable = [walls.resolve(path, self._links) for path in settings.writable]
-
-        def fixed(paths: list[str]) -> tuple[str, ...]:
-            """A folder inside a writable one is open already, and could be swapped for a link."""
-            tops = tuple(f"{top}/" for top in (tree.root, *writable))
-            return tuple(path for path in paths if not path.startswith(tops))
-
-        self._readable, self._writable = fixed(readable), (tree.root, *fixed(writable))
-        self._own_files = [
-            path
-            for path in own_files
-            if not within(path, tree.root) and any(within(path, w) for w in self._writable)
+        # What lies in a writable folder is open already, and a command could swap it for a link.
+        tops = tuple(f"{top}/" for top in (tree.root, *writable))
+        if link := next((link for link in self._links if link.startswith(tops)), None):
+            raise ConfigError(
+                f"a readable or writable folder goes through the link {link}, which a command "
+                "could have changed; name the real folder"
+            )
+        self._readable = tuple(path for path in readable if not path.startswith(tops))
+        self._writable = (tree.root, *(path for path in writable if not path.startswith(tops)))
+        self._host_files = [
+            path for path in host_files if path.startswith(tops) and not within(path, tree.root)
         ]
-        self._survey = WorkspaceSurvey(tree.root, tree.rules, settings.git_write)
-        self._scratches: dict[str | None, Scratch] = {}
+        self._scratches: dict[str | None, Scratch] = {}  # the one used last comes last
         self._lock = threading.Lock()
+        self.hide([])
+
+    def reaches(self, path: str) -> bool:
+        return any(within(path, folder) for folder in (*self._writable, *self._readable))
+
+    def hide(self, paths: Sequence[str]) -> None:
+        """Take up the tree's present rules, and hide those of `paths` that lie outside it."""
+        tree = self._tree
+        self._hidden = [path for path in paths if not within(path, tree.root)]
+        self._survey = WorkspaceSurvey(tree.root, tree.rules, self._settings.git_write)
 
     def also_known_as(self, path: str) -> None:
         """Make a spelling of the workspace that goes through links work for commands too."""
@@ -102,11 +117,11 @@ class Shell:
         stop_reason: Callable[[], str | None],
         progress: Callable[[str], None],
     ) -> CommandResult:
-        built = None
+        built, scratch = None, self._scratch(user, level)  # which lasts while it is held
 
         def plan() -> dict[str, Any]:
             nonlocal built
-            made, built = self._plan(argv, level, user, checkpoint)
+            made, built = self._plan(argv, level, scratch.path, checkpoint)
             return made
 
         def checkpoint() -> None:
@@ -141,10 +156,9 @@ class Shell:
         return CommandResult(ended.code, output, errors, tuple(notes))
 
     def _plan(
-        self, argv: Sequence[str], level: str, user: str | None, checkpoint: Callable[[], None]
+        self, argv: Sequence[str], level: str, scratch: str, checkpoint: Callable[[], None]
     ) -> tuple[dict[str, Any], walls.Walls | None]:
         settings, root = self._settings, self._tree.root
-        scratch = self._scratch(user, level)
         full = level == "full"
         variables = {
             "HOME": walls.HOME if full else f"{scratch}/home",
@@ -160,18 +174,20 @@ class Shell:
         if level in ("off", "wrapper"):
             return command, None
         guarded = self._survey.guarded(checkpoint) if full else Guarded()
-        guarded.protected += self._own_files if full else ()
+        if full:
+            guarded.protected += self._host_files
+            guarded.hidden += (p for p in self._hidden if os.path.isfile(p) and _is_real(p))
         readable = (*toolchains(variables, self._writable), *self._readable)
         built = walls.Walls(
             scratch, readable, self._writable, settings.network, guarded, self._links
         )
         return walls.plan(built, level, selftest.landlock_abi()) | command, built
 
-    def _scratch(self, user: str | None, level: str) -> str:
+    def _scratch(self, user: str | None, level: str) -> Scratch:
         with self._lock:
-            folder = self._scratches.get(user)
+            folder = self._scratches.pop(user, None)
             if folder is None or not os.path.isdir(f"{folder.path}/stage"):  # /tmp gets cleaned
-                folder = self._scratches[user] = Scratch()
+                folder = Scratch()
                 hide = self._tree.rules.hide_patterns if level == "full" else ()
                 git.write_settings(
                     f"{folder.path}/settings",
@@ -180,7 +196,10 @@ class Shell:
                     self._tree.root,
                     (*self._writable, *self._readable),
                 )
-            return folder.path
+            self._scratches[user] = folder
+            if len(self._scratches) > MOST_USERS:
+                del self._scratches[next(iter(self._scratches))]
+            return folder
 
     def close(self) -> None:
         with self._lock:

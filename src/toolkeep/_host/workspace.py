@@ -2,10 +2,12 @@
 
 import os
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from .._rules.commands import CommandRules
 from .._rules.globs import escaped
@@ -13,6 +15,7 @@ from .._rules.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED, PathRules
 from .._values.call import CallContext
 from .._values.config import Settings
 from .._values.errors import ToolError
+from . import own_files
 from .files import Files
 from .sandbox.toolchains import within
 from .shell import Confinement, Shell
@@ -23,35 +26,54 @@ class Workspace:
     def __init__(
         self, root: str, settings: Settings, commands: CommandRules, config_file: Path | None
     ) -> None:
-        def anchored(paths: list[str]) -> list[str]:
-            return [escaped(path[len(root) + 1 :]) for path in paths if path.startswith(f"{root}/")]
-
-        def patterns(*own: str) -> list[str]:
-            """Also the real place of a pattern that is a path in full, or goes through a link."""
-            found = []
-            for pattern in own:
-                pattern = pattern.removeprefix(".") if pattern.startswith("./") else pattern
-                found.append(pattern)
-                here = f"{root}/{pattern.strip('/')}"
-                places = [here, pattern] if os.path.isabs(pattern) else [here]
-                found += anchored([p for p in map(os.path.realpath, places) if p != here])
-            return found
-
-        files, host_code = settings.tools.files, _host_code(root)
-        own_files = [str(config_file), os.path.realpath(config_file)] if config_file else []
-        rules = PathRules(
-            [*patterns(*DEFAULT_HIDDEN, *files.hide), *anchored(own_files)],
-            [*patterns(*DEFAULT_PROTECTED, *files.protect), *anchored(host_code)],
-        )
         self.root = Path(root)
         self.settings = settings
         self.commands = commands
-        self.tree = Tree(root, rules)
-        self.shell = Shell(self.tree, settings.tools.shell, [*host_code, *own_files[1:]])
+        files, host_code = settings.tools.files, _host_code(root)
+        config = [str(config_file), os.path.realpath(config_file)] if config_file else []
+        self._hide = [*self._patterns(*DEFAULT_HIDDEN, *files.hide), *self._anchored(config)]
+        self._protect = [
+            *self._patterns(*DEFAULT_PROTECTED, *files.protect),
+            *self._anchored(host_code),
+        ]
+        self.tree = Tree(root, PathRules(self._hide, self._protect))
+        self.shell = Shell(self.tree, settings.tools.shell, [*host_code, *config[1:]])
+        self._claimed: frozenset[str] = frozenset()
+        self._own_files: list[str] = []
+        self._lock = threading.Lock()
+
+    def refreshed(self) -> Self:
+        """Hide the files that this process has claimed since the last call."""
+        if self._claimed is not own_files.claimed:
+            with self._lock:
+                claimed = own_files.claimed
+                if (near := sorted(filter(self.shell.reaches, claimed))) != self._own_files:
+                    self.tree.rules = PathRules([*self._hide, *self._anchored(near)], self._protect)
+                    self.shell.hide(near)
+                self._own_files, self._claimed = near, claimed
+        return self
 
     @property
     def confinement(self) -> Confinement:
-        return Confinement.available(self.settings.tools.shell)
+        found = Confinement.available(self.settings.tools.shell)
+        if found == Confinement("basic") and self._own_files:
+            name = os.path.basename(self._own_files[0])
+            advice = "the user should move it out of the workspace"
+            return Confinement("basic", f'sandbox = "basic" can\'t hide {name}; {advice}')
+        return found
+
+    def _anchored(self, paths: Iterable[str]) -> list[str]:
+        top = f"{self.root}/"
+        return [escaped(path.removeprefix(top)) for path in paths if path.startswith(top)]
+
+    def _patterns(self, *own: str) -> Iterator[str]:
+        """Also the real place of a pattern that is a path in full, or goes through a link."""
+        for pattern in own:
+            pattern = pattern.removeprefix(".") if pattern.startswith("./") else pattern
+            yield pattern
+            here = f"{self.root}/{pattern.strip('/')}"
+            places = [here, pattern] if os.path.isabs(pattern) else [here]
+            yield from self._anchored(p for p in map(os.path.realpath, places) if p != here)
 
 
 def _host_code(root: str) -> list[str]:

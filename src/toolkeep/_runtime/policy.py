@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from .._host.handles import Effect
-from .._host.shell import Confinement
+from .._host.shell import MOST_USERS, Confinement
 from .._host.workspace import Workspace
 from .._rules.commands import CommandRules, names
 from .._values.call import Call, CallContext
@@ -46,7 +46,7 @@ class WorkspacePolicy:
             self._find = lambda context: self._open(root(context))
         else:
             workspace = self._open(root)
-            self._find = lambda context: workspace
+            self._find = lambda context: workspace.refreshed()
         self._root = None if callable(root) else workspace.root
         shell = self._settings.tools.shell
         for path in (*shell.readable, *shell.writable):
@@ -86,13 +86,15 @@ class WorkspacePolicy:
         if root == "/":
             raise ConfigError("the workspace can't be /: that would confine nothing")
         with self._lock:
-            if root not in self._workspaces:
-                made = Workspace(root, self._settings, self._commands, self._config_file)
-                self._workspaces[root] = made
-            workspace = self._workspaces[root]
+            workspace = self._workspaces.pop(root, None)  # the one used last comes last
+            self._workspaces[root] = workspace = workspace or Workspace(
+                root, self._settings, self._commands, self._config_file
+            )
+            if len(self._workspaces) > MOST_USERS:
+                del self._workspaces[next(iter(self._workspaces))]
         if (spelled := os.path.abspath(os.path.expanduser(folder))) != root:
             workspace.shell.also_known_as(spelled)
-        return workspace
+        return workspace.refreshed()
 
     def _warn_of_weak_sandbox(self) -> None:
         if self._settings.preset == "read-only":

@@ -137,7 +137,7 @@ def _mounts(walls: Walls, readable: list[str], private: list[str]) -> list[Mount
     frozen = guarded.protected
     later: list[Mount] = [("freeze", path, None) for path in frozen]
     # Were a folder above something guarded renamed, the next command would find it unguarded.
-    outside = [path for path in frozen if not within(path, walls.writable[0])]
+    outside = [path for path in (*frozen, *guarded.hidden) if not within(path, walls.writable[0])]
     pinned = guarded.pinned | {
         str(folder)
         for path in (f"{walls.writable[0]}/.git", *outside)

@@ -1,27 +1,45 @@
 """The handle for a web address."""
 
-import asyncio
+import time
 from collections.abc import Mapping
-from concurrent.futures import Future
-from threading import Thread
 from typing import TYPE_CHECKING
 
 from .._rules.addresses import check_url
 from .._values.decision import ALLOW, Decision
 from .._values.errors import ToolError
 from .handles import READ_ONLY, Effect
+from .web.request import Request
 from .workspace import Workspace
 
 if TYPE_CHECKING:
     import httpx
 
+    from .web.client import Reply
+
 
 class Url(Effect):
     """A public http(s) address. Redirects and what a name resolves to are judged too."""
 
+    _plan = Request()  # a tool whose arguments are the whole request has that judged beforehand
+
     def _judge(self, workspace: Workspace) -> Decision:
-        check_url(self._value, workspace.settings.tools.web)
+        self._checked(workspace, self._plan)
         return ALLOW
+
+    def _checked(self, workspace: Workspace, request: Request) -> "httpx.URL":
+        web = workspace.settings.tools.web
+        if workspace.settings.preset == "read-only" and not request.only_reads:
+            raise ToolError(f"{READ_ONLY}, so only GET and HEAD requests are sent; use one of them")
+        if len(request.body) > web.max_request_bytes:
+            raise ToolError(
+                f"the body has {len(request.body)} bytes, and the limit is "
+                f"{web.max_request_bytes} (setting: max_request_bytes); send less"
+            )
+        url = check_url(self._value, web)
+        # Another name there would reach another site on the same server, past the host lists.
+        if request.headers.get("host", "").lower() not in ("", url.netloc.decode()):
+            raise ToolError("the Host header comes from the URL; leave it out")
+        return url
 
     def request(
         self,
@@ -30,21 +48,17 @@ class Url(Effect):
         headers: Mapping[str, str] | None = None,
         body: str | bytes | None = None,
     ) -> "httpx.Response":
-        from .http import request  # httpx is slow to import
+        """Any status is a response. A body that is too long, or that breaks off, is an error."""
+        reply = self._send(Request.of(method, headers, body))
+        if reply.flaw:
+            raise ToolError(f"the server answered {reply.status}, but {reply.flaw}")
+        return reply.as_httpx()
 
-        scope, method = self._call, method.upper()
-        settings = scope.place.settings
-        if settings.preset == "read-only" and method not in ("GET", "HEAD"):
-            raise ToolError(f"{READ_ONLY}, so only GET and HEAD requests are sent")
-        data = body.encode() if isinstance(body, str) else body
-        web, outcome = settings.tools.web, Future["httpx.Response"]()
+    def _send(self, request: Request) -> "Reply":
+        from .web.client import fetch  # httpx is slow to import
 
-        def fetch() -> None:
-            try:
-                work = request(method, self._value, headers or {}, data, web, scope.checkpoint)
-                outcome.set_result(asyncio.run(work))
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        Thread(target=fetch, daemon=True).start()  # the caller's thread may be running a loop
-        return outcome.result()
+        scope = self._call
+        url, web = self._checked(scope.place, request), scope.place.settings.tools.web
+        scope.wind_down = max(scope.wind_down, 0.25)  # for a timeout that says what was waited for
+        seconds = min(web.timeout, scope.deadline - time.monotonic())
+        return fetch(url, request, web, seconds, scope.checkpoint)

@@ -1,0 +1,1 @@
+"""HTTP behind the address rules, and the way from a response to readable text."""

@@ -1,0 +1,153 @@
+"""Search services for `web_search`: pass one as `workspace_tools(..., searcher=...)`."""
+
+import json
+import os
+import re
+from collections.abc import Awaitable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ._host.web.client import fetch
+from ._host.web.credentials import hidden, secrets_in
+from ._host.web.request import Request
+from ._host.web.route import check_route, proxy_of
+from ._rules.addresses import host_of, parse_url
+from ._values.config import WebSettings
+from ._values.errors import ConfigError, ToolError
+
+__all__ = ["SearchHit", "Searcher", "SearxngSearcher", "TavilySearcher"]
+
+_SECONDS = 25  # within the tool's deadline
+_Path = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class SearchHit:
+    """One result. `content` is a snippet of the page."""
+
+    title: str
+    url: str
+    content: str
+
+
+class Searcher(Protocol):
+    def search(
+        self, query: str, count: int, /
+    ) -> Sequence[SearchHit] | Awaitable[Sequence[SearchHit]]:
+        """Up to `count` results, best first. It may be async. Raise `ToolError` on a failure."""
+        ...
+
+
+class TavilySearcher:
+    """Tavily's search API. The key defaults to the variable TAVILY_API_KEY."""
+
+    def __init__(
+        self,
+        api_key: str | None = None,
+        *,
+        base_url: str = "https://api.tavily.com",
+        proxy: str | None = None,
+        ca_bundle: _Path | None = None,
+    ) -> None:
+        key = os.environ.get("TAVILY_API_KEY", "") if api_key is None else api_key
+        if not isinstance(key, str) or not re.fullmatch(r"[!-~]+", key := key.strip()):
+            raise ConfigError("TavilySearcher needs a key: pass api_key, or set TAVILY_API_KEY")
+        self._service = _Service("Tavily", base_url, proxy, ca_bundle, key)
+
+    def __repr__(self) -> str:
+        return f"TavilySearcher(base_url={self._service.shown!r})"
+
+    def search(self, query: str, count: int = 5) -> list[SearchHit]:
+        spent = "The account's usage limit is reached; tell the user"
+        advice = {401: "The API key is wrong; tell the user", 432: spent, 433: spent}
+        body = json.dumps({"query": query, "max_results": count}).encode()
+        request = Request("POST", {"content-type": "application/json"}, body)
+        return self._service.hits(self._service.ask(request, {}, advice), count)
+
+
+class SearxngSearcher:
+    """A SearXNG instance whose settings.yml lists json under search.formats."""
+
+    def __init__(
+        self, base_url: str, *, proxy: str | None = None, ca_bundle: _Path | None = None
+    ) -> None:
+        self._service = _Service("SearXNG", base_url, proxy, ca_bundle)
+
+    def __repr__(self) -> str:
+        return f"SearxngSearcher({self._service.shown!r})"
+
+    def search(self, query: str, count: int = 5) -> list[SearchHit]:
+        advice = {
+            302: "Leave out any word that starts with !!, or ask the user to check base_url",
+            403: "Ask the user to add json to search.formats in its settings.yml",
+        }
+        answer = self._service.ask(Request(), {"q": query, "format": "json"}, advice)
+        hits = self._service.hits(answer, count)
+        if not hits and (down := answer.get("unresponsive_engines")):  # it still answers 200
+            raise ToolError(
+                f"SearXNG found nothing, and some of its engines failed: "
+                f"{self._service.clean(down):.300}. Try again later, or with other words"
+            )
+        return hits
+
+
+class _Service:
+    """A JSON API at an address that the user chose, so it may be private. No redirect is taken."""
+
+    def __init__(
+        self, name: str, base_url: str, proxy: str | None, ca_bundle: _Path | None, key: str = ""
+    ) -> None:
+        try:
+            url = parse_url(str(base_url))
+        except ToolError as error:
+            raise ConfigError(f"{name}'s base_url is {error}") from None
+        self._settings = WebSettings().model_copy(
+            update={
+                "allow_private": (host_of(url),),
+                "proxy": proxy,
+                "ca_bundle": ca_bundle and os.path.abspath(os.path.expanduser(ca_bundle)),
+            }
+        )
+        check_route(self._settings)
+        through = proxy_of(self._settings)
+        self._name, self._key = name, key
+        self._url = url.copy_with(path=url.path.rstrip("/").removesuffix("/search") + "/search")
+        self._secrets = [key, *secrets_in(url), *(secrets_in(through) if through else ())]
+        self.shown = str(url.copy_with(userinfo=b"", query=None))
+
+    def clean(self, value: object) -> str:
+        return hidden(str(value or ""), self._secrets)
+
+    def ask(
+        self, request: Request, query: Mapping[str, str], advice: Mapping[int, str]
+    ) -> dict[str, Any]:
+        key = {"authorization": f"Bearer {self._key}"} if self._key else {}
+        request = Request(request.method, {**request.headers, **key}, request.body)
+        url = self._url.copy_merge_params(query) if query else self._url
+        reply = fetch(url, request, self._settings, _SECONDS, follow=False, secrets=self._secrets)
+        answer: Any = None
+        with suppress(ValueError, RecursionError):
+            answer = json.loads(reply.content)
+        answer = answer if isinstance(answer, dict) else {}
+        if reply.status == 200 and isinstance(answer.get("results"), list):
+            return dict(answer)
+        said = answer.get("detail") or answer.get("error")
+        said = self.clean(said.get("error") if isinstance(said, dict) else said)
+        wait = reply.headers.get("retry-after", "")
+        usual = {
+            200: "That is not a list of results; ask the user to check base_url",
+            400: "Send a shorter or simpler query",
+            429: f"Too many searches; try again {f'in {wait:.9} s' if wait.isdigit() else 'later'}",
+        }
+        todo = {**usual, **advice}.get(reply.status, "Try again later, or tell the user")
+        detail = f" ({said:.300})" if said else ""
+        raise ToolError(
+            f"{self._name} answered {reply.status}{detail}. {todo}",
+            retryable=reply.status in (502, 503, 504),
+        )
+
+    def hits(self, answer: Mapping[str, Any], count: int) -> list[SearchHit]:
+        found = [hit for hit in answer["results"] if isinstance(hit, dict) and hit.get("url")]
+        fields = ("title", "url", "content")
+        return [SearchHit(*(self.clean(hit.get(key)) for key in fields)) for hit in found[:count]]

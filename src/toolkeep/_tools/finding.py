@@ -33,7 +33,7 @@ class Rows:
 
     def __init__(self, most: int, most_bytes: int) -> None:
         self._most, self._room = most, room_in(most_bytes)
-        self._rows: list[str] = []
+        self.lines: list[str] = []
         self._count = 0
         self.full = False
 
@@ -41,7 +41,7 @@ class Rows:
         self._room -= len(row.encode(errors="backslashreplace")) + 1
         self.full = self._room < 0 or (counts and self._count == self._most)
         if not self.full:
-            self._rows.append(row)
+            self.lines.append(row)
             self._count += counts
         return not self.full
 
@@ -51,10 +51,10 @@ class Rows:
             said.append("left out: " + "; ".join(f"{n} {why}" for why, n in left_out.items()))
         if self.full:
             said.append(f"stopped after {self._count} results, and there are more; narrow it down")
-        return with_notes("\n".join(self._rows) or ("" if self.full else if_empty), said)
+        return with_notes("\n".join(self.lines) or ("" if self.full else if_empty), said)
 
 
-def _selector(glob: str | None, folder: str, root: str) -> Callable[[str], object]:
+def selector(glob: str | None, folder: str, root: str) -> Callable[[str], object]:
     """A glob with a slash may count from the folder asked for, or from the workspace."""
     if not glob:
         return lambda path: True
@@ -100,7 +100,7 @@ def list_files(
     with files.tree.locate(str(path), exists=True) as place:
         if not place.is_folder:
             raise ToolError(f"{path} is a file, not a folder; read it with read_file")
-        selects = _selector(glob, place.path, files.tree.root)
+        selects = selector(glob, place.path, files.tree.root)
         with closing(walk.entries(place, depth)) as entries:
             for _, entry, found in entries:
                 if entry.is_symlink() and files.is_folder(f"./{found}"):
@@ -142,7 +142,7 @@ def search_files(
     matcher = Matcher(pattern, literal=literal, ignore_case=ignore_case)
     walk = Walk(scope.files.tree, scope.checkpoint, include_ignored=include_ignored)
     rows = Rows(MOST_MATCHES, scope.most_bytes)
-    with closing(_hits(path, walk, glob, matcher, context_lines)) as hits:
+    with closing(hits_in(path, walk, glob, matcher, context_lines)) as hits:
         for found, hit in hits:
             sign = ":" if hit.is_match else "-"
             if not rows.add(f"{shown(found)}{sign}{hit.number}{sign}{hit.text}", hit.is_match):
@@ -151,7 +151,7 @@ def search_files(
     return rows.text("(no matches)", walk.left_out, *[caveat] * matcher.windowed)
 
 
-def _hits(
+def hits_in(
     path: ReadPath, walk: Walk, glob: str | None, matcher: Matcher, context: int
 ) -> Generator[tuple[str, Hit]]:
     files, checkpoint = path._call.files, path._call.checkpoint
@@ -160,7 +160,7 @@ def _hits(
             with files.text(str(path)) as text:
                 yield from ((place.path, hit) for hit in matcher.hits(text, context))
             return
-        selects = _selector(glob, place.path, files.tree.root)
+        selects = selector(glob, place.path, files.tree.root)
         any_file, skipped = False, 0
         with closing(walk.entries(place)) as entries:
             for folder, entry, found in entries:

@@ -1,0 +1,13 @@
+"""toolkeep for deepagents."""
+
+try:
+    import deepagents  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "toolkeep.deepagents needs deepagents; install the extra with: "
+        "pip install 'toolkeep[deepagents]'"
+    ) from error
+
+from ._backend import WorkspaceBackend
+
+__all__ = ["WorkspaceBackend"]

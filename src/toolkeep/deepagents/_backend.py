@@ -1,0 +1,322 @@
+"""A registry as a deepagents backend."""
+
+import base64
+import os
+import re
+import secrets
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from deepagents.backends import protocol as p
+from deepagents.backends.sandbox import MAX_BINARY_BYTES
+from deepagents.backends.utils import _get_backend_read_file_type
+from langgraph.errors import GraphInterrupt
+
+from .._runtime.identity import ContextFunction, Run, identify
+from .._runtime.output import failure
+from .._runtime.registry import Registry
+from .._runtime.waiting import AsyncWaiter, Waiter, drive
+from .._tools import plain
+from .._values.call import Call, CallContext
+from .._values.errors import ConfigError, ToolError
+from ..langchain._tools import run_of
+from ._task import Task
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_BUILT_IN = {
+    "ls": "list_files",
+    "glob": "list_files",
+    "grep": "search_files",
+    "read_file": "read_file",
+    "download": "read_file",
+    "write_file": "write_file",
+    "upload": "write_file",
+    "edit_file": "edit_file",
+    "delete": "delete_file",
+    "execute": "shell_exec",
+}
+# Errors in deepagents' words, with advice that names the tools which its model has.
+_WORDING = {
+    r"call list_files with glob=": "call glob with pattern=",
+    r"with list_files\b": "with ls",
+    r"and search_files filters": "and grep filters",
+    r" does not exist\. ": " was not found. ",
+    r" and encoding='utf-8'": "",
+    r"^old_string matches (\d+) places": r"old_string matches multiple places (\1)",
+}
+_CODES = {
+    p.FILE_NOT_FOUND: r"( leads to .*, which)? was not found|: a part of the path is a file",
+    p.IS_DIRECTORY: r" (is|names) a folder",
+    p.INVALID_PATH: r" leads outside",
+    p.PERMISSION_DENIED: r": permission denied| is (hidden|protected) ",
+}
+
+
+@dataclass
+class _Outcome:
+    path: str = "."  # from the workspace
+    root: str = ""
+    text: str = ""
+    error: str | None = None
+    facts: plain.Plain = plain.Plain()  # noqa: RUF009 - it is frozen
+
+    def real(self, path: str | None = None) -> str:
+        """Results give real paths, since those work in commands too."""
+        return os.path.normpath(os.path.join(self.root, path or self.path))
+
+    def entries(self) -> list[p.FileInfo]:
+        lines = filter(None, self.text.split("\n"))
+        return [{"path": self.real(line), "is_dir": line.endswith("/")} for line in lines]
+
+    def code(self) -> str | None:
+        """deepagents' name for the failure, if it has one."""
+        start = re.escape(self.path)
+        known = (c for c, rest in _CODES.items() if re.match(f"{start}({rest})", self.error or ""))
+        return next(known, self.error)
+
+
+def _raise(error: ToolError, _: object) -> None:
+    raise error
+
+
+def _blocking(
+    method: Callable[Concatenate["WorkspaceBackend", P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["WorkspaceBackend", P], T]:
+    """The sync form of an async method."""
+
+    @wraps(method)
+    def call(backend: "WorkspaceBackend", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        backend = copy(backend)
+        backend._waiter = Waiter
+        return drive(method(backend, *args, **kwargs))
+
+    return call
+
+
+class WorkspaceBackend(p.SandboxBackendProtocol):
+    """A workspace's files and sandboxed shell, for `create_deep_agent(backend=…)`.
+
+    Each operation is a call of the built-in tool that does its work, under that tool's rules.
+
+    Args:
+        registry: What `workspace_tools` returns.
+        context: Makes a call's `CallContext` from the run, which has the `context`, `config`,
+            `state` and `store` of LangGraph's `ToolRuntime`. The session defaults to the
+            `thread_id`.
+    """
+
+    _waiter: type[Waiter] = AsyncWaiter
+
+    def __init__(self, registry: Registry, *, context: ContextFunction | None = None) -> None:
+        if not isinstance(registry, Registry) or registry._setup.home is None:
+            raise ConfigError("WorkspaceBackend takes the registry that workspace_tools returns")
+        if context is not None and not callable(context):
+            raise ConfigError(f"context must be a function of the run, not {context!r}")
+        registry._check_names()
+        self._registry, self._context, self._home = registry, context, registry._setup.home
+        self._id = f"toolkeep-{secrets.token_hex(4)}"
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    async def als(self, path: str) -> p.LsResult:
+        got = await self._call("ls", plain.names, path=path, include_ignored=True)
+        if got.error:
+            return p.LsResult(got.error)
+        error = f"{path} has too many entries to list; find the ones you need with glob"
+        return p.LsResult(error if got.facts.more else None, got.entries())
+
+    async def aglob(self, pattern: str, path: str | None = None) -> p.GlobResult:
+        options = {"glob": pattern, "recursive": True, "include_ignored": True}
+        got = await self._call("glob", plain.names, path=path, **options)
+        if got.error:
+            return p.GlobResult(got.error)
+        why: Any = "budget" if got.facts.more else "unreadable" if got.facts.unreadable else None
+        return p.GlobResult(None, got.entries(), why is not None, why)
+
+    async def agrep(
+        self,
+        pattern: str,
+        path: str | None = None,
+        glob: str | None = None,
+        *,
+        max_count: int | None = None,
+    ) -> p.GrepResult:
+        search = partial(plain.matches, max_count)
+        got = await self._call("grep", search, pattern=pattern, path=path, glob=glob, literal=True)
+        if got.error:
+            return p.GrepResult(got.error)
+        rows = re.findall(r"(?m)^(.+?)\t(\d+)\t(.*)$", got.text)
+        found = [p.GrepMatch(path=got.real(file), line=int(n), text=text) for file, n, text in rows]
+        return p.GrepResult(None, found, got.facts.more)
+
+    async def aread(self, file_path: str, offset: int = 0, limit: int = 2000) -> p.ReadResult:
+        if _get_backend_read_file_type(file_path) != "text":
+            return await self._read_media(file_path)
+        first = max(offset, 0) + 1
+        window = {"offset": first, "limit": max(limit, 1)}
+        got = await self._call("read_file", plain.page, path=file_path, **window)
+        if got.error:
+            return p.ReadResult(got.error)
+        data = p.FileData(content=got.text if limit > 0 else "", encoding="utf-8")
+        if limit <= 0 or not got.facts.count:
+            return p.ReadResult(None, data, no_lines_requested=limit <= 0)
+        last = first + got.facts.count - 1
+        if got.facts.more:
+            return p.ReadResult(None, data, start_line=first, end_line=last, next_offset=last)
+        return p.ReadResult(None, data, start_line=first, end_line=last, total_lines=last)
+
+    async def _read_media(self, path: str) -> p.ReadResult:
+        got = await self._call("read_file", partial(plain.load, MAX_BINARY_BYTES + 1), path=path)
+        if got.error or got.facts.data is None:
+            return p.ReadResult(got.error)
+        if len(got.facts.data) > MAX_BINARY_BYTES:  # deepagents' own limit, in its words
+            limit = f"exceeds maximum preview size of {MAX_BINARY_BYTES} bytes"
+            return p.ReadResult(f"File '{path}': Binary file {limit}")
+        content = base64.b64encode(got.facts.data).decode()
+        return p.ReadResult(None, p.FileData(content=content, encoding="base64"))
+
+    async def awrite(self, file_path: str, content: str) -> p.WriteResult:
+        got = await self._call("write_file", plain.write, path=file_path, content=content)
+        return (
+            p.WriteResult(f"Error: {got.error}") if got.error else p.WriteResult(None, got.real())
+        )
+
+    async def aedit(
+        self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
+    ) -> p.EditResult:
+        change = {"old_string": old_string, "new_string": new_string, "replace_all": replace_all}
+        got = await self._call("edit_file", None, path=file_path, **change)
+        if got.error:
+            return p.EditResult(f"Error: {got.error}")
+        count = re.match(r"replaced (\d+)", got.text)
+        return p.EditResult(None, got.real(), int(count[1]) if count else None)
+
+    async def adelete(self, file_path: str) -> p.DeleteResult:
+        got = await self._call("delete", None, path=file_path)
+        if got.error:
+            return p.DeleteResult(f"Error: {got.error}")
+        return p.DeleteResult(None, got.real())
+
+    async def aexecute(self, command: str, *, timeout: int | None = None) -> p.ExecuteResponse:
+        got = await self._call("execute", plain.run, command=command, timeout=timeout or None)
+        if got.error:  # the codes of a shell for "timed out" and "can't be run"
+            late = got.error.startswith("the command timed out")
+            return p.ExecuteResponse(f"Error: {got.error}", 124 if late else 126)
+        status, _, output = got.text.partition("\n")
+        is_cut = "\n... [output truncated" in output
+        return p.ExecuteResponse(output, int(status.removeprefix("exit_code: ")), is_cut)
+
+    async def aupload_files(self, files: list[tuple[str, bytes]]) -> list[p.FileUploadResponse]:
+        return [p.FileUploadResponse(path, await self._upload(path, data)) for path, data in files]
+
+    async def _upload(self, path: str, data: bytes) -> str | None:
+        if not path.startswith(("/", "./")):
+            return p.INVALID_PATH
+        # Rules and approvers see text, and Latin-1 spells any bytes.
+        encoding = "utf-8" if data.decode(errors="ignore").encode() == data else "latin-1"
+        text = {"content": data.decode(encoding), "encoding": encoding}
+        return (await self._call("upload", plain.store, path=path, **text)).code()
+
+    async def adownload_files(self, paths: list[str]) -> list[p.FileDownloadResponse]:
+        return [await self._download(path) for path in paths]
+
+    async def _download(self, path: str) -> p.FileDownloadResponse:
+        if not path.startswith(("/", "./")):
+            return p.FileDownloadResponse(path, None, p.INVALID_PATH)
+        got = await self._call("download", partial(plain.load, -1), path=path)
+        return p.FileDownloadResponse(path, None if got.error else got.facts.data, got.code())
+
+    ls = _blocking(als)
+    glob = _blocking(aglob)
+    grep = _blocking(agrep)
+    read = _blocking(aread)
+    write = _blocking(awrite)
+    edit = _blocking(aedit)
+    delete = _blocking(adelete)
+    execute = _blocking(aexecute)
+    upload_files = _blocking(aupload_files)
+    download_files = _blocking(adownload_files)
+
+    async def _call(
+        self, tool: str, function: Callable[..., plain.Plain] | None, /, **args: Any
+    ) -> _Outcome:
+        """Take the built-in tool for deepagents' `tool` through the registry."""
+        waiter, task, got, name = self._waiter(), Task.current(), _Outcome(), _BUILT_IN[tool]
+        run, context = await self._identified(waiter, task)
+        if context and "path" in args:
+            got.root, got.path = self._located(args["path"] or "/", context)
+            args["path"] = got.path
+        if tool != task._tool:  # a task may make many calls besides the model's
+            run = replace(run, call_id=None)
+        view = self._view(name, function, got)
+        passage = view._passage(Call(name, args), None, task._run_id)
+        conversation = view._setup.conversation(context or CallContext())
+        with task._place(tool, passage.read_only, conversation) as (ticket, results):
+            try:
+                result = await passage.run(waiter, ticket, run)
+            except GraphInterrupt:
+                # deepagents' glob swallows an interrupt. And a resume would run again the tool
+                # whose large result is being saved.
+                saving = task._tool not in (None, tool) and "large_tool_results/" in got.path
+                if not (saving or task._tool == tool == "glob"):
+                    raise
+                result = failure(f"not run: {tool} can't wait for an approval; use ls", 200)
+            results.append(result)
+        if context and name not in view:
+            got.error = (
+                f"denied: {name} is not among this agent's tools; do without, or ask the user"
+            )
+        elif result.is_error:
+            first, newline, rest = result.text.removeprefix("error: ").partition("\n")
+            for ours, theirs in _WORDING.items():  # later lines quote a file or a command's output
+                first = re.sub(ours, theirs, first)
+            got.error = first + newline + rest
+        got.text = result.text
+        return got
+
+    async def _identified(self, waiter: Waiter, task: Task) -> tuple[Run, CallContext | None]:
+        """The caller is needed to find a path, so ask once, and give the passage the answer."""
+        try:
+            caller = await identify(waiter, self._context, task)
+        except ToolError as error:
+            return run_of(task, partial(_raise, error)), None
+        run = run_of(task, self._context and (lambda _: caller))
+        return run, await identify(waiter, run.identifier, task, run.session)
+
+    def _located(self, path: str, context: CallContext) -> tuple[str, str]:
+        """The workspace, and the path from there. It may be real, or have the workspace as `/`."""
+        root = ""
+        with suppress(Exception):  # the policy meets the same failure, and denies the call
+            tree = self._home._find(context).tree
+            root = tree.root
+            if path.startswith("/"):
+                return root, tree._inside(path, path)
+        beside = root.count("/") > 1 and path.startswith(f"{os.path.dirname(root)}/")
+        return root, path if beside else path.lstrip("/") or "."
+
+    def _view(
+        self, name: str, function: Callable[..., plain.Plain] | None, got: _Outcome
+    ) -> Registry:
+        """The registry with `function` doing the tool's work, so that all else is the tool's."""
+        tool = self._registry._tools.get(name)
+        if tool is None or function is None:
+            return self._registry
+        is_ours = getattr(tool.function, "__globals__", {}).get("__package__") == plain.__package__
+
+        def work(**arguments: Any) -> str:
+            if not is_ours:  # whatever the replacement guards against would be stepped around
+                raise ToolError(f"{name} was replaced, so this backend can't run it; tell the user")
+            got.facts = function(**arguments)
+            return got.facts.text
+
+        stand_in = copy(tool)
+        object.__setattr__(stand_in, "function", work)
+        return self._registry._with_tools([stand_in])

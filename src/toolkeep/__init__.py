@@ -12,9 +12,10 @@ from ._host.url import Url
 from ._runtime.policy import Policy, WorkspacePolicy
 from ._runtime.registry import Registry
 from ._tools.presets import workspace_tools
-from ._values.call import ApprovalRequest, Call, CallContext, Result, ToolEvent
+from ._values.call import ApprovalRequest, Call, CallContext, Result
 from ._values.decision import Decision
 from ._values.errors import ConfigError, ToolError
+from ._values.event import ToolEvent
 from ._values.tier import Tier
 from ._values.tool import Tool, tool
 

@@ -103,7 +103,10 @@ def test_the_context_comes_from_the_run_and_progress_goes_to_its_stream(tmp_path
     agent = create_agent(langchain_model([[("who", {})]]), made)
     options = {"context": {"user": "u1"}, "stream_mode": ["custom", "values"]}
     chunks = list(agent.stream(ASK, {"configurable": {"thread_id": "t"}}, **options))
-    assert ("custom", {"tool": "who", "tool_call_id": "call_0_0", "progress": "working"}) in chunks
+    events = [chunk for mode, chunk in chunks if mode == "custom"]
+    assert [event["kind"] for event in events] == ["decision", "start", "progress", "end"]
+    wanted = {"tool": "who", "tool_call_id": "call_0_0", "text": "working", "user": "u1"}
+    assert wanted.items() <= events[2].items() and events[3]["output_bytes"] == 7
     assert chunks[-1][1]["messages"][-2].content == "u1 t u1"
 
 

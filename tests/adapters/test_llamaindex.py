@@ -9,7 +9,7 @@ from llama_index.llms.openai import OpenAI, OpenAIResponses
 from examples.scripted import llamaindex_model
 from tests.adapters.conftest import check_strict
 from toolkeep import CallContext, Tool
-from toolkeep.llamaindex import ToolProgress, to_llamaindex
+from toolkeep.llamaindex import ToolActivity, to_llamaindex
 
 
 def appends(letters):
@@ -67,7 +67,9 @@ async def test_the_context_comes_from_the_store_and_progress_goes_to_the_stream(
     ctx = Context(agent)
     await ctx.store.set("user", "u1")
     handler = agent.run("Go.", ctx=ctx)
-    assert [e.text async for e in handler.stream_events() if isinstance(e, ToolProgress)] == ["u1"]
+    events = [e async for e in handler.stream_events() if isinstance(e, ToolActivity)]
+    assert [event.kind for event in events] == ["decision", "start", "progress", "end"]
+    assert events[2].text == events[2].user == "u1" and events[3].output_bytes == 2
 
 
 async def test_an_awaited_approver_keeps_order_in_a_long_turn(make, ws):

@@ -34,13 +34,6 @@ class Says:
         return self.answer()
 
 
-@pytest.fixture(params=["sync", "async"])
-def execute(request):
-    if request.param == "sync":
-        return lambda registry, *args, **kw: registry.execute(*args, **kw)
-    return lambda registry, *args, **kw: asyncio.run(registry.aexecute(*args, **kw))
-
-
 def test_tools_can_be_listed_replaced_and_filtered(tools):
     tools.register(simple(lambda: "one"))
     with pytest.raises(ConfigError, match="replace=True"):
@@ -180,43 +173,11 @@ def test_asking_without_an_approver_is_a_refusal(make):
     assert "no approver" in tools.execute(*WRITE).text
 
 
-def test_a_preview_shows_the_change_and_no_control_codes(make, ws):
-    asked = []
-    tools = make(tools={"ask": ["edit_file"]}, approve=asked.append)
-    tools.execute("edit_file", {"path": "f", "old_string": "a\nb", "new_string": "a\nc\x1b[2K"})
-    assert asked[0].preview.endswith(" a\n-b\n+c\\x1b[2K")
-
-
 def test_an_approver_may_use_the_tools(make, execute):
     tools = make(
         tools={"ask": ["write_file"]}, approve=lambda _: not tools.execute("list_files").is_error
     )
     assert not execute(tools, *WRITE).is_error
-
-
-@pytest.mark.parametrize("is_async", [False, True])
-def test_events_come_in_order_and_a_broken_listener_changes_nothing(make, execute, is_async):
-    events = []
-
-    def listen(event):
-        events.append(event)
-        raise RuntimeError
-
-    async def listen_later(event):
-        await asyncio.sleep(0.02 if event.text == "1" else 0)
-        listen(event)
-
-    def work(context: CallContext):
-        context.progress("1")
-        context.progress("2")
-        return "done"
-
-    tools = make(on_event=listen_later if is_async else listen)
-    tools.register(simple(work))
-    assert execute(tools, "t").text == "done"
-    told = [(event.kind, event.text) for event in events]
-    assert told == [("start", ""), ("progress", "1"), ("progress", "2"), ("end", "done")]
-    assert len({event.id for event in events}) == 1
 
 
 def test_each_user_can_have_a_workspace(tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from toolkeep import ConfigError, workspace_tools
+from toolkeep import CallContext, ConfigError, Tool, workspace_tools
 
 READ = ["read_file", "list_files", "search_files"]
 
@@ -15,10 +15,11 @@ def test_presets_choose_the_tools(ws):
     assert {"move_file", "delete_file"} < set(names(workspace_tools(ws, preset="coding")))
 
 
-def test_a_file_sets_presets_and_agents_and_an_argument_wins(ws):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_sets_presets_and_agents_and_an_argument_wins(ws, encoding):
     file = ws / "toolkeep.toml"
     text = 'preset = "read-only"\r\n[agents.reviewer]\r\ntools = ["read_file"]\r\n'
-    file.write_text(text, "utf-8-sig")
+    file.write_text(text, encoding)
     assert names(workspace_tools(ws, config=file)) == READ
     assert "delete_file" in workspace_tools(ws, config=file, preset="coding")
     assert names(workspace_tools(ws, config=file, agent="reviewer")) == ["read_file"]
@@ -42,7 +43,6 @@ def test_folders_are_relative_to_the_file(ws, canary, full):
     ("options", "named"),
     [
         ({"preset": "lax"}, "'read-only', 'strict' or 'coding'"),
-        ({"config": {"tools": {"shell": {"alow": []}}}}, "tools.shell.alow .known here: allow"),
         ({"config": {"agents": {"a": {"tools": [], "x": 1}}}}, "known here: tools"),
         ({"config": {"tools": {"shell": {"allow": "ls"}}}}, "valid list"),
         ({"config": {"tools": {"shell": {"deny": ["'"]}}}}, "command rule"),
@@ -50,7 +50,6 @@ def test_folders_are_relative_to_the_file(ws, canary, full):
         ({"config": "missing.toml"}, "can't read"),
         ({"agent": "nobody"}, "no .agents.nobody"),
         ({"agent": "a", "config": {"agents": {"a": {"tools": ["x"]}}}}, "no tool is named 'x'"),
-        ({"web": True}, "no web or memory tools"),
         ({"policy": print}, "a policy is"),
     ],
 )
@@ -63,3 +62,61 @@ def test_bad_settings_are_named(ws, options, named):
 def test_the_workspace_must_be_a_folder(root):
     with pytest.raises(ConfigError):
         workspace_tools(root)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("[tools.shell]\nalow = []", "tools.shell.alow (did you mean allow?)"),
+        ("[tools.shell]\ngit-write = true", "(did you mean git_write?)"),
+        ("[tool.shell]\ndeny = []", "tool (did you mean tools?)"),
+        ("[shell]\ndeny = []", "shell (did you mean tools.shell?)"),
+        ("[tools]\nhide = []", "tools.hide (did you mean tools.files.hide?)"),
+        ("[tools.shell]\npreset = 'read-only'", "(did you mean preset?)"),
+        ("[tools.memory]\npth = 'm.db'", "tools.memory.pth (did you mean path?)"),
+        ("[agents.a]\ntool = []", "agents.a.tool (did you mean tools?)"),
+        ("preset = 'readonly'", "(did you mean read-only?)"),
+        ("[tools]\nweb = false", "tools.web: Input should be a table"),
+        ("[tools.shell]\nnetwork = 'on'", "tools.shell.network: Input should be a valid boolean"),
+        ("[tools.shell]\ntimeout = true", "tools.shell.timeout"),
+        ("[tools.shell]\ndeny = ['git push*']", "without wildcards"),
+        ("[tools.shell]\ndeny = ['curl, wget']", "one program or prefix in each"),
+        ("[tools.files]\nhide = ['conf\\keys']", "write / between folders"),
+        ("[tools.web]\ndeny_hosts = ['a.test:443']", "leave out scheme, port and path"),
+        ("[tools.web]\ndeny_hosts = ['10.0.0']", "not a name, an address or a network"),
+        ("[tools]\nask = ['write_fle']", "tools.ask: nothing is named 'write_fle' (did you mean w"),
+        ("[tools]\nask = ['side-effecting']", "(did you mean side_effecting?)"),
+        ("[agents.a]\ntools = ['read_fil']", "agents.a.tools: nothing is named"),
+        ("[tools\n", "line 1"),
+    ],
+)
+def test_a_slip_in_the_file_names_the_file_the_key_and_the_nearest_one(ws, text, named):
+    (ws / "own.toml").write_text(text)
+    with pytest.raises(ConfigError) as caught:
+        workspace_tools(ws, config=ws / "own.toml")
+    assert named in str(caught.value) and "own.toml" in str(caught.value)
+
+
+def test_ask_may_name_a_tool_that_is_registered_later_but_not_one_that_never_is(ws):
+    tools = workspace_tools(ws, config={"tools": {"ask": ["deploy", "web_fetch"]}})
+    tools.register(Tool("deploy_all", "Deploy.", {}, lambda: None))
+    with pytest.raises(ConfigError, match="'deploy' .did you mean deploy_all"):
+        tools.execute("deploy_all")
+    tools.register(Tool("deploy", "Deploy.", {}, lambda: None))
+    assert tools.check("deploy").verdict == "ask"
+
+
+def test_a_listed_tool_that_is_off_is_left_out_with_a_warning(ws):
+    config = {"agents": {"a": {"tools": ["read_file", "memory_search"]}}}
+    with pytest.warns(UserWarning, match="memory_search, which is off"):
+        assert names(workspace_tools(ws, config=config, agent="a")) == ["read_file"]
+
+
+def test_a_function_chooses_each_callers_list(ws):
+    config = {"agents": {"reader": {"tools": READ}, "writer": {"tools": ["write_file"]}}}
+    roles = {"a": "reader", "b": "writer", "c": "wrtier"}
+    tools = workspace_tools(ws, config=config, agent=lambda context: roles[context.user])
+    write = "write_file", {"path": "f", "content": ""}
+    verdicts = [tools.check(*write, context=CallContext(user)).verdict for user in "abcd"]
+    assert verdicts == ["deny", "allow", "deny", "deny"]
+    assert "Use these: read_file" in tools.execute(*write, context=CallContext("a")).text

@@ -2,17 +2,29 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._values.call import CallContext
 from .._values.errors import ToolError
+from .events import Listener
 from .interrupts import passes_through
 from .waiting import Waiter
 
 log = logging.getLogger("toolkeep")
 
 ContextFunction = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Run:
+    """What an adapter knows of the run that a call is part of."""
+
+    identifier: ContextFunction | None  # the user's function from `source` to a CallContext
+    source: object
+    session: object = None
+    stream: Listener | None = None
+    call_id: str | None = None  # the same when the framework resumes the call, in any process
 
 
 async def identify(

@@ -18,3 +18,9 @@ def passes_through(error: BaseException) -> bool:
     kinds = tuple(getattr(sys.modules.get(module), name, ()) for module, name in _INTERRUPTS)
     bad_resume = getattr(sys.modules.get("langgraph.errors"), "is_invalid_resume", None)
     return isinstance(error, kinds) or bool(bad_resume and bad_resume(error))
+
+
+def is_pause(error: BaseException) -> bool:
+    """Whether the framework will make the call again, once a person has answered."""
+    ends = type(error).__name__ in ("ParentCommand", "WorkflowCancelledByUser")
+    return isinstance(error, Exception) and passes_through(error) and not ends

@@ -26,7 +26,12 @@ enclosing: ContextVar[tuple["Ticket", ...]] = ContextVar("toolkeep_enclosing", d
 class Ticket:
     replay: Result | None = None  # the result, if the call ran before its turn was interrupted
     asked: str | None = None  # why the call needed approval, then or now
+    ran = False  # whether its function was started
     interrupted_inside = False  # whether the tool itself raised a framework's interrupt
+
+    @property
+    def a_pause_would_repeat_a_write(self) -> bool:
+        return False
 
     def __init__(self, lines: Iterable[Hashable], read_only: bool) -> None:
         self.lines = tuple(dict.fromkeys(lines))
@@ -69,6 +74,11 @@ def standing_in(lines: Iterable[Hashable]) -> list[Ticket]:
         return [ticket for line in lines for ticket in _lines.get(line, ())]
 
 
-def arrive(line: Hashable, read_only: bool) -> Ticket:
-    """Join a line in order of arrival. Calls from inside another call have a line of their own."""
-    return Ticket([(line, *enclosing.get()[-1:])], read_only)
+def line_of(name: Hashable) -> Hashable:
+    """Calls from inside another call have a line of their own."""
+    return name, *enclosing.get()[-1:]
+
+
+def arrive(name: Hashable, read_only: bool) -> Ticket:
+    """Join a line in order of arrival."""
+    return Ticket([line_of(name)], read_only)

@@ -3,36 +3,35 @@
 import asyncio
 import logging
 import math
-import secrets
+import os
 import threading
 import time
 import unicodedata
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal
 
 from .._host.handles import ReadPath
 from .._host.workspace import Scope, Workspace
-from .._values.call import ApprovalRequest, Call, CallContext, Result, ToolEvent
+from .._values.call import Call, CallContext, Result
+from .._values.config import ToolSettings
 from .._values.decision import Decision, strictest
 from .._values.errors import ToolError
 from .._values.parameters import ValidCall
 from .._values.tier import Tier
 from .._values.tool import Tool
-from . import order
-from .interrupts import passes_through
-from .listeners import Listeners
+from . import approval, order
+from .approval import Approver, unapproved
+from .events import Events, Listener
+from .identity import Run, identify
+from .interrupts import is_pause, passes_through
 from .output import failure, success
 from .policy import Policy, WorkspacePolicy
-from .preview import preview
 from .waiting import Job, Waiter
 
 log = logging.getLogger("toolkeep")
-
-Kind = Literal["start", "progress", "end"]
 
 RETRY_PAUSES = (0.1, 0.2)
 STUCK_PATIENCE = 5.0  # how long after its deadline a stuck call is still waited for
@@ -44,13 +43,13 @@ class Setup:
 
     policies: tuple[Policy, ...]
     home: WorkspacePolicy | None
-    approve: Callable[[ApprovalRequest], Any] | None
-    on_event: Callable[[ToolEvent], Any] | None
+    approve: Approver | None
+    listeners: tuple[Listener, ...]
     identity: object  # conversations are told apart within one identity
 
-    @property
-    def most_bytes(self) -> int:
-        return self.home._settings.tools.max_output_bytes if self.home else 128 * 1024
+    @cached_property
+    def settings(self) -> ToolSettings:
+        return self.home._settings.tools if self.home else ToolSettings()
 
     def conversation(self, context: CallContext, run_id: Hashable = None) -> Hashable:
         """Without a session, an agent's run is a conversation of its own."""
@@ -92,7 +91,14 @@ class Passage:
 
     @cached_property
     def id(self) -> str:
-        return secrets.token_hex(8)
+        return os.urandom(8).hex()
+
+    @property
+    def tier(self) -> Tier | None:
+        return self.tool.tier if self.tool else None
+
+    def secrets(self) -> list[str]:
+        return [os.environ[name] for name in self.setup.settings.shell.env if name in os.environ]
 
     @property
     def read_only(self) -> bool:
@@ -106,21 +112,30 @@ class Passage:
                 raise
             return Decision("deny", self._describe(error))
 
-    async def run(self, waiter: Waiter, ticket: order.Ticket) -> Result:
+    async def run(self, waiter: Waiter, ticket: order.Ticket, run: Run | None = None) -> Result:
         """The caller gives up the ticket afterwards, whatever happens."""
-        self._listeners = Listeners(waiter)
+        listeners, settings = self.setup.listeners, self.setup.settings
+        if run and run.stream:
+            listeners = (*listeners, run.stream)
+        if run and run.call_id:
+            self.id = run.call_id
+        self._events = events = Events(self, waiter, () if ticket.replay else listeners)
         token = order.enclosing.set((*order.enclosing.get(), ticket))
         try:
             try:
-                value = await self._steps(waiter, ticket)
-                result = success(value, self.setup.most_bytes)
+                if run:
+                    self.context = await identify(waiter, run.identifier, run.source, run.session)
+                result = success(await self._steps(waiter, ticket), settings.max_output_bytes)
             except BaseException as error:
                 if passes_through(error):
-                    self._emit("end", result=Result("error: the call was interrupted", True))
+                    if not (is_pause(error) and self._job is None):  # else it comes again
+                        events.end(Result("error: the call was interrupted", True))
                     raise
-                result = failure(self._describe(error), self.setup.most_bytes)
-            self._emit("end", result=result)
-            await self._listeners.heard(self.stopped)
+                result = failure(self._describe(error), settings.max_output_bytes)
+            if settings.mask_output:
+                result = Result(events.mask(result.text), result.is_error)
+            events.end(result)
+            await events.heard(self.stopped)
             return result
         finally:
             with suppress(ValueError):  # an abandoned coroutine is closed from another context
@@ -138,6 +153,7 @@ class Passage:
             return ticket.replay
         tool, call = self._validate()
         decision = self._decide(tool, call)
+        self._events.decision(decision)
         if decision.verdict == "deny":
             raise ToolError(decision.reason or "the policy denies this call; try another way")
         if decision.verdict == "ask":
@@ -152,8 +168,8 @@ class Passage:
             self._not_if_cancelled()
             if not free:
                 raise ToolError("not run: another call is still changing that file; try again")
-            self._emit("start")
-            await self._listeners.heard(self.stopped)
+            self._events.start()
+            await self._events.heard(self.stopped)
             return await self._attempts(waiter, tool, call, ticket, decision.verdict == "ask")
         finally:
             # Only the worker may give up its place, or a late write could land after the next.
@@ -172,6 +188,7 @@ class Passage:
     ) -> object:
         scope = self._scope(tool, call, approved)
         kwargs = call.kwargs | dict.fromkeys(tool._context_names, scope.context)
+        ticket.ran = True
         start = waiter.run_here if tool._keeps_time else waiter.start
         try:
             for pause in (*RETRY_PAUSES, math.inf):
@@ -221,22 +238,27 @@ class Passage:
             yield decision
 
     async def _approval(self, waiter: Waiter, ticket: order.Ticket, reason: str) -> None:
-        if self.setup.approve is None:
-            raise unapproved(reason)
-        await ticket.wait_to_ask(waiter, self.stopped)
-        self._not_if_cancelled()
-        ticket.asked, call = reason, self.call
-        request = ApprovalRequest(self.id, call, reason, preview(call), self.context)
         try:
-            answer = await waiter.ask(partial(self.setup.approve, request), self.stopped)
-        except BaseException as error:
-            if passes_through(error) or isinstance(error, ToolError):  # a refusal with a reason
-                raise
-            log.warning("the approver failed on a call of %s", call.name, exc_info=True)
-            raise ToolError(f"denied: the approver failed ({error!r}); tell the user") from error
-        self._not_if_cancelled()
-        if answer is not True:  # "no" and {"type": "reject"} are truthy too
-            raise ToolError("denied: the user did not approve this call. Ask, or try another way")
+            if self.setup.approve is None:
+                raise unapproved(reason)
+            await ticket.wait_to_ask(waiter, self.stopped)
+            self._not_if_cancelled()
+            ticket.asked = reason
+            await approval.ask(
+                self.setup.approve,
+                waiter,
+                self.stopped,
+                id=self.id,
+                call=self.call,
+                reason=reason,
+                context=self.context,
+                workspace=self.workspace,
+            )
+            self._not_if_cancelled()
+        except ToolError as error:
+            self._events.decision(Decision("deny", error.message))
+            raise
+        self._events.decision(Decision("allow", "the approver said yes"))
 
     async def _wait_for_overdue(self, waiter: Waiter, tool: Tool, lines: list[Hashable]) -> None:
         own_limit = time.monotonic() + tool.timeout
@@ -261,13 +283,12 @@ class Passage:
 
         def progress(text: str) -> None:
             if not over.is_set():
-                self._emit("progress", str(text))
+                self._events.progress(str(text))
 
         context = replace(self.context, progress=progress, cancellation=over)
         deadline = time.monotonic() + tool.timeout
-        scope = Scope(
-            self.workspace, context, deadline, self.stopped, self.setup.most_bytes, approved
-        )
+        most_bytes = self.setup.settings.max_output_bytes
+        scope = Scope(self.workspace, context, deadline, self.stopped, most_bytes, approved)
         for handle in call.handles:
             handle._scope = scope
         return scope
@@ -304,21 +325,6 @@ class Passage:
             return f"{self.call.name} failed: {type(error).__name__}: {error}"
         except Exception:
             return f"{self.call.name} failed: {type(error).__name__}"
-
-    def _emit(self, kind: Kind, text: str = "", result: Result | None = None) -> None:
-        if kind == "progress":
-            self._listeners.tell(self.context.progress, text)
-        if self.setup.on_event:
-            tier, text = self.tool.tier if self.tool else None, result.text if result else text
-            event = ToolEvent(kind, self.id, self.call, tier, self.context, text, result)
-            self._listeners.tell(self.setup.on_event, event)
-
-
-def unapproved(reason: str) -> ToolError:
-    return ToolError(
-        f"not run: {reason or 'it needs approval'}, and there is no approver to ask. "
-        "Try another way, or tell the user"
-    )
 
 
 _BY_CONTEXT = WorkspacePolicy(lambda context: context.workspace or "")

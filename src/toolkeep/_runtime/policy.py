@@ -16,6 +16,7 @@ from .._values.decision import Decision, strictest
 from .._values.errors import ConfigError, ToolError
 from .._values.parameters import ValidCall
 from .._values.tool import Tool
+from .rights import check_names
 
 Folder = str | os.PathLike[str]
 Root = Folder | Callable[[CallContext], Folder]
@@ -37,10 +38,12 @@ class WorkspacePolicy:
         self, root: Root, *, preset: str | None = None, config: ConfigSource = None
     ) -> None:
         self._settings, self._config_file = load_settings(config, preset)
+        check_names(self._settings, self._config_file, None)
         self._commands = CommandRules(self._settings.tools.shell, self._settings.preset)
         self._workspaces: dict[str, Workspace] = {}
         self._lock = threading.Lock()
         self._warned = False
+        self._registered: set[str] | None = set()  # None once the settings are held to them
         self._find: Callable[[CallContext], Workspace]
         if callable(root):
             self._find = lambda context: self._open(root(context))
@@ -95,6 +98,16 @@ class WorkspacePolicy:
         if (spelled := os.path.abspath(os.path.expanduser(folder))) != root:
             workspace.shell.also_known_as(spelled)
         return workspace.refreshed()
+
+    def _check_names(self) -> None:
+        """At the first use, by when the user's own tools are registered."""
+        if self._registered is not None:
+            check_names(self._settings, self._config_file, self._registered)
+            self._registered = None
+
+    def _note(self, name: str) -> None:
+        if self._registered is not None:
+            self._registered.add(name)
 
     def _warn_of_weak_sandbox(self) -> None:
         if self._settings.preset == "read-only":

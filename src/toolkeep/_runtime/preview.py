@@ -3,24 +3,101 @@
 import difflib
 import json
 import re
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
 
+from .._host.files import Files
+from .._host.splice import splice
+from .._host.workspace import Workspace
 from .._values.call import Call
+from .._values.errors import ToolError
+from .display import one_line, printable
 
-_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069]")
+_CONTEXT = 3
+_MOST_COMPARISONS = 1_000_000  # difflib is slow; a larger change is shown as all old, then all new
 
 
-def preview(call: Call) -> str:
+def preview(call: Call, workspace: Workspace | None) -> str:
     """All of the call, since what is cut off could be the harmful part."""
     args = dict(call.args)
-    blocks = []
-    if isinstance(args.get("old_string"), str) and isinstance(args.get("new_string"), str):
-        old, new = args.pop("old_string").split("\n"), args.pop("new_string").split("\n")
-        blocks += list(difflib.unified_diff(old, new, lineterm="", n=len(old)))[3:]
+    blocks = list(_change(call.name, args, workspace)) if workspace else []
     for name, value in list(args.items()):
-        if isinstance(value, str) and ("\n" in value or name == "command"):
-            blocks.append(f"{name}:\n{args.pop(name)}")
+        if isinstance(value, str) and ("\n" in value or name in ("command", "commands")):
+            # Indented, so that no line of it can pass for another argument, or for the question.
+            blocks += [f"{one_line(name)}:", *(f"  {line}" for line in args.pop(name).split("\n"))]
     rest = (f"{k}={json.dumps(v, ensure_ascii=False, default=str)}" for k, v in args.items())
-    text = "\n".join([" ".join([call.name, *rest]), *blocks])
-    # Control characters could redraw the approver's terminal and show another command.
-    text = _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], text)
-    return text.encode(errors="backslashreplace").decode()
+    return "\n".join([one_line(" ".join([call.name, *rest])), *map(printable, blocks)])
+
+
+def same_change(before: str, after: str) -> bool:
+    """Whether two previews remove and add the same lines, wherever those now lie."""
+    return re.findall("(?m)^[-+].*", before) == re.findall("(?m)^[-+].*", after)
+
+
+def _change(name: str, args: dict[str, Any], workspace: Workspace) -> Iterator[str]:
+    """The diff of a write or an edit. It takes the place of their text in `args`."""
+    path = args.get("path", args.get("file_path"))
+    keys = {"write_file": ["content" if "content" in args else "text"]}
+    keys["edit_file"] = ["old_string", "new_string"]
+    if name not in keys or not all(isinstance(x, str) for x in (path, *map(args.get, keys[name]))):
+        return
+    *old, new = map(args.pop, keys[name])
+    try:
+        if not args.get("append"):
+            yield from _against_the_file(workspace, str(path), old, new, args.get("replace_all"))
+            return
+        yield "@@ at the end of the file @@"
+    except ToolError as error:
+        yield f"@@ can't be compared with the file: {one_line(error.message):.200} @@"
+    yield from (f"-{line}" for text in old for line in _lines(text))
+    yield from (f"+{line}" for line in _lines(new))
+
+
+def _against_the_file(
+    workspace: Workspace, path: str, old: list[str], new: str, every: object
+) -> Iterator[str]:
+    if old == [""]:
+        raise ToolError("old_string is empty")
+    most = workspace.settings.tools.files.max_edit_bytes
+    with workspace.tree.locate(path) as place:
+        if place.status is None and not old:
+            return iter(["@@ a new file @@", *(f"+{line}" for line in _lines(new))])
+        if place.status and place.status.st_size > most:
+            raise ToolError(f"it has {place.status.st_size} bytes")
+    files = Files(workspace.tree, lambda: None)
+    with files.text(path) as text, open(files.open(path), "rb") as file:
+        data, encoding = file.read(most), text.settle()
+    if old:
+        done = splice(
+            data, encoding, old[0], new, every=bool(every), shown=path, checkpoint=lambda: None
+        )
+        new = done.data[len(encoding.bom) :].decode(encoding.codec, "replace")
+    return _diff(_lines(data[len(encoding.bom) :].decode(encoding.codec, "replace")), _lines(new))
+
+
+def _lines(text: str) -> list[str]:
+    return re.split(r"\r?\n", text.removesuffix("\n").removesuffix("\r")) if text else []
+
+
+def _alike(old: list[str], new: list[str]) -> int:
+    """How many lines they start with in common."""
+    return sum(takewhile(bool, map(str.__eq__, old, new)))
+
+
+def _diff(old: list[str], new: list[str]) -> Iterator[str]:
+    head = max(0, _alike(old, new) - _CONTEXT)
+    old, new = old[head:], new[head:]
+    tail = max(0, _alike(old[::-1], new[::-1]) - _CONTEXT)
+    old, new = old[: len(old) - tail], new[: len(new) - tail]
+    groups: Any = [[("replace", 0, len(old), 0, len(new))]]
+    if len(old) * len(new) <= _MOST_COMPARISONS:
+        groups = list(difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT))
+    if not groups:
+        yield "@@ no line changes @@"
+    for group in groups:
+        yield f"@@ line {head + group[0][1] + 1} @@"
+        for kind, old_start, old_end, new_start, new_end in group:
+            mark = " " if kind == "equal" else "-"
+            yield from (mark + line for line in old[old_start:old_end])
+            yield from (f"+{line}" for line in new[new_start:new_end] if kind != "equal")

@@ -2,25 +2,26 @@
 
 import re
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any, Self
 
 from .._host.handles import ShellCommand
-from .._values.call import ApprovalRequest, Arguments, Call, CallContext, Result, ToolEvent
+from .._values.call import Arguments, Call, CallContext, Result
 from .._values.decision import Decision
 from .._values.errors import ConfigError
 from .._values.tier import Tier
 from .._values.tool import Tool
 from . import order
+from .approval import Approver
+from .events import Listener
 from .passage import Passage, Setup
 from .policy import Policy, WorkspacePolicy
 from .waiting import AsyncWaiter, Waiter, drive
 
-Approver = Callable[[ApprovalRequest], Any]
-Listener = Callable[[ToolEvent], Any]
+Listeners = Listener | Sequence[Listener] | None
 Calls = Iterable[Call | tuple[str, Arguments]]
 
 _MOST_AT_ONCE = 64
@@ -36,13 +37,15 @@ class Registry:
         *,
         policy: Policy,
         approve: Approver | None = None,
-        on_event: Listener | None = None,
+        on_event: Listeners = None,
     ) -> None:
-        for name, callback in (("approve", approve), ("on_event", on_event)):
-            if callback is not None and not callable(callback):
+        given = on_event if isinstance(on_event, list | tuple) else [on_event]
+        listeners: Any = tuple(each for each in given if each is not None)
+        for name, callback in (("approve", approve), *(("on_event", each) for each in listeners)):
+            if isinstance(callback, type) or not (callback is None or callable(callback)):
                 raise ConfigError(f"{name} must be a function, not {callback!r}")
         home = policy if isinstance(policy, WorkspacePolicy) else None
-        self._setup = Setup((), home, approve, on_event, identity=object())
+        self._setup = Setup((), home, approve, listeners, identity=object())
         self._add_policy(policy)
         self._tools: dict[str, Tool] = {}
         self._withheld: set[str] = set()  # names taken away, which no stand-in may bring back
@@ -56,8 +59,10 @@ class Registry:
             raise ConfigError(f"{tool!r} is not a toolkeep Tool; decorate it with toolkeep.tool")
         if tool.name in self._tools and not replace:
             raise ConfigError(f"there is a tool named {tool.name} already; pass replace=True")
-        if self._setup.home and _runs_commands(tool):
-            self._setup.home._warn_of_weak_sandbox()
+        if home := self._setup.home:
+            home._note(tool.name)
+            if _runs_commands(tool):
+                home._warn_of_weak_sandbox()
         self._tools = {**self._tools, tool.name: tool}
         self._withheld.discard(tool.name)
         return tool
@@ -147,6 +152,10 @@ class Registry:
             raise ConfigError(f"a policy is an object with check(tool, call, context): {policy!r}")
         self._setup = replace(self._setup, policies=(*self._setup.policies, policy))
 
+    def _check_names(self) -> None:
+        if self._setup.home:
+            self._setup.home._check_names()
+
     def _with_tools(self, tools: Iterable[Tool]) -> "Registry":
         view = object.__new__(Registry)
         view._setup, view._closed = self._setup, self._closed
@@ -178,6 +187,7 @@ class Registry:
     def _passage(self, call: Call, context: CallContext | None, run_id: Hashable = None) -> Passage:
         if context is not None and not isinstance(context, CallContext):
             raise ConfigError(f"a context must be a CallContext, not {context!r}")
+        self._check_names()
         return Passage(
             self._setup, self._tools, call, context or CallContext(), self._closed, run_id
         )

@@ -45,6 +45,12 @@ class Seat(Ticket):
         self.taken: Future[None] = Future()
         self.pause: BaseException | None = None
 
+    @property
+    def a_pause_would_repeat_a_write(self) -> bool:
+        """A resume runs its whole task again, and another process wouldn't know what has run."""
+        earlier = self.turn.seats[: self.turn.seats.index(self)]
+        return any(s.task == self.task and not s.read_only and s.ran for s in earlier)
+
     async def wait(self, waiter: Waiter, deadline: float, stop: Stop) -> bool:
         for other in self.ahead:
             assert isinstance(other, Seat)

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 Stop = Callable[[], bool]
 _TICK = 0.05  # an Event can't call back, so cancellation is looked for this often
+_IDLE_SECONDS = 2.0  # after which a thread with no work ends
 
 
 class _Workers:
@@ -36,10 +37,14 @@ class _Workers:
 
     def _serve(self, inbox: queue.SimpleQueue[Callable[[], None]]) -> None:
         while True:
-            inbox.get()()
-            if len(self._idle) >= 32:
-                return
-            self._idle.append(inbox)
+            try:
+                inbox.get(timeout=_IDLE_SECONDS)()
+            except queue.Empty:
+                with suppress(ValueError):  # it has just been given work after all
+                    self._idle.remove(inbox)
+                    return
+            else:
+                self._idle.append(inbox)
 
 
 _workers = _Workers()
@@ -140,7 +145,7 @@ class Waiter:
 
     def soon(self, function: Callable[[], object]) -> None:
         """Call a function, from any thread, where the caller's own code runs."""
-        if self.loop:
+        if self.loop and asyncio._get_running_loop() is not self.loop:
             self.loop.call_soon_threadsafe(function)
         else:
             function()

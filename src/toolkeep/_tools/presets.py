@@ -1,9 +1,14 @@
 """`workspace_tools`: the built-in tools for a folder, under its policy."""
 
+import warnings
+from collections.abc import Callable, Iterator
+
+from .._runtime.approval import Approver
 from .._runtime.policy import Policy, Root, WorkspacePolicy
-from .._runtime.registry import Approver, Listener, Registry
-from .._values.config import ConfigSource
-from .._values.errors import ConfigError
+from .._runtime.registry import Listeners, Registry
+from .._runtime.rights import BUILT_IN, AgentPolicy
+from .._values.call import CallContext
+from .._values.config import ConfigSource, invalid, nearest
 from .changing import delete_file, edit_file, move_file, write_file
 from .finding import list_files, search_files
 from .reading import read_file
@@ -15,13 +20,13 @@ def workspace_tools(
     *,
     preset: str | None = None,
     config: ConfigSource = None,
-    agent: str | None = None,
+    agent: str | Callable[[CallContext], str] | None = None,
     web: bool = False,
     searcher: object = None,
     memory: object = None,
     policy: Policy | None = None,
     approve: Approver | None = None,
-    on_event: Listener | None = None,
+    on_event: Listeners = None,
 ) -> Registry:
     """File and shell tools that are confined to `root`.
 
@@ -29,13 +34,14 @@ def workspace_tools(
         root: A folder, or a function from a `CallContext` to one.
         preset: "read-only", "strict" (the default) or "coding". It wins over the config's.
         config: The path of a TOML file, or a mapping of the same shape.
-        agent: Keep only the tools that the config lists under `[agents.NAME]`.
+        agent: Keep only the tools that the config lists under `[agents.NAME]`. A function
+            from a `CallContext` to a name chooses the list for each call instead.
         web: Add `web_fetch`, as a `[tools.web]` table in the config does.
         searcher: Add `web_search`, which asks this `toolkeep.websearch.Searcher`.
         memory: Add the memory tools, on this store from `toolkeep.memory`.
         policy: Asked as well as the workspace's own policy. The strictest verdict wins.
         approve: Answers True or False when a policy says "ask".
-        on_event: Hears of each call's start, progress and end.
+        on_event: Hears of each call's decision, start, progress and end. It may be a list.
     """
     home = WorkspacePolicy(root, preset=preset, config=config)
     settings = home._settings
@@ -59,9 +65,26 @@ def workspace_tools(
     registry = Registry(tools, policy=home, approve=approve, on_event=on_event)
     if policy is not None:
         registry._add_policy(policy)
-    if agent is None:
-        return registry
-    if agent not in settings.agents:
-        known = ", ".join(settings.agents) or "none"
-        raise ConfigError(f"the config has no [agents.{agent}]; its agents are: {known}")
-    return registry.only(settings.agents[agent].tools)
+    if callable(agent):
+        registry._add_policy(AgentPolicy(agent, settings.agents))
+    elif agent is not None:
+        return registry.only(_listed(agent, home, registry))
+    return registry
+
+
+def _listed(agent: str, home: WorkspacePolicy, registry: Registry) -> Iterator[str]:
+    agents, file = home._settings.agents, home._config_file
+    if agent not in agents:
+        known = ", ".join(agents) or "none"
+        raise invalid(file, f"no [agents.{agent}]{nearest(agent, agents)}; there are: {known}")
+    for name in agents[agent].tools:
+        if name in registry:
+            yield name
+        elif name in BUILT_IN:  # as when its memory store can't be opened
+            warnings.warn(f"toolkeep: agents.{agent} lists {name}, which is off", stacklevel=5)
+        else:
+            raise invalid(
+                file,
+                f"agents.{agent}.tools: no tool is named {name!r}{nearest(name, BUILT_IN)}. "
+                "Register a tool of your own on the registry that you get",
+            )

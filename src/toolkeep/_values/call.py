@@ -4,9 +4,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
-
-from .tier import Tier
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -61,19 +59,6 @@ class CallContext:
     def _is_anonymous(self) -> bool:
         no_other = vars(self)["_names_user"] or not (self.session or self.workspace)
         return self.user in (None, "") and no_other
-
-
-@dataclass(frozen=True)
-class ToolEvent:
-    """A step in the life of a call. A call that never runs has only its `end`."""
-
-    kind: Literal["start", "progress", "end"]
-    id: str
-    call: Call
-    tier: Tier | None
-    context: CallContext
-    text: str = ""
-    result: Result | None = None
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,30 @@
 """Presets and settings."""
 
+import codecs
+import difflib
 import ipaddress
 import os
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    Strict,
+    ValidationError,
+    ValidationInfo,
+)
 
 from .errors import ConfigError
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
+_MOST_BYTES = 1 << 20
 
 
 def _absolute(path: str, info: ValidationInfo) -> str:
@@ -19,76 +32,104 @@ def _absolute(path: str, info: ValidationInfo) -> str:
 
 
 def _host_or_network(entry: str) -> str:
-    if "/" in entry:
+    try:
         ipaddress.ip_network(entry, strict=False)
+    except ValueError:
+        if not re.fullmatch(r"(\*?\.)?([\w-]+\.)*[\w-]*[^\W\d][\w-]*\.?", entry):
+            raise ValueError(
+                f"{entry!r} is not a name, an address or a network; leave out scheme, port and path"
+            ) from None
     return entry
 
 
-Words = tuple[Annotated[str, Field(pattern=r"\S")], ...]
-FullPath = Annotated[str, Field(min_length=1), AfterValidator(_absolute)]
-Folders = tuple[FullPath, ...]
-Hosts = tuple[Annotated[str, Field(min_length=1), AfterValidator(_host_or_network)], ...]
+def _refusing(pattern: str, advice: str) -> AfterValidator:
+    """An entry that could never match would quietly loosen its rule."""
+
+    def check(entry: str) -> str:
+        if re.search(pattern, entry):
+            raise ValueError(f"{entry!r}: {advice}")
+        return entry
+
+    return AfterValidator(check)
+
+
+Word = Annotated[str, Field(pattern=r"\S")]
+Name = Annotated[Word, _refusing(r"[^\w-]", "give one plain name in each entry")]
+Pattern = Annotated[Word, _refusing(r"\\\w|^\s", "write / between folders, and no space in front")]
+Command = Annotated[
+    Word, _refusing(r"\*|,(\s|$)", "give one program or prefix in each entry, without wildcards")
+]
+Host = Annotated[Word, AfterValidator(_host_or_network)]
+FullPath = Annotated[
+    Word,
+    BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path),
+    AfterValidator(_absolute),
+]
+Switch = Annotated[bool, Strict()]
+Bytes = Annotated[int, Field(gt=0, strict=True)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
 
 class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class FileSettings(_Table):
-    hide: Words = ()
-    protect: Words = ()
-    max_edit_bytes: int = Field(default=10 * 1024 * 1024, gt=0)
+    hide: tuple[Pattern, ...] = ()
+    protect: tuple[Pattern, ...] = ()
+    max_edit_bytes: Bytes = 10 << 20
 
 
 class ShellSettings(_Table):
-    allow: Words = ()
-    ask: Words = ()
-    deny: Words = ()
-    replace_defaults: bool = False
-    allow_operators: bool | None = None  # the preset decides
-    timeout: float = Field(default=60, gt=0, allow_inf_nan=False)
+    allow: tuple[Command, ...] = ()
+    ask: tuple[Command, ...] = ()
+    deny: tuple[Command, ...] = ()
+    replace_defaults: Switch = False
+    allow_operators: Switch | None = None  # the preset decides
+    timeout: Seconds = 60
     sandbox: Literal["full", "basic", "off"] = "full"
-    network: bool = False
-    git_write: bool = False
-    readable: Folders = ()
-    writable: Folders = ()
-    env: Words = ()
+    network: Switch = False
+    git_write: Switch = False
+    readable: tuple[FullPath, ...] = ()
+    writable: tuple[FullPath, ...] = ()
+    env: tuple[Name, ...] = ()
     wrapper: tuple[str, ...] = ()
 
 
 class WebSettings(_Table):
-    allow_hosts: Hosts = ()
-    deny_hosts: Hosts = ()
-    allow_private: Hosts = ()
-    max_redirects: int = Field(default=10, ge=0)
-    max_request_bytes: int = Field(default=1 << 20, gt=0)
-    max_response_bytes: int = Field(default=1 << 20, gt=0)
-    timeout: float = Field(default=30, gt=0, allow_inf_nan=False)
+    allow_hosts: tuple[Host, ...] = ()
+    deny_hosts: tuple[Host, ...] = ()
+    allow_private: tuple[Host, ...] = ()
+    max_redirects: int = Field(default=10, ge=0, strict=True)
+    max_request_bytes: Bytes = 1 << 20
+    max_response_bytes: Bytes = 1 << 20
+    timeout: Seconds = 30
     proxy: str | None = Field(default=None, pattern=r"^https?://\S+$", repr=False)
     ca_bundle: FullPath | None = None
 
 
 class MemorySettings(_Table):
     path: FullPath
-    embedder: str | None = Field(default=None, min_length=1)  # a model's name, or its folder
+    embedder: Word | None = None  # a model's name, or its folder
 
 
 class ToolSettings(_Table):
-    max_output_bytes: int = Field(default=128 * 1024, gt=0)
-    ask: Words = ()
-    files: FileSettings = FileSettings()
-    shell: ShellSettings = ShellSettings()
-    web: WebSettings = WebSettings()
+    max_output_bytes: Bytes = 128 << 10
+    mask_output: Switch = False
+    ask: tuple[Name, ...] = ()
+    files: FileSettings = Field(default_factory=FileSettings)
+    shell: ShellSettings = Field(default_factory=ShellSettings)
+    web: WebSettings = Field(default_factory=WebSettings)
     memory: MemorySettings | None = None
 
 
 class AgentSettings(_Table):
-    tools: Words
+    tools: tuple[Name, ...]
 
 
 class Settings(_Table):
     preset: Literal["read-only", "strict", "coding"] = "strict"
-    tools: ToolSettings = ToolSettings()
+    tools: ToolSettings = Field(default_factory=ToolSettings)
     agents: dict[str, AgentSettings] = {}
 
 
@@ -100,24 +141,56 @@ def load_settings(config: ConfigSource, preset: str | None) -> tuple[Settings, P
     else:
         try:
             file = Path(config).expanduser().absolute()
-            table = tomllib.loads(file.read_text("utf-8-sig"))
-        except (OSError, ValueError, TypeError) as error:
+            with file.open("rb") as stream:
+                data = stream.read(_MOST_BYTES + 1)
+            if len(data) > _MOST_BYTES:
+                raise ValueError(f"it is over {_MOST_BYTES} bytes")
+            is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's
+            table = tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig"))
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise ConfigError(f"can't read the config file {config}: {error}") from error
     if preset is not None:
         table["preset"] = preset
     try:
         return Settings.model_validate(table, context=file.parent if file else ""), file
     except ValidationError as error:
-        problems = "; ".join(map(_describe, error.errors()))
-        raise ConfigError(f"invalid settings in {file or 'config'}: {problems}") from None
+        raise invalid(file, *map(_describe, error.errors())) from None
+
+
+def invalid(file: Path | None, *problems: str) -> ConfigError:
+    return ConfigError(f"invalid settings in {file or 'config'}: {'; '.join(problems)}")
+
+
+def nearest(word: object, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """A hint to end a message with, or nothing."""
+    spellings = {name.lower().replace("-", "_"): name for name in known}
+    close = difflib.get_close_matches(
+        f"{word!s:.200}".lower().replace("-", "_"), spellings, 1, cutoff
+    )
+    return f" (did you mean {spellings[close[0]]}?)" if close else ""
+
+
+def _keys(table: type[_Table], above: str = "") -> Iterator[str]:
+    for name, field in table.model_fields.items():
+        yield above + name
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, _Table):
+                yield from _keys(kind, f"{above}{name}{'.NAME' * (kind is AgentSettings)}.")
 
 
 def _describe(error: Mapping[str, Any]) -> str:
-    place = ".".join(map(str, error["loc"]))
-    if error["type"] == "extra_forbidden":
-        table: Any = Settings
-        for key in error["loc"][:-1]:
-            known = table.model_fields.get(key) if table is not AgentSettings else None
-            table = known.annotation if known and key != "agents" else AgentSettings
-        return f"unknown key {place} (known here: {', '.join(table.model_fields)})"
-    return f"{place}: {error['msg'].replace('tuple', 'list')}"
+    *above, last = map(str, error["loc"])
+    place, kind = ".".join([*above, last]), error["type"]
+    if kind == "extra_forbidden":
+        table = "agents.NAME" if above[:1] == ["agents"] else ".".join(above)
+        keys = [key.rpartition(".") for key in _keys(Settings)]
+        here = [name for parent, _, name in keys if parent == table]
+        elsewhere = [f"{parent}.{name}".lstrip(".") for parent, _, name in keys if name == last]
+        hint = nearest(last, here, 0.8) or nearest(place, elsewhere, 0) or nearest(last, here, 0.5)
+        return f"unknown key {place}{hint}; known here: {', '.join(here)}"
+    message = error["msg"].removeprefix("Value error, ").replace("tuple", "list")
+    if kind in ("model_type", "dict_type"):
+        message = "Input should be a table"
+    elif kind == "literal_error":
+        message += nearest(error["input"], re.findall("'(.*?)'", message))
+    return f"{place}: {message}"

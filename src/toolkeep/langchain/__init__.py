@@ -9,13 +9,14 @@ try:
 except ImportError as error:
     raise ImportError(f"toolkeep.langchain needs langchain-core; {_INSTALL}") from error
 
+from ._approval import ask_by_interrupt  # noqa: E402
 from ._community import FileManagementToolkit, ShellTool  # noqa: E402
 from ._tools import to_langchain  # noqa: E402
 
 if TYPE_CHECKING:
     from ._in_order import InOrder
 
-__all__ = ["FileManagementToolkit", "InOrder", "ShellTool", "to_langchain"]
+__all__ = ["FileManagementToolkit", "InOrder", "ShellTool", "ask_by_interrupt", "to_langchain"]
 
 
 def __getattr__(name: str) -> Any:

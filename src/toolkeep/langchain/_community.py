@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.tools import BaseTool, BaseToolkit
 from pydantic import ConfigDict, field_validator
 
-from .._runtime.passage import unapproved
+from .._runtime.approval import unapproved
 from .._runtime.policy import WorkspacePolicy
 from .._runtime.registry import Registry
 from .._tools.community import FILE_TOOLS, terminal

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 
 from .._runtime import turns
-from .._runtime.interrupts import passes_through
+from .._runtime.interrupts import is_pause
 from .._values.call import Result
 
 
@@ -84,17 +84,13 @@ def seated(seat: turns.Seat) -> Iterator[list[Result]]:
     try:
         yield results
     except Exception as error:
-        seat.finish(None, error if _is_interrupt(error) else None)
+        seat.finish(None, error if is_pause(error) else None)
         raise
     except BaseException:
         seat.finish(None)
         raise
     else:
         seat.finish(results[0] if results else Result(""))
-
-
-def _is_interrupt(error: Exception) -> bool:
-    return passes_through(error) and type(error).__name__ != "ParentCommand"
 
 
 def _suspend(interrupt: BaseException, same_task: bool) -> BaseException:

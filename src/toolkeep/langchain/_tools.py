@@ -1,10 +1,11 @@
 """A registry's tools as LangChain tools."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterator
+import hashlib
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
@@ -12,10 +13,12 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import PrivateAttr
 
 from .._runtime import order
+from .._runtime.identity import ContextFunction, Run
 from .._runtime.registry import Registry
 from .._runtime.waiting import AsyncWaiter, Waiter, drive
 from .._values import schema
-from .._values.call import Call, CallContext, Result
+from .._values.call import Call, Result
+from .._values.event import ToolEvent
 from .._values.tool import Tool
 from ._siblings import executor_siblings, seat_for, seated, siblings_of
 
@@ -36,8 +39,6 @@ class RunContext:
     state: Any = None
     store: Any = None
 
-
-ContextFunction = Callable[[Any], Any]
 
 # The call that `InOrder` has put in its place, so that the tool needn't wait for siblings too.
 placed: ContextVar[Any] = ContextVar("toolkeep_placed", default=None)
@@ -111,12 +112,8 @@ class RegistryTool(StructuredTool):
 
     async def _through(self, waiter: Waiter) -> str:
         arrival = _arrival.get()
-        context = (
-            await waiter.settle(self._context(arrival.runtime)) if self._context else CallContext()
-        )
-        context = self._completed(context, arrival.runtime)
-        passage = self._registry._passage(arrival.call, context, arrival.run_id)
-        result = await passage.run(waiter, arrival.ticket)
+        passage = self._registry._passage(arrival.call, None, arrival.run_id)
+        result = await passage.run(waiter, arrival.ticket, run_of(arrival.runtime, self._context))
         arrival.results.append(result)
         if result.is_error:
             raise ToolException(result.text)
@@ -167,22 +164,21 @@ class RegistryTool(StructuredTool):
         finally:
             ticket.leave()
 
-    def _completed(self, context: CallContext, runtime: Any) -> CallContext:
-        """The context with the run's thread as its session, and progress going to the stream."""
-        thread = runtime.config.get("configurable", {}).get("thread_id")
-        writer = getattr(runtime, "stream_writer", None)
-        if not isinstance(context, CallContext) or (thread is None and writer is None):
-            return context
-        run_in, listener = copy_context(), context.progress
 
-        def progress(text: str) -> Any:
-            if writer:
-                news = {"tool": self.name, "tool_call_id": runtime.tool_call_id, "progress": text}
-                run_in.copy().run(writer, news)
-            return listener(text)
+def run_of(runtime: Any, context: ContextFunction | None) -> Run:
+    """The run's thread is its session, and events go to its stream."""
+    thread = runtime.config.get("configurable", {}).get("thread_id")
+    writer, info = getattr(runtime, "stream_writer", None), getattr(runtime, "execution_info", None)
+    if writer is None:
+        return Run(context, runtime, thread)
+    call_id, run_in = runtime.tool_call_id, copy_context()
 
-        session = context.session or (None if thread is None else str(thread))
-        return replace(context, session=session, progress=progress)
+    def stream(event: ToolEvent) -> None:
+        record = {"type": "toolkeep", "tool_call_id": call_id, **event.to_dict()}
+        run_in.copy().run(writer, record)
+
+    lasting = info and hashlib.sha256(ascii((info.task_id, call_id)).encode()).hexdigest()[:16]
+    return Run(context, runtime, thread, stream, lasting)
 
 
 def _outside_a_run() -> object:
@@ -203,4 +199,5 @@ def to_langchain(
             gets an object whose `config` is the run's. The session defaults to the `thread_id`.
         strict: Make every argument required, and the optional ones nullable.
     """
+    registry._check_names()
     return [RegistryTool(registry, tool, context, strict) for tool in registry]

@@ -8,6 +8,7 @@ except ImportError as error:
         "pip install 'toolkeep[llamaindex]'"
     ) from error
 
-from ._tools import ToolProgress, to_llamaindex
+from ._approval import ApprovalEvent, ask_by_event
+from ._tools import ToolActivity, to_llamaindex
 
-__all__ = ["ToolProgress", "to_llamaindex"]
+__all__ = ["ApprovalEvent", "ToolActivity", "ask_by_event", "to_llamaindex"]

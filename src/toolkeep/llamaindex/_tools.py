@@ -1,9 +1,9 @@
 """A registry's tools as LlamaIndex tools."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from llama_index.core.tools import FunctionTool, ToolMetadata, ToolOutput
@@ -11,22 +11,23 @@ from workflows import Context
 from workflows.errors import WorkflowRuntimeError
 from workflows.events import Event
 
-from .._runtime import order
+from .._runtime.identity import ContextFunction, Run
 from .._runtime.registry import Registry
 from .._runtime.waiting import AsyncWaiter, Waiter, drive
 from .._values import schema
-from .._values.call import Call, CallContext
+from .._values.call import Call
+from .._values.event import ToolEvent
 from .._values.tier import Tier
 from .._values.tool import Tool
+from ._order import place
 
-_ContextFunction = Callable[[Any], Any]
 
+class ToolActivity(Event):
+    """A call's decision, start, progress or end, with the fields of `ToolEvent.to_dict()`."""
 
-class ToolProgress(Event):
-    """Output of a running tool, in the agent's stream of events."""
-
-    tool_name: str
-    text: str
+    kind: str
+    id: str
+    tool: str
 
 
 class _Function(dict[str, Any]):
@@ -53,7 +54,7 @@ class _Metadata(ToolMetadata):
 
 class _RegistryTool(FunctionTool):
     def __init__(
-        self, registry: Registry, tool: Tool, context: _ContextFunction | None, strict: bool
+        self, registry: Registry, tool: Tool, context: ContextFunction | None, strict: bool
     ) -> None:
         def text(*args: Any, **kwargs: Any) -> str:
             return self.call(*args, **kwargs).content
@@ -83,17 +84,13 @@ class _RegistryTool(FunctionTool):
         registry, run = self._registry, None
         with suppress(WorkflowRuntimeError):
             run = Context.get_step_context()
-        # A run's calls start in the model's order, so the place is taken before any await.
-        store = run.store if run else None  # every step of a run has the same
-        line = id(store) if run else waiter.loop or object()
-        ticket = order.arrive(("llamaindex", line), registry._is_read_only(self._name))
-        try:
-            args: Any = self._named(positional) | kwargs
-            context = await self._call_context(waiter, run)
-            passage = registry._passage(Call(self._name, args), context, run and id(store))
-            result = await passage.run(waiter, ticket)
-        finally:
-            ticket.leave()
+        run_id = run and id(run.store)  # every step of a run has the same store
+        line, read_only = run_id or waiter.loop or object(), registry._is_read_only(self._name)
+        async with place(line, read_only, on_loop=bool(waiter.loop)) as ticket:
+            call = Call(self._name, self._named(positional) | kwargs)
+            stream = partial(_publish, waiter, run) if run else None
+            passage = registry._passage(call, None, run_id)
+            result = await passage.run(waiter, ticket, Run(self._context, run, stream=stream))
         raw_input = {"args": positional, "kwargs": kwargs}
         return ToolOutput(self._name, result.text, None, raw_input, result.text, result.is_error)
 
@@ -102,22 +99,13 @@ class _RegistryTool(FunctionTool):
         extra = (f"#{number}" for number in range(len(names) + 1, len(positional) + 1))
         return dict(zip([*names, *extra], positional, strict=False))
 
-    async def _call_context(self, waiter: Waiter, run: Any) -> Any:
-        context = await waiter.settle(self._context(run)) if self._context else CallContext()
-        if run is None or not isinstance(context, CallContext):
-            return context
-        listener = context.progress
 
-        def progress(text: str) -> Any:
-            event = ToolProgress(tool_name=self._name, text=text)
-            waiter.soon(lambda: run.write_event_to_stream(event))
-            return listener(text)
-
-        return replace(context, progress=progress)
+def _publish(waiter: Waiter, run: Context, event: ToolEvent) -> None:
+    waiter.soon(partial(run.write_event_to_stream, ToolActivity(**event.to_dict())))
 
 
 def to_llamaindex(
-    registry: Registry, *, context: _ContextFunction | None = None, strict: bool = False
+    registry: Registry, *, context: ContextFunction | None = None, strict: bool = False
 ) -> list[FunctionTool]:
     """The registry's tools, each with its tier in `metadata.safety_tier`.
 
@@ -127,4 +115,5 @@ def to_llamaindex(
             It may be async, to read `ctx.store`.
         strict: Make every argument required, and the optional ones nullable.
     """
+    registry._check_names()
     return [_RegistryTool(registry, tool, context, strict) for tool in registry]

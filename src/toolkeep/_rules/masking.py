@@ -1,0 +1,123 @@
+"""Finds credentials in a call, and masks them there and in all that comes of it."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from urllib.parse import quote, unquote
+
+MASK = "***"
+_SHORTEST = 6  # masking every "1" and "true" would hide nothing, and garble all else
+_DEEPEST = 40
+
+_WORDS = r"token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private)[-_]?key"
+_SECRET_NAME = re.compile(rf"(?:{_WORDS}|authorization|cookie)$", re.IGNORECASE)
+_HARMLESS_HEADER = re.compile(
+    r"accept.*|content-.*|user-agent|host|range|if-.*|cache-control|origin", re.IGNORECASE
+)
+# No space, quote or operator is masked, so a command can't hide another behind a "credential".
+_VALUE = r"[\w.~+/=:%@!*^,-]++"
+_COLON = r"""\\?["']?: ?\\?["']?"""
+# Each pattern is tried only on text that holds its hint, and its group is the credential.
+_PATTERNS = [
+    (re.compile(hint), re.compile(pattern, re.IGNORECASE))
+    for hint, pattern in [
+        ("://", r"""://([^\s/"'`;|&<>]{1,4096})@"""),
+        (
+            r"[?&#]\S{0,60}=",
+            rf"[?&#](?:[\w.-]{{0,40}}(?:{_WORDS}|signature|[-_]key)"
+            rf"|key|sig|auth|code|jwt|pass|pwd|appid|session(?:_?id)?)=({_VALUE})",
+        ),
+        (
+            "[Aa]uthorization|AUTHORIZATION",
+            rf"authorization{_COLON}(?:(?:basic|bearer|token|digest|bot|key) )?({_VALUE})",
+        ),
+        ("Bearer ", rf"Bearer (?=\S{{12}})({_VALUE})"),
+        ("[Cc]ookie|COOKIE", rf"cookie{_COLON}(?=[\w.-]++=)({_VALUE}(?:; ?[\w.-]++={_VALUE})*+)"),
+        (
+            "-(?i:token|secret|passw|key|auth)|(?i:apikey)",
+            rf"(?:-(?:token|secret|password|key|auth)|apikey){_COLON}({_VALUE})",
+        ),
+        (" -u| --user", r"""(?: -u ?| --user[ =])["']?[\w.@-]++:(?=\D)""" + f"({_VALUE})"),
+        (
+            "--|TOKEN|SECRET|PASS|KEY",
+            rf"(?:--(?:\w{{1,20}}-)?(?:{_WORDS})[ =]|(?-i:TOKEN|SECRET|PASSWORD|_KEY)=)"
+            rf"""["']?(?!-)({_VALUE})""",
+        ),
+    ]
+]
+
+
+class Masker:
+    """For one call. What `arguments` finds is masked in later text too: servers echo it."""
+
+    def __init__(self, known: Iterable[str] = ()) -> None:
+        self._known: set[str] = set()
+        self._held = ""
+        for value in known:
+            self._learn(value)
+
+    def arguments(self, args: object) -> object:
+        if isinstance(args, str):  # as the model sent them, and not valid
+            with suppress(ValueError, RecursionError):
+                args = json.loads(args)
+        known = len(self._known)
+        masked = self._value(args, "", 0)
+        return masked if len(self._known) == known else self._value(args, "", 0)
+
+    def text(self, text: str, learn: bool = False) -> str:
+        def hide(found: re.Match[str]) -> str:
+            if learn:
+                self._learn(found[1])
+                self._learn(unquote(found[1].rpartition(":")[2]))
+            return text[found.start() : found.start(1)] + MASK + text[found.end(1) : found.end()]
+
+        for secret in sorted(self._known, key=len, reverse=True):
+            text = text.replace(secret, MASK)
+        if ":" in text or "=" in text or " " in text:
+            for hint, pattern in _PATTERNS:
+                if hint.search(text):
+                    text = pattern.sub(hide, text)
+        return text
+
+    def piece(self, text: str, last: bool = False) -> str:
+        """For a stream: an ending that may be the start of a known credential is held back."""
+        text, cut = self._held + text, 0
+        for secret in () if last else self._known:
+            text = text.replace(secret, MASK)
+            sizes = range(min(len(secret) - 1, len(text)), cut, -1)
+            cut = next((size for size in sizes if text.endswith(secret[:size])), cut)
+        self._held = text[len(text) - cut :]
+        return self.text(text[: len(text) - cut])
+
+    def _learn(self, value: str) -> None:
+        if len(self._known) < 256:
+            lines = [line for line in value.splitlines() if len(line) >= 20]  # of a key, say
+            forms = (value, quote(value, "", errors="replace"), json.dumps(value)[1:-1], *lines)
+            self._known.update(forms if len(value) >= _SHORTEST else ())
+
+    def _value(self, value: object, name: str, depth: int) -> object:
+        if depth > _DEEPEST:
+            return "..."
+        if name == "headers" and isinstance(value, str) and value.lstrip().startswith("{"):
+            with suppress(ValueError, RecursionError):
+                return json.dumps(self._value(json.loads(value), name, depth))
+        if isinstance(value, Mapping):
+            header = name == "headers"
+            return {
+                key: self._value(
+                    item,
+                    "secret" if header and not _HARMLESS_HEADER.fullmatch(str(key)) else str(key),
+                    depth + 1,
+                )
+                for key, item in value.items()
+            }
+        if isinstance(value, list | tuple | set | frozenset):
+            return [self._value(item, name, depth + 1) for item in value]
+        if not isinstance(value, str):
+            return value
+        if value and _SECRET_NAME.search(name):
+            self._learn(value)
+            self._learn(value.rpartition(" ")[2])  # without a scheme such as Bearer
+            return MASK
+        return self.text(value, learn=True)

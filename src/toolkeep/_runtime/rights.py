@@ -1,0 +1,55 @@
+"""Which tools each caller has, and that every tool named in the settings exists."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._values.call import Call, CallContext
+from .._values.config import AgentSettings, Settings, invalid, nearest
+from .._values.decision import ALLOW, Decision
+from .._values.tier import Tier
+from .._values.tool import Tool
+
+BUILT_IN = (
+    *("read_file", "list_files", "search_files", "write_file", "edit_file", "move_file"),
+    *("delete_file", "shell_exec", "web_fetch", "web_search", "memory_save", "memory_search"),
+    *("memory_forget", "update_working_memory"),
+)
+
+
+@dataclass(frozen=True)
+class AgentPolicy:
+    """Holds each caller to the `[agents.NAME]` list that a function of the context chooses."""
+
+    choose: Callable[[CallContext], str]
+    agents: Mapping[str, AgentSettings]
+
+    def check(self, tool: Tool, call: Call, context: CallContext) -> Decision:
+        name = self.choose(context)
+        if name not in self.agents:
+            return Decision("deny", f"denied: the config has no [agents.{name}]; tell the user")
+        if tool.name in (allowed := self.agents[name].tools):
+            return ALLOW
+        return Decision(
+            "deny",
+            f"{tool.name} is not among this user's tools (setting: agents.{name}). "
+            f"Use these: {', '.join(allowed) or 'none'}",
+        )
+
+
+def check_names(settings: Settings, file: Path | None, own: Collection[str] | None) -> None:
+    """`own` are the user's tools. While they are unknown, only a near miss is taken for a typo."""
+    known = [*BUILT_IN, *(own or ())]
+    if problems := [
+        f"{key}: nothing is named {name!r}{nearest(name, choices)}"
+        for key, name, choices in _named(settings, known)
+        if name not in choices
+        and (nearest(name, choices, 0.85) if own is None else key == "tools.ask")
+    ]:
+        raise invalid(file, *problems)
+
+
+def _named(settings: Settings, tools: list[str]) -> Iterator[tuple[str, str, list[str]]]:
+    yield from (("tools.ask", name, [*tools, *Tier]) for name in settings.tools.ask)
+    for agent, table in settings.agents.items():
+        yield from ((f"agents.{agent}.tools", name, tools) for name in table.tools)

@@ -1,0 +1,152 @@
+"""One compiled agent, many people."""
+
+import asyncio
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from langchain.agents import create_agent
+from llama_index.core.agent.workflow import FunctionAgent, ToolCallResult
+from workflows import Context
+
+from benchmarks.runners import ASK
+from examples.scripted import langchain_model, llamaindex_model
+from toolkeep import CallContext, workspace_tools
+from toolkeep._host import shell
+from toolkeep._runtime import policy
+from toolkeep.langchain import InOrder, to_langchain
+from toolkeep.llamaindex import ToolActivity, to_llamaindex
+from toolkeep.memory import SqliteMemory
+
+USERS = [f"u{number:02}" for number in range(50)]
+TURNS = 20
+# It waits for as long as the file is there, which is until every other user has finished.
+WAIT = ("shell_exec", {"command": "while [ -e hold ]; do sleep 0.1; done; cat name"})
+
+
+def turn(number):
+    append = ("write_file", {"path": "log", "content": f"{number} ", "append": True})
+    others = [("read_file", {"path": "name"}), ("memory_search", {"query": "name"})]
+    others += [("read_file", {"path": "../u00/name"}), ("memory_save", {"content": f"n{number}"})]
+    return [append, others[number % 4] if number else WAIT]
+
+
+def langchain_runner(tools, script, identify, is_async=True):
+    adapted = to_langchain(tools, context=lambda runtime: identify(runtime.context))
+    agent = create_agent(langchain_model(script), adapted, middleware=[InOrder()])
+
+    async def run(given):
+        options = {"context": given, "stream_mode": ["custom", "values"]}
+        if is_async:
+            chunks = [chunk async for chunk in agent.astream(ASK, **options)]
+        else:
+            chunks = await asyncio.to_thread(list, agent.stream(ASK, **options))
+        texts = [m.content for m in chunks[-1][1]["messages"] if m.type == "tool"]
+        return texts, [chunk["user"] for mode, chunk in chunks if mode == "custom"]
+
+    return run
+
+
+def llamaindex_runner(tools, script, identify):
+    async def context(ctx):
+        return identify(await ctx.store.get("given"))
+
+    agent = FunctionAgent(tools=to_llamaindex(tools, context=context), llm=llamaindex_model(script))
+
+    async def run(given):
+        ctx = Context(agent)
+        await ctx.store.set("given", given)
+        handler = agent.run("Go.", ctx=ctx, max_iterations=99)
+        events = [event async for event in handler.stream_events()]
+        await handler
+        texts = [e.tool_output.content for e in events if isinstance(e, ToolCallResult)]
+        return texts, [event.user for event in events if isinstance(event, ToolActivity)]
+
+    return run
+
+
+@pytest.fixture(params=["langchain", "langchain, sync", "llamaindex"])
+def runner(request):
+    if request.param == "llamaindex":
+        return llamaindex_runner
+    return lambda *given: langchain_runner(*given, is_async=request.param == "langchain")
+
+
+@pytest.mark.timeout(600)
+async def test_nothing_reaches_the_wrong_user_and_a_long_command_delays_nobody(tmp_path, runner):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(len(USERS)))
+    store, events = SqliteMemory(tmp_path / "memory.db"), []
+    tools = workspace_tools(
+        lambda context: tmp_path / context.user,
+        preset="coding",
+        config={"tools": {"shell": {"timeout": 600}}},
+        memory=store,
+        approve=lambda request: True,
+        on_event=events.append,
+    )
+    for user in USERS:
+        (tmp_path / user).mkdir()
+        (tmp_path / user / "name").write_text(f"<{user}>")
+        tools.execute("memory_save", {"content": f"name <{user}>"}, context=CallContext(user))
+    (tmp_path / "u00/hold").touch()
+    run = runner(tools, [turn(n) for n in range(TURNS)], lambda given: CallContext(given["user"]))
+    slow, *others = [asyncio.create_task(run({"user": user})) for user in USERS]
+    results = await asyncio.gather(*others)
+    assert not slow.done()
+    (tmp_path / "u00/hold").unlink()
+    for user, (texts, streamed) in zip(USERS, [await slow, *results], strict=True):
+        assert (tmp_path / user / "log").read_text().split() == list(map(str, range(TURNS)))
+        assert {other for other in USERS if f"<{other}>" in "".join(texts)} == {user}
+        assert sum(f"<{user}>" in text for text in texts) == (15 if user == "u00" else 10)
+        assert set(streamed) == {user} and len(streamed) >= 5 * TURNS
+    assert all(f"<{e.context.user}>" in e.text for e in events if "<u" in e.text)
+    tools.close()
+    store.close()
+
+
+@pytest.mark.parametrize(
+    "identify",
+    [
+        lambda given: CallContext(given["user"]),
+        lambda given: CallContext(user=given.get("user"), session="s"),
+        lambda given: CallContext(user=""),
+        lambda given: CallContext(),
+        lambda given: given.get("user"),
+    ],
+)
+async def test_a_missing_identity_fails_closed(make, ws, runner, identify):
+    events = []
+    (text,), _ = await runner(make(on_event=events.append), [turn(1)[:1]], identify)({"x": 1})
+    assert text.startswith("error: denied: this run doesn't say who") and not os.listdir(ws)
+    assert [event.text for event in events] == [text]
+
+
+async def test_a_program_with_one_user_may_name_only_a_session(tools, runner):
+    run = runner(tools, [turn(1)[:1]], lambda given: CallContext(session="s"))
+    assert (await run({"x": 1}))[0] == ["appended 2 bytes to log"]
+
+
+def test_idle_users_hold_no_threads_processes_or_descriptors(tmp_path, monkeypatch):
+    def held():
+        threads = [thread for thread in threading.enumerate() if thread.name == "toolkeep"]
+        children = open(f"/proc/self/task/{os.getpid()}/children").read()  # noqa: SIM115
+        return set(threads), set(children.split()), set(os.listdir("/proc/self/fd"))
+
+    def work(user):
+        (tmp_path / user).mkdir()
+        results = tools.execute_batch([*turn(0), *turn(4)], context=CallContext(user))
+        return not any(result.is_error for result in results[:3])
+
+    for module in (policy, shell):
+        monkeypatch.setattr(module, "MOST_USERS", 5)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    tools = workspace_tools(lambda c: tmp_path / c.user, preset="coding", approve=lambda r: True)
+    before = held()
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, USERS[:12]))
+    patience = time.monotonic() + 30
+    while any(map(set.difference, held(), before)) or len([*tmp_path.glob("toolkeep-*")]) > 5:
+        assert time.monotonic() < patience, (held(), before)
+        time.sleep(0.1)

@@ -1,0 +1,60 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolkeep._rules.masking import Masker
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "git clone https://{}@host.test/a.git",
+        "psql postgresql://{}@db/x",
+        "https://host.test/a?x=1&access_token={}&y=2",
+        "https://host.test/a?X-Amz-Signature={}",
+        "https://host.test/#key={}",
+        'curl -H "Authorization: Basic {}" host.test',
+        "curl -H 'PRIVATE-TOKEN: {}' host.test",
+        "curl -u me:{} host.test",
+        '{{"authorization": "{}"}}',
+        '{{\\"x-api-key\\": \\"{}\\"}}',
+        "< Set-Cookie: {0}\n",
+        "GITHUB_TOKEN={} gh pr list",
+        "tool --password {} --api-key={}",
+    ],
+)
+def test_credentials_are_masked_and_all_else_stays(shape):
+    secret = (
+        "id=a1B2.c3; theme=dark" if "Cookie" in shape else "me:pa@ss" if "@" in shape else "a1B2"
+    )
+    assert Masker().text(shape.format(secret, secret)) == shape.format("***", "***")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def login(token: str, password: str) -> None:",
+        "https://host.test/a?page=2&monkey=1 and me@host.test",
+        "docker run -u 1000:1000 image; sort -u a",
+        "max_tokens=100, sorted(a, key=len)",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert Masker(["1", "true"]).text(text) == text
+
+
+@pytest.mark.parametrize("joint", ["; ", " && ", "|", "\n", "$(", "`"])
+@pytest.mark.parametrize("lead", ["Authorization: x", "Cookie: a=b", "https://a:b", "A_TOKEN="])
+def test_a_command_cannot_hide_behind_a_credential(lead, joint):
+    assert "touch f" in Masker().text(f"echo {lead}{joint}touch f @")
+
+
+@given(st.text("ab", max_size=30), st.lists(st.integers(0, 42), max_size=8))
+def test_no_way_of_cutting_a_stream_lets_a_known_value_through(around, cuts):
+    secret = "aabXYab"
+    text, masker = around[:9] + secret + around[9:], Masker([secret])
+    edges = [0, *sorted(cuts), 99]
+    pieces = [masker.piece(text[a:b]) for a, b in pairwise(edges)]
+    assert "".join(pieces) + masker.piece("", last=True) == text.replace(secret, "***")

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from ._host.web.client import fetch
@@ -123,7 +123,7 @@ class _Service:
         self, request: Request, query: Mapping[str, str], advice: Mapping[int, str]
     ) -> dict[str, Any]:
         key = {"authorization": f"Bearer {self._key}"} if self._key else {}
-        request = Request(request.method, {**request.headers, **key}, request.body)
+        request = replace(request, headers={**request.headers, **key}, is_search=True)
         url = self._url.copy_merge_params(query) if query else self._url
         reply = fetch(url, request, self._settings, _SECONDS, follow=False, secrets=self._secrets)
         answer: Any = None
@@ -136,6 +136,7 @@ class _Service:
         said = self.clean(said.get("error") if isinstance(said, dict) else said)
         wait = reply.headers.get("retry-after", "")
         usual = {
+            **dict.fromkeys((301, 302, 307, 308, 404), "Ask the user to check base_url"),
             200: "That is not a list of results; ask the user to check base_url",
             400: "Send a shorter or simpler query",
             429: f"Too many searches; try again {f'in {wait:.9} s' if wait.isdigit() else 'later'}",

@@ -1,113 +1,136 @@
-import gzip
-import socket
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+"""The address rules, as pure functions. tests/web holds the client to them."""
+
+import ipaddress
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from toolkeep import Url, tool
+from toolkeep import ToolError
+from toolkeep._rules.addresses import (
+    check_address,
+    check_unresolved,
+    check_url,
+    host_of,
+)
+from toolkeep._values.config import WebSettings
 
-
-@tool(timeout=5)
-def fetch(url: Url, method: str = "GET") -> str:
-    """Fetch."""
-    response = url.request(method, headers={"Authorization": "token"})
-    return f"{response.status_code} {response.text}"
-
-
-@pytest.fixture
-def names(monkeypatch):
-    """A fake resolver. Nothing but loopback can be connected to, whatever the rules do."""
-    table, real, connect = {}, socket.getaddrinfo, socket.socket.connect
-
-    def resolve(host, port, *args, **options):
-        host = host.decode() if isinstance(host, bytes) else host
-        flags = socket.AI_NUMERICHOST
-        return [e for a in table.get(host, [host]) for e in real(a, port, 0, 1, 0, flags)]
-
-    def loopback_only(self, address):
-        assert address[0] == "127.0.0.1" and address[1] != 80, "a packet would have been sent"
-        return connect(self, address)
-
-    monkeypatch.setattr(socket, "getaddrinfo", resolve)
-    monkeypatch.setattr(socket.socket, "connect", loopback_only)
-    return table
+# ruff: noqa: SIM905 - addresses are easier to scan as text
+PRIVATE_V4 = """0.0.0.0 0.1.2.3 10.0.0.1 100.64.0.1 100.100.100.200 127.0.0.1 127.255.255.254
+    168.63.129.16 169.254.169.254 172.16.0.1 172.31.255.255 192.0.0.192 192.0.2.1 192.88.99.1
+    192.168.1.1 198.18.0.1 198.19.255.255 203.0.113.1 224.0.0.1 240.0.0.1 255.255.255.255""".split()
+PRIVATE_V6 = """:: ::1 fd00:ec2::254 fc00::1 fe80::1 fec0::1 ff02::1 ff0e::1 ::10.0.0.1 100::1
+    ::ffff:10.0.0.1 ::ffff:0:10.0.0.1 64:ff9b::a00:1 64:ff9b:1::1 2002:a00:1:: 2001::1 2001:db8::1
+    3fff::1""".split()
+PUBLIC = "1.1.1.1 93.184.216.34 172.32.0.1 2606:4700::1111 ::ffff:1.1.1.1 64:ff9b::101:101".split()
 
 
-@pytest.fixture
-def get(make, names):
-    def get(url, preset="strict", method="GET", made=fetch, **web):
-        tools = make(preset, tools={"web": web})
-        tools.register(made)
-        return tools.execute("fetch", {"url": url, "method": method}).text
-
-    return get
+def refusal(url, **settings):
+    try:
+        check_url(url, WebSettings(**settings))
+    except ToolError as error:
+        return error.message
+    return ""
 
 
-@pytest.fixture
-def port(names):
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            _, kind, rest = self.path.split("/", 2)
-            self.send_response(302 if kind in ("to", "loop") else 200)
-            self.send_header("Location", rest if kind == "to" else self.path)
-            self.send_header("Content-Encoding", "gzip" if kind == "bomb" else "identity")
-            self.end_headers()
-            while kind == "drip":
-                self.wfile.write(b".")
-                time.sleep(0.05)
-            echo = f"{self.headers['Host']} {self.headers['Authorization']}".encode()
-            self.wfile.write(gzip.compress(bytes(30_000_000)) if kind == "bomb" else echo)
+def url_of(address):
+    return f"http://[{address}]/" if ":" in address else f"http://{address}/"
 
-        def log_message(self, *_):
-            pass
 
-    names["a.test"] = names["b.test"] = ["127.0.0.1"]
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.handle_error = lambda *_: None
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server.server_port
-        server.shutdown()
+@pytest.mark.parametrize("address", PRIVATE_V4 + PRIVATE_V6)
+def test_an_address_that_is_not_public_is_refused_until_it_is_listed(address):
+    assert "allow_private" in refusal(url_of(address))
+    with pytest.raises(ToolError, match="allow_private"):
+        check_address("site.test", ipaddress.ip_address(address), WebSettings())
+    assert not refusal(url_of(address), allow_private=[address])
+
+
+@pytest.mark.parametrize("address", PUBLIC)
+def test_a_public_address_passes(address):
+    assert not refusal(url_of(address))
 
 
 @pytest.mark.parametrize(
-    "address",
+    "host",
+    """2130706433 0x7f000001 0X7F.1 127.1 127.0.1 017700000001 0177.1 0 127.0.0.1. 127。0。0。1
+    0x7f。1 localhost LOCALHOST. app.localhost [::FFFF:7f00:1] [0:0:0:0:0:0:0:1]
+    site.test@127.0.0.1 site.test:80\\@127.0.0.1 127.0.0.1#@site.test""".split(),
+)
+def test_loopback_is_refused_however_it_is_spelled(host):
+    assert "allow_private" in refusal(f"http://{host}/")
+
+
+@given(
+    st.sampled_from(PRIVATE_V4),
+    st.lists(st.sampled_from(["{}", "0x{:x}", "0X{:04X}", "0{:o}"]), min_size=1, max_size=4),
+    st.sampled_from(["", "."]),
+)
+def test_no_numeric_spelling_of_a_private_address_passes(address, forms, end):
+    packed, first = ipaddress.ip_address(address).packed, len(forms) - 1
+    numbers = [*packed[:first], int.from_bytes(packed[first:])]
+    assert refusal(f"http://{'.'.join(map(str.format, forms, numbers))}{end}/")
+
+
+@pytest.mark.parametrize(
+    "url",
     [
-        *["127.0.0.1", "10.0.0.1", "169.254.1.1", "100.64.0.1", "198.18.0.1", "0.0.0.0", "::1"],
-        *["224.0.0.1", "fd00::1", "fe80::1", "::ffff:10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::"],
+        *"""file:///etc/hostname ftp://site.test/ data:,x site.test //site.test http:// http:///x
+        http://site.test:0/ http://site.test:65536/ http://site.test:-1/ http://site.test:x/
+        http://[::1/ http://[fe80::1%25lo]/ http://%31%32%37.0.0.1/ http://0177.0.0.1/ http://a..b/
+        http://4294967297/ http://1.2.3.4.5/ http://xn--/ http://./ http://１２７.0.0.1/""".split(),
+        *["", "http://a b/", "http://127.0.0.1 x/", "http://a/\r\nX: y", f"http://{'a' * 64}.b/"],
     ],
 )
-def test_a_name_with_any_private_address_is_refused(get, names, address):
-    names["site.test"] = ["93.184.216.34", address]
-    assert "allow_private" in get("http://site.test/")
+def test_what_is_not_an_http_url_is_refused(url):
+    assert "send a full http:// or https:// URL" in refusal(url, allow_private=["0.0.0.0/0"])
 
 
-@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]", "2130706433", "0x7f.1"])
-def test_loopback_is_refused_however_it_is_spelled(get, host):
-    assert "allow_private" in get(f"http://{host}/")
+def test_an_error_does_not_repeat_a_password():
+    assert "hunter2" not in refusal("http://me:hunter2/x@site.test/") != ""
 
 
-def test_host_lists_and_schemes(get):
-    assert "http://" in get("file:///etc/hostname")
-    assert "deny_hosts" in get("http://WWW.Site.test./", deny_hosts=["site.test"])
-    assert "allow_hosts" in get("http://notsite.test/", allow_hosts=["site.test"])
-    assert "only GET and HEAD" in get("http://site.test/", "read-only", "POST")
+@given(st.lists(st.sampled_from([*"./:@[]%\\#?-_ 。ß\0\ud800", "0x", "1", "a", "xn--", "::"])))
+def test_any_text_gives_a_refusal_or_a_plain_host(pieces):
+    text = "http://" + "".join(pieces)
+    if not refusal(text):
+        url = check_url(text, WebSettings())
+        assert set(host_of(url)) <= set("abcdefghijklmnopqrstuvwxyz0123456789.:_-")
+        assert check_url(str(url), WebSettings()).raw_host == url.raw_host
 
 
-def test_a_request_keeps_its_name_and_ignores_proxies(get, port, monkeypatch):
-    monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:80")
-    assert get(f"http://a.test:{port}/x/", allow_private=["a.test"]) == f"200 a.test:{port} token"
+@pytest.mark.parametrize(
+    ("entry", "url", "matches"),
+    [
+        ("site.test", "http://WWW.Site.test.:8080/", True),
+        ("*.Site.test.", "http://a.b.site.test/", True),
+        ("site.test", "http://notsite.test/", False),
+        ("site.test", "http://site.test.other.test/", False),
+        ("site.test", "http://site.test@other.test/", False),
+        ("faß.test", "http://faß.test/", True),
+        ("faß.test", "http://fass.test/", False),
+        ("bücher.test", "http://xn--bcher-kva.test/", True),
+        ("1.1.1.0/24", "http://0x1010101/", True),
+        ("1.1.1.1", "http://[::ffff:1.1.1.1]/", True),
+        ("2606:4700::1111", "http://[2606:4700:0::1111]/", True),
+    ],
+)
+def test_the_host_lists(entry, url, matches):
+    assert ("deny_hosts" in refusal(url, deny_hosts=[entry])) == matches
+    assert ("allow_hosts" in refusal(url, allow_hosts=[entry])) != matches
 
 
-def test_redirects_are_judged_and_lose_credentials(get, port):
-    url = f"http://a.test:{port}/to/http://b.test:{port}/x/"
-    assert "allow_private" in get(url, allow_private=["a.test"])
-    assert get(url, allow_private=["127.0.0.0/8"]) == f"200 b.test:{port} None"
-    assert "more than 10" in get(f"http://a.test:{port}/loop/", allow_private=["a.test"])
+def test_deny_wins_and_an_allowed_host_is_not_thereby_allowed_to_be_private():
+    both = {"allow_hosts": ["10.0.0.1"], "allow_private": ["10.0.0.1"]}
+    assert "deny_hosts" in refusal("http://10.0.0.1/", deny_hosts=["10.0.0.0/8"], **both)
+    assert "allow_private" in refusal("http://10.0.0.1/", allow_hosts=["10.0.0.1"])
+    with pytest.raises(ToolError, match="deny_hosts"):
+        check_address(
+            "a.test", ipaddress.ip_address("1.1.1.1"), WebSettings(deny_hosts=["1.0.0.0/8"])
+        )
 
 
-def test_a_response_is_bounded_in_size_and_time(get, port):
-    assert "is over" in get(f"http://a.test:{port}/bomb/", allow_private=["a.test"])
-    hasty = tool(timeout=0.3)(fetch.function)
-    assert "timed out" in get(f"http://a.test:{port}/drip/", made=hasty, allow_private=["a.test"])
+@pytest.mark.parametrize("host", ["wiki", "metadata.google.internal", "printer.local"])
+def test_an_inside_name_is_not_left_to_a_proxy(host):
+    with pytest.raises(ToolError, match="allow_private"):
+        check_unresolved(host, WebSettings())
+    check_unresolved(host, WebSettings(allow_private=[host]))

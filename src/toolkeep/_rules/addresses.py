@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .._values.config import WebSettings
-from .._values.errors import ConfigError, ToolError
+from .._values.errors import ToolError
 
 if TYPE_CHECKING:
     import httpx
@@ -39,9 +39,7 @@ def parse_url(text: str) -> "httpx.URL":
         if url.port is not None and not 0 < url.port < 65536:
             raise ValueError("a port is from 1 to 65535")
         host = host_of(url)
-        if ":" in host and "%" not in host:
-            return url
-        if _NAME.fullmatch(url.raw_host.decode()):
+        if (":" in host and "%" not in host) or _NAME.fullmatch(url.raw_host.decode()):
             return url
         with suppress(OSError):  # resolvers read 2130706433 and 0x7f.1 as addresses
             return url.copy_with(host=socket.inet_ntoa(socket.inet_aton(host)))
@@ -100,17 +98,6 @@ def check_unresolved(host: str, settings: WebSettings) -> None:
         raise ToolError(f"{host} is a name on a private network. {_WAY_OUT}")
 
 
-def check_lists(settings: WebSettings) -> None:
-    """An entry that can never match would leave a host open that the user means to deny."""
-    for key in ("allow_hosts", "deny_hosts", "allow_private"):
-        for entry in getattr(settings, key):
-            if not _network(entry) and not _NAME.fullmatch(_name(entry)):
-                raise ConfigError(
-                    f"tools.web.{key}: {entry!r} is not a host name, an address or a network. "
-                    "Write it like example.com, 10.0.0.5 or 10.0.0.0/8, with no port"
-                )
-
-
 def _unwrapped(address: Address) -> Address:
     if any(address in network for network in _CARRY_IPV4):
         return ipaddress.IPv4Address(int(address) & 0xFFFFFFFF)
@@ -124,21 +111,21 @@ def _listed(host: str, address: Address | None, entries: Iterable[str]) -> bool:
         if network := _network(entry):
             if any(each in network for each in addresses):
                 return True
-        elif not as_address(host) and f".{host}".endswith(f".{_name(entry)}"):
+        elif f".{host}".endswith(f".{_name(entry)}"):
             return True
     return False
 
 
 def _network(entry: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network | None:
     with suppress(ValueError):
-        return ipaddress.ip_network(entry.strip("[] "), strict=False)
+        return ipaddress.ip_network(entry, strict=False)
     return None
 
 
 def _name(entry: str) -> str:
     import httpx  # which must spell an international name here as it does in a URL
 
-    name = entry.strip().removeprefix("*.").strip(".")
+    name = entry.removeprefix("*.").strip(".")
     with suppress(httpx.InvalidURL, ValueError):
         return host_of(httpx.URL(host=name))
     return name

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
@@ -17,7 +18,6 @@ from .._host.url import Url
 from .._host.web.pages import Page, Shelf, page_of
 from .._host.web.request import Request
 from .._host.web.route import check_route
-from .._rules.addresses import check_lists
 from .._values.config import Settings
 from .._values.errors import ConfigError, ToolError
 from .._values.tier import Tier
@@ -40,14 +40,14 @@ def _body(value: object) -> object:
 
 def _headers(value: Any) -> str:
     """One JSON object, from that or from lines, so that policies see a single form."""
-    if isinstance(value, str):
-        with suppress(ValueError, RecursionError):
+    for _ in range(2):  # some models encode it twice
+        with suppress(ValueError, TypeError, RecursionError):
             value = json.loads(value)
     if isinstance(value, str):
         value = [line for line in value.splitlines() if line.strip()]
-    with suppress(ValueError, TypeError):
+    with suppress(ValueError, TypeError, KeyError):
         if isinstance(value, list):
-            value = dict(item.split(":", 1) if isinstance(item, str) else item for item in value)
+            value = dict(map(_pair, value))
         given = {str(name): item for name, item in dict(value or {}).items() if item is not None}
         if all(isinstance(item, str | int | float) for item in given.values()):
             texts = {
@@ -55,6 +55,12 @@ def _headers(value: Any) -> str:
             }
             return json.dumps(texts, ensure_ascii=False) if texts else ""
     raise ToolError('headers: send a JSON object of strings, like {"Accept": "text/plain"}')
+
+
+def _pair(item: Any) -> Any:
+    if isinstance(item, Mapping):
+        return item.get("name") or item["key"], item["value"]
+    return item.split(":", 1) if isinstance(item, str) else item
 
 
 def _content_type(body: str) -> str:
@@ -90,7 +96,6 @@ class _Fetch(BaseModel):
 def web_fetch(settings: Settings) -> Tool:
     """The tool, described as the settings make it."""
     web, shelf = settings.tools.web, Shelf()
-    check_lists(web)
     check_route(web)
 
     def run(url: Url, offset: int, raw: bool, **_planned: object) -> str:
@@ -111,7 +116,8 @@ def web_fetch(settings: Settings) -> Tool:
         reply = url._send(request)
         seconds = 0.75 * (scope.deadline - time.monotonic())
         page = page_of(reply, raw=raw, only_read=request.only_reads, seconds=seconds)
-        text, more = _part(page, offset, scope.most_bytes)
+        anew = ["the page was fetched again, and may have changed"] if offset else []
+        text, more = _part(replace(page, notes=(*page.notes, *anew)), offset, scope.most_bytes)
         if more or not request.only_reads:
             shelf.put(key, page)
         return text

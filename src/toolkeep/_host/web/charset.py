@@ -26,8 +26,8 @@ def decoded(data: bytes, content_type: str, *, is_html: bool, is_whole: bool) ->
     found = (e for e in map(_lookup, _CHARSET.findall(content_type)) if e)
     stated = (_lookup(_IN_PAGE.get(e.name, e.name)) for e in map(_lookup, labels) if e)
     encoding = next(found, None) or next(stated, None) or _guessed(data)
-    # The decoder puts a BOM first. Half a character at a cut is left out.
-    return str(webencodings.IncrementalDecoder(encoding).decode(data, is_whole or len(data) < 3))
+    text: str = webencodings.decode(data, encoding)[0]  # which heeds a BOM first
+    return text if is_whole else text.removesuffix("\ufffd")  # half a character, at the cut
 
 
 def _lookup(label: str) -> webencodings.Encoding | None:
@@ -52,7 +52,6 @@ def _labels(head: str, is_html: bool) -> Iterator[str]:
 def _guessed(data: bytes) -> webencodings.Encoding:
     first = _NOT_ASCII.search(data)
     start = max(0, first.start() - 100) if first else 0
-    has_bom = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    found = guess(data[start : start + _HEAD_BYTES]) if first and not has_bom else None
+    found = guess(data[start : start + _HEAD_BYTES]) if first else None
     name = found.codec if found else "utf-8"
     return webencodings.Encoding(name, codecs.lookup(name))

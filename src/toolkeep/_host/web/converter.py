@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 DEEPEST = 200  # the converter drops what lies very deep, and is slow on the way there
-_NEVER_TEXT = ["script", "style", "svg", "noembed", "select", "datalist"]
+_NOT_PROSE = ["title", "script", "style", "svg", "noembed", "select", "datalist"]
 _MENUS = (
     "nav, [role=navigation], [role=menu], [role=menubar], "
     ":is(header, footer, aside):not(article *, main *)"
@@ -24,7 +24,8 @@ _FORMULAS = {
     **dict.fromkeys(["msub", "munder"], "{}_({})"),
     **dict.fromkeys(["msubsup", "munderover"], "{}_({})^({})"),
 }
-_AROUND = {"msqrt": "√({})", "mfenced": "({})", "mtr": "{};", "mtd": "{},"}
+_AROUND = {"msqrt": "√({})", "mfenced": "({})"}
+_BETWEEN = {"mtable": "; ", "mtr": ", ", "mfenced": ", "}
 
 
 def markdown(html: str, url: str) -> str:
@@ -32,6 +33,7 @@ def markdown(html: str, url: str) -> str:
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(html)  # as a browser would, however broken or cut the page is
+    title = " ".join(node.text().split()) if (node := page.css_first("title:not(svg *)")) else ""
     _tidy(page)
     options = ConversionOptions(
         base_url=url,
@@ -45,12 +47,11 @@ def markdown(html: str, url: str) -> str:
         preprocessing=PreprocessingOptions(remove_forms=False, remove_navigation=False),
     )
     text = (convert(page.html or "", options).content or "").strip()
-    title = " ".join(node.text().split()) if (node := page.css_first("title")) else ""
     return f"# {title}\n\n{text}".strip() if title and not page.css_first("h1") else text
 
 
 def _tidy(page: "LexborHTMLParser") -> None:
-    page.strip_tags(_NEVER_TEXT)
+    page.strip_tags(_NOT_PROSE)
     level = [page.root] if page.root else []
     for _ in range(DEEPEST):
         level = [child for node in level for child in node.iter()]
@@ -103,6 +104,8 @@ def _take_apart(table: "LexborNode", page: "LexborHTMLParser") -> None:
 def _tidy_link(link: "LexborNode") -> None:
     """Keep a link only if it has words and leads to another page."""
     target = (link.attrs.get("href") or "#").strip().lower()
+    if not link.text().strip() and (image := link.css_first("img[alt]")):
+        image.replace_with(image.attrs.get("alt") or "")
     if target.startswith(("#", "javascript:", "data:")) or not link.text().strip():
         link.unwrap(delete_empty=True)
     elif "title" in link.attrs:
@@ -114,7 +117,7 @@ def _formula(node: "LexborNode") -> str:
     tag, parts = node.tag or "", [_formula(child) for child in node.iter()]
     if (form := _FORMULAS.get(tag)) and form.count("{}") == len(parts):
         return form.format(*parts)
-    return _AROUND.get(tag, "{}").format(" ".join(parts or node.text().split()))
+    return _AROUND.get(tag, "{}").format(_BETWEEN.get(tag, " ").join(parts) or node.text().strip())
 
 
 def main(url: str, seconds: str, most_bytes: str, *folders: str) -> None:

@@ -22,6 +22,7 @@ class Request:
     method: str = "GET"
     headers: Mapping[str, str] = field(default_factory=dict)  # the names are in lower case
     body: bytes = b""
+    is_search: bool = False  # so it changes nothing, whatever its method
 
     @classmethod
     def of(cls, method: str, headers: Mapping[str, str] | None, body: str | bytes | None) -> Self:
@@ -42,4 +43,6 @@ class Request:
 
     @property
     def only_reads(self) -> bool:
+        if self.is_search:
+            return True
         return self.method in ("GET", "HEAD") and _OTHER_METHOD.isdisjoint(self.headers)

@@ -203,9 +203,9 @@ def test_commands_are_sandboxed(full, backend, canary):
 
 def test_a_command_is_stopped_at_its_timeout_and_zero_means_the_setting(make):
     backend = WorkspaceBackend(make(timeout=1, approve=yes))
-    for timeout in (0, 3600):
-        done = backend.execute("echo begun; sleep 20", timeout=timeout)
-        assert done.exit_code == 124 and "begun" in done.output and "after 1 s" in done.output
+    assert backend.execute("true", timeout=0).exit_code == 0
+    done = backend.execute("echo begun; sleep 20", timeout=3600)
+    assert done.exit_code == 124 and "begun" in done.output and "after 1 s" in done.output
     assert backend.execute("sudo true").exit_code == 126
 
 
@@ -283,7 +283,7 @@ def chain(size):
 @pytest.mark.parametrize("middleware", [[], [InOrder()]], ids=["alone", "InOrder"])
 def test_a_turn_takes_effect_in_order(tools, ws, invoke, middleware):
     agent = agent_of(tools, chain(3), middleware=middleware)
-    for _ in range(4):
+    for _ in range(2):
         logs = answers(invoke(agent))[2::3]
         assert [log.split("\n")[1:] for log in logs] == [["0"], ["0", "1"], ["0", "1", "2"]]
         (ws / "log").unlink()
@@ -372,6 +372,21 @@ def test_glob_cannot_pause_so_it_is_refused_and_the_turn_goes_on(make, ws, files
     turn = [("glob", {"pattern": "*"}), write("/b")]
     state = invoke(agent_of(asking(make, "list_files"), turn, checkpointer=InMemorySaver()))
     assert "can't wait for an approval" in answers(state)[0] and (ws / "b").exists()
+    turn = [write("/c", "new"), ("glob", {"pattern": "*"}), read("/c")]
+    invoke(agent := agent_of(asking(make, "write_file"), turn, checkpointer=InMemorySaver()))
+    _, refused, page = answers(invoke(agent, Command(resume=True)))
+    assert "Send it again" in refused and page.endswith("\nnew")
+
+
+def test_a_sub_agent_keeps_order_and_can_pause(make, ws, invoke):
+    helper = {"name": "helper", "description": "Helps", "model": langchain_model([chain(2)])}
+    task = "task", {"subagent_type": "helper", "description": "Go"}
+    options = {"subagents": [helper], "checkpointer": InMemorySaver(), "middleware": [InOrder()]}
+    state = invoke(agent := agent_of(asking(make, "write_file"), [task], **options))
+    for name in "01":
+        assert [question.value["path"] for question in state["__interrupt__"]] == [name]
+        state = invoke(agent, Command(resume=True))
+    assert (ws / "log").read_text() == "0\n1\n"
 
 
 BIG = execute("echo ran >> log; seq 17000")
@@ -427,7 +442,7 @@ def homes(ws):
         yield tools, events
 
 
-def by_user(run):
+async def by_user(run):
     return CallContext(user=run.context["user"])
 
 

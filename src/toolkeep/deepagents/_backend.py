@@ -17,11 +17,10 @@ from deepagents.backends.utils import _get_backend_read_file_type
 from langgraph.errors import GraphInterrupt
 
 from .._runtime.identity import ContextFunction, Run, identify
-from .._runtime.output import failure
 from .._runtime.registry import Registry
 from .._runtime.waiting import AsyncWaiter, Waiter, drive
 from .._tools import plain
-from .._values.call import Call, CallContext
+from .._values.call import Call, CallContext, Result
 from .._values.errors import ConfigError, ToolError
 from ..langchain._tools import run_of
 from ._task import Task
@@ -50,6 +49,7 @@ _WORDING = {
     r" and encoding='utf-8'": "",
     r"^old_string matches (\d+) places": r"old_string matches multiple places (\1)",
 }
+_NO_PAUSE = "error: not run: it can't wait for an approval. Send it again by itself, or use ls"
 _CODES = {
     p.FILE_NOT_FOUND: r"( leads to .*, which)? was not found|: a part of the path is a file",
     p.IS_DIRECTORY: r" (is|names) a folder",
@@ -212,7 +212,8 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
             return p.ExecuteResponse(f"Error: {got.error}", 124 if late else 126)
         status, _, output = got.text.partition("\n")
         is_cut = "\n... [output truncated" in output
-        return p.ExecuteResponse(output, int(status.removeprefix("exit_code: ")), is_cut)
+        code = re.fullmatch(r"exit_code: (-?\d+)", status)
+        return p.ExecuteResponse(output, int(code[1]) if code else None, is_cut)
 
     async def aupload_files(self, files: list[tuple[str, bytes]]) -> list[p.FileUploadResponse]:
         return [p.FileUploadResponse(path, await self._upload(path, data)) for path, data in files]
@@ -268,7 +269,7 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
                 saving = task._tool not in (None, tool) and "large_tool_results/" in got.path
                 if not (saving or task._tool == tool == "glob"):
                     raise
-                result = failure(f"not run: {tool} can't wait for an approval; use ls", 200)
+                result = Result(_NO_PAUSE, True)
             results.append(result)
         if context and name not in view:
             got.error = (

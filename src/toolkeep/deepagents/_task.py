@@ -14,8 +14,8 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 
 from .._runtime import order, turns
 from .._values.call import Result
+from ..langchain._in_order import _DEFERRED
 from ..langchain._siblings import _suspend, seated, siblings_of
-from ..langchain._tools import placed
 
 _READS = ("ls", "read_file", "glob", "grep")
 _CHANGES = ("write_file", "edit_file", "delete")
@@ -33,6 +33,7 @@ class Task:
     execution_info: Any = None
     tool_call_id: str | None = None
     _run_id: Hashable = None
+    _has_in_order: bool = False
     _turn: list[turns.Planned] = field(default_factory=list)
     _own: turns.Planned | None = None
 
@@ -43,9 +44,10 @@ class Task:
         runtime, read = settings.get("__pregel_runtime"), settings.get("__pregel_read")
         if runtime is None or read is None:
             return cls(config)
-        state = read(list(read.args[1]), False)  # every channel, as ToolNode reads them
-        info = runtime.execution_info
+        channels = list(read.args[1])  # as ToolNode finds them
+        state, info = read(channels, False), runtime.execution_info
         task = cls(config, runtime.context, state, runtime.store, runtime.stream_writer, info)
+        task._has_in_order = _DEFERRED in channels
         kind, index, *_ = about.get("langgraph_path", (None, None))
         if about.get("langgraph_node") == "tools" and kind == "__pregel_push":
             task._find_call(index)
@@ -75,8 +77,7 @@ class Task:
         """Hold a place for a call of deepagents' `tool`. Its result goes in the list."""
         info = self.execution_info
         step = info and ("deepagents", info.thread_id, info.checkpoint_id)
-        by_in_order = placed.get() and placed.get()[1] == self.tool_call_id
-        if self._own and self._own.name == tool and step and not by_in_order:
+        if self._own and self._own.name == tool and step and not self._has_in_order:
             seat = turns.take_seat(step, info.task_id, [*self._coming()], self._own, _suspend)
             if read_only:  # only a result's text is kept, and to read again does no harm
                 seat.replay = None

@@ -109,6 +109,7 @@ def hostile_servers():
     loop = b"HTTP/1.0 302 Found\r\nLocation: /page\r\n\r\n"
     once, twice = b"Content-Encoding: gzip\r\n\r\n", b"Content-Encoding: gzip, gzip\r\n\r\n"
     cases = {  # and whether a plain client would ever come back
+        "A tiny page, for scale": (lambda: [OK + b"\r\n<p>text"], True),
         "An endless body": (lambda: forever(OK + b"\r\n", b"word " * 10_000), False),
         "Dripped headers": (lambda: forever(OK + b"X: ", b"x", 0.1), False),
         "A redirect loop": (lambda: [loop], True),

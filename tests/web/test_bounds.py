@@ -102,7 +102,8 @@ def test_cancelling_hangs_up(fetch, site):
         request.rfile.read(1)
         hung_up.set()
 
-    assert "cancelled" in fetch(site.page(answer), context=context) and hung_up.wait(10)
+    text = fetch(site.page(answer), context=context, method="POST")
+    assert "cancelled" in text and "may have" in text and hung_up.wait(10)
 
 
 def test_nothing_is_held_between_calls(fetch, web, site):

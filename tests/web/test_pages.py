@@ -3,6 +3,7 @@
 import codecs
 import re
 import sys
+import time
 
 import pytest
 from hypothesis import example, given
@@ -96,6 +97,15 @@ def test_any_bytes_decode(pieces, kind, whole):
     decoded(b"".join(pieces), kind, is_html=True, is_whole=whole).encode()
 
 
+@pytest.mark.parametrize("start", ['<meta http-equiv=content-type content="charset=', "<!--", "<p"])
+@pytest.mark.parametrize("filler", [" ", '"', "<script", "<a "])
+def test_no_pattern_is_slow_on_a_page_made_for_it(start, filler):
+    page, started = start + filler * 60_000 + '">', time.thread_time()
+    assert decoded(page.encode(), "", is_html=True, is_whole=True) == page
+    assert len(host_side.bare_text(page)) <= len(page)
+    assert time.thread_time() - started < 2  # milliseconds, unless a pattern is quadratic
+
+
 def test_html_becomes_markdown_with_links_from_the_final_url(fetch, site):
     html = """<!doctype html><meta charset=koi8-r><style>p{}</style><script>hidden()</script>
         <h1>да</h1><p><a href="next" title="tip">Next</a><img src=i.png>
@@ -128,6 +138,8 @@ def test_html_becomes_markdown_with_links_from_the_final_url(fetch, site):
         ("<a href=/get><img alt=Download src=d></a>", "[Download](http://a.test/get)"),
         ("<pre><b>def</b> <a href=f>f</a>():<br>  x</pre>", "```\ndef f():\n  x\n```"),
         ("<table><tr><td>1<td><pre>a\n b</pre></table>", "1\n\n```\na\n b\n```"),
+        ("<nav><a href=/a>Only</a></nav>", "[Only](http://a.test/a)"),
+        ("<math>a <mi>b</mi><!-- c --></math>", "$a b$"),
         ("10<sup>2</sup>", "10^2^"),
         ("<math><mfrac><mi>a</mi><mi>b</mi></mfrac><msqrt><mi>x</mi></msqrt>", "$(a)/(b) √(x)$"),
         ("<math><mi>x</mi><annotation encoding=application/x-tex>\\chi</annotation>", "$\\chi$"),

@@ -25,7 +25,7 @@ from .._values.tool import Tool, tool
 
 MOST_HITS = 10
 SNIPPET_WIDTH = 1000
-_FORM = re.compile(r"[\w.%\[\]+-]+=[^\s&]*(&[^\s&]*)*")
+_FORM = re.compile(r"[\w.%\[\]+-]+=\S*")
 
 
 def _method(value: object) -> object:
@@ -50,9 +50,7 @@ def _headers(value: Any) -> str:
             value = dict(map(_pair, value))
         given = {str(name): item for name, item in dict(value or {}).items() if item is not None}
         if all(isinstance(item, str | int | float) for item in given.values()):
-            texts = {
-                k: v.strip() if isinstance(v, str) else json.dumps(v) for k, v in given.items()
-            }
+            texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
             return json.dumps(texts, ensure_ascii=False) if texts else ""
     raise ToolError('headers: send a JSON object of strings, like {"Accept": "text/plain"}')
 
@@ -60,7 +58,7 @@ def _headers(value: Any) -> str:
 def _pair(item: Any) -> Any:
     if isinstance(item, Mapping):
         return item.get("name") or item["key"], item["value"]
-    return item.split(":", 1) if isinstance(item, str) else item
+    return map(str.strip, item.split(":", 1)) if isinstance(item, str) else item
 
 
 def _content_type(body: str) -> str:
@@ -86,7 +84,7 @@ class _Fetch(BaseModel):
     raw: bool = Field(False, description="Give HTML as it is, not as Markdown.")
 
     @model_validator(mode="after")
-    def _plan(self) -> Self:
+    def _tell_the_url(self) -> Self:
         usual = {"content-type": _content_type(self.body)} if self.body else {}
         headers = usual | json.loads(self.headers or "{}")
         self.url._plan = Request.of(self.method, headers, self.body)

@@ -9,7 +9,7 @@ import webencodings
 from ..encoding import guess
 
 _HEAD_BYTES = 64 * 1024  # browsers also heed a late <meta>, by parsing again
-_CHARSET = re.compile(r"""charset\s*=\s*["']?\s*([^\s"';,]+)""", re.I)
+_CHARSET = re.compile(r"""charset\s*+=\s*+["']?\s*+([^\s"';,]+)""", re.I)
 _META = re.compile(
     r"""<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1|\Z)|<meta[\s/]((?:"[^"<]*"|[^<>])*+)""",
     re.I | re.S,

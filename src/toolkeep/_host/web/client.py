@@ -1,6 +1,7 @@
 """Makes one HTTP request and follows its redirects, judging each."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
@@ -79,7 +80,10 @@ def fetch(
         problem = _describe(error, [*secrets, *(secrets_in(proxy) if proxy else ())])
         unsent = isinstance(error, httpx.ConnectError | httpx.ProxyError)
     except ToolError as error:
-        problem, unsent = error.message, True
+        problem = error.message
+        with suppress(ToolError):
+            checkpoint()
+            unsent = True  # it was refused, not cancelled on the way
     where = f"the request to {url.netloc.decode()} failed{' after a redirect' if redirects else ''}"
     if not request.only_reads and (redirects or not unsent):
         problem += f". The {request.method} may have taken effect: check before you send it again"

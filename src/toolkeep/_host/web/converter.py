@@ -1,6 +1,7 @@
 """A program that turns the HTML on its input into Markdown. It imports nothing of toolkeep's.
 
-Its arguments: the page's URL, limits in seconds and in bytes, and the folders of its libraries.
+The first line of input is the page's URL, which may hold a key and so is kept out of `ps`.
+Its arguments are limits in seconds and in bytes of output, and the folders of its libraries.
 """
 
 import resource
@@ -77,12 +78,16 @@ def _tidy(page: "LexborHTMLParser") -> None:
 
 
 def _drop_menus(page: "LexborHTMLParser") -> None:
-    """A menu is mostly links. One that was never closed holds the whole article, and stays."""
+    """A menu is mostly links. One that was never closed, or that is all the page has, stays."""
+    whole = _letters(page.body) if page.body else 0
     for node in page.css(_MENUS):
-        linked = sum(len("".join(link.text().split())) for link in node.css("a, button"))
-        mostly_links = len("".join(node.text().split())) < 2 * linked
-        if mostly_links and not node.css_first("main, article, h1"):
+        linked = sum(map(_letters, node.css("a, button")))
+        if _letters(node) < min(2 * linked, whole) and not node.css_first("main, article, h1"):
             node.remove(recursive=False)
+
+
+def _letters(node: "LexborNode") -> int:
+    return len("".join(node.text().split()))
 
 
 def _take_apart(table: "LexborNode", page: "LexborHTMLParser") -> None:
@@ -114,13 +119,14 @@ def _tidy_link(link: "LexborNode") -> None:
 
 def _formula(node: "LexborNode") -> str:
     """MathML on one line. The converter runs its parts together: a/b times x comes out as a/bx."""
-    tag, parts = node.tag or "", [_formula(child) for child in node.iter()]
+    children = [c for c in node.iter(include_text=True) if c.is_element_node or c.text().strip()]
+    tag, parts = node.tag or "", [_formula(child) for child in children]
     if (form := _FORMULAS.get(tag)) and form.count("{}") == len(parts):
         return form.format(*parts)
     return _AROUND.get(tag, "{}").format(_BETWEEN.get(tag, " ").join(parts) or node.text().strip())
 
 
-def main(url: str, seconds: str, most_bytes: str, *folders: str) -> None:
+def main(seconds: str, most_bytes: str, *folders: str) -> None:
     limits = {
         resource.RLIMIT_AS: (128 << 20) + 64 * int(most_bytes),
         resource.RLIMIT_CPU: int(seconds),  # in case the host dies first
@@ -130,7 +136,8 @@ def main(url: str, seconds: str, most_bytes: str, *folders: str) -> None:
         with suppress(ValueError, OSError):  # it is lower already, or this is macOS
             resource.setrlimit(kind, (limit, limit))
     sys.path += folders
-    text = markdown(sys.stdin.buffer.read().decode(), url).encode()
+    url, _, html = sys.stdin.buffer.read().decode().partition("\n")
+    text = markdown(html, url).encode()
     if len(text) > int(most_bytes):
         sys.exit("the Markdown is far longer than the page")
     sys.stdout.buffer.write(text)

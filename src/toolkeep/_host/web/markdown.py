@@ -15,7 +15,7 @@ from importlib.util import find_spec
 
 log = logging.getLogger("toolkeep")
 
-SECONDS_PER_MIB = 5
+SECONDS_PER_MIB = 10
 _PROGRAM = os.path.join(os.path.dirname(__file__), "converter.py")
 # Not all of sys.path, which may hold a folder that the agent writes to.
 _LIBRARIES = [
@@ -31,10 +31,10 @@ _ENTITY = re.compile(r"&#?\w{1,32};")
 
 def as_markdown(page: str, url: str, seconds: float) -> str | None:
     """None if it can't be made within the limits."""
-    data = page.encode(errors="replace")
+    data = f"{url}\n{page}".encode(errors="replace")
     seconds = min(seconds, SECONDS_PER_MIB * max(1, len(data) / 2**20))
     limits = [str(math.ceil(seconds) + 1), str(2**21 + 2 * len(data))]
-    argv = [sys.executable, "-I", "-S", _PROGRAM, url, *limits, *_LIBRARIES]
+    argv = [sys.executable, "-I", "-S", _PROGRAM, *limits, *_LIBRARIES]
     try:
         done = subprocess.run(argv, input=data, capture_output=True, timeout=seconds, check=True)
     except (subprocess.SubprocessError, OSError) as error:

@@ -1,5 +1,6 @@
 """toolkeep for LangChain and LangGraph."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 _INSTALL = "install the extra with: pip install 'toolkeep[langchain]'"
@@ -15,16 +16,24 @@ from ._tools import to_langchain  # noqa: E402
 
 if TYPE_CHECKING:
     from ._in_order import InOrder
+    from ._working_memory import WorkingMemory
 
-__all__ = ["FileManagementToolkit", "InOrder", "ShellTool", "ask_by_interrupt", "to_langchain"]
+__all__ = [
+    "FileManagementToolkit",
+    "InOrder",
+    "ShellTool",
+    "WorkingMemory",
+    "ask_by_interrupt",
+    "to_langchain",
+]
+_MIDDLEWARE = {"InOrder": "._in_order", "WorkingMemory": "._working_memory"}
 
 
 def __getattr__(name: str) -> Any:
-    """`InOrder` is the only name that needs more than langchain-core."""
-    if name != "InOrder":
+    """Only middleware needs more than langchain-core."""
+    if name not in _MIDDLEWARE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     try:
-        from ._in_order import InOrder
+        return getattr(import_module(_MIDDLEWARE[name], __name__), name)
     except ImportError as error:
-        raise ImportError(f"InOrder needs the langchain package; {_INSTALL}") from error
-    return InOrder
+        raise ImportError(f"{name} needs the langchain package; {_INSTALL}") from error

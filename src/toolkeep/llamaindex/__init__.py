@@ -10,5 +10,6 @@ except ImportError as error:
 
 from ._approval import ApprovalEvent, ask_by_event
 from ._tools import ToolActivity, to_llamaindex
+from ._working_memory import WorkingMemory
 
-__all__ = ["ApprovalEvent", "ToolActivity", "ask_by_event", "to_llamaindex"]
+__all__ = ["ApprovalEvent", "ToolActivity", "WorkingMemory", "ask_by_event", "to_llamaindex"]

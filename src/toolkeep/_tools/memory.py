@@ -1,0 +1,132 @@
+"""`memory_save`, `memory_search`, `memory_forget` and `update_working_memory`."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from pydantic import Field
+
+from .._host.shell import with_notes
+from .._values.call import CallContext
+from .._values.config import MemorySettings, Settings
+from .._values.errors import ConfigError, ToolError
+from .._values.tier import Tier
+from .._values.tool import Tool, tool
+from ..memory import LocalEmbedder, Memory, SqliteMemory
+from ..memory._record import MAX_NOTE, MAX_TOP_K, checked_tags, key_of
+from ..memory._store import PATIENCE, Errand, Store, checked_store
+from .reading import room_in
+
+TIMEOUT = 15
+
+
+def memory_tools(memory: object, settings: Settings) -> list[Tool]:
+    configured = settings.tools.memory
+    store = _opened(configured) if memory is None and configured else checked_store(memory)
+    if store is None:
+        return []
+    room = room_in(settings.tools.max_output_bytes)
+
+    @tool(timeout=TIMEOUT)
+    def memory_save(context: CallContext, content: str, tags: list[str] | None = None) -> str:
+        """Save something to long-term memory, to find in later conversations.
+
+        Args:
+            content: One fact or decision, worded so that it makes sense by itself.
+            tags: Short labels to filter searches by.
+        """
+        with _errand(context) as errand:
+            labels = checked_tags(tags)
+            new = Memory(content, tags=labels, source="user_saved", namespace=context.user)
+            [saved] = store._save([new], errand)
+        note = f"for now it can be found by keyword only, since {errand.setback}"
+        return with_notes(f"Saved to memory (id: {saved.id})", [note] if errand.setback else [])
+
+    @tool(tier=Tier.READ_ONLY, timeout=TIMEOUT)
+    def memory_search(
+        context: CallContext,
+        query: str,
+        top_k: Annotated[int, Field(ge=1, le=MAX_TOP_K)] = 5,
+        tags: list[str] | None = None,
+    ) -> str:
+        """Search long-term memory. The best matches come first.
+
+        Args:
+            query: A question, or words that the memory is likely to have.
+            top_k: The most memories to show.
+            tags: Show only memories that have all of these tags.
+        """
+        with _errand(context) as errand:
+            found = store._search(query, top_k, tags or (), context.user, errand)
+        shown = [_shown(number, each, room // len(found)) for number, each in enumerate(found, 1)]
+        notes = [f"searched by keyword only, since {errand.setback}"] if errand.setback else []
+        return with_notes("\n".join(shown) or "No matching memories found.", notes)
+
+    @tool(timeout=TIMEOUT)
+    def memory_forget(context: CallContext, id: str) -> str:
+        """Remove a memory for good, such as one that is wrong or out of date.
+
+        Args:
+            id: The id that memory_search or memory_save showed.
+        """
+        with _errand(context) as errand:
+            if not store._forget(id.strip(), context.user, errand):
+                raise ToolError(f"no memory has the id {id!r}; find its id with memory_search")
+        return with_notes(f"Forgot memory {id.strip()}", [errand.setback] if errand.setback else [])
+
+    @tool(timeout=TIMEOUT)
+    def update_working_memory(
+        context: CallContext, content: Annotated[str, Field(max_length=MAX_NOTE)]
+    ) -> str:
+        """Replace your working note for this conversation: the goal, what is done, what is next.
+
+        Args:
+            content: The whole new note. An empty one clears it.
+        """
+        with _errand(context) as errand:
+            store._set_note(content, key_of(context.user), key_of(context.session), errand)
+        return "Working memory updated." if content.strip() else "Working memory cleared."
+
+    if settings.preset == "read-only":
+        return [memory_search]
+    return [memory_save, memory_search, memory_forget, update_working_memory]
+
+
+def _opened(settings: MemorySettings) -> Store | None:
+    embedder = None
+    try:
+        embedder = LocalEmbedder(settings.embedder) if settings.embedder else None
+    except (ConfigError, ImportError) as error:
+        warnings.warn(f"toolkeep: memory is searched by keyword only: {error}", stacklevel=4)
+    try:
+        return SqliteMemory(settings.path, embedder)
+    except ConfigError as error:
+        warnings.warn(f"toolkeep: the memory tools are left out: {error}", stacklevel=4)
+        return None
+
+
+@contextmanager
+def _errand(context: CallContext) -> Iterator[Errand]:
+    try:
+        yield Errand(time.monotonic() + PATIENCE, context.cancellation)
+    except ValueError as error:
+        raise ToolError(str(error)) from error
+    except OSError as error:
+        raise ToolError(f"{error}. Try again, and tell the user if it keeps failing") from error
+
+
+def _shown(number: int, memory: Memory, room: int) -> str:
+    """Its lines are indented, so that no text can pass for a further result."""
+    details = [f"Tags: {', '.join(memory.tags)}"] if memory.tags else []
+    details.append(f"id: {memory.id}, saved {memory.time:%Y-%m-%d}")
+
+    def entry(text: str, *notes: str) -> str:
+        lines = [*text.strip().splitlines(), *notes, *details]
+        return f"{number}. [score: {memory.score:.2f}] " + "\n   ".join(lines)
+
+    whole = entry(memory.text)
+    if len(whole.encode()) < room or memory.passage in (None, memory.text):
+        return whole
+    return entry(str(memory.passage), f"[the best passage, of {len(memory.text):,} characters]")

@@ -1,0 +1,59 @@
+"""Middleware that shows the model its working note."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.messages import SystemMessage
+from langgraph.config import get_config
+from langgraph.prebuilt import ToolRuntime
+
+from .._runtime.identity import ContextFunction
+from .._runtime.waiting import AsyncWaiter, Waiter, drive
+from ..memory import PostgresMemory, SqliteMemory
+from ..memory._prompt import note_for_prompt
+from ..memory._store import checked_store
+
+_Request = ModelRequest[Any]
+_Response = ModelResponse[Any]
+
+
+class WorkingMemory(AgentMiddleware[Any, Any]):
+    """Ends each system prompt with the note that `update_working_memory` last wrote.
+
+    Give it the store and the `context` function that the tools have.
+    """
+
+    def __init__(
+        self, store: SqliteMemory | PostgresMemory, *, context: ContextFunction | None = None
+    ) -> None:
+        super().__init__()
+        self._store, self._context = checked_store(store), context
+
+    def wrap_model_call(
+        self, request: _Request, handler: Callable[[_Request], _Response]
+    ) -> _Response:
+        return handler(drive(self._with_note(request, Waiter())))
+
+    async def awrap_model_call(
+        self, request: _Request, handler: Callable[[_Request], Awaitable[_Response]]
+    ) -> _Response:
+        return await handler(await self._with_note(request, AsyncWaiter()))
+
+    async def _with_note(self, request: _Request, waiter: Waiter) -> _Request:
+        config, run = get_config(), request.runtime
+        # The context function was written for what a tool gets.
+        runtime = ToolRuntime(
+            request.state, run.context, config, run.stream_writer, None, run.store
+        )
+        runtime.execution_info, runtime.server_info = run.execution_info, run.server_info
+        thread = config.get("configurable", {}).get("thread_id")
+        note = await note_for_prompt(waiter, self._store, self._context, runtime, thread)
+        if not note:
+            return request
+        system = request.system_message or SystemMessage("")
+        if isinstance(system.content, str):
+            content: Any = f"{system.content}\n\n{note}".lstrip()
+        else:  # blocks, which may carry a provider's cache marks
+            content = [*system.content, {"type": "text", "text": note}]
+        return request.override(system_message=system.model_copy(update={"content": content}))

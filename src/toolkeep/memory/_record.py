@@ -1,0 +1,102 @@
+"""A memory, and the limits on what a store takes."""
+
+import json
+import re
+import secrets
+from collections.abc import Hashable, Iterable
+from dataclasses import KW_ONLY, dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+from uuid import UUID
+
+MAX_TEXT = 100_000
+MAX_QUERY = 2000
+MAX_NOTE = 4000
+MAX_TAGS = 32
+MAX_LABEL = 100
+MAX_NAME = 1000
+MAX_TOP_K = 100
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A saved text. A search also sets `score`, from 0 to 1, and the `passage` that matched."""
+
+    text: str
+    _: KW_ONLY
+    tags: tuple[str, ...] = ()
+    source: str = "api"
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    namespace: Hashable = None
+    id: str = field(default_factory=new_id)
+    score: float | None = field(default=None, compare=False)
+    passage: str | None = field(default=None, compare=False, repr=False)
+
+
+def checked(memory: Memory) -> Memory:
+    if not checked_text(memory.text, "the text", MAX_TEXT).strip():
+        raise ValueError("the text is empty; send what should be remembered")
+    if not isinstance(memory.time, datetime):
+        raise ValueError(f"the time must be a datetime, not {type(memory.time).__name__}")
+    checked_text(memory.source, "the source", MAX_LABEL)
+    checked_text(memory.id, "the id", MAX_LABEL)
+    key_of(memory.namespace)
+    tags, time = checked_tags(memory.tags), memory.time.astimezone(UTC)
+    return replace(memory, tags=tags, time=time, score=None, passage=None)
+
+
+def checked_text(text: object, what: str, most: int) -> str:
+    if not isinstance(text, str):
+        raise ValueError(f"{what} must be a string, not {type(text).__name__}")
+    if len(text) > most:
+        raise ValueError(f"{what} has {len(text):,} characters; shorten it to {most:,} or fewer")
+    if odd := re.search("[\0\ud800-\udfff]", text):
+        raise ValueError(f"{what} holds {odd[0]!a}, which is not text; leave that out")
+    return text
+
+
+def checked_tags(tags: Iterable[str] | None) -> tuple[str, ...]:
+    """Without blanks, and without those that differ from an earlier one only in case."""
+    distinct: dict[str, str] = {}
+    for tag in [tags] if isinstance(tags, str) else tags or ():
+        if tag := " ".join(checked_text(tag, "a tag", MAX_LABEL).split()):
+            distinct.setdefault(tag.casefold(), tag)
+    if len(distinct) > MAX_TAGS:
+        raise ValueError(f"a memory has at most {MAX_TAGS} tags, earlier ones included; send fewer")
+    return tuple(distinct.values())
+
+
+def key_of(name: Hashable) -> str:
+    """A user or a session as stored. None, "null", 1 and "1" all differ."""
+    key = json.dumps(_plain(name))
+    if len(key) > MAX_NAME:
+        raise ValueError(f"a user or session must be named in at most {MAX_NAME:,} characters")
+    return key
+
+
+def _plain(name: object) -> object:
+    if name is None or isinstance(name, str | int):
+        return name
+    if isinstance(name, tuple):
+        return [*map(_plain, name)]
+    if isinstance(name, UUID):
+        return {"uuid": name.hex}
+    # What `str` makes of any other object may be the same for two users, or differ between runs.
+    raise ValueError(
+        "a user or session must be named by a str, an int, a UUID or a tuple of those, not by a "
+        f"{type(name).__name__}; the application must pass its id"
+    )
+
+
+def name_of(key: str) -> Hashable:
+    def restored(name: Any) -> Any:
+        if isinstance(name, list):
+            return tuple(map(restored, name))
+        return UUID(name["uuid"]) if isinstance(name, dict) else name
+
+    name: Hashable = restored(json.loads(key))
+    return name

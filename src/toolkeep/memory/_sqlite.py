@@ -1,0 +1,220 @@
+"""The store in one file: FTS5 for keywords, sqlite-vec for vectors."""
+
+import json
+import os
+import threading
+import time
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import apsw
+import sqlite_vec  # type: ignore[import-untyped]
+
+from .._host import own_files
+from .._values.errors import ConfigError
+from . import _database
+from ._connections import Connections, unforked
+from ._database import EXACT_UP_TO, LOCK_WAIT, Database, Transaction, Vector, tagged
+from ._store import Store
+
+APPLICATION_ID = 0x746B6D6D
+SETTLED = 16_000  # vectors, past which a namespace's centre moves too little to index it again
+
+_SERIAL = "INTEGER PRIMARY KEY AUTOINCREMENT"  # a late vector must not meet a reused id
+_SCHEMA = f"""
+    {_database.TABLES.format(serial=_SERIAL, blob="blob", vector="blob")}
+    CREATE TABLE centres (space INTEGER PRIMARY KEY, vectors bigint NOT NULL, centre blob NOT NULL);
+    CREATE VIRTUAL TABLE words USING fts5(terms, content='', tokenize=ascii);
+    CREATE VIRTUAL TABLE vocabulary USING fts5vocab(words, row);
+    CREATE VIRTUAL TABLE bits USING vec0(space integer, signs bit[8]);
+    INSERT INTO words (words, rank) VALUES ('secure-delete', 1);
+    CREATE TRIGGER added AFTER INSERT ON passages BEGIN
+        INSERT INTO words (rowid, terms) VALUES (new.id, new.terms);
+    END;
+    CREATE TRIGGER removed AFTER DELETE ON passages BEGIN
+        INSERT INTO words (words, rowid, terms) VALUES ('delete', old.id, old.terms);
+        DELETE FROM bits WHERE rowid = old.id;
+    END;
+    PRAGMA application_id = {APPLICATION_ID};
+    PRAGMA user_version = {_database.FORMAT};
+"""
+
+
+class SqliteMemory(Store):
+    """Memories in one file, which any number of threads and processes on a machine may share.
+
+    Args:
+        path: The file. It is made, with its folders, if it isn't there.
+        embedder: A `LocalEmbedder`, a LangChain `Embeddings` or a LlamaIndex `BaseEmbedding`.
+            Without one, search is by keyword.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], embedder: object = None) -> None:
+        super().__init__(lambda: _File(path), embedder)
+
+
+class _File(Database):
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike) or os.fspath(path) in ("", ":memory:"):
+            raise ConfigError(f"a SqliteMemory needs the path of a file, not {path!r}")
+        given = Path(path).expanduser()
+        self._path = Path(os.path.realpath(given))
+        self._connections = Connections(self._connect)
+        try:
+            if self._path.exists() and not self._path.is_file():
+                raise OSError("it is not a file")
+            own_files.claim(given, *(f"{self._path}{end}" for end in ("-wal", "-shm", "-journal")))
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._open()
+        except (OSError, apsw.Error) as error:
+            raise ConfigError(
+                f"can't open the memory store {given}: {error}. It was left as it is"
+            ) from error
+
+    def _connect(self) -> apsw.Connection:
+        connection = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READWRITE)
+        connection.set_busy_timeout(int(LOCK_WAIT * 1000))
+        connection.enable_load_extension(True)
+        connection.load_extension(sqlite_vec.loadable_path())
+        connection.enable_load_extension(False)
+        return connection
+
+    def _open(self) -> None:
+        with unforked():
+            if not self._path.exists():  # not by open(): closing that would drop SQLite's locks
+                apsw.Connection(str(self._path)).close()
+                self._path.chmod(0o600)
+            if self._path.stat().st_size:
+                self._recognise()
+            with closing(self._connect()) as connection:
+                connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # in case we refuse it
+                if not connection.pragma("page_count"):
+                    connection.execute("PRAGMA page_size = 16384; BEGIN IMMEDIATE")
+                    if not connection.pragma("application_id"):  # or another process was first
+                        connection.execute(_SCHEMA).fetchall()
+                    connection.execute("COMMIT")
+                _database.check_format(connection.pragma("user_version"), str(self._path))
+                if (verdict := connection.pragma("quick_check", 1)) != "ok":
+                    raise OSError(f"it is corrupt ({' '.join(verdict.split())}); restore a backup")
+                _insist(connection, "PRAGMA journal_mode = WAL")
+
+    def _recognise(self) -> None:
+        """Looks at the header alone: opening someone else's database could replay its log."""
+        flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+        with closing(apsw.Connection(f"{self._path.as_uri()}?immutable=1", flags=flags)) as peek:
+            peek.pragma("writable_schema", 1)  # or a file that is being grown counts as corrupt
+            if peek.pragma("application_id") != APPLICATION_ID:
+                raise OSError("it is another program's database; name a new file")
+
+    @contextmanager
+    def begin(
+        self, lock: str | None, wait: float, cancellation: threading.Event | None
+    ) -> Iterator[Transaction]:
+        try:
+            with self._connections.lend() as connection:
+                if lock is None:
+                    connection.execute("BEGIN")
+                else:
+                    durable = "PRAGMA secure_delete = ON; PRAGMA synchronous = FULL"
+                    _insist(connection, f"{durable}; BEGIN IMMEDIATE", wait, cancellation)
+                try:
+                    yield _Transaction(connection)
+                    connection.execute("COMMIT")
+                finally:
+                    if connection.in_transaction:
+                        connection.execute("ROLLBACK")
+        except apsw.BusyError as error:
+            raise TimeoutError("the memory store is busy") from error
+        except apsw.Error as error:
+            raise OSError(f"the memory store failed: {error}") from error
+
+    def scrub(self) -> bool:
+        try:
+            with self._connections.lend() as connection:
+                _insist(connection, "PRAGMA wal_checkpoint(TRUNCATE)", 3)
+        except apsw.Error:
+            return False
+        return True
+
+    def close(self) -> None:
+        self._connections.close()
+
+
+def _insist(
+    connection: apsw.Connection,
+    sql: str,
+    wait: float = LOCK_WAIT,
+    cancellation: threading.Event | None = None,
+) -> None:
+    """SQLite's own waiting can't be cancelled, skips some locks, and backs off until it starves."""
+    deadline = time.monotonic() + wait
+    connection.set_busy_timeout(20)
+    try:
+        while True:
+            try:
+                rows = connection.execute(sql).fetchall()
+                if rows and len(rows[0]) == 3 and rows[0][0]:  # a checkpoint reports it this way
+                    raise apsw.BusyError("the log is in use")
+                return
+            except apsw.BusyError:
+                if time.monotonic() > deadline or (cancellation and cancellation.is_set()):
+                    raise
+                time.sleep(0.001)
+    finally:
+        connection.set_busy_timeout(int(LOCK_WAIT * 1000))
+
+
+class _Transaction(Transaction):
+    distance = "vec_distance_cosine"
+
+    def __init__(self, connection: apsw.Connection) -> None:
+        self._connection = connection
+
+    def run(self, sql: str, *values: Any) -> list[Any]:
+        sql = sql.replace("IN ?", "IN (SELECT value FROM json_each(?))")
+        plain = [json.dumps(value) if type(value) is list else value for value in values]
+        return self._connection.execute(sql, plain).fetchall()
+
+    def vector(self, stored: bytes) -> Vector:
+        return array("f", stored)
+
+    def frequencies(self, terms: list[str]) -> dict[str, int]:
+        return dict(self.run("SELECT term, doc FROM vocabulary WHERE term IN ?", terms))
+
+    def matching(
+        self, leading: list[str], weights: Mapping[str, float], tags: Sequence[str], most: int
+    ) -> list[int]:
+        query = " OR ".join(weights)
+        if len(leading) < len(weights):
+            query = f"({' OR '.join(leading)}) AND ({query})"
+        among = f"AND +rowid IN (SELECT id FROM passages WHERE {tagged(tags)})" if tags else ""
+        sql = f"""SELECT rowid FROM words WHERE words MATCH ? {among}
+            ORDER BY bm25(words), rowid DESC LIMIT ?"""
+        return [id_ for (id_,) in self.run(sql, query, most)]
+
+    def nearest(self, space: int, query: Vector, centre: list[float], most: int) -> list[int]:
+        sql = """SELECT rowid FROM bits WHERE space = ?1 AND k = ?2 AND signs MATCH
+            vec_quantize_binary(vec_sub(?3, (SELECT centre FROM centres WHERE space = ?1)))"""
+        return [id_ for (id_,) in self.run(sql, space, most, query)]
+
+    def reset_index(self, size: int) -> None:
+        self.run(f"""DELETE FROM centres; DROP TABLE bits;
+            CREATE VIRTUAL TABLE bits USING vec0(space integer, signs bit[{size}])""")
+
+    def index(self, space: int, ids: list[int], centre: list[float], count: int) -> None:
+        """A bit says on which side of the centre a vector lies, so a new centre renews them all."""
+        [(before,)] = self.run("SELECT vectors FROM centres WHERE space = ?", space) or [(0,)]
+        if count > EXACT_UP_TO and before < SETTLED and count >= 3 * before:
+            self.run("REPLACE INTO centres VALUES (?, ?, ?)", space, count, array("f", centre))
+            sql = "SELECT id FROM passages WHERE space = ? AND vector IS NOT NULL"
+            ids = [id_ for (id_,) in self.run(sql, space)]
+            self.run("DELETE FROM bits WHERE space = ?", space)
+        self.run(
+            """INSERT INTO bits (rowid, space, signs)
+            SELECT id, space, vec_quantize_binary(vec_sub(vector, centre))
+            FROM passages JOIN centres USING (space) WHERE id IN ?""",
+            ids,
+        )

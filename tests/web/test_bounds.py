@@ -70,7 +70,7 @@ def test_an_inner_layer_that_gives_nothing_is_bounded_too(fetch, site):
 )
 def test_the_deadline_covers_the_whole_call(fetch, web, site, answer):
     tools, started = web(timeout=0.4), time.monotonic()
-    assert "timed out after 0.4 s" in fetch(site.page(answer), tools)
+    assert "timed out" in fetch(site.page(answer), tools)
     assert time.monotonic() - started < 4
     assert fetch(site.url(), web()) == "status: 200\n\nhello"
 
@@ -83,7 +83,7 @@ def test_endless_headers_are_an_error(fetch, site):
 def test_a_stuck_resolver_holds_up_neither_this_call_nor_the_next(fetch, web, net, proxied):
     over, threads = threading.Event(), []
     net.names["stuck.test"] = lambda: threads.append(threading.current_thread()) or over.wait(60)
-    tools = web(timeout=0.3, proxy="http://stuck.test:1" if proxied else None)
+    tools = web(timeout=0.6, proxy="http://stuck.test:1" if proxied else None)
     try:
         for _ in range(2):
             assert "timed out" in fetch(

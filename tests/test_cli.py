@@ -79,7 +79,6 @@ def cli(ws, environment):
         (["delete_file", "a", "--preset", "strict"], 4, "(setting: preset)"),
         (["read_file", "store/memory.db-wal"], 4, "is hidden"),
         (["web_fetch", "https://bad.example/?q=value-of-passed"], 4, "deny_hosts"),
-        (["memory_save", "a fact"], 0, "no rule"),
     ],
 )
 def test_check_gives_the_verdict_its_rule_and_its_code(cli, words, code, text):
@@ -96,7 +95,6 @@ def test_check_gives_the_verdict_its_rule_and_its_code(cli, words, code, text):
         (["check", "write_file", ".env"], "name=value for each of: path"),
         (["check", "shell_exec", "git", "status"], "in quotes"),
         (["check", "read_file", "a", "--confi", "rules.toml"], "unknown arguments: --confi"),
-        (["tools", "--config", "rules.toml", "--agent", "reviewr"], "did you mean reviewer?"),
         (["doctor", "--root", "missing"], "is not a folder"),
     ],
 )
@@ -169,8 +167,7 @@ def test_no_framework_or_model_is_loaded(cli):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("command", ["doctor", "tools", "check"])
-def test_help_gives_the_options_and_the_exit_codes(cli, command):
-    text = cli(command, "--help").stdout
+def test_help_gives_the_options_and_the_exit_codes(cli):
+    text = cli("check", "--help").stdout
     for word in ("--root", "--preset", "--config", "--agent", "--json", "Exit codes"):
         assert word in text

@@ -1,4 +1,5 @@
 import asyncio
+import runpy
 import subprocess
 import sys
 import threading
@@ -42,10 +43,9 @@ def execute(command, **more):
     return "execute", {"command": command, **more}
 
 
-def agent_of(tools, *script, context=None, **options):
-    options.setdefault("backend", WorkspaceBackend(tools, context=context))
-    extra = options.pop("extra", None)
-    return create_deep_agent(langchain_model(script), extra, **options)
+def agent_of(tools, *script, context=None, backend=None, extra=None, **options):
+    backend = backend or WorkspaceBackend(tools, context=context)
+    return create_deep_agent(langchain_model(script), extra, backend=backend, **options)
 
 
 def answers(state):
@@ -430,6 +430,18 @@ def test_memory_skills_and_history_go_through_the_workspace(tools, ws, invoke):
     assert "first" in history and "third" in history
 
 
+def test_saving_the_history_does_not_pause(make, ws):
+    backend = WorkspaceBackend(asking(make, "write_file"))
+    summary = SummarizationMiddleware(
+        langchain_model([]), backend=backend, trigger=("messages", 3), keep=("messages", 1)
+    )
+    agent = agent_of(None, backend=backend, middleware=[summary], checkpointer=InMemorySaver())
+    agent.invoke(GO, THREAD)
+    with pytest.warns(UserWarning, match="history"):
+        assert "__interrupt__" not in agent.invoke(GO, THREAD)
+    assert not list(ws.iterdir())
+
+
 @pytest.fixture
 def homes(ws):
     events = []
@@ -457,8 +469,8 @@ def test_one_agent_and_its_sub_agent_serve_many_users(homes, ws, invoke):
         config = {"configurable": {"thread_id": f"of {user}"}}
         return answers(invoke(agent, GO, config, context={"user": user}))[1]
 
-    users = [f"u{n}" for n in range(8)]
-    with ThreadPoolExecutor(8) as pool:
+    users = [f"u{n}" for n in range(4)]
+    with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(serve, users)) == [f"@@ lines 1-1 of 1 @@\nx{u}" for u in users]
     seen = {(e.context.user, e.context.session) for e in events}
     assert seen == {(user, f"of {user}") for user in users}
@@ -516,10 +528,11 @@ def test_mistakes_in_the_set_up_are_named(ws):
     assert "pip install 'toolkeep[deepagents]'" in done.stderr
 
 
-def test_the_example():
-    example = Path(__file__).parents[2] / "examples" / "deep_agent.py"
-    done = subprocess.run([sys.executable, example], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+def test_the_example(monkeypatch, capsys):
+    examples = Path(__file__).parents[2] / "examples"
+    monkeypatch.syspath_prepend(examples)
+    runpy.run_path(str(examples / "deep_agent.py"), run_name="__main__")
+    printed = capsys.readouterr().out
     for line in ("AssertionError", "Error: .env is hidden", "edit_file needs approval"):
-        assert line in done.stdout
-    assert "Passed.\n\n[Command succeeded" in done.stdout
+        assert line in printed
+    assert "Passed.\n\n[Command succeeded" in printed

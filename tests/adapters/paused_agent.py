@@ -52,6 +52,7 @@ def langgraph(runner, folder, answer):
 
 async def llamaindex(folder, answer):
     from llama_index.core.agent.workflow import FunctionAgent
+    from llama_index.core.memory import Memory
     from workflows import Context
 
     from examples.scripted import llamaindex_model
@@ -60,7 +61,9 @@ async def llamaindex(folder, answer):
     tools = to_llamaindex(tools_for(folder, ask_by_event))
     agent, saved = FunctionAgent(tools=tools, llm=llamaindex_model(SCRIPT)), folder / "context"
     if answer:
-        handler = agent.run(ctx=Context.from_dict(agent, json.loads(saved.read_text())))
+        ctx = Context.from_dict(agent, json.loads(saved.read_text()))
+        await ctx.store.set("memory", Memory.from_defaults())  # LlamaIndex doesn't save it
+        handler = agent.run(ctx=ctx)
     else:
         handler = agent.run("Go.")
     async for event in handler.stream_events():

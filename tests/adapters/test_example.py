@@ -35,3 +35,18 @@ def test_with_a_model_it_takes_the_users_folder_and_task(ws, openai, framework):
     assert done.returncode == 0, done.stderr
     assert openai.requests[0]["messages"][-1]["content"] == "Say hi"
     assert (ws / "hello.txt").read_text() == "hi"
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("approvals", ["-port = 8000\n+port = 8080\n", "now:\n[server]\nport = 8080\n\n"]),
+        ("many_users", ["on Friday.\n", "u2 recalls: No matching", "not among this user's tools"]),
+        ("custom_tool", ["leads outside", '[{"city": "Köln", "river": "Rhein"}]']),
+        ("llamaindex_workflow", ["decision edit_file ask", "now: You receive one"]),
+    ],
+)
+def test_the_other_examples(name, shown):
+    command = [sys.executable, EXAMPLE.with_name(f"{name}.py")]
+    text = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, input="y\nn\n")
+    assert [part for part in shown if part not in text] == [], text

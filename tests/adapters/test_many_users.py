@@ -75,8 +75,8 @@ def runner(request):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.parametrize("runner", ["langchain", "llamaindex"], indirect=True)
 async def test_nothing_reaches_the_wrong_user_and_a_long_command_delays_nobody(tmp_path, runner):
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(len(USERS)))
     store, events = SqliteMemory(tmp_path / "memory.db"), []
     tools = workspace_tools(
         lambda context: tmp_path / context.user,
@@ -148,5 +148,5 @@ def test_idle_users_hold_no_threads_processes_or_descriptors(tmp_path, monkeypat
         assert all(pool.map(work, USERS[:12]))
     patience = time.monotonic() + 30
     while any(map(set.difference, held(), before)) or len([*tmp_path.glob("toolkeep-*")]) > 5:
-        assert time.monotonic() < patience, (held(), before)
+        assert time.monotonic() < patience, (held(), before, [*tmp_path.glob("toolkeep-*")])
         time.sleep(0.1)

@@ -100,7 +100,7 @@ def test_a_slip_in_the_file_names_the_file_the_key_and_the_nearest_one(ws, text,
 def test_ask_may_name_a_tool_that_is_registered_later_but_not_one_that_never_is(ws):
     tools = workspace_tools(ws, config={"tools": {"ask": ["deploy", "web_fetch"]}})
     tools.register(Tool("deploy_all", "Deploy.", {}, lambda: None))
-    with pytest.raises(ConfigError, match="'deploy' .did you mean deploy_all"):
+    with pytest.raises(ConfigError, match=r"'deploy' .did you mean deploy_all"):
         tools.execute("deploy_all")
     tools.register(Tool("deploy", "Deploy.", {}, lambda: None))
     assert tools.check("deploy").verdict == "ask"

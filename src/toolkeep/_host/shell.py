@@ -201,6 +201,11 @@ class Shell:
                 del self._scratches[next(iter(self._scratches))]
             return folder
 
+    def release(self) -> None:
+        """Let each scratch folder go as soon as no command is using it."""
+        with self._lock:
+            self._scratches.clear()
+
     def close(self) -> None:
         with self._lock:
             while self._scratches:

@@ -94,7 +94,7 @@ class WorkspacePolicy:
                 root, self._settings, self._commands, self._config_file
             )
             if len(self._workspaces) > MOST_USERS:
-                del self._workspaces[next(iter(self._workspaces))]
+                self._workspaces.pop(next(iter(self._workspaces))).shell.release()
         if (spelled := os.path.abspath(os.path.expanduser(folder))) != root:
             workspace.shell.also_known_as(spelled)
         return workspace.refreshed()

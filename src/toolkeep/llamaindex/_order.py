@@ -8,8 +8,20 @@ import asyncio
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 from .._runtime import order
+from .._runtime.waiting import Stop, Waiter
+
+
+class _Ticket(order.Ticket):
+    async def wait_to_ask(self, waiter: Waiter, stop: Stop) -> None:
+        """A context saved at the question must have the earlier calls as done."""
+        if waiter.loop:
+            if steps := _finishing.get(self.lines[0], set()) - {asyncio.current_task()}:
+                await asyncio.wait(steps, timeout=1)
+            for _ in range(64):  # the workflow notes each finished step within a few of these
+                await asyncio.sleep(0)
 
 
 @dataclass(eq=False)
@@ -20,6 +32,7 @@ class _Arrival:
 
 
 _together: dict[Hashable, list[_Arrival]] = {}
+_finishing: dict[Hashable, set[asyncio.Task[Any]]] = {}  # steps whose call has ended
 
 
 @asynccontextmanager
@@ -32,12 +45,25 @@ async def place(run: Hashable, read_only: bool, on_loop: bool) -> AsyncIterator[
                 await asyncio.sleep(0)
             finally:
                 for each in sorted(_together.pop(line, ()), key=lambda each: each.number):
-                    each.ticket = order.Ticket([line], each.read_only)
-        own.ticket = own.ticket or order.Ticket([line], read_only)
+                    each.ticket = _Ticket([line], each.read_only)
+        own.ticket = own.ticket or _Ticket([line], read_only)
         yield own.ticket
+        if on_loop and own.number:
+            _note_finishing(line)
     finally:
         if own.ticket:
             own.ticket.leave()
+
+
+def _note_finishing(line: Hashable) -> None:
+    def forget(step: asyncio.Task[Any]) -> None:
+        _finishing[line].remove(step)
+        if not _finishing[line]:
+            del _finishing[line]
+
+    if (step := asyncio.current_task()) and step not in _finishing.setdefault(line, set()):
+        _finishing[line].add(step)
+        step.add_done_callback(forget)
 
 
 def _work_item() -> int:

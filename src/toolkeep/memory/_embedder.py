@@ -3,13 +3,12 @@
 import math
 import operator
 import statistics
-import time
 from array import array
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from .._runtime.waiting import Waiter
+from .._runtime.waiting import Waiter, drive
 from .._values.errors import ConfigError
 from ._database import Vector
 
@@ -102,13 +101,14 @@ class Embedder:
 
     def passages(self, texts: list[str], deadline: float) -> list[Vector | None]:
         """None stands for a text that the embedder fails on, though it works on others."""
-        return _within(deadline, partial(self._each, texts))
+        return _within(deadline, partial(self._each, texts)) if texts else []
 
     def signature(self, deadline: float) -> Signature:
         return self._signature or _within(deadline, self._measure)
 
     def mark(self, deadline: float = math.inf) -> Vector:
-        self._mark = self._mark or _within(deadline, self._probe)
+        if self._mark is None or not any(self._mark):  # zeros may have been a passing fault
+            self._mark = _within(deadline, self._probe)
         return self._mark
 
     def made(self, recorded: Signature, deadline: float = math.inf) -> bool:
@@ -139,14 +139,14 @@ class Embedder:
 
 
 def _within(deadline: float, work: Callable[[], T]) -> T:
+    waiter = Waiter()
+    job = waiter.run_here(work) if deadline == math.inf else waiter.start(work)
+    if not drive(waiter.until(job, deadline)):
+        raise EmbedderError("the embedder took too long")
     try:
-        if deadline == math.inf:
-            return work()
-        result: T = Waiter().start(work).result(max(0, deadline - time.monotonic()))
+        result: T = job.result()
     except EmbedderError:
         raise
-    except TimeoutError as error:
-        raise EmbedderError("the embedder took too long") from error
     except Exception as error:
         raise EmbedderError(f"the embedder failed with {type(error).__name__}") from error
     return result

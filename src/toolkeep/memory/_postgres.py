@@ -10,19 +10,20 @@ from typing import Any
 
 from .._values.errors import ConfigError
 from . import _database
-from ._database import LOCK_WAIT, WHOLE_STORE, Database, Transaction, Vector, tagged
+from ._database import WHOLE_STORE, Database, Transaction, Vector, tagged
 from ._sqlite import SqliteMemory
 from ._store import Store
 
 SCHEMA = "toolkeep_memory"
 LOCKS = 0x746B6D6D  # our advisory locks
 CONNECTIONS = 10
+CONNECTION_WAIT = 5.0
 MOST_INDEXED = 4000  # dimensions; pgvector can only scan larger vectors
 
 _SERIAL = "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
 _SCHEMA = f"""
     {_database.TABLES.format(serial=_SERIAL, blob="bytea", vector="vector")}
-    ALTER TABLE passages ALTER vector SET STORAGE MAIN, ADD words tsvector
+    ALTER TABLE passages SET (toast_tuple_target = 8160), ADD words tsvector
         GENERATED ALWAYS AS (array_to_tsvector(string_to_array(terms, ' '))) STORED;
     CREATE INDEX words ON passages USING gin (words) WITH (fastupdate = off);
     CREATE TABLE toolkeep_format AS SELECT {_database.FORMAT} AS version;
@@ -135,7 +136,7 @@ class _Server(Database):
     ) -> Iterator[Transaction]:
         mode = "REPEATABLE READ READ ONLY" if lock is None else "READ COMMITTED"
         try:
-            with self._pool.connection(LOCK_WAIT / 2) as connection:  # which commits at the end
+            with self._pool.connection(CONNECTION_WAIT) as connection:  # which commits at the end
                 db = _Transaction(connection)
                 db.run(f"""BEGIN ISOLATION LEVEL {mode}; {self._settings};
                     SET LOCAL lock_timeout = {int(wait * 1000)}""")
@@ -189,16 +190,18 @@ class _Transaction(Transaction):
         return [id_ for (id_,) in self.run(sql, " | ".join(leading), most)]
 
     def nearest(self, space: int, query: Vector, centre: list[float], most: int) -> list[int]:
+        size = len(query)
         # The scan must go on until it has enough from this namespace.
         self.run(f"""SET LOCAL hnsw.iterative_scan = relaxed_order;
             SET LOCAL hnsw.ef_search = {min(most, 1000)}""")
-        sql = f"""SELECT id FROM passages WHERE space + 0 = ? AND vector IS NOT NULL
-            ORDER BY vector::halfvec({len(query)}) <=> ? LIMIT ?"""
+        sql = f"""SELECT id FROM passages WHERE space + 0 = ? AND vector_dims(vector) = {size}
+            ORDER BY vector::halfvec({size}) <=> ? LIMIT ?"""
         away = array("f", (a - b for a, b in zip(query, centre, strict=True)))
         return [id_ for (id_,) in self.run(sql, space, away, most)]
 
     def reset_index(self, size: int) -> None:
         self.run("DROP INDEX IF EXISTS nearest")
-        if size <= MOST_INDEXED:
+        if size <= MOST_INDEXED:  # the old vectors are not vacuumed yet, and may be of another size
             self.run(f"""CREATE INDEX nearest ON passages
-                USING hnsw ((vector::halfvec({size})) halfvec_cosine_ops)""")
+                USING hnsw ((vector::halfvec({size})) halfvec_cosine_ops)
+                WHERE vector_dims(vector) = {size}""")

@@ -5,17 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ._text import TERM_WIDTH
+
 K1, B = 0.9, 0.5  # BM25
 MEANING = 0.6  # the vectors' share of a score; keywords have the rest
 SUBJECT = 1.25  # a text tends to be about its first word
 ANSWER, NEARBY = 0.4, 0.4  # together below 1, so a neighbour alone never passes the match
 AROUND = (-2, -1, 1, 2)
 MAX_TERMS = 64
-POSTINGS = 1000  # more passages than this are not scored for a word that is merely common
+POSTINGS = 500  # more passages than this are not scored for a word that is merely common
 
 
 class Passage(NamedTuple):
-    """A candidate. Its cosines are None while it, or the query, has no vector."""
+    """A candidate. `to_query` is None while it, or the query, has no vector."""
 
     position: int
     memory: int
@@ -25,7 +27,7 @@ class Passage(NamedTuple):
     length: int
     asks: bool
     to_query: float | None
-    to_centre: float | None  # a dot product: the centre is not of unit length
+    to_centre: float  # a dot product: the centre is not of unit length
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,9 @@ class Meaning:
     def centred(self, to_query: float, to_centre: float) -> float:
         """The cosine once the centre, which is what all the memories share, is taken from both."""
         both = to_query - to_centre - self.to_centre + self.centre_squared
-        first, second = (1 - 2 * dot + self.centre_squared for dot in (to_centre, self.to_centre))
-        return max(0.0, both) / math.sqrt(max(first * second, 1e-12))
+        ends = 1 + self.centre_squared
+        lengths = (ends - 2 * to_centre) * (ends - 2 * self.to_centre)
+        return both / math.sqrt(lengths) if both > 0 < lengths else 0
 
 
 @dataclass(frozen=True)
@@ -78,47 +81,62 @@ def floor(chance: float, spread: float, count: int) -> float:
     return min(0.85, max(0.2, chance + spread * (2.8 + 0.55 * math.log10(count + 1))))
 
 
-def rank(query: Query, passages: Iterable[Passage]) -> list[tuple[float, Passage]]:
+def shortlist(query: Query, passages: Sequence[Passage], count: int) -> list[Passage]:
+    """The passage that does best by itself, for each of the `count` best memories."""
+    return [passage for _, passage in _firsts(zip(_own(query, passages), passages, strict=True))][
+        :count
+    ]
+
+
+def rank(query: Query, passages: Sequence[Passage]) -> list[tuple[float, Passage]]:
     """The best passage of each related memory, with its score, best first and then newest."""
     at = {passage.position: passage for passage in passages}
-    keywords = {position: _bm25(query, passage) for position, passage in at.items()}
-    best = max(keywords.values(), default=0) or 1
-    own = {place: _own(query, at[place], score / best) for place, score in keywords.items()}
+    own = dict(zip(at, _own(query, [*at.values()]), strict=True))
     # In a dialogue, a turn leans on those around it. Facts saved in a row don't, and ask nothing.
-    dialogue = {p.position + step for p in at.values() if p.asks for step in (0, *AROUND)}
-    for position in dialogue & at.keys():
-        own[position] *= min(1, at[position].length / 60) ** 0.15  # small talk is short
-    scored = []
-    for position, passage in at.items():
-        score = own[position]
-        if position in dialogue:
-            near = [at.get(position + step) for step in AROUND]
-            others = [other for other in near if other and other.memory != passage.memory]
-            score += NEARBY * max((own[other.position] for other in others), default=0)
-            score += ANSWER * sum(own[o.position] for o in others if o.asks and o is near[1])
-        if score > 0:
-            scored.append((math.tanh(1.5 * score), passage))
+    dialogue = {p.position + step for p in passages if p.asks for step in (0, *AROUND)} & at.keys()
+    for place in dialogue:
+        own[place] *= min(1, at[place].length / 60) ** 0.15  # small talk is short
+    scores = dict(own)
+    for place in dialogue:
+        memory = at[place].memory
+        near = [n for step in AROUND if (n := place + step) in at and at[n].memory != memory]
+        scores[place] += NEARBY * max(map(own.__getitem__, near), default=0)
+        if place - 1 in near and at[place - 1].asks:
+            scores[place] += ANSWER * own[place - 1]
+    return _firsts((math.tanh(1.5 * score), at[place]) for place, score in scores.items())
+
+
+def _firsts(scored: Iterable[tuple[float, Passage]]) -> list[tuple[float, Passage]]:
     firsts: dict[int, tuple[float, Passage]] = {}
-    for score, passage in sorted(scored, key=lambda pair: (-pair[0], -pair[1].position)):
-        firsts.setdefault(passage.memory, (score, passage))
-    return list(firsts.values())
+    for pair in sorted(scored, reverse=True):
+        if pair[0] > 0:
+            firsts.setdefault(pair[1].memory, pair)
+    return [*firsts.values()]
+
+
+def _own(query: Query, passages: Sequence[Passage]) -> list[float]:
+    """What each scores without its neighbours."""
+    keywords = [_bm25(query, passage) for passage in passages]
+    best, meaning, scores = max(keywords, default=0) or 1, query.meaning, []
+    for passage, score in zip(passages, keywords, strict=True):
+        score /= best
+        if (
+            meaning
+            and passage.to_query is not None
+            and (score or passage.to_query >= meaning.floor)
+        ):
+            # Where all the memories are about the query, the centre leaves none of them anything.
+            similarity = max(meaning.centred(passage.to_query, passage.to_centre), 0.01)
+            score += MEANING * (similarity - score)
+        scores.append(score * SUBJECT if passage.terms[:TERM_WIDTH] in query.weights else score)
+    return scores
 
 
 def _bm25(query: Query, passage: Passage) -> float:
     damping = K1 * (1 - B + B * passage.length / query.mean_length)
-    parts = [
-        weight * count / (count + damping)
-        for term, weight in query.weights.items()
-        if (count := passage.terms.count(term))  # terms are of one width, so none is in another
-    ]
-    return sum(parts) if len(parts) >= query.needed else 0
-
-
-def _own(query: Query, passage: Passage, keywords: float) -> float:
-    score, meaning = keywords, query.meaning
-    if meaning and passage.to_query is not None and passage.to_centre is not None:
-        if not keywords and passage.to_query < meaning.floor:
-            return 0
-        similarity = meaning.centred(passage.to_query, passage.to_centre)
-        score = MEANING * similarity + (1 - MEANING) * keywords
-    return score * SUBJECT if passage.terms.partition(" ")[0] in query.weights else score
+    score, found, count_of = 0.0, 0, passage.terms.count
+    for term, weight in query.weights.items():
+        if count := count_of(term):  # terms are of one width, so none is a part of another
+            score += weight * count / (count + damping)
+            found += 1
+    return score if found >= query.needed else 0

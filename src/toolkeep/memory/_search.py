@@ -32,7 +32,7 @@ def search(
     terms, only_stop_words = _text.query_terms(text, namespace)
     frequencies = db.frequencies(terms)
     weights = _ranking.weights(frequencies, passages)
-    meaning, cosines, values = None, "NULL, NULL", []
+    meaning, cosines, values = None, "NULL, 0", []
     if embedded and count:
         vector, signature = embedded
         centre = _ranking.centre(array("d", total), count)
@@ -70,7 +70,8 @@ def search(
         if not crowded or most >= MOST_CANDIDATES:
             break
         most = min(8 * most, MOST_CANDIDATES)
-    best = _ranking.rank(query, found)[: top_k + 10]
-    around = {passage.position + step for _, passage in best for step in _ranking.AROUND}
-    found += load(_BY_POSITION, [*around - {passage.position for passage in found}])
-    return _ranking.rank(query, found)[:top_k]
+    best = _ranking.shortlist(query, found, 2 * top_k + 5)
+    places = {passage.position + step for passage in best for step in (0, *_ranking.AROUND)}
+    known = [passage for passage in found if passage.position in places]
+    around = load(_BY_POSITION, [*places - {passage.position for passage in known}])
+    return _ranking.rank(query, known + around)[:top_k]

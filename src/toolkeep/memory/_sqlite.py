@@ -1,5 +1,6 @@
 """The store in one file: FTS5 for keywords, sqlite-vec for vectors."""
 
+import ctypes
 import json
 import os
 import threading
@@ -21,6 +22,7 @@ from ._database import EXACT_UP_TO, LOCK_WAIT, Database, Transaction, Vector, ta
 from ._store import Store
 
 APPLICATION_ID = 0x746B6D6D
+SCRUB_WAIT = 3.0
 SETTLED = 16_000  # vectors, past which a namespace's centre moves too little to index it again
 
 _SERIAL = "INTEGER PRIMARY KEY AUTOINCREMENT"  # a late vector must not meet a reused id
@@ -63,6 +65,7 @@ class _File(Database):
         given = Path(path).expanduser()
         self._path = Path(os.path.realpath(given))
         self._connections = Connections(self._connect)
+        self._radii: dict[int, float] = {}  # only of namespaces that are large enough for the index
         try:
             if self._path.exists() and not self._path.is_file():
                 raise OSError("it is not a file")
@@ -77,9 +80,12 @@ class _File(Database):
     def _connect(self) -> apsw.Connection:
         connection = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READWRITE)
         connection.set_busy_timeout(int(LOCK_WAIT * 1000))
+        keep = ctypes.c_int(1)  # the side files: see `_open`
+        connection.file_control("main", apsw.SQLITE_FCNTL_PERSIST_WAL, ctypes.addressof(keep))
         connection.enable_load_extension(True)
         connection.load_extension(sqlite_vec.loadable_path())
         connection.enable_load_extension(False)
+        connection.pragma("journal_size_limit", 1 << 24)  # with any limit, closing empties the log
         return connection
 
     def _open(self) -> None:
@@ -97,9 +103,16 @@ class _File(Database):
                         connection.execute(_SCHEMA).fetchall()
                     connection.execute("COMMIT")
                 _database.check_format(connection.pragma("user_version"), str(self._path))
-                if (verdict := connection.pragma("quick_check", 1)) != "ok":
+                try:
+                    verdict = connection.pragma("quick_check", 1)
+                except apsw.CorruptError as error:
+                    verdict = str(error)
+                if verdict != "ok":
                     raise OSError(f"it is corrupt ({' '.join(verdict.split())}); restore a backup")
-                _insist(connection, "PRAGMA journal_mode = WAL")
+                _insist(connection, "PRAGMA journal_mode = WAL; SELECT 1 FROM spaces LIMIT 1")
+            # A sandbox can hide only what exists. Where a side file is missing, a command could
+            # plant one for SQLite to replay, so all three stay. An empty journal is ignored.
+            Path(f"{self._path}-journal").touch(0o600)
 
     def _recognise(self) -> None:
         """Looks at the header alone: opening someone else's database could replay its log."""
@@ -121,7 +134,7 @@ class _File(Database):
                     durable = "PRAGMA secure_delete = ON; PRAGMA synchronous = FULL"
                     _insist(connection, f"{durable}; BEGIN IMMEDIATE", wait, cancellation)
                 try:
-                    yield _Transaction(connection)
+                    yield _Transaction(connection, self._radii)
                     connection.execute("COMMIT")
                 finally:
                     if connection.in_transaction:
@@ -134,7 +147,7 @@ class _File(Database):
     def scrub(self) -> bool:
         try:
             with self._connections.lend() as connection:
-                _insist(connection, "PRAGMA wal_checkpoint(TRUNCATE)", 3)
+                _insist(connection, "PRAGMA wal_checkpoint(TRUNCATE)", SCRUB_WAIT)
         except apsw.Error:
             return False
         return True
@@ -170,8 +183,8 @@ def _insist(
 class _Transaction(Transaction):
     distance = "vec_distance_cosine"
 
-    def __init__(self, connection: apsw.Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: apsw.Connection, radii: dict[int, float]) -> None:
+        self._connection, self._radii = connection, radii
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         sql = sql.replace("IN ?", "IN (SELECT value FROM json_each(?))")
@@ -196,9 +209,17 @@ class _Transaction(Transaction):
         return [id_ for (id_,) in self.run(sql, query, most)]
 
     def nearest(self, space: int, query: Vector, centre: list[float], most: int) -> list[int]:
-        sql = """SELECT rowid FROM bits WHERE space = ?1 AND k = ?2 AND signs MATCH
-            vec_quantize_binary(vec_sub(?3, (SELECT centre FROM centres WHERE space = ?1)))"""
-        return [id_ for (id_,) in self.run(sql, space, most, query)]
+        # vec0 pays for each row that it keeps from each chunk. Within a radius it finds the same
+        # rows several times faster, if there are enough; recent queries tell which will do.
+        sql = """SELECT rowid, distance FROM bits WHERE space = ?1 AND k = ?2 AND distance <= ?3
+            AND signs MATCH
+            vec_quantize_binary(vec_sub(?4, (SELECT centre FROM centres WHERE space = ?1)))"""
+        guess = self._radii.get(space, 0)
+        rows = self.run(sql, space, most, guess, query)
+        if len(rows) < most:
+            rows = self.run(sql, space, most, len(query), query)
+        self._radii[space] = max(guess - 0.5, rows[-1][1] + 4 if rows else 0)
+        return [id_ for id_, _ in rows]
 
     def reset_index(self, size: int) -> None:
         self.run(f"""DELETE FROM centres; DROP TABLE bits;

@@ -13,7 +13,7 @@ from typing import Self
 
 from .._values.errors import ConfigError
 from . import _record, _rows, _text, _vectors
-from ._database import WHOLE_STORE, Database
+from ._database import Database
 from ._embedder import Embedder, EmbedderError
 from ._record import Memory, checked, checked_tags, checked_text, key_of
 from ._search import search
@@ -209,9 +209,7 @@ class Store:
             notes = db.run("SELECT text, namespace, session FROM notes")
             keys = [key for (key,) in db.run("SELECT namespace FROM spaces ORDER BY id")]
         if signature and not (self._vectors and self._vectors.mismatch(signature)):
-            with self._database.writing(WHOLE_STORE) as db:
-                if not _vectors.recorded(db):
-                    _vectors.adopt(db, signature)
+            _vectors.adopt_if_first(self._database, signature)
         count = 0
         for key in keys:
             for page in source._pages(_record.name_of(key)):

@@ -11,6 +11,7 @@ import apsw
 
 PASSAGE_BYTES = 800  # about 200 tokens in any script, which small models read whole
 OVERLAP_BYTES = 120
+TERM_WIDTH = 12
 
 _STOP_WORDS = """
     a about after again all also am an and any are aren as at be because been before being between
@@ -98,7 +99,9 @@ def _pairs(run: str) -> list[str]:
 
 def _term(word: str, namespace: str) -> str:
     """A hash, so that namespaces share no statistics and an index keeps no forgotten word."""
-    return hashlib.blake2s(f"{namespace} {_stem(word)}".encode(), digest_size=6).hexdigest()
+    return hashlib.blake2s(
+        f"{namespace} {_stem(word)}".encode(), digest_size=TERM_WIDTH // 2
+    ).hexdigest()
 
 
 class _Stemmer(threading.local):

@@ -29,6 +29,12 @@ def adopt(db: Transaction, signature: Signature) -> None:
     db.reset_index(len(array("f", signature.mark)))
 
 
+def adopt_if_first(database: Database, signature: Signature, wait: float = LOCK_WAIT) -> None:
+    with database.writing(WHOLE_STORE, wait=wait) as db:
+        if not recorded(db):
+            adopt(db, signature)
+
+
 def attach(db: Transaction, space: int, vectors: Mapping[int, Vector]) -> int:
     """Passages that were forgotten or embedded meanwhile are passed over."""
     sql = "UPDATE passages SET vector = ? WHERE id = ? AND vector IS NULL RETURNING 1"
@@ -87,28 +93,21 @@ class Vectors:
                 break
             below, space, _ = rows[-1]
             texts = {id_: text for id_, _, text in rows if self._failures[id_] < TRIES}
-            if not texts:
-                continue
-            self._prepare(signature, deadline, wait)
+            if problem := self.mismatch(signature, deadline):
+                raise EmbedderError(problem)
             answers = zip(texts, self.embedder.passages([*texts.values()], deadline), strict=True)
             vectors = {id_: vector for id_, vector in answers if vector}
-            self._failures.update(failed := texts.keys() - vectors.keys())
-            missed |= any(id_ >= since for id_ in failed)
-            with self._database.writing(namespace, wait=wait) as db:
-                self.verified(db)
-                done += attach(db, space, vectors)
+            self._failures.update(texts.keys() - vectors.keys())
+            missed |= any(id_ >= since and id_ not in vectors for id_, *_ in rows)
+            if vectors and not signature:
+                adopt_if_first(self._database, self.embedder.signature(deadline), wait)
+            if vectors:
+                with self._database.writing(namespace, wait=wait) as db:
+                    self.verified(db)
+                    done += attach(db, space, vectors)
         if missed:
             raise EmbedderError("the embedder gave no usable vector for the text")
         return done
-
-    def _prepare(self, signature: Signature | None, deadline: float, wait: float) -> None:
-        if signature is None:
-            ours = self.embedder.signature(deadline)
-            with self._database.writing(WHOLE_STORE, wait=wait) as db:
-                if not recorded(db):
-                    adopt(db, ours)
-        elif problem := self.mismatch(signature, deadline):
-            raise EmbedderError(problem)
 
     def renew(self) -> int:
         ours = self.embedder.signature(math.inf)  # first, lest the old vectors go for nothing

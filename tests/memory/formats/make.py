@@ -1,0 +1,53 @@
+"""Makes the stores that the tests keep of each format: `python -m tests.memory.formats.make`.
+
+Run it once when the format's number goes up. The files of earlier formats are never made again.
+"""
+
+import gzip
+import subprocess
+import tempfile
+from pathlib import Path
+
+from benchmarks.memory_postgres import Server
+from tests.memory.fakes import Words, texts
+from toolkeep.memory import Memory, PostgresMemory, SqliteMemory
+from toolkeep.memory._database import FORMAT
+
+MIXED = "Painted cafés, 北京市, node.js and C++ 🍕"
+
+
+def fill(store):
+    store.save_many([Memory("red car", id="abc", tags=("Auto",), source="user_saved"), MIXED])
+    store.save("Lorem ipsum. " * 70 + "The end.")
+    store.save("small dog", namespace=("team", 7))
+    store.set_note("the plan", namespace="ann", session="s")
+
+
+def check(store):
+    [car] = store.search("automobile", tags=["auto"])
+    assert (car.text, car.id, car.tags, car.source) == ("red car", "abc", ("Auto",), "user_saved")
+    for query in ("painting", "cafe", "北京", "nodejs", "c++", "🍕"):
+        assert texts(store.search(query)) == [MIXED], query
+    assert store.search("ending")[0].passage.endswith("The end.")
+    assert texts(store.search("puppy", namespace=("team", 7))) == ["small dog"]
+    assert store.note(namespace="ann", session="s") == "the plan"
+    assert store.save("red car").id == "abc" and store.forget("abc")
+    assert store.save("blue car") in store.search("vehicle")
+
+
+def main():
+    here = Path(__file__).parent
+    with tempfile.TemporaryDirectory() as folder, open(here / f"{FORMAT}.db.gz", "xb") as file:
+        with SqliteMemory(f"{folder}/m.db", Words()) as store:
+            fill(store)
+        file.write(gzip.compress(Path(folder, "m.db").read_bytes()))
+    with Server() as server, open(here / f"{FORMAT}.sql", "x") as file:
+        with PostgresMemory(dsn := server.new_database(), Words()) as store:
+            fill(store)
+        command = [server.programs / "pg_dump", "--inserts", "-O", "-n", "toolkeep_memory", dsn]
+        lines = subprocess.check_output(command, text=True).splitlines(keepends=True)
+        file.writelines(line for line in lines if not line.startswith(("\\", "--", "SET ", "\n")))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from tests.memory.fakes import Words, texts
+from tests.memory.formats.make import check, fill
+from toolkeep import ConfigError, workspace_tools
+from toolkeep.memory import PostgresMemory, SqliteMemory
+
+
+def run(dsn, statements):
+    with psycopg.connect(dsn, autocommit=True) as connection:
+        cursor = connection.execute(statements)
+        return cursor.fetchall() if cursor.description else None
+
+
+def test_it_recovers_from_a_restart_and_from_an_outage(server, dsn, ws, monkeypatch):
+    with PostgresMemory(dsn) as store:
+        with store._database.reading(), store._database.reading(), store._database.reading():
+            store.save("before")  # so the pool has several connections to lose
+        server.control("restart")
+        store.save("after")
+        server.control("stop")
+        try:
+            with monkeypatch.context() as patch:
+                patch.setattr("toolkeep.memory._postgres.CONNECTION_WAIT", 0.2)
+                result = workspace_tools(ws, memory=store).execute("memory_save", {"content": "x"})
+            with pytest.raises(ConfigError, match="can't open") as refusal:
+                PostgresMemory(dsn)
+        finally:
+            server.control("start")
+        assert result.is_error and "Try again" in result.text
+        assert server.password not in result.text + str(refusal.value)
+        store.save("later")
+        assert texts(store.export()) == ["before", "after", "later"]
+
+
+def test_many_machines_may_start_at_once(dsn):
+    def start(n):
+        with PostgresMemory(dsn, Words()) as store:
+            store.save(f"car {n}")
+            return len(store.search("vehicle"))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(start, range(4)))
+    assert run(dsn, "SELECT passages, vectors FROM toolkeep_memory.spaces") == [(4, 4)]
+
+
+def test_a_newer_or_a_foreign_schema_is_refused_untouched(dsn):
+    PostgresMemory(dsn).close()
+    run(dsn, "UPDATE toolkeep_memory.toolkeep_format SET version = 2")
+    with pytest.raises(ConfigError, match="format 2"):
+        PostgresMemory(dsn)
+    run(dsn, "DROP SCHEMA toolkeep_memory CASCADE")
+    run(dsn, "CREATE SCHEMA toolkeep_memory CREATE TABLE theirs (x int)")
+    with pytest.raises(ConfigError, match="another program's"):
+        PostgresMemory(dsn)
+    tables = run(dsn, "SELECT tablename FROM pg_tables WHERE schemaname = 'toolkeep_memory'")
+    assert tables == [("theirs",)]
+
+
+def test_a_bad_dsn_is_not_quoted():
+    with pytest.raises(ConfigError) as refusal:
+        PostgresMemory("hunter2")
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_one_call_copies_a_sqlite_store_with_its_vectors(dsn, tmp_path, words):
+    with SqliteMemory(tmp_path / "m.db", Words()) as source, PostgresMemory(dsn, words) as store:
+        fill(source)
+        count = len([*source.export()])
+        assert store.copy_from(source) == store.copy_from(tmp_path / "m.db") == count
+        assert {*store.export()} == {*source.export()} and len(words.passages) <= 1
+        scores = ([m.score for m in each.search("red vehicle")] for each in (source, store))
+        assert next(scores) == pytest.approx(next(scores), abs=1e-4)
+        check(store)
+        with pytest.raises(ConfigError, match="no memory store"):
+            store.copy_from(tmp_path / "absent.db")
+
+
+def test_a_copy_is_embedded_anew_by_another_embedder(dsn, tmp_path):
+    with SqliteMemory(tmp_path / "m.db", Words(size=64)) as source:
+        fill(source)
+        with PostgresMemory(dsn, Words()) as store:
+            store.copy_from(source)
+            check(store)
+
+
+def test_a_store_of_format_1_still_works(dsn):
+    run(dsn, "CREATE EXTENSION IF NOT EXISTS vector")
+    run(dsn, (Path(__file__).parent / "formats/1.sql").read_text())
+    with PostgresMemory(dsn, Words()) as store:
+        check(store)

@@ -1,0 +1,61 @@
+import math
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolkeep.memory import _ranking, _text
+from toolkeep.memory._embedder import dot, unit
+from toolkeep.memory._ranking import Meaning, Passage, Query
+from toolkeep.memory._rows import cut
+
+vectors = st.lists(st.integers(-9, 9), min_size=8, max_size=8).filter(any).map(unit)
+sentences = st.lists(st.sampled_from(["red", "car", "dog?", "tea", "the"]), max_size=9).map(
+    " ".join
+)
+
+
+@given(st.lists(st.tuples(st.text("a é字🍕\n", max_size=9), st.integers(1, 300)), max_size=6))
+def test_passages_cover_a_text_and_are_bounded(parts):
+    text, reached = "".join(piece * times for piece, times in parts), 0
+    for start, stop in _text.spans(text):
+        assert start <= reached <= stop and len(text[start:stop].encode()) <= _text.PASSAGE_BYTES
+        reached = stop
+    assert reached == len(text)
+
+
+@given(st.integers(700, 900), st.sampled_from(["x ", "é ", "字"]))
+def test_no_word_is_lost_at_a_cut(size, padding):
+    text = padding * (size // len(padding.encode())) + " needle " + padding * 400
+    [term], _ = _text.query_terms("needle", "")
+    assert any(term in piece.terms for piece in cut(text, ""))
+
+
+@given(st.text(max_size=40))
+def test_a_text_has_every_term_that_it_asks_for_and_shares_none_with_another_namespace(text):
+    terms, _ = _text.query_terms(text, "a")
+    assert set(terms) <= set(_text.passage_terms(text, "a"))
+    assert not set(terms) & set(_text.passage_terms(text, "b"))
+
+
+@given(vectors, vectors, st.lists(vectors, min_size=1, max_size=5))
+def test_the_centred_cosine_is_that_of_the_centred_vectors(query, passage, others):
+    centre = _ranking.centre([*map(sum, zip(*others, strict=True))], len(others))
+    moved = [unit([a - b for a, b in zip(v, centre, strict=True)]) for v in (query, passage)]
+    meaning = Meaning(dot(query, centre), dot(centre, centre), 0)
+    found = meaning.centred(dot(query, passage), dot(passage, centre))
+    assert math.isclose(found, max(0, dot(*moved)), abs_tol=1e-5)
+
+
+@given(sentences, st.lists(st.tuples(sentences, st.none() | st.floats(-1, 1)), max_size=12))
+def test_scores_lie_between_0_and_1_in_order_once_to_a_memory(asked, entries):
+    passages = [
+        Passage(n, n // 2, c.start, c.stop, c.terms, c.length, c.asks, cosine, 0)
+        for n, (text, cosine) in enumerate(entries)
+        for c in cut(text, "")
+    ]
+    query = Query(dict.fromkeys(_text.query_terms(asked, "")[0], 1.0), 1, 4, Meaning(0, 0, 0.3))
+    ranked = _ranking.rank(query, passages)
+    scores = [score for score, _ in ranked]
+    assert scores == sorted(scores, reverse=True) and all(0 < score <= 1 for score in scores)
+    assert len({passage.memory for _, passage in ranked}) == len(ranked)
+    assert ranked == _ranking.rank(query, passages[::-1])

@@ -1,23 +1,13 @@
-"""Ordered, confined file and shell tools for LangChain and LlamaIndex agents."""
+"""Ordered, confined file, shell, web and memory tools for LangChain and LlamaIndex agents."""
 
 import sys
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 if sys.platform == "win32":
     raise ImportError(
         "toolkeep needs Linux or macOS. On Windows, run it inside WSL 2 (`wsl --install`)."
     )
-
-from ._host.handles import ReadPath, ShellCommand, WritePath
-from ._host.url import Url
-from ._runtime.policy import Policy, WorkspacePolicy
-from ._runtime.registry import Registry
-from ._tools.presets import workspace_tools
-from ._values.call import ApprovalRequest, Call, CallContext, Result
-from ._values.decision import Decision
-from ._values.errors import ConfigError, ToolError
-from ._values.event import ToolEvent
-from ._values.tier import Tier
-from ._values.tool import Tool, tool
 
 __all__ = [
     "ApprovalRequest",
@@ -40,3 +30,41 @@ __all__ = [
     "tool",
     "workspace_tools",
 ]
+
+if TYPE_CHECKING:
+    from ._host.handles import ReadPath, ShellCommand, WritePath
+    from ._host.url import Url
+    from ._runtime.policy import Policy, WorkspacePolicy
+    from ._runtime.registry import Registry
+    from ._tools.presets import workspace_tools
+    from ._values.call import ApprovalRequest, Call, CallContext, Result
+    from ._values.decision import Decision
+    from ._values.errors import ConfigError, ToolError
+    from ._values.event import ToolEvent
+    from ._values.tier import Tier
+    from ._values.tool import Tool, tool
+else:
+    # A name is loaded at its first use, so one that needs no pydantic or parser costs neither.
+    _HOMES = {
+        "._host.handles": "ReadPath ShellCommand WritePath",
+        "._host.url": "Url",
+        "._runtime.policy": "Policy WorkspacePolicy",
+        "._runtime.registry": "Registry",
+        "._tools.presets": "workspace_tools",
+        "._values.call": "ApprovalRequest Call CallContext Result",
+        "._values.decision": "Decision",
+        "._values.errors": "ConfigError ToolError",
+        "._values.event": "ToolEvent",
+        "._values.tier": "Tier",
+        "._values.tool": "Tool tool",
+    }
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = value = getattr(import_module(module, __name__), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -61,9 +61,8 @@ async def llamaindex(folder, answer):
     tools = to_llamaindex(tools_for(folder, ask_by_event))
     agent, saved = FunctionAgent(tools=tools, llm=llamaindex_model(SCRIPT)), folder / "context"
     if answer:
-        ctx = Context.from_dict(agent, json.loads(saved.read_text()))
-        await ctx.store.set("memory", Memory.from_defaults())  # LlamaIndex doesn't save it
-        handler = agent.run(ctx=ctx)
+        handler = agent.run(ctx=Context.from_dict(agent, json.loads(saved.read_text())))
+        await handler.ctx.store.set("memory", Memory.from_defaults())  # LlamaIndex doesn't save it
     else:
         handler = agent.run("Go.")
     async for event in handler.stream_events():

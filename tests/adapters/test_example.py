@@ -41,7 +41,7 @@ def test_with_a_model_it_takes_the_users_folder_and_task(ws, openai, framework):
     ("name", "shown"),
     [
         ("approvals", ["-port = 8000\n+port = 8080\n", "now:\n[server]\nport = 8080\n\n"]),
-        ("many_users", ["on Friday.\n", "u2 recalls: No matching", "not among this user's tools"]),
+        ("many_users", ["on Friday.\n", "u2 recalls: No matching", "[u2] write_file did not run"]),
         ("custom_tool", ["leads outside", '[{"city": "Köln", "river": "Rhein"}]']),
         ("llamaindex_workflow", ["decision edit_file ask", "now: You receive one"]),
     ],

@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -34,7 +33,7 @@ async def ask(
     """Returns once the call is approved or stopped; a refusal is a `ToolError`."""
     shown, over = preview(call, workspace), threading.Event()
     if waiter.loop:  # a plain approver is then on a thread, which must learn that it can stop
-        context = replace(context, cancellation=over)
+        context = context._with(cancellation=over)
     request = ApprovalRequest(id, deepcopy(call), reason, shown, context)
     try:
         answer = await waiter.ask(partial(approver, request), stop)

@@ -5,16 +5,16 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 from .._rules.masking import Masker
 from .._values.call import Call, CallContext, Result
 from .._values.decision import Decision
 from .._values.event import Kind, ToolEvent
+from .._values.signals import Promise
 from .._values.tier import Tier
-from .waiting import Stop, Waiter
+from .waiting import Job, Stop, Waiter
 
 log = logging.getLogger("toolkeep")
 
@@ -44,7 +44,7 @@ class Events:
         self._waiter = waiter
         self._listeners = listeners
         self._started: float | None = None
-        self._last: Future[None] | None = None
+        self._last: Promise | None = None
         self._lock = threading.Lock()
 
     @cached_property
@@ -107,19 +107,20 @@ class Events:
             return
         if value is None or not inspect.isawaitable(value):
             return
-        done: Future[None] = Future()
+        done = Promise()
 
-        def finish(job: Future[Any]) -> None:
-            if error := job.exception():
-                log.error("a listener failed", exc_info=error)
-            done.set_result(None)
+        def finish(job: Job) -> None:
+            if job.error is not None:
+                log.error("a listener failed", exc_info=job.error)
+            done.keep()
 
-        def begin(_: object = None) -> None:
-            self._waiter.start(lambda: value).add_done_callback(finish)
+        def begin() -> None:
+            job = self._waiter.start(lambda: value)
+            job.then(partial(finish, job))
 
         with self._lock:
             earlier, self._last = self._last, done
         if earlier:
-            earlier.add_done_callback(begin)
+            earlier.then(begin)
         else:
             begin()

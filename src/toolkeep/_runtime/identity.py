@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from .._values.call import CallContext
@@ -35,7 +35,7 @@ async def identify(
     Raises a `ToolError` if the function names nobody: the call must not run as someone else.
     """
     context = await _asked(waiter, function, run) if function else CallContext()
-    return context if context.session or session is None else replace(context, session=str(session))
+    return context if context.session or session is None else context._with(session=str(session))
 
 
 async def _asked(waiter: Waiter, function: ContextFunction, run: object) -> CallContext:

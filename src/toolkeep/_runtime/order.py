@@ -8,10 +8,10 @@ file, or the calls that are still running after their time.
 import os
 import threading
 from collections.abc import Hashable, Iterable
-from concurrent.futures import Future
 from contextvars import ContextVar
 
 from .._values.call import Result
+from .._values.signals import Promise
 from .waiting import Stop, Waiter
 
 _lock = threading.RLock()
@@ -36,16 +36,19 @@ class Ticket:
     def __init__(self, lines: Iterable[Hashable], read_only: bool) -> None:
         self.lines = tuple(dict.fromkeys(lines))
         self.read_only = read_only
-        self.gone: Future[None] = Future()
-        outer = enclosing.get()
+        self.gone = Promise()
+        self.ahead: list[Ticket] = []
         with _lock:
-            self.ahead = [
-                other
-                for other in standing_in(self.lines)
-                if not (read_only and other.read_only) and other not in outer
-            ]
             for line in self.lines:
-                _lines.setdefault(line, {})[self] = None
+                if members := _lines.get(line):
+                    self.ahead += self._to_wait_for(members)
+                    members[self] = None
+                else:
+                    _lines[line] = {self: None}
+
+    def _to_wait_for(self, members: Iterable["Ticket"]) -> list["Ticket"]:
+        outer = enclosing.get()
+        return [m for m in members if not (self.read_only and m.read_only) and m not in outer]
 
     async def wait(self, waiter: Waiter, deadline: float, stop: Stop) -> bool:
         for other in self.ahead:
@@ -58,7 +61,7 @@ class Ticket:
 
     def leave(self) -> None:
         with _lock:
-            if self.gone.done():
+            if self.gone.done:
                 return
             for line in self.lines:
                 members = _lines.get(line, {})
@@ -66,7 +69,7 @@ class Ticket:
                 if not members:
                     _lines.pop(line, None)
             self.ahead = []
-            self.gone.set_result(None)
+            self.gone.keep()
 
 
 def standing_in(lines: Iterable[Hashable]) -> list[Ticket]:

@@ -13,6 +13,8 @@ _MARK = "\n... [output truncated]"
 
 
 def success(value: object, most_bytes: int) -> Result:
+    if type(value) in (str, int):
+        return Result(_bounded(str(value), most_bytes))
     if isinstance(value, Result):
         text = value.text.removeprefix("error: ")
         return failure(text, most_bytes) if value.is_error else success(value.text, most_bytes)

@@ -8,9 +8,8 @@ import threading
 import time
 import unicodedata
 from collections.abc import Hashable, Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 from .._host.handles import ReadPath
@@ -19,7 +18,9 @@ from .._values.call import Call, CallContext, Result
 from .._values.config import ToolSettings
 from .._values.decision import Decision, strictest
 from .._values.errors import ToolError
+from .._values.limits import excess
 from .._values.parameters import ValidCall
+from .._values.signals import Flag, Promise
 from .._values.tier import Tier
 from .._values.tool import Tool
 from . import approval, order
@@ -63,6 +64,11 @@ class _Overdue(order.Ticket):
         self.name = name
         self.patience = time.monotonic() + STUCK_PATIENCE
         super().__init__(lines, read_only=True)
+        _overdue.add(self)
+        self.gone.then(partial(_overdue.discard, self))
+
+
+_overdue: set[_Overdue] = set()  # nearly always empty
 
 
 class Passage:
@@ -78,7 +84,8 @@ class Passage:
         self.setup = setup
         self.tools = tools
         self.tool = tools.get(call.name) if isinstance(call.name, str) else None
-        self.call = call
+        self._excess = excess(call.args)
+        self.call = Call(call.name) if self._excess else call
         self.context = context
         self.workspace: Workspace | None = None
         self.abandoned = False
@@ -138,8 +145,10 @@ class Passage:
             await events.heard(self.stopped)
             return result
         finally:
-            with suppress(ValueError):  # an abandoned coroutine is closed from another context
+            try:  # noqa: SIM105 - it is quicker
                 order.enclosing.reset(token)
+            except ValueError:  # an abandoned coroutine is closed from another context
+                pass
 
     async def _steps(self, waiter: Waiter, ticket: order.Ticket) -> object:
         # The turn comes before the policy, which then sees what the earlier calls have done.
@@ -158,30 +167,32 @@ class Passage:
             raise ToolError(decision.reason or "the policy denies this call; try another way")
         if decision.verdict == "ask":
             await self._approval(waiter, ticket, decision.reason)
-        conversation = self.setup.conversation(self.context, self.run_id)
-        lines: list[Hashable] = [("overdue", line) for line in (conversation, *ticket.lines)]
-        await self._wait_for_overdue(waiter, tool, lines)
-        files = order.Ticket(self._written_files(call), read_only=False)
+        if _overdue:
+            await self._wait_for_overdue(waiter, tool, ticket)
+        files = order.Ticket(self._written_files(call), read_only=False) if call.handles else None
         try:
-            order.enclosing.set((*order.enclosing.get()[:-1], files, ticket))
-            free = await files.wait(waiter, time.monotonic() + tool.timeout, self.stopped)
+            if files:
+                order.enclosing.set((*order.enclosing.get()[:-1], files, ticket))
+                if not await files.wait(waiter, time.monotonic() + tool.timeout, self.stopped):
+                    self._not_if_cancelled()
+                    raise ToolError("not run: another call is still changing that file; try again")
             self._not_if_cancelled()
-            if not free:
-                raise ToolError("not run: another call is still changing that file; try again")
             self._events.start()
             await self._events.heard(self.stopped)
             return await self._attempts(waiter, tool, call, ticket, decision.verdict == "ask")
         finally:
             # Only the worker may give up its place, or a late write could land after the next.
             job = self._job
-            if job is None or job.done():
-                files.leave()
-            else:
+            if job and not job.done:
                 job.abort()
-                job.add_done_callback(lambda _: files.leave())
                 if not self.read_only:
-                    overdue = _Overdue(lines, tool.name)
-                    job.add_done_callback(lambda _: overdue.leave())
+                    job.then(_Overdue(self._overdue_lines(ticket), tool.name).leave)
+            if files:
+                job.then(files.leave) if job else files.leave()
+
+    def _overdue_lines(self, ticket: order.Ticket) -> list[Hashable]:
+        conversation = self.setup.conversation(self.context, self.run_id)
+        return [("overdue", line) for line in (conversation, *ticket.lines)]
 
     async def _attempts(
         self, waiter: Waiter, tool: Tool, call: ValidCall, ticket: order.Ticket, approved: bool
@@ -198,7 +209,7 @@ class Passage:
                 again = time.monotonic() + pause
                 if not (isinstance(error, ToolError) and error.retryable) or again > scope.deadline:
                     break
-                await waiter.until(Future(), again, self.stopped)
+                await waiter.until(Promise(), again, self.stopped)
                 self._not_if_cancelled()
             return job.result()
         finally:
@@ -207,7 +218,11 @@ class Passage:
     def _validate(self) -> tuple[Tool, ValidCall]:
         if self.tool is None:
             known = ", ".join(self.tools) or "none"
-            raise ToolError(f"there is no tool named {self.call.name!r}. The tools are: {known}")
+            raise ToolError(
+                f"there is no tool named {self.call.name!r:.100}. The tools are: {known}"
+            )
+        if self._excess:
+            raise ToolError(f"invalid arguments for {self.tool.name}: {self._excess}")
         call = self.tool._parameters.parse(self.call)
         self.call = Call(call.name, call.args)  # plain data, for listeners and approvers to keep
         return self.tool, call
@@ -230,7 +245,7 @@ class Passage:
             policies = (home, *policies)
         if home:
             self.workspace = workspace = home._find(self.context)
-            self.context = replace(self.context, workspace=workspace.root)
+            self.context = self.context._with(workspace=workspace.root)
         for policy in policies:
             decision = policy.check(tool, call, self.context)
             if not isinstance(decision, Decision):
@@ -260,9 +275,9 @@ class Passage:
             raise
         self._events.decision(Decision("allow", "the approver said yes"))
 
-    async def _wait_for_overdue(self, waiter: Waiter, tool: Tool, lines: list[Hashable]) -> None:
+    async def _wait_for_overdue(self, waiter: Waiter, tool: Tool, ticket: order.Ticket) -> None:
         own_limit = time.monotonic() + tool.timeout
-        for stuck in order.standing_in(lines):
+        for stuck in order.standing_in(self._overdue_lines(ticket)):
             assert isinstance(stuck, _Overdue)
             limit = min(own_limit, stuck.patience)
             if not await waiter.until(stuck.gone, limit, self.stopped):
@@ -279,13 +294,13 @@ class Passage:
                 yield "file", unicodedata.normalize("NFC", path).casefold()
 
     def _scope(self, tool: Tool, call: ValidCall, approved: bool) -> Scope:
-        over = threading.Event()
+        over = Flag()
 
         def progress(text: str) -> None:
             if not over.is_set():
                 self._events.progress(str(text))
 
-        context = replace(self.context, progress=progress, cancellation=over)
+        context = self.context._with(progress=progress, cancellation=over)
         deadline = time.monotonic() + tool.timeout
         most_bytes = self.setup.settings.max_output_bytes
         scope = Scope(self.workspace, context, deadline, self.stopped, most_bytes, approved)
@@ -308,7 +323,7 @@ class Passage:
                     f"{tool.name} timed out after {tool.timeout:g} s{effects}. "
                     "Try a smaller piece of work"
                 )
-        if isinstance(error := job.exception(), asyncio.CancelledError):  # not by our caller
+        if isinstance(error := job.error, asyncio.CancelledError):  # not by our caller
             raise ToolError(f"{tool.name} failed: something it waited for was cancelled")
         return error
 

@@ -5,13 +5,14 @@ import threading
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, Self
 
 from .._host.handles import ShellCommand
 from .._values.call import Arguments, Call, CallContext, Result
 from .._values.decision import Decision
 from .._values.errors import ConfigError
+from .._values.limits import MOST_CALLS
 from .._values.tier import Tier
 from .._values.tool import Tool
 from . import order
@@ -203,6 +204,8 @@ class Registry:
     async def _batch(
         self, waiter: Waiter, calls: Calls, chain: bool, context: CallContext | None
     ) -> list[Result]:
+        if len(calls := [*islice(calls, MOST_CALLS + 1)]) > MOST_CALLS:
+            raise ConfigError(f"a batch has at most {MOST_CALLS} calls; split it")
         passages = [self._passage(_as_call(call), context) for call in calls]
         if not passages:
             return []

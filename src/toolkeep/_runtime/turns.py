@@ -10,10 +10,10 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 
 from .._values.call import Result
+from .._values.signals import Promise
 from .order import Ticket
 from .waiting import Stop, Waiter
 
@@ -42,7 +42,7 @@ class Seat(Ticket):
         self.turn = turn
         self.call = call
         self.task: Hashable = None  # the framework's unit of work, which an interrupt runs again
-        self.taken: Future[None] = Future()
+        self.taken = Promise()
         self.pause: BaseException | None = None
 
     @property
@@ -54,7 +54,7 @@ class Seat(Ticket):
     async def wait(self, waiter: Waiter, deadline: float, stop: Stop) -> bool:
         for other in self.ahead:
             assert isinstance(other, Seat)
-            if not (other.gone.done() or await waiter.until(other.taken, self.turn.patience, stop)):
+            if not (other.gone.done or await waiter.until(other.taken, self.turn.patience, stop)):
                 if stop():
                     return False
                 other.give_up()
@@ -73,7 +73,7 @@ class Seat(Ticket):
     def give_up(self) -> None:
         global _warned
         with _lock:
-            if self.taken.done():
+            if self.taken.done:
                 return
             self.leave()
             warned, _warned = _warned, True
@@ -96,7 +96,7 @@ class Seat(Ticket):
             if self.interrupted_inside:
                 turn.replays_itself.add(self.call.id)
             self.leave()
-            over = all(s.taken.done() and s.gone.done() and not s.pause for s in turn.seats)
+            over = all(s.taken.done and s.gone.done and not s.pause for s in turn.seats)
             if over and _turns.get(turn.key) is turn:
                 del _turns[turn.key]
 
@@ -125,7 +125,7 @@ def take_seat(
     """The place of `own` among `calls`. Call `finish` on it, whatever happens."""
     with _lock:
         turn = _turns.get(key)
-        again = turn and any(s.call.id == own.id and s.gone.done() for s in turn.seats)
+        again = turn and any(s.call.id == own.id and s.gone.done for s in turn.seats)
         if turn is None or (again and any(seat.pause for seat in turn.seats)):  # a resume
             turn = _turns[key] = Turn(key, suspend, turn)
             # Calls that finished in tasks of their own don't come again.
@@ -139,25 +139,25 @@ def take_seat(
             if len(_turns) > _MOST_TURNS:
                 idle = (k for k, t in _turns.items() if t is not turn and _is_idle(t))
                 _turns.pop(next(idle, None), None)
-        free = [s for s in turn.seats if s.call.id == own.id and not s.taken.done()]
+        free = [s for s in turn.seats if s.call.id == own.id and not s.taken.done]
         seat = next((s for s in free if s.call == own), free[0]) if free else Seat(turn, own)
         # A call that was given up on, or that a person changed into a write, goes last.
-        if seat.gone.done() or (seat.read_only and not own.read_only):
-            seat.taken.set_result(None)
+        if seat.gone.done or (seat.read_only and not own.read_only):
+            seat.taken.keep()
             seat.leave()
             seat = Seat(turn, own)
         if seat not in turn.seats:
             turn.seats.append(seat)
         seat.ahead += [s for s in turn.seats[: turn.seats.index(seat)] if s.pause]
         seat.task = task
-        seat.taken.set_result(None)
+        seat.taken.keep()
         turn.renew_patience()
         return seat
 
 
 def _is_idle(turn: Turn) -> bool:
     """An idle turn may be forgotten, and its empty seats with it."""
-    if any(seat.taken.done() and not seat.gone.done() for seat in turn.seats):
+    if any(seat.taken.done and not seat.gone.done for seat in turn.seats):
         return False
     for seat in turn.seats:
         seat.leave()

@@ -9,10 +9,11 @@ import queue
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
+
+from .._values.signals import Promise
 
 T = TypeVar("T")
 Stop = Callable[[], bool]
@@ -50,13 +51,20 @@ class _Workers:
 _workers = _Workers()
 
 
-class Job(Future[Any]):
+class Job(Promise):
     """A function at work. It is done only when the function has really returned."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._task: asyncio.Task[Any] | None = None
-        self._aborted = False
+    error: BaseException | None = None
+    _value: Any = None
+    _task: asyncio.Task[Any] | None = None
+    _aborted = False
+
+    def result(self, patience: float = 0) -> Any:
+        if not (self.done or drive(Waiter().until(self, time.monotonic() + patience))):
+            raise TimeoutError
+        if self.error is not None:
+            raise self.error
+        return self._value
 
     def abort(self) -> None:
         """Cancel the function if it is async. A thread can't be stopped."""
@@ -67,21 +75,22 @@ class Job(Future[Any]):
 
     def call(self, function: Callable[[], Any], loop: asyncio.AbstractEventLoop | None) -> None:
         try:
-            value = function()
-            if not inspect.isawaitable(value):
-                self.set_result(value)
-            elif loop:
-                asyncio.run_coroutine_threadsafe(self.finish(lambda: value), loop)
-            else:
-                self.set_result(asyncio.run(self._awaited(lambda: value)))
+            self._value = value = function()
+            if not isinstance(value, str) and inspect.isawaitable(value):
+                if loop:
+                    asyncio.run_coroutine_threadsafe(self.finish(lambda: value), loop)
+                    return
+                self._value = asyncio.run(self._awaited(lambda: value))
         except BaseException as error:
-            self.set_exception(error)
+            self.error = error
+        self.keep()
 
     async def finish(self, function: Callable[[], Awaitable[Any]]) -> None:
         try:
-            self.set_result(await self._awaited(function))
+            self._value = await self._awaited(function)
         except BaseException as error:
-            self.set_exception(error)
+            self.error = error
+        self.keep()
 
     async def _awaited(self, function: Callable[[], Awaitable[Any]]) -> Any:
         self._task = asyncio.current_task()
@@ -112,28 +121,16 @@ class Waiter:
         return job
 
     async def until(
-        self, future: Future[Any], deadline: float = math.inf, stop: Stop | None = None
+        self, promise: Promise, deadline: float = math.inf, stop: Stop | None = None
     ) -> bool:
-        """Whether the future was done before the deadline passed or `stop` said so."""
-        if future.done():
-            return True
-        pause = self._pause_for(future)
-        while not future.done():
-            left = deadline - time.monotonic()
-            if left <= 0 or (stop and stop()):
-                return False
-            await pause(min(left, _TICK))
-        return True
-
-    def _pause_for(self, future: Future[Any]) -> Callable[[float], Awaitable[None]]:
-        done = threading.Lock()
-        done.acquire()
-
-        async def pause(seconds: float) -> None:
-            done.acquire(timeout=seconds)
-
-        future.add_done_callback(lambda _: done.release())
-        return pause
+        """Whether the promise was kept before the deadline passed or `stop` said so."""
+        if not promise.done:
+            kept = threading.Lock()
+            kept.acquire()
+            promise.then(kept.release)
+            while pause := _next_pause(promise, deadline, stop):
+                kept.acquire(timeout=pause)
+        return promise.done
 
     async def ask(self, function: Callable[[], Any], stop: Stop) -> Any:
         """The answer of a function that may block for as long as a person takes."""
@@ -146,7 +143,8 @@ class Waiter:
     def soon(self, function: Callable[[], object]) -> None:
         """Call a function, from any thread, where the caller's own code runs."""
         if self.loop and asyncio._get_running_loop() is not self.loop:
-            self.loop.call_soon_threadsafe(function)
+            with suppress(RuntimeError):  # the loop has closed
+                self.loop.call_soon_threadsafe(function)
         else:
             function()
 
@@ -195,27 +193,41 @@ class AsyncWaiter(Waiter):
 
         def forget(_: object) -> None:
             self._tasks.discard(task)
-            if not job.done():  # cancelled before its first step
-                job.set_exception(asyncio.CancelledError())
+            if not job.done:  # cancelled before its first step
+                job.error = asyncio.CancelledError()
+                job.keep()
 
         task.add_done_callback(forget)
         return job
 
-    def _pause_for(self, future: Future[Any]) -> Callable[[float], Awaitable[None]]:
-        done = self.loop.create_future()
+    async def until(
+        self, promise: Promise, deadline: float = math.inf, stop: Stop | None = None
+    ) -> bool:
+        def wake() -> None:
+            if not nap.done():
+                nap.set_result(None)
 
-        def wake(_: object) -> None:
-            with suppress(RuntimeError):  # the loop has closed
-                self.loop.call_soon_threadsafe(done.set_result, None)
-
-        async def pause(seconds: float) -> None:
-            await asyncio.wait([done], timeout=seconds)
-
-        future.add_done_callback(wake)
-        return pause
+        if not promise.done:
+            nap = self.loop.create_future()
+            promise.then(partial(self.soon, wake))
+            while pause := _next_pause(promise, deadline, stop):
+                timer = self.loop.call_later(pause, wake)
+                try:
+                    await nap
+                finally:
+                    timer.cancel()
+                nap = self.loop.create_future()
+        return promise.done
 
     async def ask(self, function: Callable[[], Any], stop: Stop) -> Any:
         return await self._answer(function, stop)
+
+
+def _next_pause(promise: Promise, deadline: float, stop: Stop | None) -> float:
+    """For how long to sleep, or 0 if the wait is over."""
+    if promise.done or (stop and stop()):
+        return 0
+    return max(0, min(deadline - time.monotonic(), _TICK))
 
 
 def drive(coroutine: Coroutine[Any, Any, T]) -> T:

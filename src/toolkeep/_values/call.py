@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from .signals import Flag
+
 
 @dataclass(frozen=True)
 class Call:
@@ -45,14 +47,18 @@ class CallContext:
     session: str | None = None
     workspace: Path | None = None
     progress: Callable[[str], None] = field(default=_ignore, repr=False, compare=False)
-    cancellation: threading.Event = field(
-        default_factory=threading.Event, repr=False, compare=False
-    )
+    cancellation: threading.Event = field(default_factory=Flag, repr=False, compare=False)
 
     def __new__(cls, *args: Any, **fields: Any) -> Self:
         # `user=settings.get("user")` has lost its user; a context that names none never had one.
         context = super().__new__(cls)
         vars(context)["_names_user"] = bool(args) or "user" in fields
+        return context
+
+    def _with(self, **changes: Any) -> Self:
+        """Like `dataclasses.replace`, at a tenth of the cost."""
+        context = object.__new__(type(self))
+        vars(context).update(vars(self), **changes)
         return context
 
     @property

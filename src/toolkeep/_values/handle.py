@@ -41,7 +41,7 @@ def handles_in(value: object) -> Iterator[Handle]:
         yield value
     elif isinstance(value, list | tuple | set | frozenset):
         for item in value:
-            if not isinstance(item, str | int | None):
+            if not isinstance(item, str | int | float | None):
                 yield from handles_in(item)
     elif isinstance(value, Mapping):
         yield from handles_in([*value.keys(), *value.values()])

@@ -10,9 +10,11 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 from .call import Call
 from .errors import ConfigError, ToolError
 from .handle import Handle, handle_types, handles_in
+from .limits import TOO_DEEP, excess
 from .schema import Schema, closed, resolved, simplified, types_of
 
 FIELD_PREFIX = "toolkeep__"
+_PLAIN_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +46,11 @@ class Parameters:
             raise ConfigError("a tool's parameters are a pydantic model or a JSON Schema")
         if self.schema["type"] != "object":
             raise ConfigError("a tool's JSON Schema must have the type 'object'")
+        self._as_is = {
+            (name, _PLAIN_TYPES[kind])
+            for name, child in self.schema["properties"].items()
+            for kind in types_of(child) & _PLAIN_TYPES.keys()
+        }
 
     def _from_model(self, model: type[BaseModel]) -> None:
         try:
@@ -78,11 +85,14 @@ class Parameters:
                 self._defaults[name] = child["default"]
 
     def parse(self, call: Call) -> ValidCall:
+        problems: list[str] = []
         try:
-            args = _tidy(_as_mapping(call.args), self.schema, self.schema)
+            args = dict(_as_mapping(call.args))
+            if not self._as_is.issuperset(zip(args, map(type, args.values()), strict=True)):
+                args = _tidy(args, self.schema, self.schema)
+                problems += self._unknown(args)
             if self._defaults:
                 args = _tidy(self._defaults, self.schema, self.schema) | args
-            problems = list(self._unknown(args))
             if self._model is None:
                 problems += self._schema_problems(args)
                 valid = ValidCall(call.name, args, args)
@@ -97,6 +107,8 @@ class Parameters:
             problems += [_describe(e) for e in error.errors() if not _is_unknown(e)]
         except ToolError as error:
             problems = [error.message]
+        except RecursionError:  # in JSON text
+            problems = [TOO_DEEP]
         if problems:
             raise ToolError(
                 f"invalid arguments for {call.name}: {'; '.join(problems[:10])}. "
@@ -111,7 +123,7 @@ class Parameters:
         ):
             for name in args:
                 if name not in self.schema["properties"]:
-                    yield f"unknown argument {name!r}"
+                    yield f"unknown argument {name!r:.100}"
 
     def _schema_problems(self, args: Any) -> Iterable[str]:
         for error in self._validator.iter_errors(args):
@@ -130,12 +142,16 @@ class Parameters:
 
 
 def _as_mapping(args: object) -> Mapping[str, Any]:
+    if type(args) is dict:
+        return args
     for _ in range(2):  # some models encode their arguments twice
         if isinstance(args, str):
             try:
                 args = json.loads(args, strict=False) if args.strip() else None
             except ValueError as error:
                 raise ToolError(f"they are not valid JSON ({error})") from error
+            if problem := excess(args):
+                raise ToolError(problem)
     if args is None:
         return {}
     if not isinstance(args, Mapping):

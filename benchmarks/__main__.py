@@ -6,7 +6,7 @@ import platform
 import sys
 import warnings
 
-NAMES = ["core", "ordering", "commands", "shell", "files", "memory", "web"]
+NAMES = ["core", "ordering", "commands", "shell", "files", "memory", "web", "stress"]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {unknown.pop()}; there are: {', '.join(NAMES)}")

@@ -14,6 +14,7 @@ from ._runtime.approval import rejected
 from ._runtime.display import one_line, printable
 from ._values.call import ApprovalRequest
 from ._values.event import ToolEvent
+from ._values.signals import lasting_lock
 
 __all__ = ["LiveView", "ask_in_terminal"]
 
@@ -68,7 +69,7 @@ class LiveView:
         self._spoke: dict[str, float] = {}  # when each running call last showed progress
         self._waiting: list[str] = []
         self._first: float | None = None
-        self._lock = threading.Lock()
+        self._lock = lasting_lock()
 
     def __call__(self, event: ToolEvent) -> None:
         out = self._stream or sys.stderr

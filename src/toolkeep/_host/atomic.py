@@ -37,6 +37,8 @@ def locked(place: Place, checkpoint: Checkpoint) -> Iterator[int]:
         place.refresh()
         yield folder
     finally:
+        with suppress(OSError):  # closing isn't enough, if the host has forked meanwhile
+            fcntl.flock(folder, fcntl.LOCK_UN)
         os.close(folder)
 
 

@@ -5,9 +5,10 @@ a database's file here would drop the locks that SQLite holds on it.
 """
 
 import os
-import threading
 
-_lock = threading.Lock()
+from .._values.signals import lasting_lock
+
+_lock = lasting_lock()
 claimed: frozenset[str] = frozenset()  # replaced, never changed, so `is` tells whether it grew
 
 

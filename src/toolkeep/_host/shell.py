@@ -1,13 +1,13 @@
 """Runs a workspace's commands at the best level of confinement to be had."""
 
 import os
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .._values.config import ShellSettings
 from .._values.errors import ConfigError, ToolError
+from .._values.signals import lasting_lock
 from .capture import Capture
 from .process import LaunchError, launch
 from .sandbox import git, selftest, walls
@@ -88,7 +88,7 @@ class Shell:
             path for path in host_files if path.startswith(tops) and not within(path, tree.root)
         ]
         self._scratches: dict[str | None, Scratch] = {}  # the one used last comes last
-        self._lock = threading.Lock()
+        self._lock = lasting_lock()
         self.hide([])
 
     def reaches(self, path: str) -> bool:

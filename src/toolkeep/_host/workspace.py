@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from .._rules.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED, PathRules
 from .._values.call import CallContext
 from .._values.config import Settings
 from .._values.errors import ToolError
+from .._values.signals import lasting_lock
 from . import own_files
 from .files import Files
 from .sandbox.toolchains import within
@@ -40,7 +40,7 @@ class Workspace:
         self.shell = Shell(self.tree, settings.tools.shell, [*host_code, *config[1:]])
         self._claimed: frozenset[str] = frozenset()
         self._own_files: list[str] = []
-        self._lock = threading.Lock()
+        self._lock = lasting_lock()
 
     def refreshed(self) -> Self:
         """Hide the files that this process has claimed since the last call."""

@@ -23,6 +23,7 @@ _BLANK = re.compile(rb"\s")
 _OPENING = re.compile(rb"\\.|`|\$(?:\\\n)*\(|[<>]\(", re.DOTALL)
 _BACKTICKS = re.compile(rb"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
 _MOST_PARSES = 300
+_DEEPEST = 64
 # Valid bash that the grammar trips over. The parser gets stand-ins of the same length and shape;
 # words are always read from the real text.
 _STAND_INS: list[tuple[bytes, bytes | Callable[[re.Match[bytes]], bytes]]] = [
@@ -105,9 +106,13 @@ class _Reader:
         if root.has_error:
             broken = (n for n in nodes if n.is_error or n.is_missing)
             raise Unreadable(next(broken, root).start_byte)
+        around: list[int] = []  # where the expansions that are open end
         for node in nodes:
             if node.type in _EXPANSIONS or node.type == "array":
                 self.spans[self.start(node)] = node.end_byte
+                around = [*(end for end in around if end > node.start_byte), node.end_byte]
+                if len(around) > _DEEPEST:  # each word holds all that is inside it
+                    raise RecursionError
         for document in self.documents.values():
             self.check_document(document, root, nodes)
         self.script.operator = self.script.operator or _operator(root, self.source)

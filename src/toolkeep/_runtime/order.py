@@ -6,15 +6,14 @@ file, or the calls that are still running after their time.
 """
 
 import os
-import threading
 from collections.abc import Hashable, Iterable
 from contextvars import ContextVar
 
 from .._values.call import Result
-from .._values.signals import Promise
+from .._values.signals import Promise, lasting_lock
 from .waiting import Stop, Waiter
 
-_lock = threading.RLock()
+_lock = lasting_lock()
 _lines: dict[Hashable, dict["Ticket", None]] = {}
 os.register_at_fork(after_in_child=_lines.clear)
 

@@ -1,7 +1,6 @@
 """The seam for policies, and the policy of a workspace."""
 
 import os
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Protocol
@@ -15,6 +14,7 @@ from .._values.config import ConfigSource, load_settings
 from .._values.decision import Decision, strictest
 from .._values.errors import ConfigError, ToolError
 from .._values.parameters import ValidCall
+from .._values.signals import lasting_lock
 from .._values.tool import Tool
 from .rights import check_names
 
@@ -41,7 +41,7 @@ class WorkspacePolicy:
         check_names(self._settings, self._config_file, None)
         self._commands = CommandRules(self._settings.tools.shell, self._settings.preset)
         self._workspaces: dict[str, Workspace] = {}
-        self._lock = threading.Lock()
+        self._lock = lasting_lock()
         self._warned = False
         self._registered: set[str] | None = set()  # None once the settings are held to them
         self._find: Callable[[CallContext], Workspace]

@@ -6,21 +6,20 @@ seats, but not for ever: a sibling may have been stopped on its way and never co
 
 import math
 import os
-import threading
 import time
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from .._values.call import Result
-from .._values.signals import Promise
+from .._values.signals import Promise, lasting_lock
 from .order import Ticket
 from .waiting import Stop, Waiter
 
 PATIENCE = 1.0
 _MOST_TURNS = 1024  # a turn whose last calls never come is remembered until it is pushed out
 
-_lock = threading.RLock()
+_lock = lasting_lock()
 _turns: dict[Hashable, "Turn"] = {}
 _warned = False
 os.register_at_fork(after_in_child=_turns.clear)

@@ -168,7 +168,10 @@ class Waiter:
                 job.abort()
 
     def _spawn(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Job:
-        return self.start(lambda: drive(work()))
+        try:
+            return self.start(lambda: drive(work()))
+        except RuntimeError:  # the process can have no more threads
+            return self.run_here(lambda: drive(work()))
 
 
 class AsyncWaiter(Waiter):

@@ -1,8 +1,23 @@
-"""Light forms of `Event` and `Future`. Each call needs several, and seldom waits for any."""
+"""What threads share: a lock that outlives a fork, and light forms of `Event` and `Future`.
 
+Each call needs several of those two, and seldom waits for any.
+"""
+
+import os
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
+
+_locks: weakref.WeakSet[Any] = weakref.WeakSet()
+os.register_at_fork(after_in_child=lambda: [lock._at_fork_reinit() for lock in _locks])
+
+
+def lasting_lock() -> "threading.RLock":
+    """A lock that is free after a fork, since the thread that held it isn't in the child."""
+    lock = threading.RLock()
+    _locks.add(lock)
+    return lock
 
 
 class Flag(threading.Event):

@@ -2,12 +2,12 @@
 
 import re
 import sys
-import threading
 import time
 from collections.abc import Hashable
 from dataclasses import dataclass
 
 from ..._values.errors import ToolError
+from ..._values.signals import lasting_lock
 from ..encoding import HEAD_BYTES, Binary, declared
 from .charset import decoded
 from .client import Reply
@@ -78,7 +78,7 @@ class Shelf:
 
     def __init__(self) -> None:
         self._pages: dict[Hashable, tuple[float, Page]] = {}
-        self._lock = threading.Lock()
+        self._lock = lasting_lock()
 
     def get(self, key: Hashable) -> Page | None:
         with self._lock:

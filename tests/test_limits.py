@@ -6,12 +6,13 @@ import sys
 import pytest
 
 CAPPED = """
-import itertools, resource, sys, toolkeep
+import itertools, resource, sys, threading, toolkeep
 from toolkeep.memory import SqliteMemory
 store = SqliteMemory(sys.argv[1] + "/../memory.db")
 tools = toolkeep.workspace_tools(
     sys.argv[1], preset="coding", web=True, memory=store, on_event=lambda event: event.to_dict()
 )
+threading.stack_size(1 << 20)  # the cap counts stacks and arenas, though they go unused
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + (600 << 20),) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (40, 40))
@@ -55,7 +56,7 @@ def test_what_passes_a_limit_is_refused_and_what_is_just_inside_works(ws):
     cases["tools.execute_batch(itertools.repeat(('list_files', {})))"] = "at most 10000 calls"
     cases["tools.execute_batch([('nothing', {})] * 10_000)[-1]"] = "no tool named"
     cases["tools.execute('write_file', {'path': 'f', 'content': 'x' * (31 << 20)})"] = "wrote"
-    command = [sys.executable, "-c", CAPPED, ws]
+    command = ["env", "MALLOC_ARENA_MAX=1", sys.executable, "-c", CAPPED, ws]
     done = subprocess.run(command, input="\n".join(cases), capture_output=True, text=True)
     answers = dict(zip(cases, done.stdout.splitlines(), strict=False))
     assert {k: answers.get(k) for k, v in cases.items() if v not in answers.get(k, "")} == {}

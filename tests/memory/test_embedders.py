@@ -159,6 +159,21 @@ def test_the_model_reads_past_its_tokenizers_own_limit(model):
     assert len(model.embed_query("word " * 2000)) == 384
 
 
+def test_a_program_ends_cleanly_while_an_abandoned_embedding_runs(model):
+    code = """if True:
+        import threading, toolkeep.memory
+        embedder, going = toolkeep.memory.LocalEmbedder(), threading.Event()
+        def work():
+            while True:
+                embedder.embed_query("some words " * 5)
+                going.set()
+        for _ in range(4):
+            threading.Thread(target=work, daemon=True).start()
+        going.wait()
+    """
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
 def test_a_model_comes_from_a_folder_too(model, tmp_path):
     shutil.copytree(_local._folder(model.model), tmp_path / "model")
     copy = LocalEmbedder(tmp_path / "model", query_prefix="query: ")

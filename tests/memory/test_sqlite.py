@@ -112,6 +112,14 @@ def test_paths(tmp_path, monkeypatch):
     assert (tmp_path / name).stat().st_mode & 0o777 == 0o600
 
 
+def test_once_closed_the_main_file_is_the_whole_store_even_after_a_crash(path, tmp_path):
+    code = "import os, sys, toolkeep.memory as m; s = m.SqliteMemory(sys.argv[1]); s.save('kept')"
+    subprocess.run([sys.executable, "-c", f"{code}; os._exit(0)", path], check=True)
+    SqliteMemory(path).close()
+    (tmp_path / "copy.db").write_bytes(path.read_bytes())
+    assert texts(SqliteMemory(tmp_path / "copy.db").export()) == ["kept"]
+
+
 def test_a_store_of_format_1_still_works(path):
     path.write_bytes(gzip.decompress((Path(__file__).parent / "formats/1.db.gz").read_bytes()))
     check(SqliteMemory(path, Words()))
@@ -128,7 +136,24 @@ def locks(path):
     return sum(f" {os.getpid()} " in line and any(n in line for n in inodes) for line in lines)
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/locks"), reason="needs Linux's list of locks")
+lists_locks = pytest.mark.skipif(not os.path.exists("/proc/locks"), reason="needs /proc/locks")
+
+
+@lists_locks
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
+def test_a_forked_child_takes_locks_of_its_own(path):
+    store, held = SqliteMemory(path), 0
+    store.save("parent")
+    if not (child := os.fork()):
+        try:
+            store.save("child")
+            held = locks(path)
+        finally:
+            os._exit(held)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
+
+
+@lists_locks
 def test_file_tools_never_open_a_store_whichever_registry_has_it(ws, call, refused):
     store = SqliteMemory(ws / "memory.db")
     store.save("needle")

@@ -1,9 +1,13 @@
 """An embedder that runs a small ONNX model in this process."""
 
+import atexit
 import json
 import os
 import re
-from contextlib import suppress
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .._values.errors import ConfigError
@@ -12,6 +16,29 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 512
 _POOLING = "1_Pooling/config.json"
 _WEIGHTS = ["onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx"]
+
+_running: set[int] = set()
+_exiting = threading.Event()
+
+
+@contextmanager
+def _not_at_exit() -> Iterator[None]:
+    """A daemon thread that is inside onnxruntime when Python ends makes the process abort."""
+    _running.add(threading.get_ident())
+    try:
+        if _exiting.is_set() and threading.current_thread().daemon:
+            raise RuntimeError("the program is ending")
+        yield
+    finally:
+        _running.discard(threading.get_ident())
+
+
+@atexit.register
+def _let_runs_end() -> None:
+    _exiting.set()
+    deadline = time.monotonic() + 2
+    while _running and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 class LocalEmbedder:
@@ -62,6 +89,7 @@ class LocalEmbedder:
         # One by one: in a batch, a quantized model lets the texts change each other's vectors.
         return [self._embed(self._passage_prefix + text) for text in texts]
 
+    @_not_at_exit()
     def _embed(self, text: str) -> list[float]:
         import numpy
         from tokenizers import Truncation

@@ -78,7 +78,8 @@ def centre(total: Sequence[float], count: int) -> list[float]:
 
 def floor(chance: float, spread: float, count: int) -> float:
     """The cosine that `count` unrelated passages seldom reach, given how one of them scores."""
-    return min(0.85, max(0.2, chance + spread * (2.8 + 0.55 * math.log10(count + 1))))
+    seldom = chance + spread * (2.8 + 0.55 * math.log10(count + 1))
+    return min(max(0.2, seldom), 0.8 + 0.18 * chance)  # whatever the model, near copies must pass
 
 
 def shortlist(query: Query, passages: Sequence[Passage], count: int) -> list[Passage]:

@@ -109,6 +109,7 @@ class _File(Database):
                     verdict = str(error)
                 if verdict != "ok":
                     raise OSError(f"it is corrupt ({' '.join(verdict.split())}); restore a backup")
+                connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
                 _insist(connection, "PRAGMA journal_mode = WAL; SELECT 1 FROM spaces LIMIT 1")
             # A sandbox can hide only what exists. Where a side file is missing, a command could
             # plant one for SQLite to replay, so all three stay. An empty journal is ignored.

@@ -357,10 +357,8 @@ def test_a_file_that_the_process_claims_is_hidden_from_then_on(full, make, ws, c
     assert "CANARY" in run(tools, f"cat {own}")
     own_files.claim(own)
     moved = own.parent.with_name("moved")
-    text = run(
-        tools,
-        f"cat {own}; echo x > {own}; python3 -c \"import os; os.rename('{own.parent}', '{moved}')\"",
-    )
+    rename = f"import os; os.rename('{own.parent}', '{moved}')"
+    text = run(tools, f'cat {own}; echo x > {own}; python3 -c "{rename}"')
     assert "CANARY" not in text and own.read_text() == "CANARY"
     assert tools.execute("read_file", {"path": str(own)}).is_error
     assert "CANARY" not in tools.execute("search_files", {"pattern": "CAN"}).text

@@ -124,7 +124,9 @@ async def test_output_is_streamed_and_cancelling_kills_the_command(make, level, 
     heard = asyncio.Queue()
     tools = make(sandbox=level, on_event=heard.put)
     task = asyncio.create_task(tools.aexecute("shell_exec", {"command": f"echo a; sleep {marker}"}))
-    assert [(await heard.get()).text for _ in range(2)] == ["", "a\n"]
+    events = [await heard.get() for _ in range(3)]
+    assert [event.kind for event in events] == ["decision", "start", "progress"]
+    assert events[2].text == "a\n"
     eventually(lambda: running(marker))
     task.cancel()
     with pytest.raises(asyncio.CancelledError):

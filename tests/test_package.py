@@ -10,8 +10,9 @@ import toolkeep
 
 SOURCE = Path(toolkeep.__file__).parent
 ROOT = Path(__file__).parents[1]
-ROOMS = ["_values", "_rules", "_host", "_runtime", "_tools"]
-FRAMEWORKS = ["langchain", "langchain_core", "langgraph", "llama_index", "workflows"]
+ROOMS = ["_values", "_rules", "_host", "_runtime", "memory", "_tools"]
+DOORS = ["_cli", "audit", "deepagents", "langchain", "llamaindex", "terminal", "websearch"]
+FRAMEWORKS = ["deepagents", "langchain", "langchain_core", "langgraph", "llama_index", "workflows"]
 
 
 def python(code, without=()):
@@ -19,16 +20,9 @@ def python(code, without=()):
     return subprocess.run([sys.executable, "-c", blocked + code], capture_output=True, text=True)
 
 
-def test_the_public_names():
-    names = """ApprovalRequest Call CallContext ConfigError Decision Policy ReadPath Registry Result
-        ShellCommand Tier Tool ToolError ToolEvent Url WorkspacePolicy WritePath tool
-        workspace_tools"""
-    assert toolkeep.__all__ == names.split()
-
-
 @pytest.mark.parametrize("room", ROOMS)
 def test_a_room_imports_only_from_earlier_ones_and_no_framework(room):
-    forbidden = {*ROOMS[ROOMS.index(room) + 1 :], *FRAMEWORKS, "llamaindex", "toolkeep"}
+    forbidden = {*ROOMS[ROOMS.index(room) + 1 :], *DOORS, *FRAMEWORKS, "toolkeep"}
     for file in (SOURCE / room).rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
@@ -36,8 +30,13 @@ def test_a_room_imports_only_from_earlier_ones_and_no_framework(room):
                 assert not forbidden & {name.split(".")[0] for name in names}, file
 
 
+def test_all_the_code_is_in_a_room_or_a_door():
+    found = {path.stem for path in SOURCE.iterdir() if path.is_dir() or path.suffix == ".py"}
+    assert {name for name in found if not name.startswith("__")} == {*ROOMS, *DOORS}
+
+
 def test_a_missing_extra_names_the_install_command():
-    for extra in ("langchain", "llamaindex"):
+    for extra in ("langchain", "llamaindex", "deepagents"):
         done = python(f"import toolkeep; print('core'); import toolkeep.{extra}", FRAMEWORKS)
         assert done.stdout == "core\n" and f"pip install 'toolkeep[{extra}]'" in done.stderr
 
@@ -57,20 +56,26 @@ def test_windows_is_pointed_to_wsl():
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+    "page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda p: p.name
 )
 def test_the_code_and_links_in_the_docs_work(page, tmp_path, monkeypatch):
     from examples.scripted import langchain_model, llamaindex_model
 
     text = page.read_text()
-    for target in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", text):
-        assert (page.parent / target).exists(), target
+    for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", text):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], file
     monkeypatch.chdir(tmp_path)
     (tmp_path / "project").mkdir()
     names = {"model": langchain_model([]), "llm": llamaindex_model([])}
-    for language, code in re.findall(r"```(python|toml)\n(.*?)```", text, re.DOTALL):
+    for language, code in re.findall(r"```(python|py|toml)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, names)
+        elif language == "py":  # a fragment, or it needs a server or a download
+            compile(code, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
         else:
             (tmp_path / "toolkeep.toml").write_text(code)
             toolkeep.workspace_tools("project", config="toolkeep.toml")

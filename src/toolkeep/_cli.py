@@ -198,8 +198,7 @@ def _tools(options: argparse.Namespace, registry: Registry, home: WorkspacePolic
     settings, rules = home._settings.tools, home._commands
     here, tools = Confinement.available(settings.shell), {}
     for tool in registry:
-        asks = bool({tool.name, tool.tier.value} & {*settings.ask})
-        asks |= tool.name == "shell_exec" and bool(here.shortfall)
+        asks = home._asks_for(tool) or (tool.name == "shell_exec" and bool(here.shortfall))
         about = f"{tool.tier.value}, {tool.timeout:g} s{', needs approval' * asks}"
         facts = {"tier": tool.tier.value, "timeout": tool.timeout, "needs_approval": asks}
         tools[tool.name] = {"about": about, **facts, "parameters": tool.schema}

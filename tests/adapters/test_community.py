@@ -8,7 +8,7 @@ from langchain_community.agent_toolkits import FileManagementToolkit as Original
 from langchain_community.tools import ShellTool as OriginalShell
 
 from benchmarks.runners import LANGCHAIN
-from toolkeep import ConfigError
+from toolkeep import ConfigError, workspace_tools
 from toolkeep.langchain import FileManagementToolkit, ShellTool
 
 pytestmark = pytest.mark.filterwarnings("ignore:The shell tool has no safeguards")
@@ -111,6 +111,15 @@ def test_ask_human_input(tools, ws, monkeypatch, capsys, answer):
     text = ShellTool(registry=tools, ask_human_input=True).invoke({"commands": "touch f"})
     assert "touch f" in capsys.readouterr().out
     assert (ws / "f").exists() == (answer == "y") != text.startswith("error: denied")
+
+
+def test_a_list_chosen_for_each_call_names_the_counterparts(ws):
+    config = {"agents": {"reader": {"tools": ["list_files"]}}}
+    registry = workspace_tools(ws, preset="coding", config=config, agent=lambda _: "reader")
+    tools = by_name(FileManagementToolkit(registry=registry))
+    assert tools["list_directory"].invoke({}) == "No files found in directory ."
+    assert "agents.reader" in tools["write_file"].invoke({"file_path": "f", "text": ""})
+    assert "agents.reader" in ShellTool(registry=registry, name="list_files").invoke("ls")
 
 
 def test_a_given_registry_sets_the_rules(make, ws, tmp_path):

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from typing import Protocol
 
 from .._host.handles import Effect
@@ -43,6 +44,7 @@ class WorkspacePolicy:
         self._workspaces: dict[str, Workspace] = {}
         self._lock = lasting_lock()
         self._warned = False
+        self._owned = ExitStack()  # what was opened from the settings
         self._registered: set[str] | None = set()  # None once the settings are held to them
         self._find: Callable[[CallContext], Workspace]
         if callable(root):
@@ -77,8 +79,12 @@ class WorkspacePolicy:
         for handle in valid.handles:
             assert isinstance(handle, Effect)
             yield handle._judge(self._find(context))
-        if {tool.name, tool.tier.value}.intersection(self._settings.tools.ask):
+        if self._asks_for(tool):
             yield Decision("ask", f"{tool.name} needs approval (setting: ask)")
+
+    def _asks_for(self, tool: Tool) -> bool:
+        ask = self._settings.tools.ask
+        return tool.name in ask or tool.tier in ask or tool._counterpart in ask
 
     def _open(self, folder: Folder) -> Workspace:
         if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
@@ -151,3 +157,4 @@ class WorkspacePolicy:
     def _close(self) -> None:
         for workspace in list(self._workspaces.values()):
             workspace.shell.close()
+        self._owned.close()

@@ -28,7 +28,7 @@ class AgentPolicy:
         name = self.choose(context)
         if name not in self.agents:
             return Decision("deny", f"denied: the config has no [agents.{name}]; tell the user")
-        if tool.name in (allowed := self.agents[name].tools):
+        if (tool._counterpart or tool.name) in (allowed := self.agents[name].tools):
             return ALLOW
         return Decision(
             "deny",

@@ -16,7 +16,7 @@ from .._host.shell import with_notes
 from .._host.walk import HIDDEN, TOO_DEEP, Walk
 from .._values.errors import ToolError
 from .._values.tier import Tier
-from .._values.tool import Tool, tool
+from .._values.tool import Tool, stands_for, tool
 from .finding import Rows, shown
 from .reading import encoding_notes, room_in
 
@@ -152,7 +152,7 @@ def terminal(name: str, description: str, most_seconds: float) -> Tool:
         result = commands._run(None, merge=True)
         return with_notes(result.stdout, result.notes)
 
-    return run
+    return stands_for(run, "shell_exec")
 
 
 def _in_its_own_terms(made: Tool) -> Tool:
@@ -174,9 +174,8 @@ def _in_its_own_terms(made: Tool) -> Tool:
     return replace(made, function=function)
 
 
-# Each tool with the built-in one whose rights it needs.
 FILE_TOOLS = {
-    each.name: (_in_its_own_terms(each), counterpart)
+    each.name: stands_for(_in_its_own_terms(each), counterpart)
     for each, counterpart in [
         (copy_file, "write_file"),
         (file_delete, "delete_file"),

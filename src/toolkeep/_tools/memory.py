@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Annotated
 
 from pydantic import Field
@@ -22,9 +22,10 @@ from .reading import room_in
 TIMEOUT = 15
 
 
-def memory_tools(memory: object, settings: Settings) -> list[Tool]:
+def memory_tools(memory: object, settings: Settings, owned: ExitStack) -> list[Tool]:
+    """A store that is opened here is closed with `owned`; one that is given stays the user's."""
     configured = settings.tools.memory
-    store = _opened(configured) if memory is None and configured else checked_store(memory)
+    store = _opened(configured, owned) if memory is None and configured else checked_store(memory)
     if store is None:
         return []
     room = room_in(settings.tools.max_output_bytes)
@@ -94,14 +95,14 @@ def memory_tools(memory: object, settings: Settings) -> list[Tool]:
     return [memory_save, memory_search, memory_forget, update_working_memory]
 
 
-def _opened(settings: MemorySettings) -> Store | None:
+def _opened(settings: MemorySettings, owned: ExitStack) -> Store | None:
     embedder = None
     try:
         embedder = LocalEmbedder(settings.embedder) if settings.embedder else None
     except (ConfigError, ImportError) as error:
         warnings.warn(f"toolkeep: memory is searched by keyword only: {error}", stacklevel=4)
     try:
-        return SqliteMemory(settings.path, embedder)
+        return owned.enter_context(SqliteMemory(settings.path, embedder))
     except ConfigError as error:
         warnings.warn(f"toolkeep: the memory tools are left out: {error}", stacklevel=4)
         return None

@@ -28,7 +28,7 @@ def workspace_tools(
     approve: Approver | None = None,
     on_event: Listeners = None,
 ) -> Registry:
-    """File and shell tools that are confined to `root`.
+    """File and shell tools that are confined to `root`, and on request web and memory tools.
 
     Args:
         root: A folder, or a function from a `CallContext` to one.
@@ -61,7 +61,7 @@ def workspace_tools(
     if memory is not None or settings.tools.memory:
         from .memory import memory_tools
 
-        tools += memory_tools(memory, settings)
+        tools += memory_tools(memory, settings, home._owned)
     registry = Registry(tools, policy=home, approve=approve, on_event=on_event)
     if policy is not None:
         registry._add_policy(policy)

@@ -41,6 +41,7 @@ class Tool:
     _parameters: Parameters = field(init=False, repr=False)
     _context_names: tuple[str, ...] = field(init=False, repr=False)
     _keeps_time: bool = field(init=False, repr=False, default=False)
+    _counterpart: str | None = field(init=False, repr=False, default=None)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
@@ -71,6 +72,12 @@ def keeps_time(built_in: Tool) -> Tool:
     """Mark a tool that checks its own deadline, and is quicker than a hop to a thread."""
     object.__setattr__(built_in, "_keeps_time", True)
     return built_in
+
+
+def stands_for(stand_in: Tool, counterpart: str) -> Tool:
+    """Mark a tool that has the rights of a built-in one, and no more."""
+    object.__setattr__(stand_in, "_counterpart", counterpart)
+    return stand_in
 
 
 @overload

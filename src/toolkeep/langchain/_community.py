@@ -37,25 +37,21 @@ def _source(root_dir: Folder | None, registry: Registry | None) -> Registry:
 
 
 @dataclass(frozen=True)
-class _Counterpart:
-    """Gives a stand-in the rights of the built-in tool that it stands for, and no more."""
+class _Withheld:
+    """A stand-in doesn't bring back a tool that was taken from the registry."""
 
     source: Registry
-    name: str
 
     def check(self, tool: Tool, call: Call, context: CallContext) -> Decision:
-        home = self.source._setup.home
-        if self.name in self.source._withheld:
+        if tool._counterpart in self.source._withheld:
             return Decision("deny", f"{tool.name} is not among this agent's rights; ask the user")
-        if home and self.name != tool.name and self.name in home._settings.tools.ask:
-            return Decision("ask", f"{self.name} needs approval (setting: ask)")
         return ALLOW
 
 
-def _view(source: Registry, tool: Tool, counterpart: str) -> Registry:
+def _view(source: Registry, tool: Tool) -> Registry:
     view = source._with_tools([])
     view.register(tool)
-    view._add_policy(_Counterpart(source, counterpart))
+    view._add_policy(_Withheld(source))
     return view
 
 
@@ -81,7 +77,7 @@ class FileManagementToolkit(BaseToolkit):
             Path(self.root_dir).expanduser().mkdir(parents=True, exist_ok=True)
         source = _source(self.root_dir, self.registry)
         chosen = (FILE_TOOLS[name] for name in self.selected_tools or FILE_TOOLS)
-        return [RegistryTool(_view(source, tool, other), tool) for tool, other in chosen]
+        return [RegistryTool(_view(source, tool), tool) for tool in chosen]
 
 
 class ShellTool(RegistryTool):
@@ -103,7 +99,7 @@ class ShellTool(RegistryTool):
         source = _source(root_dir, registry)
         home = source._setup.home
         tool = terminal(name, description, home._settings.tools.shell.timeout if home else 60)
-        view = _view(source, tool, "shell_exec")
+        view = _view(source, tool)
         human = _Human(self, view._with_tools([tool]))
         view._add_policy(human)
         view._setup = replace(view._setup, approve=human.approve)

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 from typing import Any, NoReturn
 
-from ._host import own_files
 from ._host.sandbox import selftest
 from ._host.shell import Confinement
 from ._rules.masking import Masker
@@ -126,10 +125,7 @@ def _registry(options: argparse.Namespace, settings: Settings) -> Registry:
     if memory := settings.tools.memory:
         from .memory import SqliteMemory
 
-        # To open the store would make it, and load its model. It must be hidden all the same.
-        store = object.__new__(SqliteMemory)
-        real = os.path.realpath(memory.path)
-        own_files.claim(memory.path, *(real + end for end in ("-wal", "-shm", "-journal")))
+        store = SqliteMemory._unopened(memory.path)
     registry = workspace_tools(
         options.root,
         preset=options.preset,

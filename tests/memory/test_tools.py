@@ -1,6 +1,7 @@
 import re
 import threading
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -95,6 +96,21 @@ def test_a_configured_store_that_cannot_be_opened_is_left_out(ws, tmp_path):
     with pytest.warns(UserWarning, match="left out.*m.db.*not a database"):
         tools = workspace_tools(ws, config={"tools": {"memory": {"path": str(tmp_path / "m.db")}}})
     assert names(tools) == [] and not tools.execute("list_files").is_error
+
+
+def test_a_registry_closes_the_store_that_it_opened_and_no_other(ws, tmp_path):
+    def is_open(file):
+        return any(fd.resolve() == file for fd in Path("/proc/self/fd").iterdir())
+
+    own, given = tmp_path / "own.db", tmp_path / "given.db"
+    with workspace_tools(ws, config={"tools": {"memory": {"path": str(own)}}}) as tools:
+        tools.execute("memory_save", {"content": "a"})
+        assert is_open(own)
+    assert not is_open(own)
+    with SqliteMemory(given) as store:
+        workspace_tools(ws, memory=store).close()
+        store.save("still open")
+        assert texts(store.export()) == ["still open"]
 
 
 def test_a_configured_embedder_is_used_or_else_warned_of(ws, tmp_path, model):

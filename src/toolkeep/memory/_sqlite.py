@@ -57,6 +57,17 @@ class SqliteMemory(Store):
     def __init__(self, path: str | os.PathLike[str], embedder: object = None) -> None:
         super().__init__(lambda: _File(path), embedder)
 
+    @classmethod
+    def _unopened(cls, path: str | os.PathLike[str]) -> "SqliteMemory":
+        """For judging calls that will never run: the file is hidden, and neither made nor read."""
+        _hide(path)
+        return object.__new__(cls)
+
+
+def _hide(path: str | os.PathLike[str]) -> None:
+    real = os.path.realpath(path)
+    own_files.claim(path, *(real + end for end in ("-wal", "-shm", "-journal")))
+
 
 class _File(Database):
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -69,7 +80,7 @@ class _File(Database):
         try:
             if self._path.exists() and not self._path.is_file():
                 raise OSError("it is not a file")
-            own_files.claim(given, *(f"{self._path}{end}" for end in ("-wal", "-shm", "-journal")))
+            _hide(given)
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._open()
         except (OSError, apsw.Error) as error:

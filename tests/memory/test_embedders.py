@@ -153,6 +153,14 @@ def test_the_default_model_finds_by_meaning_and_not_by_chance(open_store, model)
     assert store.search("quantum chromodynamics") == store.search("zxqv blorf") == []
 
 
+def test_what_the_model_cannot_read_is_searched_by_keyword(tmp_path, model):
+    with SqliteMemory(tmp_path / "m.db", model) as store:
+        store.save_many(["Lunch was 🍕", "🍰", "สวัสดีครับ", "I drive a Toyota Corolla"])
+        assert texts(store.search("🍕")) == ["Lunch was 🍕"]
+        assert store.search("🚀") == store.search("ሰላም?") == []
+        assert texts(store.search("what car do I have 🚗"))[0] == "I drive a Toyota Corolla"
+
+
 def test_the_model_reads_past_its_tokenizers_own_limit(model):
     start = "word " * 150
     assert model.embed_query(start + "cat") != model.embed_query(start + "tax")

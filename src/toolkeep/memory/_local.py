@@ -74,6 +74,7 @@ class LocalEmbedder:
             folder = _folder(self.model)
             weights = next(path for name in _WEIGHTS if (path := folder / name).exists())
             self._tokenizer = Tokenizer.from_file(folder / "tokenizer.json").compile()
+            self._unknown = {*map(self._tokenizer.token_to_id, ("[UNK]", "<unk>"))}
             self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
             pooling = folder / _POOLING
             modes = json.loads(pooling.read_text()) if pooling.exists() else {}
@@ -83,7 +84,11 @@ class LocalEmbedder:
             raise ConfigError(f"can't load the embedding model {self.model}: {error}") from error
 
     def embed_query(self, text: str) -> list[float]:
-        return self._embed(self._query_prefix + text)
+        """All zeros for a text that the model can't read: to it, all such texts are the same."""
+        ids = self._tokenizer.encode(text, add_special_tokens=False, padding=None).ids
+        vector = self._embed(self._query_prefix + text)
+        readable = 2 * sum(id_ in self._unknown for id_ in ids) < len(ids)
+        return vector if readable else [0.0] * len(vector)
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         # One by one: in a batch, a quantized model lets the texts change each other's vectors.

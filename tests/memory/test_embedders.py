@@ -2,6 +2,7 @@ import math
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 from langchain_core.embeddings import Embeddings
@@ -69,6 +70,28 @@ def test_an_embedder_that_hangs_does_not_fail_the_call(use, words, monkeypatch):
     words.awake.clear()
     assert "took too long" in use("memory_save", content="red car")
     assert "red car" in use("memory_search", query="car")
+
+
+def test_a_slow_embedder_serves_a_save_first_and_still_catches_up(
+    open_store, store, use, words, filler, monkeypatch
+):
+    store.save("green tea")
+    open_store().save_many(filler(40))
+    monkeypatch.setattr("toolkeep._tools.memory.PATIENCE", 2.5)
+    monkeypatch.setattr("toolkeep.memory._vectors.CATCH_UP", 0.3)
+    words.fault = lambda text: time.sleep(0.1)  # too slow for a whole batch
+    assert "keyword only" not in use("memory_save", content="red car")
+    [(before,)] = sql(store, MISSING)
+    assert "red car" in use("memory_search", query="automobile")
+    assert sql(store, MISSING)[0][0] < before
+
+
+def test_a_repeated_save_answers_for_its_own_text_alone(open_store, use, words, monkeypatch):
+    monkeypatch.setattr("toolkeep.memory._vectors.CATCH_UP", 0)
+    open_store().save_many(["green tea", "poison ivy", "red car"])
+    words.fault = lambda text: down(text) if "poison" in text else None
+    assert "keyword only" not in use("memory_save", content="green tea")
+    assert "green tea" in words.passages and "red car" not in words.passages
 
 
 @pytest.mark.parametrize(

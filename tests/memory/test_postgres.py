@@ -4,7 +4,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.memory.fakes import Words, texts
+from tests.memory.fakes import Words, down, texts
 from tests.memory.formats.make import check, fill
 from toolkeep import ConfigError, workspace_tools
 from toolkeep.memory import PostgresMemory, SqliteMemory
@@ -86,6 +86,15 @@ def test_a_copy_is_embedded_anew_by_another_embedder(dsn, tmp_path):
         with PostgresMemory(dsn, Words()) as store:
             store.copy_from(source)
             check(store)
+
+
+def test_a_copy_does_not_need_the_embedder_to_be_up(dsn, tmp_path, words):
+    words.fault = down
+    with SqliteMemory(tmp_path / "m.db", Words()) as source, PostgresMemory(dsn, words) as store:
+        source.save("red car")
+        assert store.copy_from(source) == 1
+        words.fault = lambda text: None
+        assert texts(store.search("vehicle")) == ["red car"] and "red car" not in words.passages
 
 
 def test_a_store_of_format_1_still_works(dsn):

@@ -122,23 +122,22 @@ class Store:
 
     def _save(self, memories: list[Memory], errand: Errand) -> list[Memory]:
         saved: list[Memory] = []
-        oldest: dict[str, int] = {}
+        due: dict[str, list[int]] = {}
         for key, batch in _batches([*map(checked, memories)]):
             entries = [(memory, _rows.cut(memory.text, key)) for memory in batch]
             with self._database.writing(key, errand.cancellation) as db:
                 rows, stored = zip(*_rows.insert(db, key, entries), strict=True)
-                sql = "SELECT min(id) FROM passages WHERE memory IN ? GROUP BY memory"
-                [first] = min(db.run(sql, [*rows]))
+                passages = db.run("SELECT id FROM passages WHERE memory IN ?", [*rows])
             saved += stored
-            oldest[key] = min(first, oldest.get(key, first))
-        for key, since in oldest.items():
-            self._embed(key, since, errand)
+            due.setdefault(key, []).extend(id_ for (id_,) in passages)
+        for key, ids in due.items():
+            self._embed(key, ids, errand)
         return saved
 
-    def _embed(self, key: str, since: int, errand: Errand) -> None:
+    def _embed(self, key: str, due: list[int], errand: Errand) -> None:
         try:
             if self._vectors:
-                self._vectors.fill(key, errand.deadline, since)
+                self._vectors.fill(key, errand.deadline, due)
         except (EmbedderError, OSError) as error:  # the texts are safe, and must be said to be
             errand.note(error)
 
@@ -208,14 +207,18 @@ class Store:
             signature = _vectors.recorded(db)
             notes = db.run("SELECT text, namespace, session FROM notes")
             keys = [key for (key,) in db.run("SELECT namespace FROM spaces ORDER BY id")]
-        if signature and not (self._vectors and self._vectors.mismatch(signature)):
+        foreign = ""
+        with suppress(EmbedderError):  # if it turns out to be another, that is noticed as a change
+            foreign = self._vectors.mismatch(signature) if self._vectors else ""
+        if signature and not foreign:
             _vectors.adopt_if_first(self._database, signature)
         count = 0
         for key in keys:
             for page in source._pages(_record.name_of(key)):
                 self._copy_page(source, key, page)
                 count += len(page)
-            self._embed(key, 0, Errand())
+            if self._vectors:
+                self._embed(key, self._vectors.missing(key), Errand())
         for text, key, session in notes:
             self._set_note(text, key, session, Errand())
         return count

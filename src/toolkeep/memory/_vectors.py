@@ -4,7 +4,7 @@ import math
 import time
 from array import array
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from . import _ranking
 from ._database import LOCK_WAIT, WHOLE_STORE, Database, Transaction, Vector
@@ -13,6 +13,7 @@ from ._embedder import Embedder, EmbedderError, Signature
 BATCH = 32
 CATCH_UP = 1.0  # seconds that a call gives to passages that earlier calls left without a vector
 TRIES = 3
+_MISSING = "WHERE p.space = (SELECT id FROM spaces WHERE namespace = ?) AND vector IS NULL"
 
 
 def recorded(db: Transaction) -> Signature | None:
@@ -75,30 +76,42 @@ class Vectors:
             raise EmbedderError(problem)
         return signature
 
-    def fill(self, namespace: str, deadline: float, since: float = math.inf) -> int:
-        """Embed the passages from id `since` on, and older ones for a moment. Gives how many."""
+    def missing(self, namespace: str) -> list[int]:
+        with self._database.reading() as db:
+            return [id_ for (id_,) in db.run(f"SELECT p.id FROM passages p {_MISSING}", namespace)]
+
+    def fill(self, namespace: str, deadline: float, due: Iterable[int] = ()) -> int:
+        """Embed the passages that are due, and then others for a moment. Gives how many."""
         enough, below, done, missed = time.monotonic() + CATCH_UP, 1 << 62, 0, False
         wait = LOCK_WAIT if deadline == math.inf else CATCH_UP
-        while below > since or time.monotonic() < enough:
+        owed, size = set(due), 1
+        queue = sorted(owed)
+        while (ids := queue[-size:]) or time.monotonic() < enough:
+            del queue[-size:]
             with self._database.reading() as db:
                 signature = recorded(db)
                 rows = db.run(
-                    """SELECT p.id, p.space, substr(text, start + 1, stop - start)
-                    FROM passages p JOIN memories m ON m.id = memory
-                    WHERE p.space = (SELECT id FROM spaces WHERE namespace = ?)
-                    AND vector IS NULL AND p.id < ? ORDER BY p.id DESC LIMIT ?""",
-                    *(namespace, below, BATCH),
+                    f"""SELECT p.id, p.space, substr(text, start + 1, stop - start)
+                    FROM passages p JOIN memories m ON m.id = memory {_MISSING}
+                    AND p.id {"IN" if ids else "<"} ? ORDER BY p.id DESC LIMIT ?""",
+                    *(namespace, ids or below, size),
                 )
+            # A batch that misses the deadline is lost, so a slow embedder must get small ones.
+            size = min(4 * size, BATCH)
+            if not ids:
+                if not rows:
+                    break
+                below, rows = rows[-1][0], [row for row in rows if row[0] not in owed]
             if not rows:
-                break
-            below, space, _ = rows[-1]
+                continue
+            space = rows[0][1]
             texts = {id_: text for id_, _, text in rows if self._failures[id_] < TRIES}
             if problem := self.mismatch(signature, deadline):
                 raise EmbedderError(problem)
             answers = zip(texts, self.embedder.passages([*texts.values()], deadline), strict=True)
             vectors = {id_: vector for id_, vector in answers if vector}
             self._failures.update(texts.keys() - vectors.keys())
-            missed |= any(id_ >= since and id_ not in vectors for id_, *_ in rows)
+            missed |= any(id_ in owed and id_ not in vectors for id_, *_ in rows)
             if vectors and not signature:
                 adopt_if_first(self._database, self.embedder.signature(deadline), wait)
             if vectors:
@@ -119,7 +132,7 @@ class Vectors:
         done, problem = 0, None
         for (namespace,) in namespaces:
             try:
-                done += self.fill(namespace, math.inf, since=0)
+                done += self.fill(namespace, math.inf, self.missing(namespace))
             except EmbedderError as error:
                 if error.__cause__:  # the embedder is down; one bad text doesn't stop the others
                     raise

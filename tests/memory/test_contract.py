@@ -4,7 +4,7 @@ import os
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
@@ -160,14 +160,24 @@ def test_common_words_still_count_in_a_large_namespace(open_store, monkeypatch):
         (Memory("x", time="today"), "datetime"),
         (Memory("x", namespace=object()), "pass its id"),
         (Memory("x", namespace="u" * 1001), "1,000"),
+        (Memory("x", tags=5), "list of strings"),
+        (Memory("x", time=datetime.max.replace(tzinfo=timezone(timedelta(hours=-5)))), "range"),
+        (Memory("x", id=""), "the id"),
+        (Memory("x", id="7\n"), "the id"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_bad_input_is_refused_before_anything_is_saved(open_store, bad, complaint):
     store = open_store()
     with pytest.raises(ValueError, match=complaint):
         store.save_many([Memory("fine", namespace="first"), bad])
     assert [*store.export()] == []
+
+
+def test_saving_many_takes_a_list(store):
+    for wrong in ("text", Memory("text"), None):
+        with pytest.raises(ValueError, match="takes a list"):
+            store.save_many(wrong)
 
 
 def test_notes_are_replaced_and_kept_by_session(store):

@@ -76,8 +76,9 @@ def test_one_call_copies_a_sqlite_store_with_its_vectors(dsn, tmp_path, words):
         scores = ([m.score for m in each.search("red vehicle")] for each in (source, store))
         assert next(scores) == pytest.approx(next(scores), abs=1e-4)
         check(store)
-        with pytest.raises(ConfigError, match="no memory store"):
-            store.copy_from(tmp_path / "absent.db")
+        for wrong in (tmp_path / "absent.db", None):
+            with pytest.raises(ConfigError, match="no memory store"):
+                store.copy_from(wrong)
 
 
 def test_a_copy_is_embedded_anew_by_another_embedder(dsn, tmp_path):

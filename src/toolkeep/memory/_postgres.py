@@ -46,7 +46,9 @@ class PostgresMemory(Store):
         """Copy in a SQLite store's memories and notes. Gives how many memories. Safe to repeat."""
         if isinstance(source, Store):
             return self._copy(source)
-        if not os.path.isfile(os.path.expanduser(source)):
+        if not isinstance(source, str | os.PathLike) or not os.path.isfile(
+            os.path.expanduser(source)
+        ):
             raise ConfigError(f"there is no memory store at {source}")
         with SqliteMemory(source) as opened:
             return self._copy(opened)

@@ -43,10 +43,14 @@ def checked(memory: Memory) -> Memory:
     if not isinstance(memory.time, datetime):
         raise ValueError(f"the time must be a datetime, not {type(memory.time).__name__}")
     checked_text(memory.source, "the source", MAX_LABEL)
-    checked_text(memory.id, "the id", MAX_LABEL)
+    if not re.fullmatch(r"\S(.*\S)?", checked_text(memory.id, "the id", MAX_LABEL)):
+        raise ValueError("the id must be one line with no space at its ends, for a model to send")
     key_of(memory.namespace)
-    tags, time = checked_tags(memory.tags), memory.time.astimezone(UTC)
-    return replace(memory, tags=tags, time=time, score=None, passage=None)
+    try:
+        time = memory.time.astimezone(UTC)
+    except OverflowError as error:
+        raise ValueError("the time is out of range in UTC") from error
+    return replace(memory, tags=checked_tags(memory.tags), time=time, score=None, passage=None)
 
 
 def checked_text(text: object, what: str, most: int) -> str:
@@ -61,6 +65,8 @@ def checked_text(text: object, what: str, most: int) -> str:
 
 def checked_tags(tags: Iterable[str] | None) -> tuple[str, ...]:
     """Without blanks, and without those that differ from an earlier one only in case."""
+    if not isinstance(tags, Iterable | None):
+        raise ValueError(f"the tags must be a list of strings, not {type(tags).__name__}")
     distinct: dict[str, str] = {}
     for tag in [tags] if isinstance(tags, str) else tags or ():
         if tag := " ".join(checked_text(tag, "a tag", MAX_LABEL).split()):

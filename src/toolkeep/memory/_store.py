@@ -71,7 +71,7 @@ class Store:
         namespace: Hashable = None,
     ) -> list[Memory]:
         """Save in order. The keywords apply to plain texts; a `Memory` keeps all its own fields."""
-        if isinstance(items, str):
+        if isinstance(items, str) or not isinstance(items, Iterable):
             raise ValueError("save_many takes a list of texts; for one text, use save")
         like = Memory("", tags=checked_tags(tags), source=source, namespace=namespace)
         memories = [

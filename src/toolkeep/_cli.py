@@ -91,6 +91,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _parsed(words: list[str]) -> argparse.Namespace:
     parser = _Parser(prog="toolkeep", description="Look at an agent's rules. No call is run.")
+    parser.add_argument("--version", action="version", version=metadata.version("toolkeep"))
     commands = parser.add_subparsers(required=True)
     for run, codes in (
         (_doctor, "0 all is well, 1 a problem was found"),
@@ -115,7 +116,7 @@ def _parsed(words: list[str]) -> argparse.Namespace:
     )
     options, rest = parser.parse_known_args(words)  # it leaves the values that follow an option
     if rest and (options.run is not _check or any(word.startswith("-") for word in rest)):
-        parser.error(f"unknown arguments: {' '.join(rest)}")
+        parser.error(f"unknown arguments: {' '.join(rest)} (a command goes in quotes)")
     options.arguments = [*getattr(options, "arguments", ()), *rest]
     return options
 
@@ -137,7 +138,10 @@ def _registry(options: argparse.Namespace, settings: Settings) -> Registry:
     named = [*settings.tools.ask, *(name for a in settings.agents.values() for name in a.tools)]
     for name in sorted({*named} - {*BUILT_IN, *Tier}):
         registry._setup.home._note(name)
-        warnings.warn(f"{name} is not built in, so your program must register it", stacklevel=1)
+        hint = nearest(name, [*BUILT_IN, *Tier])
+        warnings.warn(
+            f"{name} is not built in{hint}, so your program must register it", stacklevel=1
+        )
     return registry
 
 

@@ -60,7 +60,7 @@ class TavilySearcher:
 
     def search(self, query: str, count: int = 5) -> list[SearchHit]:
         spent = "The account's usage limit is reached; tell the user"
-        advice = {401: "The API key is wrong; tell the user", 432: spent, 433: spent}
+        advice = {401: "The API key is wrong; tell the user", 403: spent, 432: spent, 433: spent}
         body = json.dumps({"query": query, "max_results": count}).encode()
         request = Request("POST", {"content-type": "application/json"}, body)
         return self._service.hits(self._service.ask(request, {}, advice), count)
@@ -81,6 +81,7 @@ class SearxngSearcher:
         advice = {
             302: "Leave out any word that starts with !!, or ask the user to check base_url",
             403: "Ask the user to add json to search.formats in its settings.yml",
+            429: "Too many searches. If it goes on, ask the user to turn off its server.limiter",
         }
         answer = self._service.ask(Request(), {"q": query, "format": "json"}, advice)
         hits = self._service.hits(answer, count)

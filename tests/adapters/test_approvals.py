@@ -12,10 +12,13 @@ from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from llama_index.core.agent.workflow import FunctionAgent
+from workflows import Workflow, step
+from workflows.events import StartEvent, StopEvent
 
 from benchmarks.runners import ASK, tool_node_graph
 from examples.scripted import langchain_model, llamaindex_model
 from tests.adapters.paused_agent import SCRIPT, tools_for
+from toolkeep import CallContext, workspace_tools
 from toolkeep._runtime import turns
 from toolkeep.langchain import InOrder, ask_by_interrupt, to_langchain
 from toolkeep.llamaindex import ApprovalEvent, ask_by_event, to_llamaindex
@@ -62,6 +65,70 @@ def test_a_bare_tool_node_is_never_paused_where_a_restart_would_repeat_a_write(w
     turns._turns.clear()  # as if the resume came to another process
     agent.invoke(Command(resume=True), THREAD)
     assert (ws / "f").read_text() == "aBc"
+
+
+WRITE = ("write_file", {"path": "f", "content": "new\n"})
+
+
+def agent_that_asks(ws, ask, middleware, saver, user="u1"):
+    config = {"tools": {"ask": ask}}
+    tools = workspace_tools(ws, config=config, approve=ask_by_interrupt)
+    adapted = to_langchain(tools, context=lambda _: CallContext(user))
+    return create_agent(
+        langchain_model([[WRITE]]), adapted, middleware=middleware, checkpointer=saver
+    )
+
+
+@pytest.mark.parametrize("middleware", [[], [InOrder()]])
+@pytest.mark.parametrize("answer", [False, {"type": "approve", "by": "u9"}])
+def test_an_answer_counts_though_the_rules_have_stopped_asking(ws, middleware, answer):
+    saver = InMemorySaver()
+    agent_that_asks(ws, ["write_file"], middleware, saver).invoke(ASK, THREAD)
+    agent_that_asks(ws, [], middleware, saver).invoke(Command(resume=answer), THREAD)
+    assert (ws / "f").exists() == bool(answer)
+
+
+@pytest.mark.parametrize(("user", "text"), [("u2", "another user"), ("u1", "the file changed")])
+async def test_a_yes_holds_only_for_what_was_shown(ws, user, text):
+    saver = InMemorySaver()
+    (ws / "f").write_text("old\n")
+    await agent_that_asks(ws, ["write_file"], [InOrder()], saver).ainvoke(ASK, THREAD)
+    (ws / "f").write_text(now := "old\n" if user == "u2" else "hours of work\n")
+    resumed = agent_that_asks(ws, ["write_file"], [InOrder()], saver, user)
+    state = await resumed.ainvoke(Command(resume=True), THREAD)
+    assert text in state["messages"][2].content and (ws / "f").read_text() == now
+
+
+def test_in_a_bare_tool_node_an_answer_sent_twice_approves_nothing_else(ws):
+    config = {"tools": {"ask": ["list_files", "write_file"]}}
+    tools = to_langchain(workspace_tools(ws, config=config, approve=ask_by_interrupt))
+    model = langchain_model([[("list_files", {}), WRITE], [WRITE]])
+    agent = tool_node_graph(model, tools, checkpointer=InMemorySaver())
+    [question] = agent.invoke(ASK, THREAD)["__interrupt__"]
+    for _ in range(2):
+        state = agent.invoke(Command(resume={question.id: True}), THREAD)
+    assert state["__interrupt__"] and not (ws / "f").exists()
+
+
+async def test_a_sync_step_is_told_at_once_that_it_cannot_ask(ws, caplog):
+    config = {"tools": {"ask": ["write_file"]}}
+    tools = workspace_tools(ws, config=config, approve=ask_by_event).only("write_file")
+
+    class Flow(Workflow):
+        @step
+        def write(self, event: StartEvent) -> StopEvent:
+            return StopEvent(to_llamaindex(tools)[0].call(**WRITE[1]).content)
+
+    assert "only in an async step" in await Flow(timeout=20).run()
+    assert "listener failed" not in caplog.text
+
+
+def test_what_a_failing_approver_says_stays_from_the_model(make):
+    def approve(request):
+        raise OSError("https://hooks.test/sesame")
+
+    result = make(tools={"ask": ["write_file"]}, approve=approve).execute(*WRITE)
+    assert "approver failed (OSError)" in result.text and "sesame" not in result.text
 
 
 async def test_an_event_is_answered_once_from_any_thread_and_equal_calls_are_asked_apart(ws):

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 
 import pytest
 from langchain.agents import create_agent
@@ -13,7 +14,7 @@ from workflows import Context
 
 from benchmarks.runners import ASK
 from examples.scripted import langchain_model, llamaindex_model
-from toolkeep import CallContext, workspace_tools
+from toolkeep import CallContext, ConfigError, tool, workspace_tools
 from toolkeep._host import shell
 from toolkeep._runtime import policy
 from toolkeep.langchain import InOrder, to_langchain
@@ -150,3 +151,38 @@ def test_idle_users_hold_no_threads_processes_or_descriptors(tmp_path, monkeypat
     while any(map(set.difference, held(), before)) or len([*tmp_path.glob("toolkeep-*")]) > 5:
         assert time.monotonic() < patience, (held(), before, [*tmp_path.glob("toolkeep-*")])
         time.sleep(0.1)
+
+
+@pytest.mark.parametrize("adapt", [to_langchain, to_llamaindex])
+async def test_direct_calls_on_one_loop_wait_only_for_their_own_user(ws, adapt):
+    user, other_is_done, done = ContextVar("user"), asyncio.Event(), []
+
+    @tool(timeout=5)
+    async def work(name: str):
+        """The first waits until another user's call has ended."""
+        if name == "a1":
+            await other_is_done.wait()
+        done.append(name)
+
+    async def context(_):
+        await asyncio.sleep(0.05 if user.get() == "a1" else 0)
+        return CallContext(user.get()[0])
+
+    async def call(name):
+        user.set(name)
+        await (made.ainvoke({"name": name}) if adapt is to_langchain else made.acall(name=name))
+        other_is_done.set()
+
+    registry = workspace_tools(ws).only([])
+    registry.register(work)
+    [made] = adapt(registry, context=context)
+    await asyncio.gather(*map(call, ["a1", "a2", "b1"]))
+    assert done == ["b1", "a1", "a2"]
+
+
+@pytest.mark.parametrize("adapt", [to_langchain, to_llamaindex])
+def test_an_adapter_says_what_it_takes(ws, adapt):
+    with pytest.raises(ConfigError, match="not a list"):
+        adapt([*workspace_tools(ws)])
+    with pytest.raises(ConfigError, match="must be a function"):
+        adapt(workspace_tools(ws), context=CallContext("a"))

@@ -240,3 +240,16 @@ def test_a_closed_store_says_so(store):
     store.close()
     with pytest.raises(OSError, match="closed"):
         store.save("late")
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted", "other"),
+    [
+        ("acme", "We buy from Acme™", "We buy from others"),
+        ("lodz", "Born in Łódź", "Born in Oslo"),
+        ("vitamin D", "She takes vitamin D every day", "She takes vitamin C"),
+    ],
+)
+def test_a_word_is_found_as_people_type_it(store, query, wanted, other):
+    store.save_many([wanted, other])
+    assert store.search(query)[0].text == wanted

@@ -58,3 +58,32 @@ def test_no_way_of_cutting_a_stream_lets_a_known_value_through(around, cuts):
     edges = [0, *sorted(cuts), 99]
     pieces = [masker.piece(text[a:b]) for a, b in pairwise(edges)]
     assert "".join(pieces) + masker.piece("", last=True) == text.replace(secret, "***")
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("url", "http://{}@host.test/a@b"),
+        ("url", "http://host.test/?password={}&page=2"),
+        ("body", "password={}&page=2"),
+        ("body", '{{"user": {{"password": "{}"}}, "page": 2}}'),
+        ("headers", "Accept: a/b\nX-Own: {}"),
+    ],
+)
+def test_outside_a_command_a_credential_may_hold_any_character(name, shape):
+    secret, masker = "bob:Tr0$$u'b;4(dor)", Masker()
+    assert masker.arguments({name: shape.format(secret)}) == {name: shape.format("***")}
+    assert masker.text(f"echoed {secret}") == "echoed ***"
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        {"headers": {"Referer": "http://host.test/plans"}, "url": "http://host.test/plans"},
+        {"command": "echo SORT_KEY=customers; touch customers.csv"},
+        {"content": "TOKEN=settings", "path": "settings.py"},
+    ],
+)
+def test_a_call_cannot_blank_itself_out_by_naming_its_parts_as_credentials(args):
+    *_, last = args
+    assert Masker().arguments(args)[last].endswith(args[last].split()[-1])

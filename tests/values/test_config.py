@@ -88,6 +88,17 @@ def test_the_workspace_must_be_a_folder(root):
         ("[tools]\nask = ['side-effecting']", "(did you mean side_effecting?)"),
         ("[agents.a]\ntools = ['read_fil']", "agents.a.tools: nothing is named"),
         ("[tools\n", "line 1"),
+        ("[tools.files]\nhide = ['*.{txt,md}']", "an entry of its own"),
+        ("[tools.files]\nhide = ['secrets ']", "no space"),
+        ("[tools.files]\nhide = ['secrets\\*']", "write / between folders"),
+        ("[tools.files]\nhide = ['']", "can't be empty"),
+        *(
+            (f"[tools.shell]\ndeny = [{entry!r}]", "one program or prefix")
+            for entry in ("git,curl", "git|curl", "git push;", "Bash(git push)")
+        ),
+        ("[tools.web]\ndeny_hosts = ['10.0.0.x']", "not a name, an address or a network"),
+        ("[tools.web]\nallow_private = ['10.0.0.1/2']", "all of 0.0.0.0/2"),
+        ("[tools.web]\nproxy = 'proxy:3128'", "an http:// or https:// URL"),
     ],
 )
 def test_a_slip_in_the_file_names_the_file_the_key_and_the_nearest_one(ws, text, named):
@@ -120,3 +131,20 @@ def test_a_function_chooses_each_callers_list(ws):
     verdicts = [tools.check(*write, context=CallContext(user)).verdict for user in "abcd"]
     assert verdicts == ["deny", "allow", "deny", "deny"]
     assert "Use these: read_file" in tools.execute(*write, context=CallContext("a")).text
+
+
+def test_a_fixed_root_does_not_pass_for_the_folder_that_a_caller_names(ws):
+    (ws / "a").mkdir()
+    tools = workspace_tools(ws)
+    assert not tools.execute("list_files", context=CallContext(workspace=ws)).is_error
+    refused = tools.execute("list_files", context=CallContext(workspace=ws / "a"))
+    assert refused.is_error and "the root is fixed" in refused.text
+
+
+@pytest.mark.parametrize("name", ["root", "agent"])
+def test_an_async_chooser_is_refused_at_set_up(ws, name):
+    async def choose(context):
+        return "a"
+
+    with pytest.raises(ConfigError, match=f"{name} can't be an async"):
+        workspace_tools(**{"root": ws, name: choose})

@@ -139,16 +139,29 @@ def test_a_mistake_in_the_settings_shows_at_set_up(web, settings):
 @pytest.mark.parametrize(
     ("status", "method", "then"),
     [
-        *[(301, "POST", "GET"), (302, "POST", "GET"), (302, "PUT", "PUT"), (303, "PUT", "GET")],
+        *[(301, "POST", "GET"), (302, "POST", "GET"), (302, "DELETE", "GET"), (303, "PUT", "GET")],
         *[(303, "HEAD", "HEAD"), (307, "POST", "POST"), (308, "PATCH", "PATCH")],
+        (301, "PUT", "PUT"),
     ],
 )
-def test_a_redirect_changes_the_method_as_in_a_browser(fetch, site, status, method, then):
+def test_a_redirect_keeps_the_method_only_if_the_resource_has_moved(
+    fetch, site, status, method, then
+):
     text = fetch(site.page(status=status, location="end?x=1"), method=method, body="data")
     assert text.endswith(f"[final URL: {site.url('/end?x=1')}]")
     last = site.seen[-1]
     assert (last.command, last.body) == (then, b"" if then == "GET" else b"data")
-    assert ("content-type" in last.headers) == (then != "GET")
+    assert ("content-type" in last.headers) == (then != "GET") == ("answer to a GET" not in text)
+
+
+def test_a_range_is_asked_for_without_compression(fetch, site):
+    fetch(site.url(), headers={"Range": "bytes=5-"})
+    assert site.seen[0].headers["accept-encoding"] == "identity"
+
+
+@pytest.mark.parametrize("kind", ["application/x-amz-json-1.1", "application/vnd.github.diff"])
+def test_an_api_s_own_type_for_text_is_shown(fetch, site, kind):
+    assert fetch(site.page("text", kind=kind)) == "status: 200\n\ntext"
 
 
 def test_credentials_stay_with_their_origin(fetch, web, site, serve):

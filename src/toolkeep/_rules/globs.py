@@ -13,6 +13,7 @@ _TOKEN = re.compile(
     r"(?<![^/])\*\*+(?:/|\Z)|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\\.|.", re.DOTALL
 )
 _BRACES = re.compile(r"(?<!\\)\{([^{}]+)\}")
+_STRAY = re.compile("[\ud800-\udfff]")
 _MOST_ALTERNATIVES = 256
 _LONGEST = 1024
 
@@ -53,7 +54,8 @@ class Patterns:
 
 
 def _encoded(text: str) -> bytes:
-    return unicodedata.normalize("NFC", text).encode(errors="replace")
+    """A stray byte of a name becomes U+FFFD: the usual `?` has a meaning in a regex."""
+    return _STRAY.sub("\ufffd", unicodedata.normalize("NFC", text)).encode()
 
 
 def is_anchored(pattern: str) -> bool:

@@ -12,22 +12,36 @@ _DEEPEST = 40
 
 _WORDS = r"token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private)[-_]?key"
 _SECRET_NAME = re.compile(rf"(?:{_WORDS}|authorization|cookie)$", re.IGNORECASE)
-_HARMLESS_HEADER = re.compile(
-    r"accept.*|content-.*|user-agent|host|range|if-.*|cache-control|origin", re.IGNORECASE
-)
+_HARMLESS = r"(?:accept|content-|if-)[\w-]*|user-agent|host|range|cache-control|origin"
+_HARMLESS_HEADER = re.compile(_HARMLESS, re.IGNORECASE)
 # No space, quote or operator is masked, so a command can't hide another behind a "credential".
 _VALUE = r"[\w.~+/=:%@!*^,-]++"
+_LIKE_A_KEY = re.compile(r"(?=.*\d)[^\s/]{10,}")
 _COLON = r"""\\?["']?: ?\\?["']?"""
-# Each pattern is tried only on text that holds its hint, and its group is the credential.
-_PATTERNS = [
-    (re.compile(hint), re.compile(pattern, re.IGNORECASE))
-    for hint, pattern in [
+_FIELD = (
+    rf"(?:[\w.-]{{0,40}}(?:{_WORDS}|signature|[-_]key)"
+    r"|key|sig|auth|code|jwt|pass|pwd|appid|session(?:_?id)?)"
+)
+
+Patterns = list[tuple[re.Pattern[str], re.Pattern[str]]]
+
+
+def _compiled(pairs: Iterable[tuple[str, str]]) -> Patterns:
+    """Each pattern is tried only on text that holds its hint, and its group is the credential."""
+    return [(re.compile(hint), re.compile(pattern, re.IGNORECASE)) for hint, pattern in pairs]
+
+
+# These arguments are no commands, so their credentials may hold any character.
+_FIELDS = ("=", rf"(?:^|[?&#]){_FIELD}=([^&#\s]+)")
+_BY_NAME = {
+    "url": _compiled([("://", r"^\s*https?://([^/?#]+)@"), _FIELDS]),
+    "body": _compiled([_FIELDS]),
+    "headers": _compiled([(":", rf"(?m)^(?! *(?:{_HARMLESS}) *:)[^:\n]*+: *(.+)")]),
+}
+_PATTERNS = _compiled(
+    [
         ("://", r"""://([^\s/"'`;|&<>]{1,4096})@"""),
-        (
-            r"[?&#]\S{0,60}=",
-            rf"[?&#](?:[\w.-]{{0,40}}(?:{_WORDS}|signature|[-_]key)"
-            rf"|key|sig|auth|code|jwt|pass|pwd|appid|session(?:_?id)?)=({_VALUE})",
-        ),
+        (r"[?&#]\S{0,60}=", rf"[?&#]{_FIELD}=({_VALUE})"),
         (
             "[Aa]uthorization|AUTHORIZATION",
             rf"authorization{_COLON}(?:(?:basic|bearer|token|digest|bot|key) )?({_VALUE})",
@@ -45,37 +59,44 @@ _PATTERNS = [
             rf"""["']?(?!-)({_VALUE})""",
         ),
     ]
-]
+)
 
 
 class Masker:
-    """For one call. What `arguments` finds is masked in later text too: servers echo it."""
+    """For one call. What `arguments` finds is masked in later text too: servers echo it.
+
+    In the other arguments, only what looks like a key is: `SORT_KEY=name` must not blank a name.
+    """
 
     def __init__(self, known: Iterable[str] = ()) -> None:
         self._known: set[str] = set()
         self._held = ""
         for value in known:
             self._learn(value)
+        self._sure = set(self._known)
 
     def arguments(self, args: object) -> object:
         if isinstance(args, str):  # as the model sent them, and not valid
             with suppress(ValueError, RecursionError):
                 args = json.loads(args)
-        known = len(self._known)
         masked = self._value(args, "", 0)
-        return masked if len(self._known) == known else self._value(args, "", 0)
+        if keys := {value for value in self._known - self._sure if _LIKE_A_KEY.fullmatch(value)}:
+            self._sure |= keys
+            return self._value(args, "", 0)
+        return masked
 
-    def text(self, text: str, learn: bool = False) -> str:
+    def text(self, text: str) -> str:
+        return self._matches(_without(self._known, text), _PATTERNS, learn=False)
+
+    def _matches(self, text: str, patterns: Patterns, learn: bool) -> str:
         def hide(found: re.Match[str]) -> str:
             if learn:
                 self._learn(found[1])
                 self._learn(unquote(found[1].rpartition(":")[2]))
             return text[found.start() : found.start(1)] + MASK + text[found.end(1) : found.end()]
 
-        for secret in sorted(self._known, key=len, reverse=True):
-            text = text.replace(secret, MASK)
         if ":" in text or "=" in text or " " in text:
-            for hint, pattern in _PATTERNS:
+            for hint, pattern in patterns:
                 if hint.search(text):
                     text = pattern.sub(hide, text)
         return text
@@ -99,9 +120,11 @@ class Masker:
     def _value(self, value: object, name: str, depth: int) -> object:
         if depth > _DEEPEST:
             return "..."
-        if name == "headers" and isinstance(value, str) and value.lstrip().startswith("{"):
+        if name in ("headers", "body") and isinstance(value, str):
             with suppress(ValueError, RecursionError):
-                return json.dumps(self._value(json.loads(value), name, depth))
+                if isinstance(parsed := json.loads(value), dict | list | str):
+                    masked = self._value(parsed, name, depth + 1)
+                    return value if masked == parsed else json.dumps(masked)
         if isinstance(value, Mapping):
             header = name == "headers"
             return {
@@ -120,4 +143,11 @@ class Masker:
             self._learn(value)
             self._learn(value.rpartition(" ")[2])  # without a scheme such as Bearer
             return MASK
-        return self.text(value, learn=True)
+        patterns = _BY_NAME.get(name, []) + _PATTERNS
+        return self._matches(_without(self._sure, value), patterns, learn=True)
+
+
+def _without(secrets: Iterable[str], text: str) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    return text

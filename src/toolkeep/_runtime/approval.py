@@ -9,7 +9,7 @@ from typing import Any
 
 from .._host.workspace import Workspace
 from .._values.call import ApprovalRequest, Call, CallContext
-from .._values.errors import ToolError
+from .._values.errors import ToolError, kind_of
 from .interrupts import passes_through
 from .preview import preview, same_change
 from .waiting import Stop, Waiter
@@ -41,7 +41,7 @@ async def ask(
         if passes_through(error) or isinstance(error, ToolError):  # a refusal with a reason
             raise
         log.warning("the approver failed on a call of %s", call.name, exc_info=True)
-        raise ToolError(f"denied: the approver failed ({error!r}); tell the user") from error
+        raise ToolError(f"denied: the approver failed ({kind_of(error)}); tell the user") from error
     finally:
         over.set()
     if stop():
@@ -49,10 +49,26 @@ async def ask(
     if answer is not True:  # "no" and {"type": "reject"} are truthy too
         raise rejected()
     if not same_change(shown, preview(call, workspace)):
-        raise ToolError(
-            "not run: the file changed while the user was looking at this change. "
-            "Read it again, then send a new call"
-        )
+        raise outdated()
+
+
+def question(request: ApprovalRequest) -> dict[str, Any]:
+    """A request as plain data, for a framework to pass to a person."""
+    user = request.context.user
+    return {
+        "id": request.id,
+        "tool": request.call.name,
+        "reason": request.reason,
+        "preview": request.preview,
+        "user": None if user is None else str(user),
+    }
+
+
+def outdated() -> ToolError:
+    return ToolError(
+        "not run: the file changed while the user was looking at this change. "
+        "Read it again, then send a new call"
+    )
 
 
 def rejected(reason: str = "") -> ToolError:

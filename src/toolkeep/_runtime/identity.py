@@ -25,6 +25,7 @@ class Run:
     session: object = None
     stream: Listener | None = None
     call_id: str | None = None  # the same when the framework resumes the call, in any process
+    asked: str | None = None  # why a person was asked about the call before this resume
 
 
 async def identify(

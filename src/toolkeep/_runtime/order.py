@@ -9,7 +9,7 @@ import os
 from collections.abc import Hashable, Iterable
 from contextvars import ContextVar
 
-from .._values.call import Result
+from .._values.call import CallContext, Result
 from .._values.signals import Promise, lasting_lock
 from .waiting import Stop, Waiter
 
@@ -29,8 +29,8 @@ class Ticket:
     interrupted_inside = False  # whether the tool itself raised a framework's interrupt
 
     @property
-    def a_pause_would_repeat_a_write(self) -> bool:
-        return False
+    def can_pause(self) -> bool:
+        return True
 
     def __init__(self, lines: Iterable[Hashable], read_only: bool) -> None:
         self.lines = tuple(dict.fromkeys(lines))
@@ -58,6 +58,9 @@ class Ticket:
     async def wait_to_ask(self, waiter: Waiter, stop: Stop) -> None:
         """For a ticket whose questions must come in order too."""
 
+    def belongs_to(self, caller: CallContext) -> None:
+        """For a ticket that was drawn before its caller was known."""
+
     def leave(self) -> None:
         with _lock:
             if self.gone.done:
@@ -69,6 +72,32 @@ class Ticket:
                     _lines.pop(line, None)
             self.ahead = []
             self.gone.keep()
+
+
+class Unclaimed(Ticket):
+    """A place among calls that merely share an event loop. It waits only for its conversation."""
+
+    def __init__(self, name: Hashable, read_only: bool) -> None:
+        self.conversation: Hashable = None
+        self.claimed = Promise()
+        super().__init__([line_of(name)], read_only)
+
+    def belongs_to(self, caller: CallContext) -> None:
+        self.conversation = caller.user, caller.session
+        self.claimed.keep()
+
+    async def wait(self, waiter: Waiter, deadline: float, stop: Stop) -> bool:
+        for other in self.ahead:
+            assert isinstance(other, Unclaimed)
+            await waiter.until(other.claimed, deadline, stop)
+            is_ours = other.conversation == self.conversation
+            if stop() or (is_ours and not await waiter.until(other.gone, deadline, stop)):
+                return False
+        return True
+
+    def leave(self) -> None:
+        super().leave()
+        self.claimed.keep()
 
 
 def standing_in(lines: Iterable[Hashable]) -> list[Ticket]:

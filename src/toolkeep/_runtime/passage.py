@@ -17,7 +17,7 @@ from .._host.workspace import Scope, Workspace
 from .._values.call import Call, CallContext, Result
 from .._values.config import ToolSettings
 from .._values.decision import Decision, strictest
-from .._values.errors import ToolError
+from .._values.errors import ToolError, kind_of
 from .._values.limits import excess
 from .._values.parameters import ValidCall
 from .._values.signals import Flag, Promise
@@ -132,7 +132,9 @@ class Passage:
             try:
                 if run:
                     self.context = await identify(waiter, run.identifier, run.source, run.session)
-                result = success(await self._steps(waiter, ticket), settings.max_output_bytes)
+                    ticket.belongs_to(self.context)
+                value = await self._steps(waiter, ticket, run.asked if run else None)
+                result = success(value, settings.max_output_bytes)
             except BaseException as error:
                 if passes_through(error):
                     if not (is_pause(error) and self._job is None):  # else it comes again
@@ -150,7 +152,7 @@ class Passage:
             except ValueError:  # an abandoned coroutine is closed from another context
                 pass
 
-    async def _steps(self, waiter: Waiter, ticket: order.Ticket) -> object:
+    async def _steps(self, waiter: Waiter, ticket: order.Ticket, asked: str | None) -> object:
         # The turn comes before the policy, which then sees what the earlier calls have done.
         await ticket.wait(waiter, math.inf, self.stopped)
         self._not_if_cancelled()
@@ -162,6 +164,8 @@ class Passage:
             return ticket.replay
         tool, call = self._validate()
         decision = self._decide(tool, call)
+        if asked is not None and decision.verdict == "allow":  # the answer may be a no
+            decision = Decision("ask", asked)
         self._events.decision(decision)
         if decision.verdict == "deny":
             raise ToolError(decision.reason or "the policy denies this call; try another way")
@@ -234,7 +238,7 @@ class Passage:
             if passes_through(error):
                 raise
             log.warning("the policy failed on a call of %s", tool.name, exc_info=True)
-            return Decision("deny", f"denied: the policy failed ({error!r}); tell the user")
+            return Decision("deny", f"denied: the policy failed ({kind_of(error)}); tell the user")
 
     def _decisions(self, tool: Tool, call: ValidCall) -> Iterator[Decision]:
         policies, home = self.setup.policies, self.setup.home

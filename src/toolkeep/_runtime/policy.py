@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import Protocol
 
 from .._host.handles import Effect
@@ -17,7 +18,7 @@ from .._values.errors import ConfigError, ToolError
 from .._values.parameters import ValidCall
 from .._values.signals import lasting_lock
 from .._values.tool import Tool
-from .rights import check_names
+from .rights import check_names, check_plain
 
 Folder = str | os.PathLike[str]
 Root = Folder | Callable[[CallContext], Folder]
@@ -48,10 +49,11 @@ class WorkspacePolicy:
         self._registered: set[str] | None = set()  # None once the settings are held to them
         self._find: Callable[[CallContext], Workspace]
         if callable(root):
+            check_plain(root, "root")
             self._find = lambda context: self._open(root(context))
         else:
             workspace = self._open(root)
-            self._find = lambda context: workspace.refreshed()
+            self._find = partial(_if_meant, workspace)
         self._root = None if callable(root) else workspace.root
         shell = self._settings.tools.shell
         for path in (*shell.readable, *shell.writable):
@@ -158,3 +160,14 @@ class WorkspacePolicy:
         for workspace in list(self._workspaces.values()):
             workspace.shell.close()
         self._owned.close()
+
+
+def _if_meant(workspace: Workspace, context: CallContext) -> Workspace:
+    """A caller who names another folder expects to be held to it."""
+    named = context.workspace
+    if named is None or named is workspace.root or os.path.realpath(named) == str(workspace.root):
+        return workspace.refreshed()
+    raise ConfigError(
+        "the context names a workspace, but the root is fixed; for a folder to each caller, "
+        "use workspace_tools(lambda context: context.workspace)"
+    )

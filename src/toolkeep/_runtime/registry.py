@@ -230,6 +230,18 @@ class Registry:
             place.leave()
 
 
+def check_adaptable(registry: object, context: object) -> None:
+    """For an adapter, of what it was given."""
+    if not isinstance(registry, Registry):
+        raise ConfigError(
+            f"give the registry that workspace_tools returns, not a {type(registry).__name__}. "
+            "For some of its tools, use registry.only(names)"
+        )
+    if context is not None and not callable(context):
+        raise ConfigError(f"context must be a function of the run, not {context!r}")
+    registry._check_names()
+
+
 def _groups(passages: list[Passage], chain: bool) -> Iterator[Sequence[Passage]]:
     for together, run in groupby(passages, lambda passage: passage.read_only and not chain):
         group, size = list(run), _MOST_AT_ONCE if together else 1

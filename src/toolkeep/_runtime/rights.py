@@ -1,5 +1,6 @@
 """Which tools each caller has, and that every tool named in the settings exists."""
 
+import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from .._values.call import Call, CallContext
 from .._values.config import AgentSettings, Settings, invalid, nearest
 from .._values.decision import ALLOW, Decision
+from .._values.errors import ConfigError
 from .._values.tier import Tier
 from .._values.tool import Tool
 
@@ -24,6 +26,9 @@ class AgentPolicy:
     choose: Callable[[CallContext], str]
     agents: Mapping[str, AgentSettings]
 
+    def __post_init__(self) -> None:
+        check_plain(self.choose, "agent")
+
     def check(self, tool: Tool, call: Call, context: CallContext) -> Decision:
         name = self.choose(context)
         if name not in self.agents:
@@ -35,6 +40,11 @@ class AgentPolicy:
             f"{tool.name} is not among this user's tools (setting: agents.{name}). "
             f"Use these: {', '.join(allowed) or 'none'}",
         )
+
+
+def check_plain(function: object, name: str) -> None:
+    if inspect.iscoroutinefunction(function):
+        raise ConfigError(f"{name} can't be an async function; await in the adapter's context")
 
 
 def check_names(settings: Settings, file: Path | None, own: Collection[str] | None) -> None:

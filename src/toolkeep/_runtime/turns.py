@@ -45,10 +45,13 @@ class Seat(Ticket):
         self.pause: BaseException | None = None
 
     @property
-    def a_pause_would_repeat_a_write(self) -> bool:
-        """A resume runs its whole task again, and another process wouldn't know what has run."""
-        earlier = self.turn.seats[: self.turn.seats.index(self)]
-        return any(s.task == self.task and not s.read_only and s.ran for s in earlier)
+    def can_pause(self) -> bool:
+        """A resume runs its whole task again, and another process wouldn't know what has run.
+
+        And the answer to a task's first question, if it is sent twice, is taken for its second.
+        """
+        earlier = (s for s in self.turn.seats[: self.turn.seats.index(self)] if s.task == self.task)
+        return not any(s.asked is not None or (s.ran and not s.read_only) for s in earlier)
 
     async def wait(self, waiter: Waiter, deadline: float, stop: Stop) -> bool:
         for other in self.ahead:

@@ -77,7 +77,7 @@ class Job(Promise):
         try:
             self._value = value = function()
             if not isinstance(value, str) and inspect.isawaitable(value):
-                if loop:
+                if loop and not loop.is_closed():
                     asyncio.run_coroutine_threadsafe(self.finish(lambda: value), loop)
                     return
                 self._value = asyncio.run(self._awaited(lambda: value))

@@ -33,12 +33,16 @@ def _absolute(path: str, info: ValidationInfo) -> str:
 
 def _host_or_network(entry: str) -> str:
     try:
-        ipaddress.ip_network(entry, strict=False)
+        network = ipaddress.ip_network(entry, strict=False)
     except ValueError:
-        if not re.fullmatch(r"(\*?\.)?([\w-]+\.)*[\w-]*[^\W\d][\w-]*\.?", entry):
+        is_name = re.fullmatch(r"(\*?\.)?([\w-]+\.)*[\w-]*[^\W\d][\w-]*\.?", entry)
+        if not is_name or re.fullmatch(r"(\d+\.){1,3}[xX.]+", entry):
             raise ValueError(
                 f"{entry!r} is not a name, an address or a network; leave out scheme, port and path"
             ) from None
+        return entry
+    if ipaddress.ip_interface(entry).ip != network.network_address:
+        raise ValueError(f"{entry!r} would cover all of {network}; if you mean that, write it so")
     return entry
 
 
@@ -53,11 +57,19 @@ def _refusing(pattern: str, advice: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Word = Annotated[str, Field(pattern=r"\S")]
+Word = Annotated[str, _refusing(r"\A\s*\Z", "it can't be empty")]
 Name = Annotated[Word, _refusing(r"[^\w-]", "give one plain name in each entry")]
-Pattern = Annotated[Word, _refusing(r"\\\w|^\s", "write / between folders, and no space in front")]
+Pattern = Annotated[
+    Word,
+    _refusing(r"\\\w|\w\\\*|^\s|(?<!\\)\s$", "write / between folders, and no space at the ends"),
+    _refusing(r"(?<!\\)\{.*,.*\}", "give each choice an entry of its own"),
+]
 Command = Annotated[
-    Word, _refusing(r"\*|,(\s|$)", "give one program or prefix in each entry, without wildcards")
+    Word,
+    _refusing(
+        r"\*|,(\s|$)|^[^'\"]*[|;&()]|^\S*,",
+        "give one program or prefix in each entry, without wildcards or operators",
+    ),
 ]
 Host = Annotated[Word, AfterValidator(_host_or_network)]
 FullPath = Annotated[
@@ -191,6 +203,8 @@ def _describe(error: Mapping[str, Any]) -> str:
     message = error["msg"].removeprefix("Value error, ").replace("tuple", "list")
     if kind in ("model_type", "dict_type"):
         message = "Input should be a table"
+    elif kind == "string_pattern_mismatch":  # the proxy's, whose value may hold a password
+        message = "Input should be an http:// or https:// URL"
     elif kind == "literal_error":
         message += nearest(error["input"], re.findall("'(.*?)'", message))
     return f"{place}: {message}"

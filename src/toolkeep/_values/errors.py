@@ -14,4 +14,9 @@ class ToolError(Exception):
 
 
 class ConfigError(ValueError):
-    """A mistake in how toolkeep was set up. It is raised, never shown to the model."""
+    """A mistake in how toolkeep was set up. One that shows only in a call denies that call."""
+
+
+def kind_of(error: BaseException) -> str:
+    """For the model, of a failure in the host's code: its text may hold a secret."""
+    return str(error) if isinstance(error, ConfigError | ToolError) else type(error).__name__

@@ -15,7 +15,7 @@ Kind = Literal["decision", "start", "progress", "end"]
 
 @dataclass(frozen=True)
 class ToolEvent:
-    """A step in the life of a call, with its credentials masked. Every call has an `end`.
+    """A step in the life of a call, with its credentials masked.
 
     A `decision` has a `verdict` and a `reason`; an "ask" is followed by the answer's. `progress`
     has `text`. The `end` has the `result`, its size in bytes, and the seconds since the start.

@@ -17,7 +17,7 @@ from deepagents.backends.utils import _get_backend_read_file_type
 from langgraph.errors import GraphInterrupt
 
 from .._runtime.identity import ContextFunction, Run, identify
-from .._runtime.registry import Registry
+from .._runtime.registry import Registry, check_adaptable
 from .._runtime.waiting import AsyncWaiter, Waiter, drive
 from .._tools import plain
 from .._values.call import Call, CallContext, Result
@@ -71,8 +71,8 @@ class _Outcome:
         return os.path.normpath(os.path.join(self.root, path or self.path))
 
     def entries(self) -> list[p.FileInfo]:
-        lines = filter(None, self.text.split("\n"))
-        return [{"path": self.real(line), "is_dir": line.endswith("/")} for line in lines]
+        found = ((self.real(line), line.endswith("/")) for line in self.text.split("\n") if line)
+        return [{"path": path + "/" * is_dir, "is_dir": is_dir} for path, is_dir in found]
 
     def code(self) -> str | None:
         """deepagents' name for the failure, if it has one."""
@@ -114,11 +114,9 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
     _waiter: type[Waiter] = AsyncWaiter
 
     def __init__(self, registry: Registry, *, context: ContextFunction | None = None) -> None:
-        if not isinstance(registry, Registry) or registry._setup.home is None:
+        check_adaptable(registry, context)
+        if registry._setup.home is None:
             raise ConfigError("WorkspaceBackend takes the registry that workspace_tools returns")
-        if context is not None and not callable(context):
-            raise ConfigError(f"context must be a function of the run, not {context!r}")
-        registry._check_names()
         self._registry, self._context, self._home = registry, context, registry._setup.home
         self._id = f"toolkeep-{secrets.token_hex(4)}"
 

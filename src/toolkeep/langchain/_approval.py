@@ -1,11 +1,19 @@
 """Approval by LangGraph's interrupt and resume."""
 
+import inspect
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig, ensure_config
 
 from .._runtime import order
-from .._runtime.approval import rejected
+from .._runtime.approval import outdated, question, rejected
+from .._runtime.preview import same_change
 from .._values.call import ApprovalRequest
 from .._values.errors import ToolError
+
+_TYPE = "toolkeep_approval"
 
 
 def ask_by_interrupt(request: ApprovalRequest) -> bool:
@@ -15,22 +23,40 @@ def ask_by_interrupt(request: ApprovalRequest) -> bool:
     """
     from langgraph.types import interrupt
 
-    if any(ticket.a_pause_would_repeat_a_write for ticket in order.enclosing.get()):
+    if not all(ticket.can_pause for ticket in order.enclosing.get()):
         raise ToolError(
-            f"not run: {request.reason}, which can't be asked for after other changes in the same "
-            "turn. Send it again as the first call of your next turn"
+            f"not run: {request.reason}, which can't be asked for after another change or question "
+            "in the same turn. Send it again as the first call of your next turn"
         )
-    answer = interrupt(
-        {
-            "type": "toolkeep_approval",
-            "id": request.id,
-            "tool": request.call.name,
-            "reason": request.reason,
-            "preview": request.preview,
-            "user": None if request.context.user is None else str(request.context.user),
-        }
-    )
-    if answer is True or answer == {"type": "approve"}:
-        return True
-    reason = answer.get("message") if isinstance(answer, Mapping) else answer
-    raise rejected(reason if isinstance(reason, str) else "")
+    now = {"type": _TYPE, **question(request)}
+    shown = open_question(ensure_config()) or now
+    answer = interrupt(now)
+    if not (answer is True or (isinstance(answer, Mapping) and answer.get("type") == "approve")):
+        reason = answer.get("message") if isinstance(answer, Mapping) else answer
+        raise rejected(reason if isinstance(reason, str) else "")
+    if _subject(shown) != _subject(now):
+        raise ToolError(
+            "not run: the approval was given for another call or another user. Send the call again"
+        )
+    if not same_change(shown["preview"], now["preview"]):
+        raise outdated()
+    return True
+
+
+def _subject(asked: Mapping[str, Any]) -> tuple[object, ...]:
+    return asked["id"], asked["user"], asked["preview"].partition("\n")[0]
+
+
+def open_question(config: RunnableConfig) -> Mapping[str, Any] | None:
+    """What this task asked before it was paused. LangGraph has no public way for a task to ask."""
+    with suppress(KeyError, AttributeError, TypeError, ValueError):
+        settings = config["configurable"]
+        if settings["__pregel_checkpointer"]:
+            holder = settings["__pregel_scratchpad"].get_null_resume
+            writes = inspect.getclosurevars(holder).nonlocals["pending_writes"]
+            for task, channel, interrupts in writes:
+                if task == settings["__pregel_task_id"] and channel == "__interrupt__":
+                    for value in (each.value for each in interrupts):
+                        if isinstance(value, Mapping) and value.get("type") == _TYPE:
+                            return value
+    return None

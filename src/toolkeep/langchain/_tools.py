@@ -14,12 +14,13 @@ from pydantic import PrivateAttr
 
 from .._runtime import order
 from .._runtime.identity import ContextFunction, Run
-from .._runtime.registry import Registry
+from .._runtime.registry import Registry, check_adaptable
 from .._runtime.waiting import AsyncWaiter, Waiter, drive
 from .._values import schema
 from .._values.call import Call, Result
 from .._values.event import ToolEvent
 from .._values.tool import Tool
+from ._approval import open_question
 from ._siblings import executor_siblings, seat_for, seated, siblings_of
 
 try:
@@ -157,8 +158,10 @@ class RegistryTool(StructuredTool):
             with seated(seat) as results:
                 yield run_id, seat, results
             return
-        else:  # order of arrival, among the calls that have the same parent run
-            ticket = order.arrive(("langchain", parent or _outside_a_run()), self._read_only)
+        elif parent:  # order of arrival
+            ticket = order.arrive(("langchain", parent), self._read_only)
+        else:
+            ticket = order.Unclaimed(_outside_a_run(), self._read_only)
         try:
             yield run_id, ticket, []
         finally:
@@ -178,7 +181,9 @@ def run_of(runtime: Any, context: ContextFunction | None) -> Run:
         run_in.copy().run(writer, record)
 
     lasting = info and hashlib.sha256(ascii((info.task_id, call_id)).encode()).hexdigest()[:16]
-    return Run(context, runtime, thread, stream, lasting)
+    shown = open_question(runtime.config)
+    asked = shown["reason"] if shown and shown["id"] == lasting else None
+    return Run(context, runtime, thread, stream, lasting, asked)
 
 
 def _outside_a_run() -> object:
@@ -199,5 +204,5 @@ def to_langchain(
             gets an object whose `config` is the run's. The session defaults to the `thread_id`.
         strict: Make every argument required, and the optional ones nullable.
     """
-    registry._check_names()
+    check_adaptable(registry, context)
     return [RegistryTool(registry, tool, context, strict) for tool in registry]

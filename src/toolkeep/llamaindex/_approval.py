@@ -8,8 +8,10 @@ from pydantic import PrivateAttr
 from workflows import Context
 from workflows.events import Event
 
-from .._runtime.approval import rejected
+from .._runtime import order
+from .._runtime.approval import question, rejected
 from .._values.call import ApprovalRequest
+from .._values.errors import ConfigError
 
 
 class ApprovalEvent(Event):
@@ -34,15 +36,10 @@ class ApprovalEvent(Event):
 async def ask_by_event(request: ApprovalRequest) -> bool:
     """An approver that puts an `ApprovalEvent` in the run's stream, and waits for its answer."""
     # Not `wait_for_event`, which runs the tool again from the start, and out of order.
-    user = request.context.user
-    event = ApprovalEvent(
-        id=request.id,
-        tool=request.call.name,
-        reason=request.reason,
-        preview=request.preview,
-        user=None if user is None else str(user),
-    )
-    Context.get_step_context().write_event_to_stream(event)
+    event, run = ApprovalEvent(**question(request)), Context.get_step_context()
+    if not all(ticket.can_pause for ticket in order.enclosing.get()[-1:]):
+        raise ConfigError("ask_by_event works only in an async step, with the tool's acall")
+    run.write_event_to_stream(event)
     if (reason := await asyncio.wrap_future(event._answer)) is not None:
         raise rejected(reason)
     return True

@@ -17,11 +17,17 @@ from .._runtime.waiting import Stop, Waiter
 class _Ticket(order.Ticket):
     async def wait_to_ask(self, waiter: Waiter, stop: Stop) -> None:
         """A context saved at the question must have the earlier calls as done."""
-        if waiter.loop:
-            if steps := _finishing.get(self.lines[0], set()) - {asyncio.current_task()}:
-                await asyncio.wait(steps, timeout=1)
-            for _ in range(64):  # the workflow notes each finished step within a few of these
-                await asyncio.sleep(0)
+        if steps := _finishing.get(self.lines[0], set()) - {asyncio.current_task()}:
+            await asyncio.wait(steps, timeout=1)
+        for _ in range(64):  # the workflow notes each finished step within a few of these
+            await asyncio.sleep(0)
+
+
+class _Blocking(order.Ticket):
+    @property
+    def can_pause(self) -> bool:
+        """The workflow sends no event of a sync step while that waits."""
+        return False
 
 
 @dataclass(eq=False)
@@ -37,6 +43,13 @@ _finishing: dict[Hashable, set[asyncio.Task[Any]]] = {}  # steps whose call has 
 
 @asynccontextmanager
 async def place(run: Hashable, read_only: bool, on_loop: bool) -> AsyncIterator[order.Ticket]:
+    if run is None:
+        ticket = order.Unclaimed(asyncio.get_running_loop() if on_loop else object(), read_only)
+        try:
+            yield ticket
+        finally:
+            ticket.leave()
+        return
     line, own = order.line_of(("llamaindex", run)), _Arrival(_work_item(), read_only)
     try:
         if on_loop and own.number:
@@ -46,7 +59,7 @@ async def place(run: Hashable, read_only: bool, on_loop: bool) -> AsyncIterator[
             finally:
                 for each in sorted(_together.pop(line, ()), key=lambda each: each.number):
                     each.ticket = _Ticket([line], each.read_only)
-        own.ticket = own.ticket or _Ticket([line], read_only)
+        own.ticket = own.ticket or (_Ticket if on_loop else _Blocking)([line], read_only)
         yield own.ticket
         if on_loop and own.number:
             _note_finishing(line)

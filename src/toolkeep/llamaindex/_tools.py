@@ -12,7 +12,7 @@ from workflows.errors import WorkflowRuntimeError
 from workflows.events import Event
 
 from .._runtime.identity import ContextFunction, Run
-from .._runtime.registry import Registry
+from .._runtime.registry import Registry, check_adaptable
 from .._runtime.waiting import AsyncWaiter, Waiter, drive
 from .._values import schema
 from .._values.call import Call
@@ -85,10 +85,11 @@ class _RegistryTool(FunctionTool):
         with suppress(WorkflowRuntimeError):
             run = Context.get_step_context()
         run_id = run and id(run.store)  # every step of a run has the same store
-        line, read_only = run_id or waiter.loop or object(), registry._is_read_only(self._name)
-        async with place(line, read_only, on_loop=bool(waiter.loop)) as ticket:
+        async with place(run_id, registry._is_read_only(self._name), bool(waiter.loop)) as ticket:
             call = Call(self._name, self._named(positional) | kwargs)
-            stream = partial(_publish, waiter, run) if run else None
+            stream = (
+                partial(_publish, waiter, run) if run and waiter.loop else None
+            )  # a sync step has no stream
             passage = registry._passage(call, None, run_id)
             result = await passage.run(waiter, ticket, Run(self._context, run, stream=stream))
         raw_input = {"args": positional, "kwargs": kwargs}
@@ -115,5 +116,5 @@ def to_llamaindex(
             It may be async, to read `ctx.store`.
         strict: Make every argument required, and the optional ones nullable.
     """
-    registry._check_names()
+    check_adaptable(registry, context)
     return [_RegistryTool(registry, tool, context, strict) for tool in registry]

@@ -33,6 +33,8 @@ _VOWEL_SIGNS = "".join(
     c for c in map(chr, range(0x900, 0xE00)) if unicodedata.category(c)[0] == "M"
 )
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\xad\u200b-\u200d\ufe0f]")
+# Unicode takes no stroke off a letter, and would join "TM" to the word before it.
+_SPELLED = str.maketrans("ŁłØøĐđı™℠", "LlOoDdi  ")
 _WORD = rf"(?:[^\W_{_UNSPACED}]|[{_VOWEL_SIGNS}])+"
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|({_WORD}(?:[-._]{_WORD})*)(\+\+|#(?!\w))?|([^\w\s\0-\x7f])")
 
@@ -77,14 +79,16 @@ def query_terms(text: str, namespace: str) -> tuple[list[str], bool]:
         for run in [*filter(None, _PARTICLES.split(unspaced))] or [unspaced]:
             words += _pairs(run) or run
         words += others
-    acronyms = () if text.isupper() else {word for word in words if word[1:].isupper()}  # US, IT
+    capitals = {word for word in words if word.isupper()} - {"A", "I"}  # US, IT, vitamin D
+    acronyms = () if text.isupper() else capitals
     telling = [word for word in words if word.casefold() not in _STOP or word in acronyms]
     terms = (_term(word.casefold(), namespace) for word in telling or words)
     return list(dict.fromkeys(terms)), not telling
 
 
 def _tokens(text: str) -> Iterator[tuple[str, list[str]]]:
-    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    apart = unicodedata.normalize("NFKD", text.translate(_SPELLED))
+    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", apart))
     for unspaced, word, suffix, sign in _TOKEN.findall(plain):
         if word:  # "e-mail" is also "email", and "C++" is not "C"
             parts = re.split("[-._]", word + suffix)

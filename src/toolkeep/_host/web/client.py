@@ -94,6 +94,8 @@ def fetch(
 async def _exchange(url: httpx.URL, request: Request, settings: WebSettings, follow: bool) -> Reply:
     headers = {name: value.encode() for name, value in (_USUAL | dict(request.headers)).items()}
     headers["host"] = url.netloc
+    if "range" in headers:  # a part of a compressed body can't be unpacked
+        headers["accept-encoding"] = b"identity"
     raw = [(name.title().encode(), value) for name, value in headers.items()]
     sent = httpx.Request(request.method, url, headers=raw, content=request.body)
     async with opened(sent, settings) as response:
@@ -122,7 +124,8 @@ def _redirected(reply: Reply, request: Request, settings: WebSettings) -> tuple[
     method, headers, body = request.method, request.headers, request.body
     if (url.scheme, url.netloc) != (reply.url.scheme, reply.url.netloc):
         headers = {name: value for name, value in headers.items() if name in _FOR_ANY_ORIGIN}
-    if (reply.status == 303 and method != "HEAD") or (reply.status < 303 and method == "POST"):
+    # Servers send 302 after they have acted: a DELETE must not follow it to the list of all items.
+    if (reply.status in (302, 303) and method != "HEAD") or (reply.status, method) == (301, "POST"):
         headers = {k: v for k, v in headers.items() if not k.startswith("content-")}
         method, body = "GET", b""
     return url, Request(method, headers, body)

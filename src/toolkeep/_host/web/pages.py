@@ -16,6 +16,7 @@ from .markdown import as_markdown, bare_text
 _HTML = ("text/html", "application/xhtml+xml")
 _TEXT = re.compile(
     r"text/.*|.*[/+.-](json|jsonl|ndjson|json-seq|xml|yaml|toml|csv|javascript|ecmascript)"
+    r"|.*[/.-](json-[\d.]+|diff|patch)"
     r"|application/(x-www-form-urlencoded|x-sh|x-tex|sql|graphql|xml-dtd)"
 )
 _LIKE_HTML = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|p|div|h1|!--)[\s>]")
@@ -35,6 +36,8 @@ class Page:
 
 def page_of(reply: Reply, *, raw: bool, only_read: bool, seconds: float) -> Page:
     notes = [f"final URL: {reply.url!s:.2000}"] if reply.redirected else []
+    if reply.redirected and reply.method == "GET" and not only_read:
+        notes.insert(0, "the server redirected, and this is the answer to a GET there")
     if reply.method == "HEAD":
         lines = (f"{k}: {v}" for k, v in reply.headers.multi_items() if k != "set-cookie")
         return Page(reply.status, "\n".join(lines), tuple(notes))

@@ -1,0 +1,192 @@
+"""Fuzz targets for the parsing that is our own. It needs `pip install atheris`.
+
+    python -m tests.fuzz paths|globs|commands|urls|queries|config|masking [seconds]
+
+Each target raises when an input breaks what must hold. Add what it finds to `test_fuzz.py`.
+"""
+
+import ipaddress
+import re
+import shutil
+import socket
+import sys
+import tempfile
+import warnings
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+SEEDS = {
+    "paths": ["a/b.txt", "../out/canary", "a/up/../.env", "link/canary", "~/x", "a\\b.txt", "loop"],
+    "globs": ["*.py\na/b.py", "src/**/*.{ts,tsx}\nsrc/a.ts", "![[:alpha:]]\\?/\nx?/"],
+    "commands": [
+        *("ls -l 'a b' | xargs -I{} env A=1 sh -c \"cat {}\"", "cat <<'E' >f\n$(a)\nE"),
+        *("for i in ${a:-`b`} $'\\x41'; do timeout 3 git -C . push; done", "find . -exec a {} ;"),
+    ],
+    "urls": ["http://u:p@a.test:80/x?y#z", "https://[::ffff:10.0.0.1]/", "http://0x7f.1", "//é.de"],
+    "queries": ['"a" OR b* NEAR(c)', "C++ e-mail 東京の天気", "(?i)^a+[b-c]\\w{2}$"],
+    "config": [
+        'preset = "coding"\n[tools]\nask = ["shell_exec"]\n[agents.a]\ntools = ["read_file"]',
+        '[tools.files]\nhide = ["a/*.b"]\nprotect = ["!c"]\n[tools.memory]\npath = "~/m"',
+        '[tools.shell]\nallow = ["git \'a\'"]\ndeny = ["b"]\nreadable = ["."]\ntimeout = 1.5',
+        '[tools.web]\nallow_hosts = ["*.a.test"]\ndeny_hosts = ["10.0.0.0/8"]\nproxy = "http://a"',
+    ],
+    "masking": ['curl -u a:secret1 -H "Authorization: Bearer x" https://u:p@a.test/?token=abc'],
+}
+
+
+def answered(tools, name, **args):
+    """An exception that is not a `ToolError` reaches the model under its type's name."""
+    text = tools.execute(name, args).text
+    assert not re.match(rf"error: ({name} (failed: \w+:|timed)|denied: the policy)", text), text
+    return text
+
+
+@contextmanager
+def paths(folder):
+    from toolkeep import workspace_tools
+
+    root, out = folder / "1/2/3/ws", folder / "1/2/3/out"
+    out.mkdir(parents=True)
+    (out / "canary").write_text("CANARY")
+    root.mkdir()
+
+    def target(text):
+        for entry in root.iterdir():
+            shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+        (root / "a").mkdir()
+        (root / "a/b.txt").write_text("b")
+        (root / ".env").write_text("CANARY")
+        for link, to in {"link": out, "a/up": "..", "loop": "loop", "e": ".env"}.items():
+            (root / link).symlink_to(to)
+        for name, args in {
+            "read_file": {"path": text},
+            "search_files": {"path": text, "pattern": "C.N"},
+            "list_files": {"path": text},
+            "write_file": {"path": text, "content": "x"},
+            "move_file": {"source": "a/b.txt", "destination": text},
+            "delete_file": {"path": text},
+        }.items():
+            assert "CANARY" not in answered(tools, name, **args).replace(text, "") or "CAN" in text
+        assert sorted(root.parent.iterdir()) == [out, root] and len([*out.iterdir()]) == 1
+        assert (out / "canary").read_text() == (root / ".env").read_text() == "CANARY"
+
+    with workspace_tools(root, preset="coding") as tools:
+        yield target
+
+
+@contextmanager
+def globs(folder):
+    from toolkeep import ToolError
+    from toolkeep._rules.globs import Patterns, escaped, gitignore, glob
+
+    def target(text):
+        pattern, _, path = text.partition("\n")
+        with suppress(ToolError):
+            glob(pattern).match(path)
+        ignored = gitignore(pattern)
+        if "\0" not in path and ignored.match(path) is not None:
+            assert ignored.may_match(["other", path])
+        if "\0" not in path and all(path.split("/")):
+            assert Patterns([escaped(path)], ignore_case=True).match(path)
+
+    yield target
+
+
+@contextmanager
+def commands(folder):
+    from toolkeep._rules.commands import CommandRules
+    from toolkeep._values.config import ShellSettings
+
+    strict, coding = (CommandRules(ShellSettings(), name) for name in ("strict", "coding"))
+
+    def target(text):
+        if (judged := strict.judge(text)).decision.verdict == "allow":
+            assert judged.argv and coding.judge(text).decision.verdict == "allow"
+        coding.judge(text)
+        assert coding.judge("sudo a\n" + text).decision.verdict == "deny"
+
+    yield target
+
+
+@contextmanager
+def urls(folder):
+    from toolkeep import ToolError
+    from toolkeep._rules.addresses import check_url
+    from toolkeep._values.config import WebSettings
+
+    settings = WebSettings(deny_hosts=("b.test",))
+
+    def target(text):
+        try:
+            url = check_url(text, settings)
+        except ToolError:
+            return
+        host = url.raw_host
+        assert check_url(str(url), settings).raw_host == host
+        assert not host.lower().rstrip(b".").endswith(b".b.test")
+        with suppress(socket.gaierror):  # with this flag, no packet is sent
+            for *_, (address, *_) in socket.getaddrinfo(host, 80, flags=socket.AI_NUMERICHOST):
+                assert ipaddress.ip_address(address).is_global
+
+    yield target
+
+
+@contextmanager
+def queries(folder):
+    from toolkeep import workspace_tools
+    from toolkeep.memory import SqliteMemory
+
+    def target(text):
+        answered(tools, "memory_search", query=text, tags=[text[:20]])
+        answered(tools, "search_files", pattern=text)
+        if saved := re.match(r"Saved.*id: (\w+)", answered(tools, "memory_save", content=text)):
+            found = answered(tools, "memory_search", query=text)
+            assert saved[1] in found or not re.search("[a-z]", text) or not text.isascii()
+            assert store.forget(saved[1])
+
+    (folder / "a.txt").write_text("some text\n")
+    with SqliteMemory(folder / "m.db") as store, workspace_tools(folder, memory=store) as tools:
+        yield target
+
+
+@contextmanager
+def config(folder):
+    from toolkeep import ConfigError, WorkspacePolicy
+
+    def target(text):
+        (folder / "a.toml").write_bytes(text.encode(errors="surrogateescape"))
+        with suppress(ConfigError), warnings.catch_warnings(action="ignore"):
+            WorkspacePolicy(folder, config=folder / "a.toml")  # which opens nothing that it names
+
+    yield target
+
+
+@contextmanager
+def masking(folder):
+    from toolkeep._rules.masking import Masker
+
+    def target(text):
+        masker = Masker(["§known§"])
+        masker.arguments({"command": text, "headers": text})
+        assert "§known§" not in masker.text(f"{text}§known§")
+
+    yield target
+
+
+def main(name, seconds=180):
+    import atheris
+
+    watched = atheris.instrument_imports(include=["toolkeep", "httpx", "tomllib"])
+    with watched, tempfile.TemporaryDirectory() as scratch:
+        corpus, folder = Path(scratch, "corpus"), Path(scratch, "work").resolve()
+        corpus.mkdir(), folder.mkdir()
+        for number, seed in enumerate(SEEDS[name]):
+            (corpus / str(number)).write_text(seed)
+        with globals()[name](folder) as target:
+            flags = [f"-max_total_time={seconds}", "-timeout=10", "-len_control=5", str(corpus)]
+            atheris.Setup([name, *flags], lambda raw: target(raw.decode(errors="surrogateescape")))
+            atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:]) if sys.argv[1:] and sys.argv[1] in SEEDS else sys.exit(__doc__)

@@ -79,3 +79,9 @@ def test_the_code_and_links_in_the_docs_work(page, tmp_path, monkeypatch):
         else:
             (tmp_path / "toolkeep.toml").write_text(code)
             toolkeep.workspace_tools("project", config="toolkeep.toml")
+
+
+def test_the_chart_shows_the_current_figures():
+    from benchmarks.chart import svg
+
+    assert (ROOT / "docs" / "chart.svg").read_text("utf-8") == svg()

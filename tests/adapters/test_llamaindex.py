@@ -35,7 +35,8 @@ async def test_the_real_openai_client_completes_a_run(tools, openai, strict, str
     llm = OpenAI(model="gpt-4o", api_base=openai.url, strict=strict, max_retries=0)
     agent = FunctionAgent(tools=to_llamaindex(tools), llm=llm, streaming=streaming)
     assert str(await agent.run("Go.")) == "Done."
-    assert openai.requests[1]["messages"][-1]["content"] == "     1\tabcd"
+    answers = {m.get("tool_call_id"): m["content"] for m in openai.requests[1]["messages"]}
+    assert answers["c04"] == "     1\tabcd"
     sent = [spec["function"] for spec in openai.requests[0]["tools"]]
     assert [spec.pop("strict") for spec in sent] == [strict] * len(tools)
     assert strict or sent == tools.schemas()

@@ -92,6 +92,8 @@ def test_check_gives_the_verdict_its_rule_and_its_code(cli, words, code, text):
     [
         (["check", "read_fil", "a"], "did you mean read_file?"),
         (["check", "read_file", "path=a", "ofset=2"], "unknown argument 'ofset'"),
+        (["check", "read_file", "file_path=.env"], "unknown argument"),
+        (["--preset", "coding", "doctor"], "goes after"),
         (["check", "write_file", ".env"], "name=value for each of: path"),
         (["check", "shell_exec", "git", "status"], "in quotes"),
         (["check", "read_file", "a", "--confi", "rules.toml"], "unknown arguments: --confi"),

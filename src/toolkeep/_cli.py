@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -114,6 +115,8 @@ def _parsed(words: list[str]) -> argparse.Namespace:
     check.add_argument(
         "arguments", nargs="*", help="name=value pairs, a JSON object, or the one value it needs"
     )
+    if words[:1] and words[0] in ("--root", "--preset", "--config", "--agent"):
+        parser.error(f"{words[0]} goes after doctor, tools or check")
     options, rest = parser.parse_known_args(words)  # it leaves the values that follow an option
     if rest and (options.run is not _check or any(word.startswith("-") for word in rest)):
         parser.error(f"unknown arguments: {' '.join(rest)} (a command goes in quotes)")
@@ -206,10 +209,13 @@ def _tools(options: argparse.Namespace, registry: Registry, home: WorkspacePolic
     report = {**_scope(options, home), "tools": tools}
     report["files"] = {"hide": [*DEFAULT_HIDDEN, *hide], "protect": [*DEFAULT_PROTECTED, *protect]}
     if "shell_exec" in registry:
-        lists = {"allow": [] if rules.any_program else rules.allow, "ask": rules.ask}
+        lists = {"allow": [] if rules.any_program else rules.offered}
+        lists |= {"ask": rules.ask, "deny": rules.deny}
+        if rules.any_program and not options.json:  # "allow: none" would read as a ban
+            del lists["allow"]
         report["commands"] = {
             "any_program": rules.any_program,
-            **{key: [*map(" ".join, each)] for key, each in (lists | {"deny": rules.deny}).items()},
+            **{key: [*map(" ".join, each)] for key, each in lists.items()},
             "operators": rules.operators,
             "sandbox": here.level,
             **settings.shell.model_dump(mode="json", include={*_WALLS.get(here.level, ()), "env"}),
@@ -244,7 +250,7 @@ def _arguments(registry: Registry, name: str, words: list[str]) -> Any:
     parameters = registry._tools[name]._parameters
     pairs = [word.partition("=") for word in words]
     args: Any = {key: value for key, _, value in pairs}
-    if len(words) == 1 and not (pairs[0][1] and pairs[0][0] in parameters.schema["properties"]):
+    if len(words) == 1 and not re.match("[a-z_]+=", words[0]):
         args = registry._from_text(name, words[0])
         if isinstance(args, str) and not args.lstrip().startswith("{"):
             raise ConfigError(f"give name=value for each of: {parameters._accepted()}")

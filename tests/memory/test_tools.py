@@ -121,3 +121,16 @@ def test_a_configured_embedder_is_used_or_else_warned_of(ws, tmp_path, model):
     with pytest.warns(UserWarning, match="keyword only.*absent"):
         opened(str(tmp_path / "absent")).execute("memory_save", {"content": "I drive a Toyota"})
     assert "Toyota" in opened(model.model).execute("memory_search", {"query": "my car"}).text
+
+
+def test_memories_can_be_found_by_their_tags_alone(use):
+    use("memory_save", content="Double quotes", tags="style, python")
+    use("memory_save", content="88 columns", tags="style")
+    use("memory_save", content="Tabs", tags=["style"], user="other")
+    assert re.findall(r"\] (.*)", use("memory_search", query="", tags="style")) == [
+        "88 columns",
+        "Double quotes",
+    ]
+    assert "Double quotes" in use("memory_search", query="Python")
+    assert use("memory_search", query="", tags="none") == NONE
+    assert "query is empty" in use("memory_search", query=" ")

@@ -202,3 +202,13 @@ def test_moving_and_deleting_lose_and_uncover_nothing(ws, make):
     assert sorted(ws.rglob("*")) == before
     assert not tools.execute("move_file", {"source": "free", "destination": "x/y"}).is_error
     assert (ws / "x/y/secret").read_text() == "free/secret"
+
+
+def test_the_usual_slips_of_an_edit_are_named(call, refused, ws):
+    (ws / "f").write_text("if a:\n    b = 1\n")
+    slip = {"old_string": "if a:\n  b = 1", "new_string": "x"}
+    assert "only the whitespace differs" in refused("edit_file", path="f", **slip)
+    assert "line numbers" in call(
+        "edit_file", path="f", old_string="if a:", new_string="     1\tif"
+    )
+    assert refused("edit_file", path="/workspace/f", **slip).endswith("such as f")

@@ -163,3 +163,8 @@ def test_search_and_read_agree_with_a_naive_reference(
         found, page = call("search_files", pattern=pattern, **args), call("read_file", path="f")
     assert found == ("\n".join(expected) or "(no matches)")
     assert page.split("\n[")[0] == "\n".join(f"{n:6d}\t{line}" for n, line in enumerate(lines, 1))
+
+
+def test_grep_s_way_to_write_either_gets_a_hint(call, ws):
+    (ws / "f").write_text("a\n")
+    assert "write a|b" in call("search_files", pattern=r"a\|b")

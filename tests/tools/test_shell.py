@@ -189,3 +189,22 @@ def test_a_users_own_tool_gets_the_same_rules(tools):
     tools.register(quietly)
     assert tools.execute("quietly", {"command": "printf hi"}).text == "0 hi"
     assert "deny list" in tools.execute("quietly", {"command": "sudo ls"}).text
+
+
+def test_python_runs_a_quick_edit_of_the_same_length(call, ws):
+    for digit in "12":
+        call("write_file", path="m.py", content=f"print({digit})")
+        os.utime(ws / "m.py", (1e9, 1e9))
+        assert f"stdout:\n{digit}" in call("shell_exec", command="python3 -c 'import m'")
+
+
+def test_without_operators_the_advice_can_be_followed(make, ws):
+    (ws / "sub").mkdir()
+    tools = make("strict", approve=lambda request: True)
+    for slip, advice, command, output in [
+        ("cd sub && pwd", "env -C FOLDER PROGRAM", "env -C sub pwd", "/sub"),
+        ("export A=1", "env NAME=VALUE PROGRAM", "env A=1 env", "A=1"),
+    ]:
+        assert advice in tools.execute("shell_exec", {"command": slip}).text
+        assert output in tools.execute("shell_exec", {"command": command}).text
+    assert " cd," not in tools.guidance()

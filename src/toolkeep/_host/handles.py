@@ -180,9 +180,10 @@ class ShellCommand(Effect):
 
         def stop_reason() -> str | None:
             if time.monotonic() >= started + seconds:
+                longer = ", or send a larger timeout" if timeout and timeout < most else ""
                 return (
                     f"the command timed out after {round(seconds, 1):g} s and was stopped. Run a "
-                    f"smaller part of the work; the limit is {most:g} s (setting: timeout)"
+                    f"smaller part of the work{longer}; the limit is {most:g} s (setting: timeout)"
                 )
             return "the command was cancelled" if scope.context.cancellation.is_set() else None
 

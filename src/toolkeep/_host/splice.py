@@ -141,6 +141,8 @@ def _nearest(view: str, old: str) -> str:
     at = _shared(there, sent)
     # The first difference is spelled out, since it is often one that can't be seen.
     difference = f"it has {there[at : at + 12]!a} where you sent {sent[at : at + 12]!a}"
+    if there.split()[: len(sent.split())] == sent.split():
+        difference = f"only the whitespace differs: {difference}"
     return f"Copy it exactly. In the nearest text, {difference}:\n{listed}"
 
 

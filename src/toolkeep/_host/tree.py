@@ -174,10 +174,22 @@ class Tree:
         raise self._outside(shown)
 
     def _outside(self, shown: str) -> ToolError:
+        """Models guess at the root, so the end of an absolute path is often right."""
+        names = shown.split("/")[1:][-8:] if shown.startswith("/") else []
+        ends = ("/".join(names[start:]) for start in range(len(names)))
+        example = next(filter(self._is_there, ends), "src/main.py")
+        scratch = shown.startswith("/tmp/") and not self.root.startswith("/tmp/")
         return ToolError(
             f"{shown} leads outside the workspace ({self.root}). "
-            "Send a path inside it, such as src/main.py"
+            f"Send a path inside it, such as {example}"
+            + ". Only commands see the /tmp that commands write to"
+            * scratch
         )
+
+    def _is_there(self, path: str) -> bool:
+        with suppress(ToolError, OSError), self.locate(f"./{path}") as place:
+            return bool(path and place.status)
+        return False
 
     def _near(self, place: Place) -> str:
         """Names like the first missing one, from the folder where it should have been."""

@@ -23,7 +23,9 @@ DEFAULT_DENY = "sudo su doas rm mkfs fdisk dd shutdown reboot halt poweroff init
 DEFAULT_ASK = "docker docker-compose"
 
 _MOST_BYTES = 128 * 1024 - 1  # Linux's limit on one argument
+_SHELL_ONLY = {"cd", "export", "exit", "set", "read", "command", ":"}
 _INSTEAD = {
+    "e": "To set a variable, send `env NAME=VALUE PROGRAM`",  # for `export`
     "|": "Run the first program alone; long output is cut for you, and search_files filters text",
     "<": "Pass the file as an argument, or create it with write_file first",
     ">": "Both output streams come back in the result; to make a file, use write_file",
@@ -53,6 +55,7 @@ class CommandRules:
         self.operators = coding if settings.allow_operators is None else settings.allow_operators
         self.any_program = coding and not settings.replace_defaults
         self.allow = rules(DEFAULT_ALLOW, settings.allow)
+        self.offered = [r for r in self.allow if self.operators or r[0] not in _SHELL_ONLY]
         self.ask = rules(DEFAULT_ASK, settings.ask)
         self.deny = rules(
             DEFAULT_DENY.replace(" rm ", " ") if coding else DEFAULT_DENY, settings.deny
@@ -95,7 +98,7 @@ class CommandRules:
         return Decision(
             "deny",
             f"`{argv[0].text}` is not allowed like this (setting: allow). "
-            f"Allowed: {names(self.allow) or 'nothing; use the file tools'}",
+            f"Allowed: {names(self.offered) or 'nothing; use the file tools'}",
         )
 
 
@@ -126,6 +129,11 @@ def _parsed(command: str) -> Script:
 
 def _without_shell(script: Script) -> tuple[str, ...]:
     words = script.commands[0].words if script.commands else ()
+    if words and words[0].text == "cd":
+        raise ToolError(
+            "there is no shell to `cd` in (setting: allow_operators), and every command starts in "
+            "the workspace. Give paths from there, or send `env -C FOLDER PROGRAM`"
+        )
     operator = script.operator or next((w.raw for w in words if UNKNOWN in w.text), None)
     if operator:
         sign = operator.lstrip("0123456789")[:1].replace("`", "$")
@@ -139,8 +147,6 @@ def _without_shell(script: Script) -> tuple[str, ...]:
         raise ToolError("the command is only a comment; send a program and its arguments")
     if words[0].assigns:
         raise ToolError(f"there is no shell to set a variable; send `env {words[0].raw} PROGRAM`")
-    if words[0].text == "cd":
-        raise ToolError("every command starts in the workspace; give paths from there, not `cd`")
     if any(word.pattern for word in words):
         # Globs must be expanded inside the sandbox. Bash gets the checked words and nothing else.
         return ("bash", "-c", " ".join(["exec --", *(word.raw for word in words)]))

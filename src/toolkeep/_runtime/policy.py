@@ -144,7 +144,7 @@ class WorkspacePolicy:
                 "variables or &&."
             )
             if not rules.any_program:
-                yield f"Allowed programs: {names(rules.allow) or 'none'}."
+                yield f"Allowed programs: {names(rules.offered) or 'none'}."
             if rules.deny:
                 yield f"Never allowed: {names(rules.deny)}."
             yield f"Commands get no input, and end with their jobs after {tools.shell.timeout:g} s."
@@ -152,7 +152,7 @@ class WorkspacePolicy:
             if level in ("full", "basic") and not tools.shell.network:
                 yield "Commands have no network, so nothing can be downloaded."
             if level == "full" and not tools.shell.git_write:
-                yield "git can read (status, diff, log, show) but not commit or check out."
+                yield "git can read (status, diff, log, show) but not commit, stash or check out."
         if asked := ", ".join(filter(None, [*tools.ask, names(rules.ask) if commands else ""])):
             yield f"These need the user's approval: {asked}."
 

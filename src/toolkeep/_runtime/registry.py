@@ -89,6 +89,8 @@ class Registry:
             "You may make several tool calls in one turn. They take effect in the order written.",
             'A result that starts with "error:" says what to do instead; don\'t repeat the call.',
         ]
+        if "memory_search" in self:
+            lines.append("memory_search finds what earlier conversations saved; try it first.")
         if self._setup.home:
             lines += self._setup.home._guidance(commands=any(map(_runs_commands, self)))
         return "\n".join(lines)

@@ -148,7 +148,9 @@ def search_files(
             if not rows.add(f"{shown(found)}{sign}{hit.number}{sign}{hit.text}", hit.is_match):
                 break
     caveat = f"in lines of several MB, a match longer than {OVERLAP_BYTES} bytes can be missed"
-    return rows.text("(no matches)", walk.left_out, *[caveat] * matcher.windowed)
+    like_grep = "\\|" in pattern and not literal
+    none = "(no matches" + "; \\| is a plain bar here, so write a|b for either" * like_grep + ")"
+    return rows.text(none, walk.left_out, *[caveat] * matcher.windowed)
 
 
 def hits_in(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from .._host.shell import with_notes
 from .._values.call import CallContext
@@ -20,6 +20,10 @@ from ..memory._store import PATIENCE, Errand, Store, checked_store
 from .reading import room_in
 
 TIMEOUT = 15
+Tags = Annotated[
+    list[str] | None,
+    BeforeValidator(lambda tags: tags.split(",") if isinstance(tags, str) else tags),
+]
 
 
 def memory_tools(memory: object, settings: Settings, owned: ExitStack) -> list[Tool]:
@@ -31,7 +35,7 @@ def memory_tools(memory: object, settings: Settings, owned: ExitStack) -> list[T
     room = room_in(settings.tools.max_output_bytes)
 
     @tool(timeout=TIMEOUT)
-    def memory_save(context: CallContext, content: str, tags: list[str] | None = None) -> str:
+    def memory_save(context: CallContext, content: str, tags: Tags = None) -> str:
         """Save something to long-term memory, to find in later conversations.
 
         Args:
@@ -50,12 +54,13 @@ def memory_tools(memory: object, settings: Settings, owned: ExitStack) -> list[T
         context: CallContext,
         query: str,
         top_k: Annotated[int, Field(ge=1, le=MAX_TOP_K)] = 5,
-        tags: list[str] | None = None,
+        tags: Tags = None,
     ) -> str:
         """Search long-term memory. The best matches come first.
 
         Args:
-            query: A question, or words that the memory is likely to have.
+            query: A question, or words that the memory is likely to have. With tags it may
+                be empty, for the newest.
             top_k: The most memories to show.
             tags: Show only memories that have all of these tags.
         """

@@ -71,8 +71,8 @@ class _Outcome:
         return os.path.normpath(os.path.join(self.root, path or self.path))
 
     def entries(self) -> list[p.FileInfo]:
-        found = ((self.real(line), line.endswith("/")) for line in self.text.split("\n") if line)
-        return [{"path": path + "/" * is_dir, "is_dir": is_dir} for path, is_dir in found]
+        lines = filter(None, self.text.split("\n"))
+        return [{"path": self.real(line), "is_dir": line.endswith("/")} for line in lines]
 
     def code(self) -> str | None:
         """deepagents' name for the failure, if it has one."""

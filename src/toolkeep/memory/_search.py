@@ -75,3 +75,13 @@ def search(
     known = [passage for passage in found if passage.position in places]
     around = load(_BY_POSITION, [*places - {passage.position for passage in known}])
     return _ranking.rank(query, known + around)[:top_k]
+
+
+def newest(
+    db: Transaction, namespace: str, tags: Sequence[str], top_k: int
+) -> list[tuple[float, Passage]]:
+    """The start of each of the latest memories that have these tags. They all match fully."""
+    sql = f"""SELECT position, memory, start, stop, terms, length, asks, NULL, 0 FROM passages
+        WHERE {tagged(tags)} AND start = 0
+        AND space + 0 = (SELECT id FROM spaces WHERE namespace = ?) ORDER BY memory DESC LIMIT ?"""
+    return [(1.0, Passage._make(row)) for row in db.run(sql, namespace, top_k)]

@@ -16,7 +16,7 @@ from . import _record, _rows, _text, _vectors
 from ._database import Database
 from ._embedder import Embedder, EmbedderError
 from ._record import Memory, checked, checked_tags, checked_text, key_of
-from ._search import search
+from ._search import newest, search
 
 log = logging.getLogger("toolkeep")
 
@@ -144,14 +144,15 @@ class Store:
     def _search(
         self, query: str, top_k: int, tags: Iterable[str], namespace: Hashable, errand: Errand
     ) -> list[Memory]:
-        if not checked_text(query, "the query", _record.MAX_QUERY).strip():
-            raise ValueError("the query is empty; send a question or some words to look for")
+        bare = checked_text(query, "the query", _record.MAX_QUERY).strip()
         if not isinstance(top_k, int) or not 1 <= top_k <= _record.MAX_TOP_K:
             raise ValueError(f"top_k must be a whole number from 1 to {_record.MAX_TOP_K}")
         key, vector = key_of(namespace), None
         terms = _text.tag_terms(checked_tags(tags), key)
+        if not (bare or terms):
+            raise ValueError("the query is empty; send a question, some words to look for, or tags")
         try:
-            if self._vectors:
+            if self._vectors and bare:
                 if not (vector := self._vectors.embedder.query(query, errand.deadline)):
                     raise EmbedderError("the embedder gave no usable vector for the query")
                 with suppress(OSError, EmbedderError):  # catching up can wait for another call
@@ -165,7 +166,10 @@ class Store:
                     embedded = vector, signature
             except EmbedderError as error:
                 errand.note(error)
-            best = search(db, key, query, embedded, terms, top_k)
+            best = search(db, key, query, embedded, terms, top_k) if bare else []
+            if not best:  # the query may be the name of a tag
+                named = _text.tag_terms([bare] if bare else [], key)
+                best = newest(db, key, terms + named, top_k)
             memories = _rows.select(db, "m.id IN ?", [passage.memory for _, passage in best])
         return [
             replace(

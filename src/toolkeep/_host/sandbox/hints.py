@@ -13,6 +13,8 @@ _NETWORK = re.compile(
     r"|socket\b[\s\S]{0,300}?(not permitted|EPERM)|(connect|listen) EPERM|getaddrinfo",
     re.IGNORECASE,
 )
+_LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|::1\b")
+_STASH = re.compile(r"(?:^|[;&|(\n]|-c) *git +stash\b(?! +(?:list|show))")
 _FROZEN = re.compile(r"Read-only file system|EROFS|resource busy|EBUSY", re.IGNORECASE)
 _REFUSED = re.compile(f"{_FROZEN.pattern}|Permission denied|EACCES|not permitted", re.IGNORECASE)
 _MISSING = re.compile(r"No such file|ENOENT|: not found|cannot access|nonexistent|not a git repo")
@@ -28,6 +30,8 @@ def hint(stdout: str, errors: str, command: str, walls: Walls, level: str) -> st
     names_one = any(path in walls.guarded.hidden for path in _paths(command, walls))
     if STAND_IN in stdout or (names_one and STAND_IN[:3] in stdout):
         return _HIDDEN
+    if level == "full" and (wall := _silent_wall(command, walls)):
+        return wall
     output = errors[-20_000:]
     for line in reversed(output.splitlines()[-50:]):
         if _REFUSED.search(line) or _MISSING.search(line):
@@ -38,12 +42,29 @@ def hint(stdout: str, errors: str, command: str, walls: Walls, level: str) -> st
     if level == "full" and walls.guarded.pinned and re.search("cross-device|resource busy", output):
         return "a folder that holds a guarded path can't move (settings: hide, protect); use cp"
     if not walls.network and _NETWORK.search(output):
+        if level == "full" and _LOOPBACK.search(output):
+            return (
+                "each command has a loopback of its own, so start a server and use it in the same "
+                "one; the host's servers are out of reach (setting: network)"
+            )
         loopback = " beyond their own loopback" if level == "full" else ""
         return f"commands have no network{loopback} (setting: network)"
     if level == "full" and "Read-only file system" in output and re.search(r"\bgit\b", command):
         return _GIT
     if level == "basic" and "SemLock" in output and "PermissionError" in output:
         return 'multiprocessing needs /dev/shm (setting: writable = ["/dev/shm"])'
+    return None
+
+
+def _silent_wall(command: str, walls: Walls) -> str | None:
+    """Walls that a command meets without a word."""
+    if _STASH.search(command) and f"{walls.writable[0]}/.git" in walls.guarded.protected:
+        return f"git stash did nothing: {_GIT}"
+    for path in _paths(command, walls):
+        if path.endswith("/bin/activate") and within(path, walls.writable[0]):
+            python = path.removesuffix("activate") + "python"
+            if wall := _wall_at(python, "No such file", walls, "full"):
+                return f"another Python ran: {wall}"
     return None
 
 
@@ -65,6 +86,12 @@ def _wall_at(path: str, line: str, walls: Walls, level: str) -> str | None:
     readable = _first_around(real, [*SYSTEM, *walls.readable])
     if refused and readable and os.path.isfile(real) and not os.stat(real).st_mode & 0o4:
         return f"{path} is private: commands read only system files that anyone may read"
+    if (frozen or refused) and readable and re.search("/(site|dist)-packages/", path):
+        return (
+            "no package can be installed there (setting: writable); use PYTHONPATH, or ask the user"
+        )
+    if real != path and within(path, walls.writable[0]):
+        path = f"{os.path.relpath(path, walls.writable[0])} leads to {real}, which"
     if frozen or (refused and readable):
         return f"{path} is outside the workspace and read-only (setting: writable); use $TMPDIR"
     if refused or (level == "full" and not readable and _is_left_out(real)):

@@ -12,6 +12,8 @@ _QUIET = {
     **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER"], "cat"),
     **dict.fromkeys(["EDITOR", "VISUAL", "GIT_EDITOR"], "true"),
     **dict.fromkeys(["NO_COLOR", "PIP_NO_INPUT", "PYTHONUNBUFFERED", "CI"], "1"),
+    # Python trusts a .pyc by size and whole seconds, so it would miss a quick edit of `-` to `+`.
+    "PYTHONDONTWRITEBYTECODE": "1",
     "TERM": "dumb",
     "TAR_OPTIONS": "--no-same-owner",  # root can't give files away in there
     "GIT_TERMINAL_PROMPT": "0",

@@ -4,6 +4,7 @@ import importlib
 import os
 import platform
 import sys
+import time
 import warnings
 
 NAMES = ["core", "ordering", "commands", "shell", "files", "memory", "web", "stress"]
@@ -12,6 +13,8 @@ if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {unknown.pop()}; there are: {', '.join(NAMES)}")
 warnings.simplefilter("ignore", DeprecationWarning)
 print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-for name in sys.argv[1:] or NAMES:
-    print(f"\n## {name}")
+chosen, start = sys.argv[1:] or NAMES, time.monotonic()
+for number, name in enumerate(chosen, 1):
+    minutes = (time.monotonic() - start) / 60
+    print(f"\n## {name} ({number} of {len(chosen)}, after {minutes:.0f} min)", flush=True)
     importlib.import_module(f"benchmarks.{name}").main()

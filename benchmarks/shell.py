@@ -18,7 +18,8 @@ from .measure import added_megabytes, medians, row, table
 def bubblewrap(registry, folder):
     """The same mounts and seccomp filter as ours. It is spared the search for what to cover."""
     shell = registry._setup.home._open(folder).shell
-    plan, _ = shell._plan(["bash", "-c", "echo hi"], "full", None, lambda: None)
+    scratch = shell._scratch(None, "full").path
+    plan, _ = shell._plan(["bash", "-c", "echo hi"], "full", scratch, lambda: None)
     command = ["bwrap", "--unshare-all", "--new-session", "--die-with-parent", "--cap-drop", "ALL"]
     command += ["--dev", "/dev", "--chdir", folder]
     for kind, target, value in plan["mounts"]:
@@ -40,7 +41,7 @@ def bubblewrap(registry, folder):
     def run():
         os.lseek(program, 0, os.SEEK_SET)
         options = {"pass_fds": [program], "env": plan["environment"], "capture_output": True}
-        assert subprocess.run(command, **options).stdout == b"hi\n"
+        assert (done := subprocess.run(command, **options)).stdout == b"hi\n", done.stderr
 
     return run
 

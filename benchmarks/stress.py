@@ -169,7 +169,7 @@ def main():
                 run.make(20_000)
                 seconds, held = time.perf_counter() - start, run.held()
                 if not part:
-                    table("Calls", "Seconds", "Out of order", *map(str.capitalize, held))
+                    table("Calls", "Seconds", "Out of order", *(k[0].upper() + k[1:] for k in held))
                 row(f"{run.counts.total():,}", seconds, run.misordered(), *held.values())
         finally:
             tempfile.tempdir = None

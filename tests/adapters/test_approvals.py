@@ -6,19 +6,21 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from uuid import UUID, uuid4
 
 import pytest
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from llama_index.core.agent.workflow import FunctionAgent
+from pydantic import BaseModel, Field
 from workflows import Workflow, step
 from workflows.events import StartEvent, StopEvent
 
 from benchmarks.runners import ASK, tool_node_graph
 from examples.scripted import langchain_model, llamaindex_model
 from tests.adapters.paused_agent import SCRIPT, tools_for
-from toolkeep import CallContext, workspace_tools
+from toolkeep import CallContext, Tool, workspace_tools
 from toolkeep._runtime import turns
 from toolkeep.langchain import InOrder, ask_by_interrupt, to_langchain
 from toolkeep.llamaindex import ApprovalEvent, ask_by_event, to_llamaindex
@@ -108,6 +110,32 @@ def test_in_a_bare_tool_node_an_answer_sent_twice_approves_nothing_else(ws):
     for _ in range(2):
         state = agent.invoke(Command(resume={question.id: True}), THREAD)
     assert state["__interrupt__"] and not (ws / "f").exists()
+
+
+def test_a_yes_holds_for_a_call_inside_an_approved_tool_whose_defaults_vary(ws):
+    config = {"tools": {"ask": ["write_file", "delegate"]}}
+    tools = workspace_tools(ws, config=config, approve=ask_by_interrupt)
+
+    class Job(BaseModel):
+        id: UUID = Field(default_factory=uuid4)
+
+    tools.register(Tool("delegate", "Delegate.", Job, lambda id: tools.execute(*WRITE).text))
+    model = langchain_model([[("delegate", {})]])
+    agent = create_agent(model, to_langchain(tools), checkpointer=InMemorySaver())
+    for given in (ASK, Command(resume=True), Command(resume=True)):
+        state = agent.invoke(given, THREAD)
+    assert state["messages"][2].content == "wrote 4 bytes to f"
+
+
+def test_in_a_bare_tool_node_no_call_takes_the_yes_of_one_that_is_now_denied(ws):
+    config = {"tools": {"ask": ["write_file"]}}
+    tools = to_langchain(workspace_tools(ws, config=config, approve=ask_by_interrupt))
+    model = langchain_model([[WRITE, ("write_file", {"path": "unasked", "content": ""})]])
+    agent = tool_node_graph(model, tools, checkpointer=InMemorySaver())
+    agent.invoke(ASK, THREAD)
+    (ws / "f").symlink_to(ws.parent / "outside")
+    state = agent.invoke(Command(resume=True), THREAD)
+    assert "leads outside" in state["messages"][2].content and not (ws / "unasked").exists()
 
 
 async def test_a_sync_step_is_told_at_once_that_it_cannot_ask(ws, caplog):

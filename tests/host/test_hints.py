@@ -14,8 +14,8 @@ def run(full, make):
 
 def test_git_stash_fails_without_a_word(run, ws):
     subprocess.run(["git", "init", "-q", ws], check=True)
-    assert "git stash did nothing" in run("git stash -q; true")
-    assert "did nothing" not in run("git stash list; echo git stash")
+    assert "git stash does nothing" in run("git stash -q; true")
+    assert "does nothing" not in run("git stash list; echo git stash")
 
 
 def test_a_venv_whose_python_is_out_of_reach_falls_back_without_a_word(run, ws, canary):
@@ -23,7 +23,7 @@ def test_a_venv_whose_python_is_out_of_reach_falls_back_without_a_word(run, ws, 
     (ws / "v/bin/activate").touch()
     (ws / "v/bin/python").symlink_to(canary)
     note = f"another Python ran: v/bin/python leads to {canary}, which is outside"
-    assert note in run(". v/bin/activate")
+    assert note in run(". v/bin/activate") and "sandbox" not in run("cat v/bin/activate")
 
 
 def test_a_refused_connection_to_loopback_is_not_blamed_on_the_internet(run, ws):

@@ -87,3 +87,11 @@ def test_outside_a_command_a_credential_may_hold_any_character(name, shape):
 def test_a_call_cannot_blank_itself_out_by_naming_its_parts_as_credentials(args):
     *_, last = args
     assert Masker().arguments(args)[last].endswith(args[last].split()[-1])
+
+
+def test_a_password_that_a_call_repeats_is_masked_both_times():
+    args = {"command": "curl -u bob:Sup3rPw x && mysql -pSup3rPw", "body": '{"X-Auth":"abcdefgh"}'}
+    assert Masker().arguments(args) == {
+        "command": "curl -u bob:*** x && mysql -p***",
+        "body": '{"X-Auth":"***"}',
+    }

@@ -148,3 +148,18 @@ def test_an_async_chooser_is_refused_at_set_up(ws, name):
 
     with pytest.raises(ConfigError, match=f"{name} can't be an async"):
         workspace_tools(**{"root": ws, name: choose})
+
+
+def test_a_tool_may_pass_its_context_on_to_another_registry(ws, canary):
+    def look(context: CallContext):
+        return workspace_tools(canary.parent).execute("list_files", context=context).text
+
+    tools = workspace_tools(ws)
+    tools.register(Tool("look", "Look.", {}, look))
+    assert tools.execute("look").text == canary.name
+
+
+def test_an_escaped_sign_or_a_zone_is_no_slip(ws):
+    table = {"files": {"hide": [r"a\*b"]}, "shell": {"allow": [r"find . -exec ls {} \;"]}}
+    tools = workspace_tools(ws, config={"tools": {**table, "web": {"deny_hosts": ["fe80::1%1"]}}})
+    assert tools.check("read_file", {"path": "a*b"}).verdict == "deny"

@@ -175,7 +175,7 @@ class Tree:
 
     def _outside(self, shown: str) -> ToolError:
         """Models guess at the root, so the end of an absolute path is often right."""
-        names = shown.split("/")[1:][-8:] if shown.startswith("/") else []
+        names = os.path.normpath(shown).lstrip("/").split("/")[-8:] if shown[:1] == "/" else []
         ends = ("/".join(names[start:]) for start in range(len(names)))
         example = next(filter(self._is_there, ends), "src/main.py")
         scratch = shown.startswith("/tmp/") and not self.root.startswith("/tmp/")

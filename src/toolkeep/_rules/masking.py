@@ -16,7 +16,7 @@ _HARMLESS = r"(?:accept|content-|if-)[\w-]*|user-agent|host|range|cache-control|
 _HARMLESS_HEADER = re.compile(_HARMLESS, re.IGNORECASE)
 # No space, quote or operator is masked, so a command can't hide another behind a "credential".
 _VALUE = r"[\w.~+/=:%@!*^,-]++"
-_LIKE_A_KEY = re.compile(r"(?=.*\d)[^\s/]{10,}")
+_LIKE_A_KEY = re.compile(r"(?!.*://)(?=.*\d)\S+")
 _COLON = r"""\\?["']?: ?\\?["']?"""
 _FIELD = (
     rf"(?:[\w.-]{{0,40}}(?:{_WORDS}|signature|[-_]key)"
@@ -35,7 +35,7 @@ def _compiled(pairs: Iterable[tuple[str, str]]) -> Patterns:
 _FIELDS = ("=", rf"(?:^|[?&#]){_FIELD}=([^&#\s]+)")
 _BY_NAME = {
     "url": _compiled([("://", r"^\s*https?://([^/?#]+)@"), _FIELDS]),
-    "body": _compiled([_FIELDS]),
+    "body": _compiled([_FIELDS, ('"', rf'(?:{_WORDS})"\s*:\s*"((?:[^"\\]|\\.)++)"')]),
     "headers": _compiled([(":", rf"(?m)^(?! *(?:{_HARMLESS}) *:)[^:\n]*+: *(.+)")]),
 }
 _PATTERNS = _compiled(
@@ -120,7 +120,7 @@ class Masker:
     def _value(self, value: object, name: str, depth: int) -> object:
         if depth > _DEEPEST:
             return "..."
-        if name in ("headers", "body") and isinstance(value, str):
+        if name == "headers" and isinstance(value, str):
             with suppress(ValueError, RecursionError):
                 if isinstance(parsed := json.loads(value), dict | list | str):
                     masked = self._value(parsed, name, depth + 1)

@@ -1,7 +1,7 @@
 """Finds out who is calling, from a framework's run."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,7 @@ class Run:
     session: object = None
     stream: Listener | None = None
     call_id: str | None = None  # the same when the framework resumes the call, in any process
-    asked: str | None = None  # why a person was asked about the call before this resume
+    asked: Mapping[str, str] | None = None  # the tool and the reason of a question before a resume
 
 
 async def identify(

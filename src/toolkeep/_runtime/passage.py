@@ -126,6 +126,8 @@ class Passage:
             listeners = (*listeners, run.stream)
         if run and run.call_id:
             self.id = run.call_id
+        if run and run.asked and not ticket.replay:
+            ticket.asked = run.asked.get(self.call.name)
         self._events = events = Events(self, waiter, () if ticket.replay else listeners)
         token = order.enclosing.set((*order.enclosing.get(), ticket))
         try:
@@ -133,8 +135,7 @@ class Passage:
                 if run:
                     self.context = await identify(waiter, run.identifier, run.source, run.session)
                     ticket.belongs_to(self.context)
-                value = await self._steps(waiter, ticket, run.asked if run else None)
-                result = success(value, settings.max_output_bytes)
+                result = success(await self._steps(waiter, ticket), settings.max_output_bytes)
             except BaseException as error:
                 if passes_through(error):
                     if not (is_pause(error) and self._job is None):  # else it comes again
@@ -152,7 +153,7 @@ class Passage:
             except ValueError:  # an abandoned coroutine is closed from another context
                 pass
 
-    async def _steps(self, waiter: Waiter, ticket: order.Ticket, asked: str | None) -> object:
+    async def _steps(self, waiter: Waiter, ticket: order.Ticket) -> object:
         # The turn comes before the policy, which then sees what the earlier calls have done.
         await ticket.wait(waiter, math.inf, self.stopped)
         self._not_if_cancelled()
@@ -164,8 +165,8 @@ class Passage:
             return ticket.replay
         tool, call = self._validate()
         decision = self._decide(tool, call)
-        if asked is not None and decision.verdict == "allow":  # the answer may be a no
-            decision = Decision("ask", asked)
+        if ticket.asked is not None and decision.verdict == "allow":  # the answer may be a no
+            decision = Decision("ask", ticket.asked)
         self._events.decision(decision)
         if decision.verdict == "deny":
             raise ToolError(decision.reason or "the policy denies this call; try another way")
@@ -249,7 +250,7 @@ class Passage:
             policies = (home, *policies)
         if home:
             self.workspace = workspace = home._find(self.context)
-            self.context = self.context._with(workspace=workspace.root)
+            self.context = self.context._with(workspace=workspace.root, _placed=True)
         for policy in policies:
             decision = policy.check(tool, call, self.context)
             if not isinstance(decision, Decision):

@@ -164,8 +164,8 @@ class WorkspacePolicy:
 
 def _if_meant(workspace: Workspace, context: CallContext) -> Workspace:
     """A caller who names another folder expects to be held to it."""
-    named = context.workspace
-    if named is None or named is workspace.root or os.path.realpath(named) == str(workspace.root):
+    named = None if context._placed else context.workspace
+    if named is None or os.path.realpath(named) == str(workspace.root):
         return workspace.refreshed()
     raise ConfigError(
         "the context names a workspace, but the root is fixed; for a folder to each caller, "

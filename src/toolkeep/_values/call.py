@@ -48,6 +48,7 @@ class CallContext:
     workspace: Path | None = None
     progress: Callable[[str], None] = field(default=_ignore, repr=False, compare=False)
     cancellation: threading.Event = field(default_factory=Flag, repr=False, compare=False)
+    _placed = False  # whether `workspace` was filled in by a registry, not named by the caller
 
     def __new__(cls, *args: Any, **fields: Any) -> Self:
         # `user=settings.get("user")` has lost its user; a context that names none never had one.

@@ -41,7 +41,7 @@ def _host_or_network(entry: str) -> str:
                 f"{entry!r} is not a name, an address or a network; leave out scheme, port and path"
             ) from None
         return entry
-    if ipaddress.ip_interface(entry).ip != network.network_address:
+    if int(ipaddress.ip_interface(entry)) != int(network.network_address):
         raise ValueError(f"{entry!r} would cover all of {network}; if you mean that, write it so")
     return entry
 
@@ -61,13 +61,15 @@ Word = Annotated[str, _refusing(r"\A\s*\Z", "it can't be empty")]
 Name = Annotated[Word, _refusing(r"[^\w-]", "give one plain name in each entry")]
 Pattern = Annotated[
     Word,
-    _refusing(r"\\\w|\w\\\*|^\s|(?<!\\)\s$", "write / between folders, and no space at the ends"),
+    _refusing(
+        r"\\\w|\w\\\*(?!\w)|^\s|(?<!\\)\s$", "write / between folders, and no space at the ends"
+    ),
     _refusing(r"(?<!\\)\{.*,.*\}", "give each choice an entry of its own"),
 ]
 Command = Annotated[
     Word,
     _refusing(
-        r"\*|,(\s|$)|^[^'\"]*[|;&()]|^\S*,",
+        r"\*|,(\s|$)|^[^'\"\\]*[|;&()]|^\S*,",
         "give one program or prefix in each entry, without wildcards or operators",
     ),
 ]

@@ -29,22 +29,22 @@ def ask_by_interrupt(request: ApprovalRequest) -> bool:
             "in the same turn. Send it again as the first call of your next turn"
         )
     now = {"type": _TYPE, **question(request)}
-    shown = open_question(ensure_config()) or now
+    shown = open_question(ensure_config())
     answer = interrupt(now)
     if not (answer is True or (isinstance(answer, Mapping) and answer.get("type") == "approve")):
         reason = answer.get("message") if isinstance(answer, Mapping) else answer
         raise rejected(reason if isinstance(reason, str) else "")
-    if _subject(shown) != _subject(now):
-        raise ToolError(
-            "not run: the approval was given for another call or another user. Send the call again"
-        )
-    if not same_change(shown["preview"], now["preview"]):
-        raise outdated()
+    if shown and shown["id"] == now["id"]:  # else it is a later question of the same task
+        _check_unchanged(shown, now)
     return True
 
 
-def _subject(asked: Mapping[str, Any]) -> tuple[object, ...]:
-    return asked["id"], asked["user"], asked["preview"].partition("\n")[0]
+def _check_unchanged(shown: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    if shown["user"] != now["user"]:
+        raise ToolError("not run: the approval was given for another user. Send the call again")
+    before, after = shown["preview"], now["preview"]
+    if before.partition("\n")[0] == after.partition("\n")[0] and not same_change(before, after):
+        raise outdated()
 
 
 def open_question(config: RunnableConfig) -> Mapping[str, Any] | None:

@@ -182,7 +182,7 @@ def run_of(runtime: Any, context: ContextFunction | None) -> Run:
 
     lasting = info and hashlib.sha256(ascii((info.task_id, call_id)).encode()).hexdigest()[:16]
     shown = open_question(runtime.config)
-    asked = shown["reason"] if shown and shown["id"] == lasting else None
+    asked = {shown["tool"]: shown["reason"]} if shown and shown["id"] == lasting else None
     return Run(context, runtime, thread, stream, lasting, asked)
 
 

@@ -15,6 +15,7 @@ _NETWORK = re.compile(
 )
 _LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|::1\b")
 _STASH = re.compile(r"(?:^|[;&|(\n]|-c) *git +stash\b(?! +(?:list|show))")
+_ACTIVATE = re.compile(r"(?:^|\s)(?:source|\.) +(\S{1,200}/bin/activate)\b")
 _FROZEN = re.compile(r"Read-only file system|EROFS|resource busy|EBUSY", re.IGNORECASE)
 _REFUSED = re.compile(f"{_FROZEN.pattern}|Permission denied|EACCES|not permitted", re.IGNORECASE)
 _MISSING = re.compile(r"No such file|ENOENT|: not found|cannot access|nonexistent|not a git repo")
@@ -59,9 +60,9 @@ def hint(stdout: str, errors: str, command: str, walls: Walls, level: str) -> st
 def _silent_wall(command: str, walls: Walls) -> str | None:
     """Walls that a command meets without a word."""
     if _STASH.search(command) and f"{walls.writable[0]}/.git" in walls.guarded.protected:
-        return f"git stash did nothing: {_GIT}"
-    for path in _paths(command, walls):
-        if path.endswith("/bin/activate") and within(path, walls.writable[0]):
+        return f"git stash does nothing in the workspace: {_GIT}"
+    for path in _paths(" ".join(_ACTIVATE.findall(command)), walls):
+        if within(path, walls.writable[0]):
             python = path.removesuffix("activate") + "python"
             if wall := _wall_at(python, "No such file", walls, "full"):
                 return f"another Python ran: {wall}"

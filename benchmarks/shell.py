@@ -34,7 +34,7 @@ def bubblewrap(registry, folder):
                 "freeze": ["--ro-bind", target],
                 "mask": ["--tmpfs"] if os.path.isdir(target) else ["--ro-bind", "/dev/null"],
             }[kind] + [target]
-    program = os.memfd_create("seccomp")
+    program = os.open(f"{scratch}/seccomp", os.O_RDWR | os.O_CREAT, 0o600)
     os.write(program, struct.pack(f"{len(plan['seccomp'])}q", *plan["seccomp"]))
     command += ["--seccomp", str(program), "--", *plan["argv"]]
 

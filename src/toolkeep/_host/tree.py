@@ -178,13 +178,10 @@ class Tree:
         names = os.path.normpath(shown).lstrip("/").split("/")[-8:] if shown[:1] == "/" else []
         ends = ("/".join(names[start:]) for start in range(len(names)))
         example = next(filter(self._is_there, ends), "src/main.py")
-        scratch = shown.startswith("/tmp/") and not self.root.startswith("/tmp/")
-        return ToolError(
-            f"{shown} leads outside the workspace ({self.root}). "
-            f"Send a path inside it, such as {example}"
-            + ". Only commands see the /tmp that commands write to"
-            * scratch
-        )
+        advice = f"Send a path inside it, such as {example}"
+        if shown.startswith("/tmp/") and not self.root.startswith("/tmp/"):
+            advice += ". Only commands see the /tmp that commands write to"
+        return ToolError(f"{shown} leads outside the workspace ({self.root}). {advice}")
 
     def _is_there(self, path: str) -> bool:
         with suppress(ToolError, OSError), self.locate(f"./{path}") as place:

@@ -25,7 +25,7 @@ DEFAULT_ASK = "docker docker-compose"
 _MOST_BYTES = 128 * 1024 - 1  # Linux's limit on one argument
 _SHELL_ONLY = {"cd", "export", "exit", "set", "read", "command", ":"}
 _INSTEAD = {
-    "e": "To set a variable, send `env NAME=VALUE PROGRAM`",  # for `export`
+    "export": "To set a variable, send `env NAME=VALUE PROGRAM`",
     "|": "Run the first program alone; long output is cut for you, and search_files filters text",
     "<": "Pass the file as an argument, or create it with write_file first",
     ">": "Both output streams come back in the result; to make a file, use write_file",
@@ -136,8 +136,8 @@ def _without_shell(script: Script) -> tuple[str, ...]:
         )
     operator = script.operator or next((w.raw for w in words if UNKNOWN in w.text), None)
     if operator:
-        sign = operator.lstrip("0123456789")[:1].replace("`", "$")
-        instead = _INSTEAD["&"] if operator == "||" else _INSTEAD.get(sign, _INSTEAD["&"])
+        sign = "&" if operator == "||" else operator.lstrip("0123456789")[:1].replace("`", "$")
+        instead = _INSTEAD.get(operator) or _INSTEAD.get(sign, _INSTEAD["&"])
         found = operator if operator.startswith("a ") else repr(operator)
         raise ToolError(
             f"shell operators are off (setting: allow_operators), and the command has {found}. "

@@ -192,8 +192,10 @@ class Passage:
                 job.abort()
                 if not self.read_only:
                     job.then(_Overdue(self._overdue_lines(ticket), tool.name).leave)
-            if files:
-                job.then(files.leave) if job else files.leave()
+            if files and job:
+                job.then(files.leave)
+            elif files:
+                files.leave()
 
     def _overdue_lines(self, ticket: order.Ticket) -> list[Hashable]:
         conversation = self.setup.conversation(self.context, self.run_id)

@@ -59,8 +59,8 @@ class Job(Promise):
     _task: asyncio.Task[Any] | None = None
     _aborted = False
 
-    def result(self, patience: float = 0) -> Any:
-        if not (self.done or drive(Waiter().until(self, time.monotonic() + patience))):
+    def result(self) -> Any:
+        if not self.done:
             raise TimeoutError
         if self.error is not None:
             raise self.error

@@ -46,8 +46,10 @@ def edit_file(path: WritePath, old_string: str, new_string: str, replace_all: bo
     scope = path._call
     most = scope.place.settings.tools.files.max_edit_bytes
     done = scope.files.edit(str(path), old_string, new_string, every=replace_all, most_bytes=most)
-    many = f"{done.count} occurrences in {path}, the first"
-    text = f"replaced {f'1 occurrence in {path},' if done.count == 1 else many} at line {done.line}"
+    if done.count == 1:
+        text = f"replaced 1 occurrence in {path}, at line {done.line}"
+    else:
+        text = f"replaced {done.count} occurrences in {path}, the first at line {done.line}"
     numbered = _NUMBERED.match(new_string) and not _NUMBERED.search(old_string)
     note = "new_string has line numbers like read_file's, and they are now in the file"
     return with_notes(text, [note] if numbered else [])

@@ -148,8 +148,9 @@ def search_files(
             if not rows.add(f"{shown(found)}{sign}{hit.number}{sign}{hit.text}", hit.is_match):
                 break
     caveat = f"in lines of several MB, a match longer than {OVERLAP_BYTES} bytes can be missed"
-    like_grep = "\\|" in pattern and not literal
-    none = "(no matches" + "; \\| is a plain bar here, so write a|b for either" * like_grep + ")"
+    none = "(no matches)"
+    if "\\|" in pattern and not literal:
+        none = "(no matches; \\| is a plain bar here, so write a|b for either)"
     return rows.text(none, walk.left_out, *[caveat] * matcher.windowed)
 
 

@@ -87,9 +87,8 @@ class _RegistryTool(FunctionTool):
         run_id = run and id(run.store)  # every step of a run has the same store
         async with place(run_id, registry._is_read_only(self._name), bool(waiter.loop)) as ticket:
             call = Call(self._name, self._named(positional) | kwargs)
-            stream = (
-                partial(_publish, waiter, run) if run and waiter.loop else None
-            )  # a sync step has no stream
+            # A sync step has no stream.
+            stream = partial(_publish, waiter, run) if run and waiter.loop else None
             passage = registry._passage(call, None, run_id)
             result = await passage.run(waiter, ticket, Run(self._context, run, stream=stream))
         raw_input = {"args": positional, "kwargs": kwargs}

@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
+from functools import partial
 
 import pytest
 from langchain.agents import create_agent
@@ -14,7 +15,7 @@ from workflows import Context
 
 from benchmarks.runners import ASK
 from examples.scripted import langchain_model, llamaindex_model
-from toolkeep import CallContext, ConfigError, tool, workspace_tools
+from toolkeep import CallContext, ConfigError, Tool, tool, workspace_tools
 from toolkeep._host import shell
 from toolkeep._runtime import policy
 from toolkeep.langchain import InOrder, to_langchain
@@ -186,3 +187,30 @@ def test_an_adapter_says_what_it_takes(ws, adapt):
         adapt([*workspace_tools(ws)])
     with pytest.raises(ConfigError, match="must be a function"):
         adapt(workspace_tools(ws), context=CallContext("a"))
+
+
+@pytest.mark.parametrize("adapt", [to_langchain, to_llamaindex])
+async def test_direct_calls_are_held_up_by_no_other_user_and_never_by_their_own_loop(ws, adapt):
+    user, release = ContextVar("user"), threading.Event()
+    registry = workspace_tools(ws).only([])
+    registry.register(Tool("stuck", "Overrun.", {}, lambda: release.wait(), timeout=0.05))
+    registry.register(Tool("nap", "Wait.", {}, partial(asyncio.sleep, 0.1)))
+    registry.register(Tool("quick", "Return.", {}, lambda: "done", timeout=2))
+    stuck, nap, quick = adapt(registry, context=lambda _: CallContext(user.get()))
+
+    async def call(made):
+        return str(await (made.ainvoke({}) if adapt is to_langchain else made.acall()))
+
+    try:
+        user.set("a")
+        assert "timed out" in await call(stuck)
+        user.set("b")
+        assert await call(quick) == "done"
+        napping = asyncio.create_task(call(nap))
+        await asyncio.sleep(0)
+        assert str(quick.invoke({}) if adapt is to_langchain else quick.call()) == "done"
+        await napping
+        user.set("a")
+        assert "still running" in await call(quick)
+    finally:
+        release.set()

@@ -5,6 +5,7 @@ read-only tickets don't wait for one another. Lines stand for a conversation, a 
 file, or the calls that are still running after their time.
 """
 
+import asyncio
 import os
 from collections.abc import Hashable, Iterable
 from contextvars import ContextVar
@@ -45,6 +46,11 @@ class Ticket:
                 else:
                     _lines[line] = {self: None}
 
+    @property
+    def own_lines(self) -> tuple[Hashable, ...]:
+        """Its lines, as far as they are not shared with other conversations."""
+        return self.lines
+
     def _to_wait_for(self, members: Iterable["Ticket"]) -> list["Ticket"]:
         outer = enclosing.get()
         return [m for m in members if not (self.read_only and m.read_only) and m not in outer]
@@ -77,10 +83,15 @@ class Ticket:
 class Unclaimed(Ticket):
     """A place among calls that merely share an event loop. It waits only for its conversation."""
 
-    def __init__(self, name: Hashable, read_only: bool) -> None:
+    def __init__(self, read_only: bool, on_loop: bool) -> None:
+        """A blocking call stands alone: if it waited for its thread's loop, neither could go on."""
         self.conversation: Hashable = None
         self.claimed = Promise()
-        super().__init__([line_of(name)], read_only)
+        super().__init__([line_of(asyncio.get_running_loop() if on_loop else object())], read_only)
+
+    @property
+    def own_lines(self) -> tuple[Hashable, ...]:
+        return tuple((line, self.conversation) for line in self.lines)
 
     def belongs_to(self, caller: CallContext) -> None:
         self.conversation = caller.user, caller.session

@@ -199,7 +199,7 @@ class Passage:
 
     def _overdue_lines(self, ticket: order.Ticket) -> list[Hashable]:
         conversation = self.setup.conversation(self.context, self.run_id)
-        return [("overdue", line) for line in (conversation, *ticket.lines)]
+        return [("overdue", line) for line in (conversation, *ticket.own_lines)]
 
     async def _attempts(
         self, waiter: Waiter, tool: Tool, call: ValidCall, ticket: order.Ticket, approved: bool

@@ -1,9 +1,8 @@
 """A registry's tools as LangChain tools."""
 
-import asyncio
 import hashlib
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Any
@@ -92,11 +91,12 @@ class RegistryTool(StructuredTool):
         return self._registry._is_read_only(self._tool_name)
 
     def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-        with self._arrive(tool_input, kwargs):
+        with self._arrive(tool_input, kwargs, on_loop=False):
             return super().run(tool_input, *args, **kwargs)
 
     async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-        with self._arrive(tool_input, kwargs):  # before the first await, while order is known
+        # Before the first await, while order is known.
+        with self._arrive(tool_input, kwargs, on_loop=True):
             return await super().arun(tool_input, *args, **kwargs)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
@@ -121,14 +121,14 @@ class RegistryTool(StructuredTool):
         return result.text
 
     @contextmanager
-    def _arrive(self, tool_input: Any, options: dict[str, Any]) -> Iterator[None]:
+    def _arrive(self, tool_input: Any, options: dict[str, Any], on_loop: bool) -> Iterator[None]:
         args, runtime = tool_input, None
         if isinstance(tool_input, dict) and isinstance(tool_input.get(_INJECTED), ToolRuntime):
             args = dict(tool_input)
             runtime = args.pop(_INJECTED)
         elif isinstance(tool_input, str):
             args = self._registry._from_text(self._tool_name, tool_input)
-        with self._place(runtime, args, options) as place:
+        with self._place(runtime, args, options, on_loop) as place:
             runtime = runtime or RunContext(options.get("config") or ensure_config())
             token = _arrival.set(_Arrival(Call(self._tool_name, args), runtime, *place))
             try:
@@ -138,7 +138,7 @@ class RegistryTool(StructuredTool):
 
     @contextmanager
     def _place(
-        self, runtime: Any, args: Any, options: dict[str, Any]
+        self, runtime: Any, args: Any, options: dict[str, Any], on_loop: bool
     ) -> Iterator[tuple[Hashable, order.Ticket, list[Result]]]:
         parent = getattr(options.get("callbacks"), "parent_run_id", None)
         if runtime:
@@ -161,7 +161,7 @@ class RegistryTool(StructuredTool):
         elif parent:  # order of arrival
             ticket = order.arrive(("langchain", parent), self._read_only)
         else:
-            ticket = order.Unclaimed(_outside_a_run(), self._read_only)
+            ticket = order.Unclaimed(self._read_only, on_loop)
         try:
             yield run_id, ticket, []
         finally:
@@ -184,13 +184,6 @@ def run_of(runtime: Any, context: ContextFunction | None) -> Run:
     shown = open_question(runtime.config)
     asked = {shown["tool"]: shown["reason"]} if shown and shown["id"] == lasting else None
     return Run(context, runtime, thread, stream, lasting, asked)
-
-
-def _outside_a_run() -> object:
-    """Calls gathered on one event loop belong together; separate threads are separate callers."""
-    with suppress(RuntimeError):
-        return asyncio.get_running_loop()
-    return object()
 
 
 def to_langchain(

@@ -44,7 +44,7 @@ _finishing: dict[Hashable, set[asyncio.Task[Any]]] = {}  # steps whose call has 
 @asynccontextmanager
 async def place(run: Hashable, read_only: bool, on_loop: bool) -> AsyncIterator[order.Ticket]:
     if run is None:
-        ticket = order.Unclaimed(asyncio.get_running_loop() if on_loop else object(), read_only)
+        ticket = order.Unclaimed(read_only, on_loop)
         try:
             yield ticket
         finally:

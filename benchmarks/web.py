@@ -18,7 +18,7 @@ import httpx
 from selectolax.lexbor import LexborHTMLParser
 
 from toolkeep import workspace_tools
-from toolkeep._host.web.converter import markdown
+from toolkeep._web.converter import markdown
 
 from .measure import added_megabytes, medians, row, table
 
@@ -55,9 +55,9 @@ def serving(pieces):
         server.shutdown()
 
 
-def fetcher(most_bytes=128 * 1024, timeout=30):
+def fetcher(max_bytes=128 * 1024, timeout=30):
     web = {"allow_private": ["127.0.0.1"], "timeout": timeout}
-    config = {"tools": {"max_output_bytes": most_bytes, "web": web}}
+    config = {"tools": {"max_output_bytes": max_bytes, "web": web}}
     tools = workspace_tools(tempfile.gettempdir(), preset="read-only", config=config)
     return lambda url: tools.execute("web_fetch", {"url": url}).text
 

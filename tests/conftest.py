@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from toolkeep import workspace_tools
-from toolkeep._host.sandbox import selftest
+from toolkeep._sandbox import selftest
 
 # Seeded, so that a run can be repeated. TOOLKEEP_EXAMPLES makes a longer hunt.
 settings.register_profile(

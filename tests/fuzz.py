@@ -77,7 +77,7 @@ def paths(folder):
 @contextmanager
 def globs(folder):
     from toolkeep import ToolError
-    from toolkeep._rules.globs import Patterns, escaped, gitignore, glob
+    from toolkeep._policy.globs import Patterns, escaped, gitignore, glob
 
     def target(text):
         pattern, _, path = text.partition("\n")
@@ -94,8 +94,8 @@ def globs(folder):
 
 @contextmanager
 def commands(folder):
-    from toolkeep._rules.commands import CommandRules
-    from toolkeep._values.config import ShellSettings
+    from toolkeep._config.settings import ShellSettings
+    from toolkeep._policy.commands import CommandRules
 
     strict, coding = (CommandRules(ShellSettings(), name) for name in ("strict", "coding"))
 
@@ -111,8 +111,8 @@ def commands(folder):
 @contextmanager
 def urls(folder):
     from toolkeep import ToolError
-    from toolkeep._rules.addresses import check_url
-    from toolkeep._values.config import WebSettings
+    from toolkeep._config.settings import WebSettings
+    from toolkeep._policy.addresses import check_url
 
     settings = WebSettings(deny_hosts=("b.test",))
 
@@ -163,7 +163,7 @@ def config(folder):
 
 @contextmanager
 def masking(folder):
-    from toolkeep._rules.masking import Masker
+    from toolkeep._policy.masking import Masker
 
     def target(text):
         masker = Masker(["§known§"])

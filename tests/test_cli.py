@@ -31,7 +31,7 @@ embedder = "some/model"
 [agents.reviewer]
 tools = ["read_file", "memory_search"]
 """
-NO_SANDBOX = "import toolkeep._host.sandbox.selftest as s; s.landlock_abi = lambda: 0"
+NO_SANDBOX = "import toolkeep._sandbox.selftest as s; s.landlock_abi = lambda: 0"
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,10 @@ import toolkeep
 
 SOURCE = Path(toolkeep.__file__).parent
 ROOT = Path(__file__).parents[1]
-ROOMS = ["_values", "_rules", "_host", "_runtime", "memory", "_tools"]
-DOORS = ["_cli", "audit", "deepagents", "langchain", "llamaindex", "terminal", "websearch"]
+PACKAGES = [
+    *("_core", "_config", "_policy", "_files", "_web", "_sandbox", "_runtime", "memory", "_tools"),
+]
+ADAPTERS = ["_cli", "audit", "deepagents", "langchain", "llamaindex", "terminal", "websearch"]
 FRAMEWORKS = ["deepagents", "langchain", "langchain_core", "langgraph", "llama_index", "workflows"]
 
 
@@ -20,19 +22,19 @@ def python(code, without=()):
     return subprocess.run([sys.executable, "-c", blocked + code], capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("room", ROOMS)
-def test_a_room_imports_only_from_earlier_ones_and_no_framework(room):
-    forbidden = {*ROOMS[ROOMS.index(room) + 1 :], *DOORS, *FRAMEWORKS, "toolkeep"}
-    for file in (SOURCE / room).rglob("*.py"):
+@pytest.mark.parametrize("package", PACKAGES)
+def test_a_package_imports_only_from_earlier_ones_and_no_framework(package):
+    forbidden = {*PACKAGES[PACKAGES.index(package) + 1 :], *ADAPTERS, *FRAMEWORKS, "toolkeep"}
+    for file in (SOURCE / package).rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [getattr(node, "module", None) or alias.name for alias in node.names]
                 assert not forbidden & {name.split(".")[0] for name in names}, file
 
 
-def test_all_the_code_is_in_a_room_or_a_door():
+def test_all_the_code_is_in_a_package_or_an_adapter():
     found = {path.stem for path in SOURCE.iterdir() if path.is_dir() or path.suffix == ".py"}
-    assert {name for name in found if not name.startswith("__")} == {*ROOMS, *DOORS}
+    assert {name for name in found if not name.startswith("__")} == {*PACKAGES, *ADAPTERS}
 
 
 def test_a_missing_extra_names_the_install_command():

@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 
 import toolkeep
-from toolkeep._values.config import Settings, _keys
+from toolkeep._config.settings import Settings, _keys
 from toolkeep.langchain import FileManagementToolkit, ShellTool
 from toolkeep.memory import SqliteMemory
 from toolkeep.websearch import SearxngSearcher

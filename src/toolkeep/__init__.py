@@ -32,31 +32,31 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from ._host.handles import ReadPath, ShellCommand, WritePath
-    from ._host.url import Url
+    from ._core.call import ApprovalRequest, Call, CallContext, Result
+    from ._core.decision import Decision
+    from ._core.errors import ConfigError, ToolError
+    from ._core.event import ToolEvent
+    from ._core.tier import Tier
+    from ._core.tool import Tool, tool
+    from ._runtime.handles import ReadPath, ShellCommand, WritePath
     from ._runtime.policy import Policy, WorkspacePolicy
     from ._runtime.registry import Registry
+    from ._runtime.url import Url
     from ._tools.presets import workspace_tools
-    from ._values.call import ApprovalRequest, Call, CallContext, Result
-    from ._values.decision import Decision
-    from ._values.errors import ConfigError, ToolError
-    from ._values.event import ToolEvent
-    from ._values.tier import Tier
-    from ._values.tool import Tool, tool
 else:
     # A name is loaded at its first use, so one that needs no pydantic or parser costs neither.
     _HOMES = {
-        "._host.handles": "ReadPath ShellCommand WritePath",
-        "._host.url": "Url",
+        "._runtime.handles": "ReadPath ShellCommand WritePath",
+        "._runtime.url": "Url",
         "._runtime.policy": "Policy WorkspacePolicy",
         "._runtime.registry": "Registry",
         "._tools.presets": "workspace_tools",
-        "._values.call": "ApprovalRequest Call CallContext Result",
-        "._values.decision": "Decision",
-        "._values.errors": "ConfigError ToolError",
-        "._values.event": "ToolEvent",
-        "._values.tier": "Tier",
-        "._values.tool": "Tool tool",
+        "._core.call": "ApprovalRequest Call CallContext Result",
+        "._core.decision": "Decision",
+        "._core.errors": "ConfigError ToolError",
+        "._core.event": "ToolEvent",
+        "._core.tier": "Tier",
+        "._core.tool": "Tool tool",
     }
 
     def __getattr__(name: str) -> object:

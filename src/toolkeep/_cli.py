@@ -12,20 +12,20 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 from typing import Any, NoReturn
 
-from ._host.sandbox import selftest
-from ._host.shell import Confinement
-from ._rules.masking import Masker
-from ._rules.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED
+from ._config.settings import Settings, ShellSettings, load_settings, nearest
+from ._core.call import Call
+from ._core.decision import Decision
+from ._core.errors import ConfigError, ToolError
+from ._core.tier import Tier
+from ._policy.masking import Masker
+from ._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED
 from ._runtime.display import one_line
 from ._runtime.policy import WorkspacePolicy
 from ._runtime.registry import Registry
 from ._runtime.rights import BUILT_IN
+from ._sandbox import selftest
+from ._sandbox.shell import Confinement
 from ._tools.presets import workspace_tools
-from ._values.call import Call
-from ._values.config import Settings, ShellSettings, load_settings, nearest
-from ._values.decision import Decision
-from ._values.errors import ConfigError, ToolError
-from ._values.tier import Tier
 
 Report = dict[str, Any]
 Answer = tuple[int, Report]

@@ -6,9 +6,9 @@ import json
 import os
 from typing import Any
 
-from ._host import own_files
-from ._values.errors import ConfigError
-from ._values.event import ToolEvent
+from ._core.errors import ConfigError
+from ._core.event import ToolEvent
+from ._files import own_files
 
 __all__ = ["AuditLog"]
 

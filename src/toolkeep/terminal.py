@@ -10,17 +10,17 @@ import threading
 from contextlib import suppress
 from typing import TextIO
 
+from ._core.call import ApprovalRequest
+from ._core.event import ToolEvent
+from ._core.signals import lasting_lock
 from ._runtime.approval import rejected
 from ._runtime.display import one_line, printable
-from ._values.call import ApprovalRequest
-from ._values.event import ToolEvent
-from ._values.signals import lasting_lock
 
 __all__ = ["LiveView", "ask_in_terminal"]
 
 _asking = threading.Lock()  # one question at a time, and no line printed over it
 _GREEN, _RED, _YELLOW, _DIM = 32, 31, 33, 2
-_MOST_LANES = 12
+_MAX_LANES = 12
 
 
 def ask_in_terminal(request: ApprovalRequest) -> bool:
@@ -114,7 +114,7 @@ class LiveView:
 
     def _row(self, event: ToolEvent, mark: str) -> str:
         cells = [mark if lane == event.id else "│" if lane else " " for lane in self._lanes]
-        cells = cells[:_MOST_LANES]
+        cells = cells[:_MAX_LANES]
         return " ".join(cells if mark in cells else [*cells, mark]).ljust(5)
 
 

@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from ._host.web.client import fetch
-from ._host.web.credentials import hidden, secrets_in
-from ._host.web.request import Request
-from ._host.web.route import check_route, proxy_of
-from ._rules.addresses import host_of, parse_url
-from ._values.config import WebSettings
-from ._values.errors import ConfigError, ToolError
+from ._config.settings import WebSettings
+from ._core.errors import ConfigError, ToolError
+from ._policy.addresses import host_of, parse_url
+from ._web.client import fetch
+from ._web.credentials import hidden, secrets_in
+from ._web.request import Request
+from ._web.route import check_route, proxy_of
 
 __all__ = ["SearchHit", "Searcher", "SearxngSearcher", "TavilySearcher"]
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolkeep._host import text
+from toolkeep._files import text
 
 
 @pytest.fixture

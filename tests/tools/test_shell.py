@@ -138,7 +138,7 @@ async def test_output_is_streamed_and_cancelling_kills_the_command(make, level, 
 def test_nothing_outlives_a_killed_host(ws, level, marker, tmp_path):
     script = f"""if True:
         import toolkeep
-        from toolkeep._host.shell import Confinement
+        from toolkeep._sandbox.shell import Confinement
         Confinement.available = lambda settings: Confinement({level!r})
         tools = toolkeep.workspace_tools({str(ws)!r}, preset="coding")
         tools.execute("shell_exec", {{"command": "trap '' TERM; setsid sleep {marker} & wait"}})

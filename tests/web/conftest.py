@@ -157,9 +157,9 @@ def proxy(serve):
 def web(make):
     """Makes registries that may reach a.test; keywords are `[tools.web]` settings."""
 
-    def web(preset="strict", most_bytes=128 * 1024, on_event=None, **settings):
+    def web(preset="strict", max_bytes=128 * 1024, on_event=None, **settings):
         settings = {"allow_private": ["a.test"], **settings}
-        tools = {"web": settings, "max_output_bytes": most_bytes}
+        tools = {"web": settings, "max_output_bytes": max_bytes}
         return make(preset, tools=tools, on_event=on_event, sandbox="off")
 
     return web

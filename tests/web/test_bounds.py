@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolkeep import CallContext
-from toolkeep._host.web.body import read_body
 from toolkeep._runtime.waiting import drive
+from toolkeep._web.body import read_body
 
 MIB = 1 << 20
 
@@ -111,7 +111,7 @@ def test_nothing_is_held_between_calls(fetch, web, site):
         names = [thread.name for thread in threading.enumerate()]
         return len(os.listdir("/dev/fd")) + names.count("toolkeep-web")
 
-    tools, before = web(most_bytes=200, timeout=1), held()
+    tools, before = web(max_bytes=200, timeout=1), held()
     assert "offset=" in fetch(site.page("<p>word " * 200, kind="text/html"), tools)
     assert "timed out" in fetch(site.page(forever(b"HTTP/1.1 200 OK\r\nX", b"x", 0.02)), tools)
     patience = time.monotonic() + 10

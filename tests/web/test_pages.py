@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from benchmarks.web import recall
 from toolkeep import CallContext
-from toolkeep._host.web import markdown as host_side
-from toolkeep._host.web.charset import decoded
-from toolkeep._host.web.converter import markdown
-from toolkeep._host.web.pages import Page, Shelf
 from toolkeep._tools.web import _part
+from toolkeep._web import markdown as host_side
+from toolkeep._web.charset import decoded
+from toolkeep._web.converter import markdown
+from toolkeep._web.pages import Page, PageCache
 
 HTML = "text/html"
 
@@ -185,7 +185,7 @@ def test_the_converter_imports_nothing_from_the_workspace(fetch, site, ws, monke
 
 
 def test_saved_pages_keep_their_articles(fetch, web, site, data):
-    shares, tools = [], web(most_bytes=1 << 22)
+    shares, tools = [], web(max_bytes=1 << 22)
     for folder in sorted(data.glob("pages/*"))[:20]:
         text = fetch(site.page((folder / "source.html").read_bytes(), kind=HTML), tools)
         assert "bare text]" not in text
@@ -201,11 +201,11 @@ def next_offset(text):
 
 
 @given(st.text(st.sampled_from("a\né😀\0"), max_size=900), st.integers(110, 400))
-def test_the_parts_fit_the_limit_and_add_up_to_the_page(text, most_bytes):
+def test_the_parts_fit_the_limit_and_add_up_to_the_page(text, max_bytes):
     offset, page = 0, Page(200, text, ("a note",))
     while offset is not None:
-        part, _ = _part(page, offset, most_bytes)
-        assert len(part.replace("\0", "\\0").encode()) <= most_bytes
+        part, _ = _part(page, offset, max_bytes)
+        assert len(part.replace("\0", "\\0").encode()) <= max_bytes
         start, offset = offset, next_offset(part)
         body = part.removeprefix("status: 200\n\n").partition("[a note]")[0]
         assert body in (text[start:offset], text[start:offset] + "\n")
@@ -220,7 +220,7 @@ def long(site):
 
 @pytest.mark.parametrize("method", ["GET", "POST"])
 def test_reading_on_sends_nothing(fetch, web, site, long, method):
-    tools, offset, lines = web(most_bytes=300), 0, 0
+    tools, offset, lines = web(max_bytes=300), 0, 0
     while offset is not None:
         text = fetch(long, tools, method=method, body="b", offset=offset)
         offset, lines = next_offset(text), lines + text.count("visit 1\n")
@@ -240,7 +240,7 @@ def test_reading_on_sends_nothing(fetch, web, site, long, method):
     ],
 )
 def test_a_kept_page_is_only_for_who_asked_and_how(fetch, web, site, long, change):
-    tools = web(most_bytes=300)
+    tools = web(max_bytes=300)
     same = {"context": CallContext(user="al", session="1"), "headers": {"X-Key": "k"}}
     fetch(long, tools, **same)
     assert "visit 2" in fetch(long, tools, offset=8, **same | change)
@@ -250,10 +250,10 @@ def test_a_kept_page_is_only_for_who_asked_and_how(fetch, web, site, long, chang
 
 
 def test_an_expired_page_is_fetched_again_only_if_that_is_safe(fetch, web, site, long, monkeypatch):
-    tools = web(most_bytes=300)
+    tools = web(max_bytes=300)
     fetch(long, tools)
     fetch(long, tools, method="DELETE")
-    monkeypatch.setattr(Shelf, "SECONDS", 0)
+    monkeypatch.setattr(PageCache, "SECONDS", 0)
     assert "not sent" in fetch(long, tools, method="DELETE", offset=8)
     text = fetch(long, tools, offset=8)
     assert "visit 3" in text and "fetched again" in text
@@ -261,7 +261,7 @@ def test_an_expired_page_is_fetched_again_only_if_that_is_safe(fetch, web, site,
 
 @pytest.mark.parametrize(("size", "most"), [(10, 64), (1 << 20, 16)])
 def test_the_shelf_is_bounded(size, most):
-    shelf, page = Shelf(), Page(200, "a" * size, ())
+    shelf, page = PageCache(), Page(200, "a" * size, ())
     for key in range(100):
         shelf.put(key, page)
     kept = [key for key in range(100) if shelf.get(key)]

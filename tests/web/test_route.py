@@ -7,7 +7,7 @@ import threading
 import httpx
 import pytest
 
-from toolkeep._host.web import route
+from toolkeep._web import route
 
 PUBLIC, OTHER = "93.184.216.34", "2606:4700::1111"
 

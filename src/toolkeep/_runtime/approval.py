@@ -7,12 +7,12 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from .._host.workspace import Workspace
-from .._values.call import ApprovalRequest, Call, CallContext
-from .._values.errors import ToolError, kind_of
+from .._core.call import ApprovalRequest, Call, CallContext
+from .._core.errors import ToolError, kind_of
 from .interrupts import passes_through
 from .preview import preview, same_change
 from .waiting import Stop, Waiter
+from .workspace import Workspace
 
 log = logging.getLogger("toolkeep")
 

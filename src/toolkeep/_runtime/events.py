@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, Protocol
 
-from .._rules.masking import Masker
-from .._values.call import Call, CallContext, Result
-from .._values.decision import Decision
-from .._values.event import Kind, ToolEvent
-from .._values.signals import Promise
-from .._values.tier import Tier
+from .._core.call import Call, CallContext, Result
+from .._core.decision import Decision
+from .._core.event import Kind, ToolEvent
+from .._core.signals import Promise
+from .._core.tier import Tier
+from .._policy.masking import Masker
 from .waiting import Job, Stop, Waiter
 
 log = logging.getLogger("toolkeep")

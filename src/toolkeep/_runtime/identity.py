@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._values.call import CallContext
-from .._values.errors import ToolError
+from .._core.call import CallContext
+from .._core.errors import ToolError
 from .events import Listener
 from .interrupts import passes_through
 from .waiting import Waiter

@@ -10,8 +10,8 @@ import os
 from collections.abc import Hashable, Iterable
 from contextvars import ContextVar
 
-from .._values.call import CallContext, Result
-from .._values.signals import Promise, lasting_lock
+from .._core.call import CallContext, Result
+from .._core.signals import Promise, lasting_lock
 from .waiting import Stop, Waiter
 
 _lock = lasting_lock()

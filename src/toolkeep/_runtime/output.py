@@ -6,18 +6,18 @@ from dataclasses import is_dataclass
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from .._host.shell import CommandResult
-from .._values.call import Result
+from .._core.call import Result
+from .._sandbox.shell import CommandResult
 
 _MARK = "\n... [output truncated]"
 
 
-def success(value: object, most_bytes: int) -> Result:
+def success(value: object, max_bytes: int) -> Result:
     if type(value) in (str, int):
-        return Result(_bounded(str(value), most_bytes))
+        return Result(_bounded(str(value), max_bytes))
     if isinstance(value, Result):
         text = value.text.removeprefix("error: ")
-        return failure(text, most_bytes) if value.is_error else success(value.text, most_bytes)
+        return failure(text, max_bytes) if value.is_error else success(value.text, max_bytes)
     if value is None:
         text = "ok"
     elif isinstance(value, bytes):
@@ -31,17 +31,17 @@ def success(value: object, most_bytes: int) -> Result:
             text = str(value)
     else:
         text = str(value)
-    return Result(_bounded(text, most_bytes))
+    return Result(_bounded(text, max_bytes))
 
 
-def failure(message: str, most_bytes: int) -> Result:
-    return Result("error: " + _bounded(message, max(1, most_bytes - len("error: "))), True)
+def failure(message: str, max_bytes: int) -> Result:
+    return Result("error: " + _bounded(message, max(1, max_bytes - len("error: "))), True)
 
 
-def _bounded(text: str, most_bytes: int) -> str:
+def _bounded(text: str, max_bytes: int) -> str:
     # Providers refuse lone surrogates, and PostgreSQL, where agents keep their messages, NULs.
-    data = text[: most_bytes + 1].replace("\0", "\\0").encode(errors="backslashreplace")
-    if len(data) <= most_bytes:
+    data = text[: max_bytes + 1].replace("\0", "\\0").encode(errors="backslashreplace")
+    if len(data) <= max_bytes:
         return data.decode()
-    end = data.rfind(b"\n", 0, most_bytes + 1)
-    return data[: end if end > 0 else most_bytes].decode(errors="ignore") + _MARK
+    end = data.rfind(b"\n", 0, max_bytes + 1)
+    return data[: end if end > 0 else max_bytes].decode(errors="ignore") + _MARK

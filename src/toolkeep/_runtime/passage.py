@@ -12,25 +12,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from .._host.handles import ReadPath
-from .._host.workspace import Scope, Workspace
-from .._values.call import Call, CallContext, Result
-from .._values.config import ToolSettings
-from .._values.decision import Decision, strictest
-from .._values.errors import ToolError, kind_of
-from .._values.limits import excess
-from .._values.parameters import ValidCall
-from .._values.signals import Flag, Promise
-from .._values.tier import Tier
-from .._values.tool import Tool
+from .._config.settings import ToolSettings
+from .._core.call import Call, CallContext, Result
+from .._core.decision import Decision, strictest
+from .._core.errors import ToolError, kind_of
+from .._core.limits import excess
+from .._core.parameters import ValidCall
+from .._core.signals import Flag, Promise
+from .._core.tier import Tier
+from .._core.tool import Tool
 from . import approval, order
 from .approval import Approver, unapproved
 from .events import Events, Listener
+from .handles import ReadPath
 from .identity import Run, identify
 from .interrupts import is_pause, passes_through
 from .output import failure, success
 from .policy import Policy, WorkspacePolicy
 from .waiting import Job, Waiter
+from .workspace import Scope, Workspace
 
 log = logging.getLogger("toolkeep")
 
@@ -309,8 +309,8 @@ class Passage:
 
         context = self.context._with(progress=progress, cancellation=over)
         deadline = time.monotonic() + tool.timeout
-        most_bytes = self.setup.settings.max_output_bytes
-        scope = Scope(self.workspace, context, deadline, self.stopped, most_bytes, approved)
+        max_bytes = self.setup.settings.max_output_bytes
+        scope = Scope(self.workspace, context, deadline, self.stopped, max_bytes, approved)
         for handle in call.handles:
             handle._scope = scope
         return scope

@@ -7,18 +7,18 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Protocol
 
-from .._host.handles import Effect
-from .._host.shell import MOST_USERS, Confinement
-from .._host.workspace import Workspace
-from .._rules.commands import CommandRules, names
-from .._values.call import Call, CallContext
-from .._values.config import ConfigSource, load_settings
-from .._values.decision import Decision, strictest
-from .._values.errors import ConfigError, ToolError
-from .._values.parameters import ValidCall
-from .._values.signals import lasting_lock
-from .._values.tool import Tool
+from .._config.settings import ConfigSource, load_settings
+from .._core.call import Call, CallContext
+from .._core.decision import Decision, strictest
+from .._core.errors import ConfigError, ToolError
+from .._core.parameters import ValidCall
+from .._core.signals import lasting_lock
+from .._core.tool import Tool
+from .._policy.commands import CommandRules, names
+from .._sandbox.shell import MAX_USERS, Confinement
+from .handles import Effect
 from .rights import check_names, check_plain
+from .workspace import Workspace
 
 Folder = str | os.PathLike[str]
 Root = Folder | Callable[[CallContext], Folder]
@@ -101,7 +101,7 @@ class WorkspacePolicy:
             self._workspaces[root] = workspace = workspace or Workspace(
                 root, self._settings, self._commands, self._config_file
             )
-            if len(self._workspaces) > MOST_USERS:
+            if len(self._workspaces) > MAX_USERS:
                 self._workspaces.pop(next(iter(self._workspaces))).shell.release()
         if (spelled := os.path.abspath(os.path.expanduser(folder))) != root:
             workspace.shell.also_known_as(spelled)

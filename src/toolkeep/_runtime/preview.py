@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
-from .._host.files import Files
-from .._host.splice import splice
-from .._host.workspace import Workspace
-from .._values.call import Call
-from .._values.errors import ToolError
+from .._core.call import Call
+from .._core.errors import ToolError
+from .._files.files import Files
+from .._files.splice import splice
 from .display import one_line, printable
+from .workspace import Workspace
 
 _CONTEXT = 3
-_MOST_COMPARISONS = 1_000_000  # difflib is slow; a larger change is shown as all old, then all new
+_MAX_COMPARISONS = 1_000_000  # difflib is slow; a larger change is shown as all old, then all new
 
 
 def preview(call: Call, workspace: Workspace | None) -> str:
@@ -91,7 +91,7 @@ def _diff(old: list[str], new: list[str]) -> Iterator[str]:
     tail = max(0, _alike(old[::-1], new[::-1]) - _CONTEXT)
     old, new = old[: len(old) - tail], new[: len(new) - tail]
     groups: Any = [[("replace", 0, len(old), 0, len(new))]]
-    if len(old) * len(new) <= _MOST_COMPARISONS:
+    if len(old) * len(new) <= _MAX_COMPARISONS:
         groups = list(difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT))
     if not groups:
         yield "@@ no line changes @@"

@@ -8,16 +8,16 @@ from functools import partial
 from itertools import groupby, islice
 from typing import Any, Self
 
-from .._host.handles import ShellCommand
-from .._values.call import Arguments, Call, CallContext, Result
-from .._values.decision import Decision
-from .._values.errors import ConfigError
-from .._values.limits import MOST_CALLS
-from .._values.tier import Tier
-from .._values.tool import Tool
+from .._core.call import Arguments, Call, CallContext, Result
+from .._core.decision import Decision
+from .._core.errors import ConfigError
+from .._core.limits import MAX_CALLS
+from .._core.tier import Tier
+from .._core.tool import Tool
 from . import order
 from .approval import Approver
 from .events import Listener
+from .handles import ShellCommand
 from .passage import Passage, Setup
 from .policy import Policy, WorkspacePolicy
 from .waiting import AsyncWaiter, Waiter, drive
@@ -25,7 +25,7 @@ from .waiting import AsyncWaiter, Waiter, drive
 Listeners = Listener | Sequence[Listener] | None
 Calls = Iterable[Call | tuple[str, Arguments]]
 
-_MOST_AT_ONCE = 64
+_MAX_AT_ONCE = 64
 _SKIPPED = Result("error: not run, because an earlier call failed. Fix that one first", True)
 
 
@@ -206,8 +206,8 @@ class Registry:
     async def _batch(
         self, waiter: Waiter, calls: Calls, chain: bool, context: CallContext | None
     ) -> list[Result]:
-        if len(calls := [*islice(calls, MOST_CALLS + 1)]) > MOST_CALLS:
-            raise ConfigError(f"a batch has at most {MOST_CALLS} calls; split it")
+        if len(calls := [*islice(calls, MAX_CALLS + 1)]) > MAX_CALLS:
+            raise ConfigError(f"a batch has at most {MAX_CALLS} calls; split it")
         passages = [self._passage(_as_call(call), context) for call in calls]
         if not passages:
             return []
@@ -246,7 +246,7 @@ def check_adaptable(registry: object, context: object) -> None:
 
 def _groups(passages: list[Passage], chain: bool) -> Iterator[Sequence[Passage]]:
     for together, run in groupby(passages, lambda passage: passage.read_only and not chain):
-        group, size = list(run), _MOST_AT_ONCE if together else 1
+        group, size = list(run), _MAX_AT_ONCE if together else 1
         yield from (group[start : start + size] for start in range(0, len(group), size))
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._values.call import Call, CallContext
-from .._values.config import AgentSettings, Settings, invalid, nearest
-from .._values.decision import ALLOW, Decision
-from .._values.errors import ConfigError
-from .._values.tier import Tier
-from .._values.tool import Tool
+from .._config.settings import AgentSettings, Settings, invalid, nearest
+from .._core.call import Call, CallContext
+from .._core.decision import ALLOW, Decision
+from .._core.errors import ConfigError
+from .._core.tier import Tier
+from .._core.tool import Tool
 
 BUILT_IN = (
     *("read_file", "list_files", "search_files", "write_file", "edit_file", "move_file"),

@@ -11,13 +11,13 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from .._values.call import Result
-from .._values.signals import Promise, lasting_lock
+from .._core.call import Result
+from .._core.signals import Promise, lasting_lock
 from .order import Ticket
 from .waiting import Stop, Waiter
 
 PATIENCE = 1.0
-_MOST_TURNS = 1024  # a turn whose last calls never come is remembered until it is pushed out
+_MAX_TURNS = 1024  # a turn whose last calls never come is remembered until it is pushed out
 
 _lock = lasting_lock()
 _turns: dict[Hashable, "Turn"] = {}
@@ -138,7 +138,7 @@ def take_seat(
             for seat in turn.seats:
                 if (before := done.get(seat.call.id)) and seat.call.id not in turn.replays_itself:
                     seat.replay, seat.asked = before.replay, before.asked
-            if len(_turns) > _MOST_TURNS:
+            if len(_turns) > _MAX_TURNS:
                 idle = (k for k, t in _turns.items() if t is not turn and _is_idle(t))
                 _turns.pop(next(idle, None), None)
         free = [s for s in turn.seats if s.call.id == own.id and not s.taken.done]

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from .._values.signals import Promise
+from .._core.signals import Promise
 
 T = TypeVar("T")
 Stop = Callable[[], bool]

@@ -2,10 +2,10 @@
 
 import re
 
-from .._host.handles import EntryPath, WritePath
-from .._host.shell import with_notes
-from .._values.errors import ToolError
-from .._values.tool import tool
+from .._core.errors import ToolError
+from .._core.tool import tool
+from .._runtime.handles import EntryPath, WritePath
+from .._sandbox.shell import with_notes
 
 _NUMBERED = re.compile(r"(?= +\d)[ \d]{6}\t")
 
@@ -45,7 +45,7 @@ def edit_file(path: WritePath, old_string: str, new_string: str, replace_all: bo
         raise ToolError("old_string and new_string are the same; send the changed text")
     scope = path._call
     most = scope.place.settings.tools.files.max_edit_bytes
-    done = scope.files.edit(str(path), old_string, new_string, every=replace_all, most_bytes=most)
+    done = scope.files.edit(str(path), old_string, new_string, every=replace_all, max_bytes=most)
     if done.count == 1:
         text = f"replaced 1 occurrence in {path}, at line {done.line}"
     else:

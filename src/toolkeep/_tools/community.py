@@ -10,13 +10,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from .._host.encoding import Unencodable
-from .._host.handles import EntryPath, ReadPath, ShellCommand, WritePath
-from .._host.shell import with_notes
-from .._host.walk import HIDDEN, TOO_DEEP, Walk
-from .._values.errors import ToolError
-from .._values.tier import Tier
-from .._values.tool import Tool, stands_for, tool
+from .._core.errors import ToolError
+from .._core.tier import Tier
+from .._core.tool import Tool, stands_for, tool
+from .._files.encoding import Unencodable
+from .._files.walk import HIDDEN, TOO_DEEP, Walk
+from .._runtime.handles import EntryPath, ReadPath, ShellCommand, WritePath
+from .._sandbox.shell import with_notes
 from .finding import Rows, shown
 from .reading import encoding_notes, room_in
 
@@ -72,7 +72,7 @@ def move_file(
 def read_file(file_path: Annotated[ReadPath, "The file to read."]) -> str:
     """Read a text file."""
     scope, data = file_path._call, b""
-    room = room_in(scope.most_bytes)
+    room = room_in(scope.max_bytes)
     with scope.files.text(str(file_path)) as text:
         for block in text.blocks():
             data += block
@@ -116,7 +116,7 @@ def list_directory(dir_path: Annotated[ReadPath, "The folder to list."] = _HERE)
 def _names(folder: ReadPath, pattern: str | None, nothing: str) -> str:
     """A folder's entries, or with a pattern the matching files at any depth, relative to it."""
     scope = folder._call
-    rows = Rows(scope.most_bytes, scope.most_bytes)
+    rows = Rows(scope.max_bytes, scope.max_bytes)
     walk = Walk(scope.files.tree, scope.checkpoint, include_ignored=True)
     with scope.files.tree.locate(str(folder), exists=True) as place:
         if not place.is_folder:

@@ -9,21 +9,21 @@ from typing import Annotated
 
 from pydantic import Field
 
-from .._host.encoding import Binary
-from .._host.handles import ReadPath
-from .._host.search import OVERLAP_BYTES, Hit, Matcher
-from .._host.shell import with_notes
-from .._host.text import Text
-from .._host.walk import TOO_DEEP, UNREADABLE, Walk
-from .._rules import globs
-from .._rules.paths import covers
-from .._values.errors import ToolError
-from .._values.tier import Tier
-from .._values.tool import tool
+from .._core.errors import ToolError
+from .._core.tier import Tier
+from .._core.tool import tool
+from .._files.encoding import Binary
+from .._files.search import OVERLAP_BYTES, Hit, Matcher
+from .._files.text import Text
+from .._files.walk import TOO_DEEP, UNREADABLE, Walk
+from .._policy import globs
+from .._policy.paths import covers
+from .._runtime.handles import ReadPath
+from .._sandbox.shell import with_notes
 from .reading import room_in
 
-MOST_ENTRIES = 2000
-MOST_MATCHES = 500
+MAX_ENTRIES = 2000
+MAX_MATCHES = 500
 _HERE = ReadPath(".")
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
@@ -31,8 +31,8 @@ _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 class Rows:
     """Lines of a result, up to a count and within the output limit."""
 
-    def __init__(self, most: int, most_bytes: int) -> None:
-        self._most, self._room = most, room_in(most_bytes)
+    def __init__(self, most: int, max_bytes: int) -> None:
+        self._most, self._room = most, room_in(max_bytes)
         self.lines: list[str] = []
         self._count = 0
         self.full = False
@@ -90,7 +90,7 @@ def list_files(
         include_ignored: Also list what .gitignore excludes.
     """
     scope = path._call
-    files, rows = scope.files, Rows(MOST_ENTRIES, scope.most_bytes)
+    files, rows = scope.files, Rows(MAX_ENTRIES, scope.max_bytes)
     walk = Walk(files.tree, scope.checkpoint, include_ignored=include_ignored)
     depth: int | None = max_depth if recursive else 1
     if glob and "**" in glob and max_depth == 3:
@@ -141,7 +141,7 @@ def search_files(
     scope = path._call
     matcher = Matcher(pattern, literal=literal, ignore_case=ignore_case)
     walk = Walk(scope.files.tree, scope.checkpoint, include_ignored=include_ignored)
-    rows = Rows(MOST_MATCHES, scope.most_bytes)
+    rows = Rows(MAX_MATCHES, scope.max_bytes)
     with closing(hits_in(path, walk, glob, matcher, context_lines)) as hits:
         for found, hit in hits:
             sign = ":" if hit.is_match else "-"

@@ -8,15 +8,15 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from .._host.shell import with_notes
-from .._values.call import CallContext
-from .._values.config import MemorySettings, Settings
-from .._values.errors import ConfigError, ToolError
-from .._values.tier import Tier
-from .._values.tool import Tool, tool
+from .._config.settings import MemorySettings, Settings
+from .._core.call import CallContext
+from .._core.errors import ConfigError, ToolError
+from .._core.tier import Tier
+from .._core.tool import Tool, tool
+from .._sandbox.shell import with_notes
 from ..memory import LocalEmbedder, Memory, SqliteMemory
 from ..memory._record import MAX_NOTE, MAX_TOP_K, checked_tags, key_of
-from ..memory._store import PATIENCE, Errand, Store, checked_store
+from ..memory._store import PATIENCE, RequestLimits, Store, checked_store
 from .reading import room_in
 
 TIMEOUT = 15
@@ -114,9 +114,9 @@ def _opened(settings: MemorySettings, owned: ExitStack) -> Store | None:
 
 
 @contextmanager
-def _errand(context: CallContext) -> Iterator[Errand]:
+def _errand(context: CallContext) -> Iterator[RequestLimits]:
     try:
-        yield Errand(time.monotonic() + PATIENCE, context.cancellation)
+        yield RequestLimits(time.monotonic() + PATIENCE, context.cancellation)
     except ValueError as error:
         raise ToolError(str(error)) from error
     except OSError as error:

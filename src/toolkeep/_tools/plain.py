@@ -9,15 +9,15 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from .._host.encoding import Unencodable
-from .._host.handles import ReadPath, ShellCommand, WritePath
-from .._host.search import Matcher
-from .._host.shell import with_notes
-from .._host.text import Clipped
-from .._host.walk import IGNORED, UNREADABLE, Walk
-from .._values.errors import ToolError
+from .._core.errors import ToolError
+from .._files.encoding import Unencodable
+from .._files.search import Matcher
+from .._files.text import Clipped
+from .._files.walk import IGNORED, UNREADABLE, Walk
+from .._runtime.handles import ReadPath, ShellCommand, WritePath
+from .._sandbox.shell import with_notes
 from .changing import write_file
-from .finding import MOST_ENTRIES, Rows, hits_in, selector, shown
+from .finding import MAX_ENTRIES, Rows, hits_in, selector, shown
 from .reading import room_in
 
 
@@ -33,7 +33,7 @@ class Plain:
 def page(path: ReadPath, offset: int, limit: int, **_: object) -> Plain:
     """Lines as they are in the file."""
     rows: list[str] = []
-    room = width = room_in(path._call.most_bytes)
+    room = width = room_in(path._call.max_bytes)
     with path._call.files.text(str(path)) as text:
         for line in chain.from_iterable(text.lines(offset - 1, 0, width)):
             room -= len(line.encode()) + 1
@@ -75,7 +75,7 @@ def names(path: ReadPath, glob: str | None, **_: object) -> Plain:
             raise ToolError(f"{path} is a file, not a folder; read it with read_file")
         selects = selector(_checked(glob), place.path, tree.root)
         for include_ignored in (glob is None, True):
-            rows = Rows(scope.most_bytes if glob is None else MOST_ENTRIES, scope.most_bytes)
+            rows = Rows(scope.max_bytes if glob is None else MAX_ENTRIES, scope.max_bytes)
             walk = Walk(tree, scope.checkpoint, include_ignored=include_ignored)
             with closing(walk.entries(place, 1 if glob is None else None)) as entries:
                 for _fd, entry, found in entries:
@@ -92,7 +92,7 @@ def names(path: ReadPath, glob: str | None, **_: object) -> Plain:
 def matches(most: int | None, pattern: str, path: ReadPath, glob: str | None, **_: object) -> Plain:
     """Each match as its path, line number and text, with tabs between."""
     scope = path._call
-    rows = Rows(scope.most_bytes if most is None else most, scope.most_bytes)
+    rows = Rows(scope.max_bytes if most is None else most, scope.max_bytes)
     matcher = Matcher(pattern, literal=True, ignore_case=False)
     walk = Walk(scope.files.tree, scope.checkpoint)
     with closing(hits_in(path, walk, _checked(glob), matcher, 0)) as hits:

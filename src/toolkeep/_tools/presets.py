@@ -3,12 +3,12 @@
 import warnings
 from collections.abc import Callable, Iterator
 
+from .._config.settings import ConfigSource, invalid, nearest
+from .._core.call import CallContext
 from .._runtime.approval import Approver
 from .._runtime.policy import Policy, Root, WorkspacePolicy
 from .._runtime.registry import Listeners, Registry
 from .._runtime.rights import BUILT_IN, AgentPolicy
-from .._values.call import CallContext
-from .._values.config import ConfigSource, invalid, nearest
 from .changing import delete_file, edit_file, move_file, write_file
 from .finding import list_files, search_files
 from .reading import read_file

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from .._host.encoding import UTF8
-from .._host.handles import ReadPath
-from .._host.shell import with_notes
-from .._host.text import Clipped, Text
-from .._values.tier import Tier
-from .._values.tool import keeps_time, tool
+from .._core.tier import Tier
+from .._core.tool import keeps_time, tool
+from .._files.encoding import UTF8
+from .._files.text import Clipped, Text
+from .._runtime.handles import ReadPath
+from .._sandbox.shell import with_notes
 
 LINE_WIDTH = 2000
 NOTE_BYTES = 300  # kept free of the output limit, for the notes at the end
@@ -32,7 +32,7 @@ def read_file(
         column: The first character of each line to show. Only for going on in a clipped line.
     """
     scope, offset = path._call, max(offset, 1)
-    room = room_in(scope.most_bytes)
+    room = room_in(scope.max_bytes)
     width = max(1, min(room // 4 - 30, LINE_WIDTH * (10 if limit == 1 else 1)))
     stop = column - 1 + width
     rows: list[str] = []
@@ -66,8 +66,8 @@ def _clipped(number: int, size: int, stop: int) -> str:
     )
 
 
-def room_in(most_bytes: int) -> int:
-    return most_bytes - min(NOTE_BYTES, most_bytes // 2)
+def room_in(max_bytes: int) -> int:
+    return max_bytes - min(NOTE_BYTES, max_bytes // 2)
 
 
 def encoding_notes(text: Text) -> list[str]:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from .._host.handles import ShellCommand
-from .._values.tier import Tier
-from .._values.tool import Tool, tool
+from .._core.tier import Tier
+from .._core.tool import Tool, tool
+from .._runtime.handles import ShellCommand
 
 
 def shell_exec(most_seconds: float, operators: bool) -> Tool:

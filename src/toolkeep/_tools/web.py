@@ -13,17 +13,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
-from .._host.shell import with_notes
-from .._host.url import Url
-from .._host.web.pages import Page, Shelf, page_of
-from .._host.web.request import Request
-from .._host.web.route import check_route
-from .._values.config import Settings
-from .._values.errors import ConfigError, ToolError
-from .._values.tier import Tier
-from .._values.tool import Tool, tool
+from .._config.settings import Settings
+from .._core.errors import ConfigError, ToolError
+from .._core.tier import Tier
+from .._core.tool import Tool, tool
+from .._runtime.url import Url
+from .._sandbox.shell import with_notes
+from .._web.pages import Page, PageCache, page_of
+from .._web.request import Request
+from .._web.route import check_route
 
-MOST_HITS = 10
+MAX_HITS = 10
 SNIPPET_WIDTH = 1000
 _FORM = re.compile(r"[\w.%\[\]+-]+=\S*")
 
@@ -93,7 +93,7 @@ class _Fetch(BaseModel):
 
 def web_fetch(settings: Settings) -> Tool:
     """The tool, described as the settings make it."""
-    web, shelf = settings.tools.web, Shelf()
+    web, shelf = settings.tools.web, PageCache()
     check_route(web)
 
     def run(url: Url, offset: int, raw: bool, **_planned: object) -> str:
@@ -103,7 +103,7 @@ def web_fetch(settings: Settings) -> Tool:
         key = who.user, who.session, who.workspace, hashlib.sha256(asked.encode()).digest()
         page = shelf.get(key)
         if offset and page:
-            return _part(page, offset, scope.most_bytes)[0]
+            return _part(page, offset, scope.max_bytes)[0]
         if offset and not request.only_reads:
             raise ToolError(
                 f"not sent: offset reads on in an earlier response, and none is kept for this "
@@ -115,7 +115,7 @@ def web_fetch(settings: Settings) -> Tool:
         seconds = 0.75 * (scope.deadline - time.monotonic())
         page = page_of(reply, raw=raw, only_read=request.only_reads, seconds=seconds)
         anew = ["the page was fetched again, and may have changed"] if offset else []
-        text, more = _part(replace(page, notes=(*page.notes, *anew)), offset, scope.most_bytes)
+        text, more = _part(replace(page, notes=(*page.notes, *anew)), offset, scope.max_bytes)
         if more or not request.only_reads:
             shelf.put(key, page)
         return text
@@ -129,13 +129,13 @@ def web_fetch(settings: Settings) -> Tool:
     return Tool("web_fetch", description, _Fetch, run, timeout=web.timeout)
 
 
-def _part(page: Page, offset: int, most_bytes: int) -> tuple[str, bool]:
+def _part(page: Page, offset: int, max_bytes: int) -> tuple[str, bool]:
     """As much from `offset` on as fits the output limit, and whether more remains."""
     head, total, notes = f"status: {page.status}\n\n", len(page.text), list(page.notes)
     if offset and offset >= total:
         notes.append(f"nothing is at offset {offset}: the text has {total} characters")
     go_on = f"more remains, of {total} characters; go on with offset="
-    room = max(4, most_bytes - len(with_notes(head, [*notes, f"{go_on}{total}\n"]).encode()))
+    room = max(4, max_bytes - len(with_notes(head, [*notes, f"{go_on}{total}\n"]).encode()))
     text = page.text[offset : offset + room]
     while (size := len(text.replace("\0", "\\0").encode(errors="backslashreplace"))) > room:
         text = text[: len(text) * room // size]
@@ -159,7 +159,7 @@ def web_search(searcher: Any) -> Tool:
             f"toolkeep.websearch.TavilySearcher(); this is a {type(searcher).__name__}"
         ) from None
 
-    at_most = AfterValidator(lambda count: min(count, MOST_HITS))
+    at_most = AfterValidator(lambda count: min(count, MAX_HITS))
 
     @tool(name="web_search", tier=Tier.READ_ONLY, timeout=30)
     def run(query: str, count: Annotated[int, Field(ge=1), at_most] = 5) -> str | Awaitable[str]:

@@ -16,12 +16,12 @@ from deepagents.backends.sandbox import MAX_BINARY_BYTES
 from deepagents.backends.utils import _get_backend_read_file_type
 from langgraph.errors import GraphInterrupt
 
+from .._core.call import Call, CallContext, Result
+from .._core.errors import ConfigError, ToolError
 from .._runtime.identity import ContextFunction, Run, identify
 from .._runtime.registry import Registry, check_adaptable
 from .._runtime.waiting import AsyncWaiter, Waiter, drive
 from .._tools import plain
-from .._values.call import Call, CallContext, Result
-from .._values.errors import ConfigError, ToolError
 from ..langchain._tools import run_of
 from ._task import Task
 

@@ -12,8 +12,8 @@ from typing import Any, Self
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 
+from .._core.call import Result
 from .._runtime import order, turns
-from .._values.call import Result
 from ..langchain._in_order import _DEFERRED
 from ..langchain._siblings import _suspend, seated, siblings_of
 

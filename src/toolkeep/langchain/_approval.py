@@ -7,11 +7,11 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
+from .._core.call import ApprovalRequest
+from .._core.errors import ToolError
 from .._runtime import order
 from .._runtime.approval import outdated, question, rejected
 from .._runtime.preview import same_change
-from .._values.call import ApprovalRequest
-from .._values.errors import ToolError
 
 _TYPE = "toolkeep_approval"
 

@@ -9,14 +9,14 @@ from typing import Any
 from langchain_core.tools import BaseTool, BaseToolkit
 from pydantic import ConfigDict, field_validator
 
+from .._core.call import ApprovalRequest, Call, CallContext
+from .._core.decision import ALLOW, Decision
+from .._core.errors import ConfigError
+from .._core.tool import Tool
 from .._runtime.approval import unapproved
 from .._runtime.policy import WorkspacePolicy
 from .._runtime.registry import Registry
 from .._tools.community import FILE_TOOLS, terminal
-from .._values.call import ApprovalRequest, Call, CallContext
-from .._values.decision import ALLOW, Decision
-from .._values.errors import ConfigError
-from .._values.tool import Tool
 from ._tools import RegistryTool
 
 Folder = str | os.PathLike[str]

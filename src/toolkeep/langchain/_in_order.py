@@ -10,8 +10,8 @@ from langchain_core.messages import ToolMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
+from .._core.tier import Tier
 from .._runtime.waiting import AsyncWaiter, Waiter, drive
-from .._values.tier import Tier
 from ._siblings import Siblings, seat_for, seated, siblings_of
 from ._tools import RegistryTool, placed
 

@@ -10,9 +10,9 @@ from uuid import UUID
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 
+from .._core.call import Result
 from .._runtime import turns
 from .._runtime.interrupts import is_pause
-from .._values.call import Result
 
 
 @dataclass(frozen=True)

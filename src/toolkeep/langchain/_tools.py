@@ -11,14 +11,14 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import PrivateAttr
 
+from .._core import schema
+from .._core.call import Call, Result
+from .._core.event import ToolEvent
+from .._core.tool import Tool
 from .._runtime import order
 from .._runtime.identity import ContextFunction, Run
 from .._runtime.registry import Registry, check_adaptable
 from .._runtime.waiting import AsyncWaiter, Waiter, drive
-from .._values import schema
-from .._values.call import Call, Result
-from .._values.event import ToolEvent
-from .._values.tool import Tool
 from ._approval import open_question
 from ._siblings import executor_siblings, seat_for, seated, siblings_of
 

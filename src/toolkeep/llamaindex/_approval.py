@@ -8,10 +8,10 @@ from pydantic import PrivateAttr
 from workflows import Context
 from workflows.events import Event
 
+from .._core.call import ApprovalRequest
+from .._core.errors import ConfigError
 from .._runtime import order
 from .._runtime.approval import question, rejected
-from .._values.call import ApprovalRequest
-from .._values.errors import ConfigError
 
 
 class ApprovalEvent(Event):

@@ -11,14 +11,14 @@ from workflows import Context
 from workflows.errors import WorkflowRuntimeError
 from workflows.events import Event
 
+from .._core import schema
+from .._core.call import Call
+from .._core.event import ToolEvent
+from .._core.tier import Tier
+from .._core.tool import Tool
 from .._runtime.identity import ContextFunction, Run
 from .._runtime.registry import Registry, check_adaptable
 from .._runtime.waiting import AsyncWaiter, Waiter, drive
-from .._values import schema
-from .._values.call import Call
-from .._values.event import ToolEvent
-from .._values.tier import Tier
-from .._values.tool import Tool
 from ._order import place
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from .._values.errors import ConfigError
+from .._core.errors import ConfigError
 
 FORMAT = 1
 LOCK_WAIT = 10.0

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from .._core.errors import ConfigError
 from .._runtime.waiting import Waiter, drive
-from .._values.errors import ConfigError
 from ._database import Vector
 
 T = TypeVar("T")

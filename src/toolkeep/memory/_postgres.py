@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from .._values.errors import ConfigError
+from .._core.errors import ConfigError
 from . import _database
 from ._database import WHOLE_STORE, Database, Transaction, Vector, tagged
 from ._sqlite import SqliteMemory
@@ -18,7 +18,7 @@ SCHEMA = "toolkeep_memory"
 LOCKS = 0x746B6D6D  # our advisory locks
 CONNECTIONS = 10
 CONNECTION_WAIT = 5.0
-MOST_INDEXED = 4000  # dimensions; pgvector can only scan larger vectors
+MAX_INDEXED = 4000  # dimensions; pgvector can only scan larger vectors
 
 _SERIAL = "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
 _SCHEMA = f"""
@@ -203,7 +203,7 @@ class _Transaction(Transaction):
 
     def reset_index(self, size: int) -> None:
         self.run("DROP INDEX IF EXISTS nearest")
-        if size <= MOST_INDEXED:  # the old vectors are not vacuumed yet, and may be of another size
+        if size <= MAX_INDEXED:  # the old vectors are not vacuumed yet, and may be of another size
             self.run(f"""CREATE INDEX nearest ON passages
                 USING hnsw ((vector::halfvec({size})) halfvec_cosine_ops)
                 WHERE vector_dims(vector) = {size}""")

@@ -1,8 +1,8 @@
 """The caller's working note, as each framework's `WorkingMemory` shows it to the model."""
 
+from .._core.errors import ToolError
 from .._runtime.identity import ContextFunction, identify
 from .._runtime.waiting import Waiter
-from .._values.errors import ToolError
 from ._store import Store, log
 
 

@@ -10,7 +10,7 @@ from ._embedder import Signature, dot, unit
 from ._ranking import Passage
 
 CANDIDATES = 50
-MOST_CANDIDATES = 2000
+MAX_CANDIDATES = 2000
 _BY_ID = "id IN ? AND space + 0 = ?"  # the sum keeps a planner from reading the whole namespace
 _BY_POSITION = "position IN ? AND space = ?"
 
@@ -67,9 +67,9 @@ def search(
         found = load(_BY_ID, ids + nearest(most) if meaning else ids)
         # A few long memories can take all the places with their passages.
         crowded = len(found) >= most and len({passage.memory for passage in found}) < 2 * top_k
-        if not crowded or most >= MOST_CANDIDATES:
+        if not crowded or most >= MAX_CANDIDATES:
             break
-        most = min(8 * most, MOST_CANDIDATES)
+        most = min(8 * most, MAX_CANDIDATES)
     best = _ranking.shortlist(query, found, 2 * top_k + 5)
     places = {passage.position + step for passage in best for step in (0, *_ranking.AROUND)}
     known = [passage for passage in found if passage.position in places]

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Self
 
-from .._values.errors import ConfigError
+from .._core.errors import ConfigError
 from . import _record, _rows, _text, _vectors
 from ._database import Database
 from ._embedder import Embedder, EmbedderError
@@ -25,7 +25,7 @@ PATIENCE = 8.0  # how long an embedder is waited for, where somebody is waiting 
 
 
 @dataclass
-class Errand:
+class RequestLimits:
     """A call's limits, and afterwards why it had to do without vectors, if it had."""
 
     deadline: float = math.inf
@@ -78,17 +78,17 @@ class Store:
             item if isinstance(item, Memory) else replace(like, text=item, id=_record.new_id())
             for item in items
         ]
-        return self._save(memories, Errand())
+        return self._save(memories, RequestLimits())
 
     def search(
         self, query: str, *, top_k: int = 5, tags: Iterable[str] = (), namespace: Hashable = None
     ) -> list[Memory]:
         """The memories that are related to the query and have all of the tags, best first."""
-        return self._search(query, top_k, tags, namespace, Errand())
+        return self._search(query, top_k, tags, namespace, RequestLimits())
 
     def forget(self, id: str, *, namespace: Hashable = None) -> bool:
         """Remove a memory. False if the namespace has none with this id."""
-        return self._forget(id, namespace, Errand())
+        return self._forget(id, namespace, RequestLimits())
 
     def export(self, *, namespace: Hashable = ...) -> Iterator[Memory]:
         """A namespace's memories, by default those of all, in the order they were first saved."""
@@ -103,7 +103,7 @@ class Store:
 
     def set_note(self, text: str, *, namespace: Hashable = None, session: Hashable = None) -> None:
         """Replace a session's working note. An empty text removes it."""
-        self._set_note(text, key_of(namespace), key_of(session), Errand())
+        self._set_note(text, key_of(namespace), key_of(session), RequestLimits())
 
     def reembed(self) -> int:
         """Make every missing vector, or all if the embedder has changed. Gives how many."""
@@ -120,7 +120,7 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _save(self, memories: list[Memory], errand: Errand) -> list[Memory]:
+    def _save(self, memories: list[Memory], errand: RequestLimits) -> list[Memory]:
         saved: list[Memory] = []
         due: dict[str, list[int]] = {}
         for key, batch in _batches([*map(checked, memories)]):
@@ -134,7 +134,7 @@ class Store:
             self._embed(key, ids, errand)
         return saved
 
-    def _embed(self, key: str, due: list[int], errand: Errand) -> None:
+    def _embed(self, key: str, due: list[int], errand: RequestLimits) -> None:
         try:
             if self._vectors:
                 self._vectors.fill(key, errand.deadline, due)
@@ -142,7 +142,12 @@ class Store:
             errand.note(error)
 
     def _search(
-        self, query: str, top_k: int, tags: Iterable[str], namespace: Hashable, errand: Errand
+        self,
+        query: str,
+        top_k: int,
+        tags: Iterable[str],
+        namespace: Hashable,
+        errand: RequestLimits,
     ) -> list[Memory]:
         bare = checked_text(query, "the query", _record.MAX_QUERY).strip()
         if not isinstance(top_k, int) or not 1 <= top_k <= _record.MAX_TOP_K:
@@ -178,7 +183,7 @@ class Store:
             for score, p in best
         ]
 
-    def _forget(self, id: str, namespace: Hashable, errand: Errand) -> bool:
+    def _forget(self, id: str, namespace: Hashable, errand: RequestLimits) -> bool:
         key, name = key_of(namespace), checked_text(id, "the id", _record.MAX_LABEL)
         with self._database.writing(key, errand.cancellation) as db:
             found = _rows.delete(db, key, name)
@@ -187,7 +192,7 @@ class Store:
             log.warning("a memory was forgotten, but %s", errand.setback)
         return found
 
-    def _set_note(self, text: str, key: str, session: str, errand: Errand) -> None:
+    def _set_note(self, text: str, key: str, session: str, errand: RequestLimits) -> None:
         checked_text(text, "the note", _record.MAX_NOTE)
         with self._database.writing(key, errand.cancellation) as db:
             db.run("DELETE FROM notes WHERE namespace = ? AND session = ?", key, session)
@@ -222,9 +227,9 @@ class Store:
                 self._copy_page(source, key, page)
                 count += len(page)
             if self._vectors:
-                self._embed(key, self._vectors.missing(key), Errand())
+                self._embed(key, self._vectors.missing(key), RequestLimits())
         for text, key, session in notes:
-            self._set_note(text, key, session, Errand())
+            self._set_note(text, key, session, RequestLimits())
         return count
 
     def _copy_page(self, source: "Store", key: str, page: dict[int, Memory]) -> None:

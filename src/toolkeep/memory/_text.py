@@ -52,8 +52,8 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
     yield start, len(text)
 
 
-def _fitting(text: str, most_bytes: int) -> int:
-    return len(text.encode()[:most_bytes].decode(errors="ignore"))
+def _fitting(text: str, max_bytes: int) -> int:
+    return len(text.encode()[:max_bytes].decode(errors="ignore"))
 
 
 def passage_terms(text: str, namespace: str) -> list[str]:

@@ -1,0 +1,1 @@
+"""Tools, calls, results, errors, events, schemas and arguments."""

@@ -1,0 +1,154 @@
+"""Changes files so that a failure at any moment leaves them whole."""
+
+import errno
+import fcntl
+import os
+import secrets
+import stat
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from .._core.errors import ToolError
+from .tree import FOLDER, ResolvedPath
+
+Checkpoint = Callable[[], None]  # raises once the call is cancelled or past its deadline
+
+
+@contextmanager
+def locked(place: ResolvedPath, checkpoint: Checkpoint) -> Iterator[int]:
+    """Keep other toolkeep processes out of the file's folder, which is made if need be."""
+    place.make_parents()
+    folder = os.open(".", FOLDER, dir_fd=place.folder)
+    try:
+        # Others may hold a folder for good, and some file systems have no locks. Without the
+        # lock, `replace` still notices a file that changed under it.
+        patience = time.monotonic() + 2
+        while time.monotonic() < patience:
+            try:
+                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                checkpoint()
+                time.sleep(0.001)
+                continue
+            except OSError:
+                pass
+            break
+        place.refresh()
+        yield folder
+    finally:
+        with suppress(OSError):  # closing isn't enough, if the host has forked meanwhile
+            fcntl.flock(folder, fcntl.LOCK_UN)
+        os.close(folder)
+
+
+def chunks(fd: int, checkpoint: Checkpoint) -> Iterator[bytes]:
+    offset = 0
+    while chunk := os.pread(fd, 1 << 20, offset):
+        checkpoint()
+        offset += len(chunk)
+        yield chunk
+
+
+def replace(
+    place: ResolvedPath,
+    folder: int,
+    data: Iterable[bytes],
+    like: int | None,
+    checkpoint: Checkpoint,
+) -> None:
+    """Put a new file at `place`, with the mode, owner and attributes of the open file `like`."""
+    before = place.status
+    if before and not os.access(place.name, os.W_OK, dir_fd=folder):
+        raise ToolError(f"{place.shown} is read-only; ask the user, or chmod it first")
+    name = f".toolkeep-{secrets.token_hex(8)}.tmp"
+    fd, unnamed = _temporary(folder, name, 0o644 if like is None else 0o600)
+    try:
+        for chunk in data:
+            _write_all(fd, chunk)
+        if like is not None:
+            _copy_attributes(like, fd)
+        os.fsync(fd)
+        checkpoint()
+        place.refresh()
+        if _version(place.status) != _version(before):
+            raise ToolError(f"{place.shown} is being changed by something else; try again", True)
+        if unnamed:
+            os.link(f"/proc/self/fd/{fd}", name, dst_dir_fd=folder, follow_symlinks=True)
+        os.rename(name, place.name, src_dir_fd=folder, dst_dir_fd=folder)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(name, dir_fd=folder)
+        raise
+    finally:
+        os.close(fd)
+    with suppress(OSError):  # the change is made; not every file system can flush a folder
+        os.fsync(folder)
+
+
+def append(place: ResolvedPath, data: bytes, checkpoint: Checkpoint) -> None:
+    fd = place.open_file(os.O_WRONLY | os.O_APPEND)
+    try:
+        before = os.fstat(fd)
+        if before.st_nlink > 1:
+            raise ToolError(f"{place.shown} is being changed by something else; try again", True)
+        checkpoint()
+        try:
+            _write_all(fd, data)
+            os.fsync(fd)
+        except BaseException:
+            os.ftruncate(fd, before.st_size)
+            raise
+    finally:
+        os.close(fd)
+
+
+def rename(source: ResolvedPath, target: ResolvedPath) -> None:
+    """Move without replacing: a link fails on a name that is taken, where a rename wouldn't."""
+    folders = {"src_dir_fd": source.folder, "dst_dir_fd": target.folder}
+    if not source.is_folder:
+        try:
+            os.link(source.name, target.name, follow_symlinks=False, **folders)
+        except OSError as error:
+            if error.errno == errno.EEXIST:
+                raise
+        else:
+            try:
+                os.unlink(source.name, dir_fd=source.folder)
+            except OSError:
+                os.unlink(target.name, dir_fd=target.folder)
+                raise
+            return
+    os.rename(source.name, target.name, **folders)  # a folder, or no hard links to be had
+
+
+def _temporary(folder: int, name: str, mode: int) -> tuple[int, bool]:
+    """Without a name if possible, so that a killed writer leaves nothing behind."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        with suppress(OSError):
+            return os.open(".", os.O_TMPFILE | os.O_WRONLY, mode, dir_fd=folder), True
+    return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), False
+
+
+def _write_all(fd: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(fd, rest) :]
+
+
+def _copy_attributes(source: int, target: int) -> None:
+    status = os.fstat(source)
+    for user, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError):
+            os.fchown(target, user, group)
+    with suppress(OSError, AttributeError):
+        for key in os.listxattr(source):
+            if key != "security.capability":  # new content must not inherit privileges
+                with suppress(OSError):
+                    os.setxattr(target, key, os.getxattr(source, key))
+    with suppress(PermissionError):  # some file systems have no modes
+        os.fchmod(target, stat.S_IMODE(status.st_mode))
+
+
+def _version(status: os.stat_result | None) -> object:
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns)

@@ -1,1 +1,0 @@
-"""Confines commands with the kernel's namespaces, Landlock and seccomp."""

@@ -1,1 +1,0 @@
-"""HTTP behind the address rules, and the way from a response to readable text."""

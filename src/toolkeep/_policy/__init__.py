@@ -1,0 +1,1 @@
+"""Pure decisions on paths, hosts and commands, and the masking of credentials."""

@@ -1,0 +1,1 @@
+"""Finds the commands that a bash script would run."""

@@ -1,0 +1,184 @@
+"""Allow, ask and deny lists for commands."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .._config.settings import ShellSettings
+from .._core.decision import ALLOW, Decision, strictest
+from .._core.errors import ConfigError, ToolError
+from .bash.parser import Script, parse
+from .bash.words import UNKNOWN, Word
+from .programs import Argv, programs
+
+DEFAULT_ALLOW = """
+    ls cat head tail wc find grep rg sed awk sort uniq cut tr tee diff patch nl git gh go gofmt
+    goimports node npm npx yarn pnpm bun deno python python3 pytest pip pip3 uv ruby gem bundle
+    rustc cargo java javac mvn gradle make cmake curl wget echo printf date env which whoami pwd
+    mkdir cp mv touch chmod ln tar zip unzip gzip gunzip jq yq tree file stat du df
+    basename dirname realpath cmp sleep timeout xargs true false test [ : cd export exit set read
+    command
+"""
+DEFAULT_DENY = "sudo su doas rm mkfs fdisk dd shutdown reboot halt poweroff init"
+DEFAULT_ASK = "docker docker-compose"
+
+_MAX_BYTES = 128 * 1024 - 1  # Linux's limit on one argument
+_SHELL_ONLY = {"cd", "export", "exit", "set", "read", "command", ":"}
+_INSTEAD = {
+    "export": "To set a variable, send `env NAME=VALUE PROGRAM`",
+    "|": "Run the first program alone; long output is cut for you, and search_files filters text",
+    "<": "Pass the file as an argument, or create it with write_file first",
+    ">": "Both output streams come back in the result; to make a file, use write_file",
+    "&": "Send each command as its own call; they run in order",
+    "$": "Write the value out, or put the text in single quotes",
+}
+
+_GIT_VALUED = {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"}
+
+Rule = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Judged:
+    decision: Decision
+    argv: tuple[str, ...] = ()  # what to start, unless it is denied
+
+
+class CommandRules:
+    def __init__(self, settings: ShellSettings, preset: str) -> None:
+        coding = preset == "coding"
+
+        def rules(defaults: str, own: Iterable[str]) -> list[Rule]:
+            kept = [] if settings.replace_defaults else defaults.split()
+            return [_rule(entry) for entry in (*kept, *own)]
+
+        self.operators = coding if settings.allow_operators is None else settings.allow_operators
+        self.any_program = coding and not settings.replace_defaults
+        self.allow = rules(DEFAULT_ALLOW, settings.allow)
+        self.offered = [r for r in self.allow if self.operators or r[0] not in _SHELL_ONLY]
+        self.ask = rules(DEFAULT_ASK, settings.ask)
+        self.deny = rules(
+            DEFAULT_DENY.replace(" rm ", " ") if coding else DEFAULT_DENY, settings.deny
+        )
+        self.shadowed = [
+            entry
+            for entry in settings.allow
+            if _first_catching(self.deny, [Word(word) for word in _rule(entry)])
+        ]
+
+    def judge(self, command: str) -> Judged:
+        try:
+            script = _parsed(command)
+            argv = ("bash", "-c", command) if self.operators else _without_shell(script)
+            return Judged(strictest(map(self._judge_program, programs(script))), argv)
+        except ToolError as error:
+            return Judged(Decision("deny", error.message))
+        except RecursionError:
+            return Judged(Decision("deny", "the command nests too deeply; write it more simply"))
+
+    def _judge_program(self, argv: Argv) -> Decision:
+        if rule := _first_catching(self.deny, argv):
+            certain = set(rule.split()[1:]) <= {word.text for word in argv}
+            return Decision(
+                "deny",
+                f"`{rule}` is on the deny list (setting: deny). Do without it, or ask the user to "
+                "run it"
+                + ("" if certain else ". If you meant something else, write each word out"),
+            )
+        if not self.any_program and not argv[0].literal:
+            return Decision(
+                "deny",
+                f"what {argv[0].raw or 'this command'} runs is only known at run time, so it "
+                "can't be checked against the allow list. Write each program's name out",
+            )
+        if rule := _first_catching(self.ask, argv):
+            return Decision("ask", f"`{rule}` needs approval (setting: ask)")
+        if self.any_program or any(_permits(rule, argv) for rule in self.allow):
+            return ALLOW
+        return Decision(
+            "deny",
+            f"`{argv[0].text}` is not allowed like this (setting: allow). "
+            f"Allowed: {names(self.offered) or 'nothing; use the file tools'}",
+        )
+
+
+def names(rules: Iterable[Rule]) -> str:
+    return ", ".join(dict.fromkeys(" ".join(rule) for rule in rules))
+
+
+def _rule(entry: str) -> Rule:
+    try:
+        return tuple(shlex.split(entry))
+    except ValueError as error:
+        raise ConfigError(f"can't read the command rule {entry!r}: {error}") from error
+
+
+def _parsed(command: str) -> Script:
+    try:
+        size = len(command.encode())
+    except UnicodeEncodeError:
+        raise ToolError("the command holds a lone surrogate; send whole characters") from None
+    if size > _MAX_BYTES:
+        raise ToolError("the command is over 128 KiB; put the text in a file with write_file")
+    if "\0" in command:
+        raise ToolError("the command holds a NUL character; leave it out")
+    if not command.strip():
+        raise ToolError("the command is empty; send a program and its arguments")
+    return parse(command)
+
+
+def _without_shell(script: Script) -> tuple[str, ...]:
+    words = script.commands[0].words if script.commands else ()
+    if words and words[0].text == "cd":
+        raise ToolError(
+            "there is no shell to `cd` in (setting: allow_operators), and every command starts in "
+            "the workspace. Give paths from there, or send `env -C FOLDER PROGRAM`"
+        )
+    operator = script.operator or next((w.raw for w in words if UNKNOWN in w.text), None)
+    if operator:
+        sign = "&" if operator == "||" else operator.lstrip("0123456789")[:1].replace("`", "$")
+        instead = _INSTEAD.get(operator) or _INSTEAD.get(sign, _INSTEAD["&"])
+        found = operator if operator.startswith("a ") else repr(operator)
+        raise ToolError(
+            f"shell operators are off (setting: allow_operators), and the command has {found}. "
+            f"Send one program with literal arguments. {instead}"
+        )
+    if not words:
+        raise ToolError("the command is only a comment; send a program and its arguments")
+    if words[0].assigns:
+        raise ToolError(f"there is no shell to set a variable; send `env {words[0].raw} PROGRAM`")
+    if any(word.pattern for word in words):
+        # Globs must be expanded inside the sandbox. Bash gets the checked words and nothing else.
+        return ("bash", "-c", " ".join(["exec --", *(word.raw for word in words)]))
+    return tuple(word.text for word in words)
+
+
+def _permits(rule: Rule, argv: Argv) -> bool:
+    return rule == tuple(word.text for word in argv[: len(rule)] if word.literal)
+
+
+def _first_catching(rules: Iterable[Rule], argv: Argv) -> str | None:
+    return next((" ".join(rule) for rule in rules if _catches(rule, argv)), None)
+
+
+def _catches(rule: Rule, argv: Argv) -> bool:
+    """Looser than an allow: `git push` also catches `/usr/bin/git -C sub push` and `git $verb`."""
+    name = argv[0].text.rpartition("/")[2]
+    wanted = rule[0].rpartition("/")[2]
+    if name != wanted and not (wanted == "mkfs" and name.startswith("mkfs.")):
+        return False
+    missing, previous = list(rule[1:]), ""
+    for word in argv[1:]:
+        if not missing:
+            break
+        # Any option of an unknown program may take a value; git's are known.
+        maybe_value = previous.startswith("-") and name != "git"
+        is_value = name == "git" and previous in _GIT_VALUED
+        previous = "" if is_value else word.text
+        if not word.literal and not (is_value and word.raw.startswith(('"', "~"))):
+            return True
+        if word.text == missing[0] and not is_value:
+            missing.pop(0)
+        elif not (maybe_value or is_value or word.text[:1] in "-+" or missing[0].startswith("-")):
+            return False
+    return not missing

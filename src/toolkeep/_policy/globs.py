@@ -1,0 +1,120 @@
+"""Patterns in .gitignore's syntax, matched by RE2 so that none can hang."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+
+import re2
+
+from .._core.errors import ToolError
+
+_TOKEN = re.compile(
+    r"(?<![^/])\*\*+(?:/|\Z)|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\\.|.", re.DOTALL
+)
+_BRACES = re.compile(r"(?<!\\)\{([^{}]+)\}")
+_STRAY = re.compile("[\ud800-\udfff]")
+_MAX_ALTERNATIVES = 256
+_LONGEST = 1024
+
+
+class Patterns:
+    """An ordered list of patterns, in which the last that matches wins and `!` negates."""
+
+    def __init__(self, lines: Iterable[str], *, ignore_case: bool = False) -> None:
+        options = re2.Options()
+        options.log_errors, options.dot_nl = False, True
+        options.case_sensitive = not ignore_case
+        options.max_mem = 64 << 20
+        self._set = re2.Set.FullMatchSet(options)
+        self._positive: list[bool] = []
+        self.invalid: list[str] = []
+        regexes = [b"/"]  # which matches no path, and keeps the list from being empty
+        for line in lines:
+            try:
+                self._set.Add(regex := _encoded(_regex(line.removeprefix("!"))))
+                regexes.append(regex)
+                self._positive.append(not line.startswith("!"))
+            except re2.error:
+                self.invalid.append(line)
+        self._set.Compile()
+        options.never_capture = True
+        self._any = re2.Set.SearchSet(options)
+        self._any.Add(rb"\x00(?:%b)\x00" % b"|".join(regexes))
+        self._any.Compile()
+
+    def may_match(self, paths: Iterable[str]) -> bool:
+        """False only if no pattern speaks of any path. One call does for a whole folder."""
+        return bool(self._any.Match(_encoded("\0" + "\0".join(paths) + "\0")))
+
+    def match(self, path: str) -> bool | None:
+        """True, False if negated, None if no pattern speaks. A folder's path ends in `/`."""
+        found = self._set.Match(path.encode() if path.isascii() else _encoded(path))
+        return self._positive[max(found)] if found else None
+
+
+def _encoded(text: str) -> bytes:
+    """A stray byte of a name becomes U+FFFD: the usual `?` has a meaning in a regex."""
+    return _STRAY.sub("\ufffd", unicodedata.normalize("NFC", text)).encode()
+
+
+def is_anchored(pattern: str) -> bool:
+    """Whether a pattern depends on where a file is, and not on its name alone."""
+    return "/" in pattern.rstrip("/")
+
+
+def _regex(pattern: str) -> str:
+    parts = [] if is_anchored(pattern) else ["(?:.*/)?"]
+    body = pattern.removeprefix("/").removesuffix("/")
+    for found in _TOKEN.finditer(body):
+        token = found[0]
+        before, after = body[: found.start()][-1:], body[found.end() :][:1]
+        if token.startswith("**") and before in "/" and (token.endswith("/") or not after):
+            parts.append("(?:.*/)?" if token.endswith("/") else ".*[^/]")
+        elif token[0] == "*":  # alone, it stands for a name, and a name is never empty
+            parts.append("[^/]+" if before in "/" and after in "/" else "[^/]*")
+        elif token == "?":
+            parts.append("[^/]")
+        elif token[0] == "[" and len(token) > 2:
+            parts.append(re.sub(r"^\[[!^](.*?)(-?)\]$", r"[^\1/\2]", token))
+        else:
+            parts.append(re.escape(token[-1]))
+    return "".join(parts) + ("/" if pattern.endswith("/") else "/?")
+
+
+def escaped(path: str) -> str:
+    """The pattern that matches this one path."""
+    return "/" + re.sub(r"[*?\[\\]", r"\\\g<0>", path)
+
+
+@lru_cache(maxsize=256)
+def gitignore(text: str) -> Patterns:
+    lines = (line.removesuffix("\r") for line in text.split("\n"))
+    trimmed = (line.rstrip(" ") + " " * line.rstrip(" ").endswith("\\") for line in lines)
+    return Patterns(
+        line for line in trimmed if 0 < len(line) <= _LONGEST and not line.startswith("#")
+    )
+
+
+def glob(pattern: str) -> Patterns:
+    """A model's glob: `*.py` at any depth, `src/**/*.{ts,tsx}`, or a list such as `*.c,*.h`."""
+    if len(pattern) > _LONGEST:
+        raise ToolError("the glob is too long; send a simpler one")
+    pending = re.split(r", ?(?=\*)", pattern) if "{" not in pattern else [pattern]
+    pending, lines = [re.sub(r"^\./", "/", line) for line in pending], []
+    while pending:
+        line = pending.pop()
+        if found := _BRACES.search(line):
+            before, after = line[: found.start()], line[found.end() :]
+            pending += [before + choice + after for choice in found[1].split(",")]
+        else:
+            lines.append(line)
+        if len(pending) + len(lines) > _MAX_ALTERNATIVES:
+            raise ToolError("the glob has too many {a,b} choices; send a simpler one")
+    try:
+        patterns = Patterns(lines)
+    except re2.error:
+        raise ToolError("the glob is too long; send a simpler one") from None
+    if patterns.invalid:
+        raise ToolError(f"{pattern!r} is not a valid glob; send one like *.py or src/**/*.ts")
+    return patterns

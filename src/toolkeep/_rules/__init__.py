@@ -1,1 +1,0 @@
-"""Path, command and address rules: pure decisions that touch nothing."""

@@ -1,0 +1,112 @@
+"""One folder with its rules, and one call's time in it."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from .._config.settings import Settings
+from .._core.call import CallContext
+from .._core.errors import ToolError
+from .._core.signals import lasting_lock
+from .._files import own_files
+from .._files.files import Files
+from .._files.tree import Tree
+from .._policy.commands import CommandRules
+from .._policy.globs import escaped
+from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED, PathRules
+from .._sandbox.shell import Confinement, Shell
+from .._sandbox.toolchains import within
+
+
+class Workspace:
+    def __init__(
+        self, root: str, settings: Settings, commands: CommandRules, config_file: Path | None
+    ) -> None:
+        self.root = Path(root)
+        self.settings = settings
+        self.commands = commands
+        files, host_code = settings.tools.files, _host_code(root)
+        config = [str(config_file), os.path.realpath(config_file)] if config_file else []
+        self._hide = [*self._patterns(*DEFAULT_HIDDEN, *files.hide), *self._anchored(config)]
+        self._protect = [
+            *self._patterns(*DEFAULT_PROTECTED, *files.protect),
+            *self._anchored(host_code),
+        ]
+        self.tree = Tree(root, PathRules(self._hide, self._protect))
+        self.shell = Shell(self.tree, settings.tools.shell, [*host_code, *config[1:]])
+        self._claimed: frozenset[str] = frozenset()
+        self._own_files: list[str] = []
+        self._lock = lasting_lock()
+
+    def refreshed(self) -> Self:
+        """Hide the files that this process has claimed since the last call."""
+        if self._claimed is not own_files.claimed:
+            with self._lock:
+                claimed = own_files.claimed
+                if (near := sorted(filter(self.shell.reaches, claimed))) != self._own_files:
+                    self.tree.rules = PathRules([*self._hide, *self._anchored(near)], self._protect)
+                    self.shell.hide(near)
+                self._own_files, self._claimed = near, claimed
+        return self
+
+    @property
+    def confinement(self) -> Confinement:
+        found = Confinement.available(self.settings.tools.shell)
+        if found == Confinement("basic") and self._own_files:
+            name = os.path.basename(self._own_files[0])
+            advice = "the user should move it out of the workspace"
+            return Confinement("basic", f'sandbox = "basic" can\'t hide {name}; {advice}')
+        return found
+
+    def _anchored(self, paths: Iterable[str]) -> list[str]:
+        top = f"{self.root}/"
+        return [escaped(path.removeprefix(top)) for path in paths if path.startswith(top)]
+
+    def _patterns(self, *own: str) -> Iterator[str]:
+        """Also the real place of a pattern that is a path in full, or goes through a link."""
+        for pattern in own:
+            pattern = pattern.removeprefix(".") if pattern.startswith("./") else pattern
+            yield pattern
+            here = f"{self.root}/{pattern.strip('/')}"
+            places = [here, pattern] if os.path.isabs(pattern) else [here]
+            yield from self._anchored(p for p in map(os.path.realpath, places) if p != here)
+
+
+def _host_code(root: str) -> list[str]:
+    """The code that confines the agent, which the agent must not rewrite."""
+    paths = [str(Path(__file__).resolve().parent.parent)]
+    for prefix in {os.path.realpath(sys.prefix), os.path.realpath(sys.base_prefix)}:
+        parts = ("bin", "lib", "pyvenv.cfg") if within(root, prefix) else ("",)
+        paths += (os.path.join(prefix, part).rstrip("/") for part in parts)
+    return [path for path in paths if os.path.exists(path)]
+
+
+@dataclass
+class Scope:
+    """What the handles of one call share. Once the call is over, they refuse to work."""
+
+    workspace: Workspace | None
+    context: CallContext
+    deadline: float
+    stopped: Callable[[], bool]  # by the caller
+    max_bytes: int
+    approved: bool = False
+    wind_down: float = 0.0  # how long past the deadline a last result is worth waiting for
+
+    def checkpoint(self) -> None:
+        if self.stopped() or self.context.cancellation.is_set() or time.monotonic() > self.deadline:
+            raise ToolError("the call was cancelled or timed out; try a smaller piece of work")
+
+    @property
+    def place(self) -> Workspace:
+        self.checkpoint()
+        assert self.workspace is not None  # a call with handles is refused without one
+        return self.workspace
+
+    @property
+    def files(self) -> Files:
+        return Files(self.place.tree, self.checkpoint)

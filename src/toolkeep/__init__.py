@@ -38,16 +38,18 @@ if TYPE_CHECKING:
     from ._core.event import ToolEvent
     from ._core.tier import Tier
     from ._core.tool import Tool, tool
-    from ._runtime.handles import ReadPath, ShellCommand, WritePath
+    from ._runtime.handles.command import ShellCommand
+    from ._runtime.handles.paths import ReadPath, WritePath
+    from ._runtime.handles.url import Url
     from ._runtime.policy import Policy, WorkspacePolicy
     from ._runtime.registry import Registry
-    from ._runtime.url import Url
     from ._tools.presets import workspace_tools
 else:
     # A name is loaded at its first use, so one that needs no pydantic or parser costs neither.
     _HOMES = {
-        "._runtime.handles": "ReadPath ShellCommand WritePath",
-        "._runtime.url": "Url",
+        "._runtime.handles.command": "ShellCommand",
+        "._runtime.handles.paths": "ReadPath WritePath",
+        "._runtime.handles.url": "Url",
         "._runtime.policy": "Policy WorkspacePolicy",
         "._runtime.registry": "Registry",
         "._tools.presets": "workspace_tools",

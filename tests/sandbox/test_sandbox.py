@@ -277,7 +277,8 @@ def test_all_of_this_holds_for_an_ordinary_user(full):
             f"mount -t tmpfs -o mode=755 x {up}" for up in sorted(shut)[:1]
         ]
         user = "setpriv --reuid 65534 --regid 65534 --clear-groups"
-        tests = f"tests/sandbox tests/files tests/tools/test_shell.py --basetemp {home}/t -p no:cacheprovider"
+        tests = "tests/sandbox tests/files tests/tools/test_shell.py"
+        tests += f" --basetemp {home}/t -p no:cacheprovider"
         steps.append(f"cd {repository}; exec {user} {sys.executable} -B -m pytest -q {tests}")
         clean = {"HOME": home, "PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
         command = ["unshare", "-m", "sh", "-ec", "\n".join(steps)]

@@ -18,7 +18,6 @@ class Handle:
 
     def __init__(self, value: str) -> None:
         self._value = value
-        self._scope: Any = None  # set by the runtime once the call is allowed
 
     def __str__(self) -> str:
         return self._value

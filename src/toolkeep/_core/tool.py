@@ -24,6 +24,10 @@ from .tier import Tier
 DEFAULT_TIMEOUT = 60.0
 
 
+class Injected:
+    """A parameter of a subclass gets its value from the runtime, and the model never sees it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Tool:
     """A function that a model may call, with its arguments as keywords.
@@ -40,6 +44,7 @@ class Tool:
     timeout: float = DEFAULT_TIMEOUT
     _parameters: Parameters = field(init=False, repr=False)
     _context_names: tuple[str, ...] = field(init=False, repr=False)
+    _injected_names: tuple[str, ...] = field(init=False, repr=False)
     _keeps_time: bool = field(init=False, repr=False, default=False)
     _counterpart: str | None = field(init=False, repr=False, default=None)
 
@@ -61,6 +66,7 @@ class Tool:
         object.__setattr__(self, "tier", Tier(self.tier))
         object.__setattr__(self, "_parameters", parameters)
         object.__setattr__(self, "_context_names", _context_names(self.function))
+        object.__setattr__(self, "_injected_names", _injected_names(self.function))
 
     @property
     def schema(self) -> Schema:
@@ -138,7 +144,7 @@ def _model_of(
 ) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     bound = function.keywords if isinstance(function, partial) else ()  # not the model's to set
-    skipped = {*_context_names(function), *bound}
+    skipped = {*_context_names(function), *_injected_names(function), *bound}
     for name, parameter in inspect.signature(function).parameters.items():
         if name in skipped:
             continue
@@ -176,3 +182,12 @@ def _context_names(function: Callable[..., Any]) -> tuple[str, ...]:
         if CallContext in (p.annotation, *get_args(p.annotation))
         or (isinstance(p.annotation, str) and re.search(r"\bCallContext\b", p.annotation))
     )
+
+
+def _injected_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return ()
+    types = ((p.name, p.annotation) for p in parameters if type(p.annotation) is type)
+    return tuple(name for name, kind in types if issubclass(kind, Injected))

@@ -24,13 +24,14 @@ from .._core.tool import Tool
 from . import approval, order
 from .approval import Approver, unapproved
 from .events import Events, Listener
-from .handles import ReadPath
+from .handles.effect import bind, written_files
 from .identity import Run, identify
 from .interrupts import is_pause, passes_through
 from .output import failure, success
 from .policy import Policy, WorkspacePolicy
+from .scope import Scope
 from .waiting import Job, Waiter
-from .workspace import Scope, Workspace
+from .workspace import Workspace
 
 log = logging.getLogger("toolkeep")
 
@@ -206,6 +207,7 @@ class Passage:
     ) -> object:
         scope = self._scope(tool, call, approved)
         kwargs = call.kwargs | dict.fromkeys(tool._context_names, scope.context)
+        kwargs |= dict.fromkeys(tool._injected_names, scope)
         ticket.ran = True
         start = waiter.run_here if tool._keeps_time else waiter.start
         try:
@@ -295,10 +297,8 @@ class Passage:
                 )
 
     def _written_files(self, call: ValidCall) -> Iterator[Hashable]:
-        for handle in call.handles:
-            if isinstance(handle, ReadPath) and handle._writes and self.workspace:
-                path = handle._resolved(self.workspace)
-                yield "file", unicodedata.normalize("NFC", path).casefold()
+        for path in written_files(call.handles, self.workspace) if self.workspace else ():
+            yield "file", unicodedata.normalize("NFC", path).casefold()
 
     def _scope(self, tool: Tool, call: ValidCall, approved: bool) -> Scope:
         over = Flag()
@@ -310,9 +310,16 @@ class Passage:
         context = self.context._with(progress=progress, cancellation=over)
         deadline = time.monotonic() + tool.timeout
         max_bytes = self.setup.settings.max_output_bytes
-        scope = Scope(self.workspace, context, deadline, self.stopped, max_bytes, approved)
+        scope = Scope(
+            self.workspace,
+            context,
+            deadline=deadline,
+            stopped=self.stopped,
+            max_bytes=max_bytes,
+            approved=approved,
+        )
         for handle in call.handles:
-            handle._scope = scope
+            bind(handle, scope)
         return scope
 
     async def _outcome(

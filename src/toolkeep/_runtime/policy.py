@@ -14,9 +14,10 @@ from .._core.errors import ConfigError, ToolError
 from .._core.parameters import ValidCall
 from .._core.signals import lasting_lock
 from .._core.tool import Tool
-from .._policy.commands import CommandRules, names
+from .._policy.commands import CommandRules
 from .._sandbox.shell import MAX_USERS, Confinement
-from .handles import Effect
+from .guidance import workspace_guidance
+from .handles.effect import judge
 from .rights import check_names, check_plain
 from .workspace import Workspace
 
@@ -79,8 +80,7 @@ class WorkspacePolicy:
     def _decisions(self, tool: Tool, call: Call, context: CallContext) -> Iterator[Decision]:
         valid = call if isinstance(call, ValidCall) else tool._parameters.parse(call)
         for handle in valid.handles:
-            assert isinstance(handle, Effect)
-            yield handle._judge(self._find(context))
+            yield judge(handle, self._find(context))
         if self._asks_for(tool):
             yield Decision("ask", f"{tool.name} needs approval (setting: ask)")
 
@@ -128,33 +128,7 @@ class WorkspacePolicy:
                 warnings.warn(message, stacklevel=4)
 
     def _guidance(self, commands: bool) -> Iterator[str]:
-        tools, rules = self._settings.tools, self._commands
-        where = f" ({self._root})" if self._root else ""
-        yield f"Paths are relative to the workspace{where}; nothing outside it can be reached."
-        yield "Secrets such as .env and private keys are hidden, and .git can't be edited."
-        if tools.files.protect:
-            yield f"Also read-only: {', '.join(tools.files.protect)}."
-        if self._settings.preset == "read-only":
-            yield "The workspace is read-only."
-        elif commands:
-            yield (
-                "Commands run in bash; each starts afresh in the workspace."
-                if rules.operators
-                else "A command is one program with literal arguments: no pipes, redirects, "
-                "variables or &&."
-            )
-            if not rules.any_program:
-                yield f"Allowed programs: {names(rules.offered) or 'none'}."
-            if rules.deny:
-                yield f"Never allowed: {names(rules.deny)}."
-            yield f"Commands get no input, and end with their jobs after {tools.shell.timeout:g} s."
-            level = Confinement.available(tools.shell).level
-            if level in ("full", "basic") and not tools.shell.network:
-                yield "Commands have no network, so nothing can be downloaded."
-            if level == "full" and not tools.shell.git_write:
-                yield "git can read (status, diff, log, show) but not commit, stash or check out."
-        if asked := ", ".join(filter(None, [*tools.ask, names(rules.ask) if commands else ""])):
-            yield f"These need the user's approval: {asked}."
+        return workspace_guidance(self._settings, self._commands, self._root, commands)
 
     def _close(self) -> None:
         for workspace in list(self._workspaces.values()):

@@ -17,7 +17,7 @@ from .._core.tool import Tool
 from . import order
 from .approval import Approver
 from .events import Listener
-from .handles import ShellCommand
+from .handles.command import ShellCommand
 from .passage import Passage, Setup
 from .policy import Policy, WorkspacePolicy
 from .waiting import AsyncWaiter, Waiter, drive

@@ -1,19 +1,14 @@
-"""One folder with its rules, and one call's time in it."""
+"""One folder with its rules."""
 
 import os
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
 from .._config.settings import Settings
-from .._core.call import CallContext
-from .._core.errors import ToolError
 from .._core.signals import lasting_lock
 from .._files import own_files
-from .._files.files import Files
 from .._files.tree import Tree
 from .._policy.commands import CommandRules
 from .._policy.globs import escaped
@@ -83,30 +78,3 @@ def _host_code(root: str) -> list[str]:
         parts = ("bin", "lib", "pyvenv.cfg") if within(root, prefix) else ("",)
         paths += (os.path.join(prefix, part).rstrip("/") for part in parts)
     return [path for path in paths if os.path.exists(path)]
-
-
-@dataclass
-class Scope:
-    """What the handles of one call share. Once the call is over, they refuse to work."""
-
-    workspace: Workspace | None
-    context: CallContext
-    deadline: float
-    stopped: Callable[[], bool]  # by the caller
-    max_bytes: int
-    approved: bool = False
-    wind_down: float = 0.0  # how long past the deadline a last result is worth waiting for
-
-    def checkpoint(self) -> None:
-        if self.stopped() or self.context.cancellation.is_set() or time.monotonic() > self.deadline:
-            raise ToolError("the call was cancelled or timed out; try a smaller piece of work")
-
-    @property
-    def place(self) -> Workspace:
-        self.checkpoint()
-        assert self.workspace is not None  # a call with handles is refused without one
-        return self.workspace
-
-    @property
-    def files(self) -> Files:
-        return Files(self.place.tree, self.checkpoint)

@@ -4,7 +4,7 @@ import re
 
 from .._core.errors import ToolError
 from .._core.tool import tool
-from .._runtime.handles import EntryPath, WritePath
+from .._runtime.handles.paths import EntryPath, WritePath
 from .._sandbox.shell import with_notes
 
 _NUMBERED = re.compile(r"(?= +\d)[ \d]{6}\t")
@@ -44,7 +44,7 @@ def edit_file(path: WritePath, old_string: str, new_string: str, replace_all: bo
     if old_string == new_string:
         raise ToolError("old_string and new_string are the same; send the changed text")
     scope = path._call
-    most = scope.place.settings.tools.files.max_edit_bytes
+    most = scope.workspace.settings.tools.files.max_edit_bytes
     done = scope.files.edit(str(path), old_string, new_string, every=replace_all, max_bytes=most)
     if done.count == 1:
         text = f"replaced 1 occurrence in {path}, at line {done.line}"

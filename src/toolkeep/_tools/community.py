@@ -15,7 +15,8 @@ from .._core.tier import Tier
 from .._core.tool import Tool, stands_for, tool
 from .._files.encoding import Unencodable
 from .._files.walk import HIDDEN, TOO_DEEP, Walk
-from .._runtime.handles import EntryPath, ReadPath, ShellCommand, WritePath
+from .._runtime.handles.command import ShellCommand
+from .._runtime.handles.paths import EntryPath, ReadPath, WritePath
 from .._sandbox.shell import with_notes
 from .finding import Rows, shown
 from .reading import encoding_notes, room_in

@@ -18,7 +18,7 @@ from .._files.text import Text
 from .._files.walk import TOO_DEEP, UNREADABLE, Walk
 from .._policy import globs
 from .._policy.paths import covers
-from .._runtime.handles import ReadPath
+from .._runtime.handles.paths import ReadPath
 from .._sandbox.shell import with_notes
 from .reading import room_in
 

@@ -14,7 +14,8 @@ from .._files.encoding import Unencodable
 from .._files.search import Matcher
 from .._files.text import Clipped
 from .._files.walk import IGNORED, UNREADABLE, Walk
-from .._runtime.handles import ReadPath, ShellCommand, WritePath
+from .._runtime.handles.command import ShellCommand
+from .._runtime.handles.paths import ReadPath, WritePath
 from .._sandbox.shell import with_notes
 from .changing import write_file
 from .finding import MAX_ENTRIES, Rows, hits_in, selector, shown

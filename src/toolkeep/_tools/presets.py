@@ -9,10 +9,8 @@ from .._runtime.approval import Approver
 from .._runtime.policy import Policy, Root, WorkspacePolicy
 from .._runtime.registry import Listeners, Registry
 from .._runtime.rights import BUILT_IN, AgentPolicy
-from .changing import delete_file, edit_file, move_file, write_file
-from .finding import list_files, search_files
-from .reading import read_file
-from .shell import shell_exec
+from .files import file_tools
+from .shell import shell_tools
 
 
 def workspace_tools(
@@ -45,11 +43,9 @@ def workspace_tools(
     """
     home = WorkspacePolicy(root, preset=preset, config=config)
     settings = home._settings
-    tools = [read_file, list_files, search_files]
+    tools = file_tools(settings)
     if settings.preset != "read-only":
-        tools += [write_file, edit_file]
-        tools += [move_file, delete_file] if settings.preset == "coding" else []
-        tools.append(shell_exec(settings.tools.shell.timeout, home._commands.operators))
+        tools += shell_tools(settings, home._commands, has_approver=approve is not None)
     if web or "web" in settings.tools.model_fields_set:
         from .web import web_fetch
 

@@ -8,7 +8,7 @@ from .._core.tier import Tier
 from .._core.tool import keeps_time, tool
 from .._files.encoding import UTF8
 from .._files.text import Clipped, Text
-from .._runtime.handles import ReadPath
+from .._runtime.handles.paths import ReadPath
 from .._sandbox.shell import with_notes
 
 LINE_WIDTH = 2000

@@ -4,9 +4,15 @@ from typing import Annotated
 
 from pydantic import Field
 
+from .._config.settings import Settings
 from .._core.tier import Tier
 from .._core.tool import Tool, tool
-from .._runtime.handles import ShellCommand
+from .._policy.commands import CommandRules
+from .._runtime.handles.command import ShellCommand
+
+
+def shell_tools(settings: Settings, commands: CommandRules, has_approver: bool) -> list[Tool]:
+    return [shell_exec(settings.tools.shell.timeout, commands.operators)]
 
 
 def shell_exec(most_seconds: float, operators: bool) -> Tool:

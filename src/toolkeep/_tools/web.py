@@ -17,7 +17,7 @@ from .._config.settings import Settings
 from .._core.errors import ConfigError, ToolError
 from .._core.tier import Tier
 from .._core.tool import Tool, tool
-from .._runtime.url import Url
+from .._runtime.handles.url import Url
 from .._sandbox.shell import with_notes
 from .._web.pages import Page, PageCache, page_of
 from .._web.request import Request

@@ -4,17 +4,17 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from .._core.decision import ALLOW, Decision
-from .._core.errors import ToolError
-from .._policy.addresses import check_url
-from .._web.request import Request
-from .handles import READ_ONLY, Effect
-from .workspace import Workspace
+from ..._core.decision import ALLOW, Decision
+from ..._core.errors import ToolError
+from ..._policy.addresses import check_url
+from ..._web.request import Request
+from ..workspace import Workspace
+from .effect import READ_ONLY, Effect
 
 if TYPE_CHECKING:
     import httpx
 
-    from .._web.client import Reply
+    from ..._web.client import Reply
 
 
 class Url(Effect):
@@ -55,10 +55,10 @@ class Url(Effect):
         return reply.as_httpx()
 
     def _send(self, request: Request) -> "Reply":
-        from .._web.client import fetch  # httpx is slow to import
+        from ..._web.client import fetch  # httpx is slow to import
 
         scope = self._call
-        url, web = self._checked(scope.place, request), scope.place.settings.tools.web
+        url, web = self._checked(scope.workspace, request), scope.workspace.settings.tools.web
         scope.wind_down = max(scope.wind_down, 0.25)  # for a timeout that says what was waited for
         seconds = min(web.timeout, scope.deadline - time.monotonic())
         return fetch(url, request, web, seconds, scope.checkpoint)

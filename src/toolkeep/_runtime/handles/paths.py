@@ -1,36 +1,15 @@
-"""Parameter types that declare what a tool touches, and are its only way to touch it.
-
-Each is judged before the tool runs and again at the moment of use, when things may have changed.
-"""
+"""The handles for files."""
 
 import io
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
 
-from .._core.decision import ALLOW, Decision, strictest
-from .._core.errors import ConfigError, ToolError
-from .._core.handle import Handle
-from .._files.text import Text
-from .._policy.commands import Judged
-from .._sandbox.process import WIND_DOWN
-from .._sandbox.shell import CommandResult
-from .workspace import Scope, Workspace
-
-READ_ONLY = "the workspace is read-only (setting: preset)"
-
-
-class Effect(Handle):
-    def _judge(self, workspace: Workspace) -> Decision:
-        """May raise a `ToolError`, which is a denial."""
-        raise NotImplementedError
-
-    @property
-    def _call(self) -> Scope:
-        if not isinstance(self._scope, Scope):
-            raise ConfigError(f"{self!r} works only as an argument that a registry passed in")
-        return self._scope
+from ..._core.decision import ALLOW, Decision
+from ..._core.errors import ToolError
+from ..._files.text import Text
+from ..workspace import Workspace
+from .effect import READ_ONLY, Effect
 
 
 class ReadPath(Effect):
@@ -87,6 +66,9 @@ class WritePath(ReadPath):
         if workspace.settings.preset == "read-only":
             return Decision("deny", f"{READ_ONLY}; describe the change instead of making it")
         return super()._judge(workspace)
+
+    def _written_file(self, workspace: Workspace) -> str:
+        return self._resolved(workspace)
 
     def open(
         self, mode: str = "r", encoding: str | None = None, newline: str | None = ""
@@ -149,54 +131,3 @@ class _PendingText(_Pending, io.StringIO):
 
 class _PendingBytes(_Pending, io.BytesIO):
     pass
-
-
-class ShellCommand(Effect):
-    """A command, judged by the command rules and run in the sandbox."""
-
-    def _judge(self, workspace: Workspace) -> Decision:
-        return self._judged(workspace).decision
-
-    def _judged(self, workspace: Workspace) -> Judged:
-        if workspace.settings.preset == "read-only":
-            return Judged(Decision("deny", f"{READ_ONLY}, so no command runs; use the file tools"))
-        judged, shortfall = workspace.commands.judge(self._value), workspace.confinement.shortfall
-        walls = Decision("ask", shortfall) if shortfall else ALLOW
-        return Judged(strictest([judged.decision, walls]), judged.argv)
-
-    def run(self, timeout: float | None = None) -> CommandResult:
-        """Run it, for at most `timeout` seconds. A non-zero exit is a result, not an error."""
-        return self._run(timeout, merge=False)
-
-    def _run(self, timeout: float | None, *, merge: bool) -> CommandResult:
-        scope = self._call
-        workspace = scope.place
-        judged = self._judged(workspace)
-        decision = judged.decision
-        if decision.verdict == "deny" or (decision.verdict == "ask" and not scope.approved):
-            raise ToolError(decision.reason)
-        most, started = workspace.settings.tools.shell.timeout, time.monotonic()
-        seconds = min(timeout or most, most, scope.deadline - started)
-
-        def stop_reason() -> str | None:
-            if time.monotonic() >= started + seconds:
-                longer = ", or send a larger timeout" if timeout and timeout < most else ""
-                return (
-                    f"the command timed out after {round(seconds, 1):g} s and was stopped. Run a "
-                    f"smaller part of the work{longer}; the limit is {most:g} s (setting: timeout)"
-                )
-            return "the command was cancelled" if scope.context.cancellation.is_set() else None
-
-        scope.wind_down = WIND_DOWN
-        try:
-            return workspace.shell.run(
-                judged.argv,
-                level=workspace.confinement.level,
-                user=scope.context.user,
-                max_bytes=scope.max_bytes,
-                merge=merge,
-                stop_reason=stop_reason,
-                progress=scope.context.progress,
-            )
-        finally:
-            scope.wind_down = 0.25 if stop_reason() else 0.0

@@ -1,0 +1,55 @@
+"""One call's access to its workspace."""
+
+import time
+from collections.abc import Callable
+
+from .._core.call import CallContext
+from .._core.errors import ToolError
+from .._core.tool import Injected
+from .._files.files import Files
+from .workspace import Workspace
+
+
+class Scope(Injected):
+    """What the handles of one call share. Once the call is over, they refuse to work.
+
+    A built-in tool gets it by declaring a parameter of this type.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace | None,
+        context: CallContext,
+        *,
+        deadline: float,
+        stopped: Callable[[], bool],
+        max_bytes: int,
+        approved: bool,
+    ) -> None:
+        self._workspace = workspace
+        self.context = context
+        self.deadline = deadline
+        self.stopped = stopped  # by the caller
+        self.max_bytes = max_bytes
+        self.approved = approved
+        self.wind_down = 0.0  # how long past the deadline a last result is worth waiting for
+
+    @property
+    def conversation(self) -> tuple[str | None, str | None]:
+        """Whose jobs, reads and changes these are."""
+        return self.context.user, self.context.session
+
+    def checkpoint(self) -> None:
+        if self.stopped() or self.context.cancellation.is_set() or time.monotonic() > self.deadline:
+            raise ToolError("the call was cancelled or timed out; try a smaller piece of work")
+
+    @property
+    def workspace(self) -> Workspace:
+        self.checkpoint()
+        if self._workspace is None:
+            raise ToolError("this tool needs a WorkspacePolicy or a context's workspace")
+        return self._workspace
+
+    @property
+    def files(self) -> Files:
+        return Files(self.workspace.tree, self.checkpoint)

@@ -11,7 +11,8 @@ from importlib import import_module
 from pathlib import Path
 
 import toolkeep
-from toolkeep._config.settings import Settings, _keys
+from toolkeep._config.loading import setting_keys
+from toolkeep._config.settings import Settings
 from toolkeep.langchain import FileManagementToolkit, ShellTool
 from toolkeep.memory import SqliteMemory
 from toolkeep.websearch import SearxngSearcher
@@ -82,7 +83,7 @@ def tools(folder):
 
 def promised():
     with tempfile.TemporaryDirectory() as folder:
-        return [*names(), *tools(folder), *(f"setting {key}" for key in _keys(Settings))]
+        return [*names(), *tools(folder), *(f"setting {key}" for key in setting_keys(Settings))]
 
 
 def test_the_public_names_the_tools_schemas_and_the_settings():

@@ -15,6 +15,7 @@ __all__ = [
     "CallContext",
     "ConfigError",
     "Decision",
+    "Image",
     "Policy",
     "ReadPath",
     "Registry",
@@ -32,7 +33,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from ._core.call import ApprovalRequest, Call, CallContext, Result
+    from ._core.call import ApprovalRequest, Call, CallContext, Image, Result
     from ._core.decision import Decision
     from ._core.errors import ConfigError, ToolError
     from ._core.event import ToolEvent
@@ -53,7 +54,7 @@ else:
         "._runtime.policy": "Policy WorkspacePolicy",
         "._runtime.registry": "Registry",
         "._tools.presets": "workspace_tools",
-        "._core.call": "ApprovalRequest Call CallContext Result",
+        "._core.call": "ApprovalRequest Call CallContext Image Result",
         "._core.decision": "Decision",
         "._core.errors": "ConfigError ToolError",
         "._core.event": "ToolEvent",

@@ -12,7 +12,8 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 from typing import Any, NoReturn
 
-from ._config.settings import Settings, ShellSettings, load_settings, nearest
+from ._config.loading import load_settings, nearest
+from ._config.settings import Settings, ShellSettings
 from ._core.call import Call
 from ._core.decision import Decision
 from ._core.errors import ConfigError, ToolError

@@ -42,7 +42,7 @@ def test_folders_are_relative_to_the_file(ws, canary, full):
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ({"preset": "lax"}, "'read-only', 'strict' or 'coding'"),
+        ({"preset": "lax"}, "'read-only', 'strict', 'coding' or 'developer'"),
         ({"config": {"agents": {"a": {"tools": [], "x": 1}}}}, "known here: tools"),
         ({"config": {"tools": {"shell": {"allow": "ls"}}}}, "valid list"),
         ({"config": {"tools": {"shell": {"deny": ["'"]}}}}, "command rule"),

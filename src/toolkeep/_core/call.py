@@ -21,11 +21,24 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Image:
+    """A picture for the model to look at: the bytes of a file, and a type such as `image/png`."""
+
+    data: bytes = field(repr=False)
+    media_type: str
+
+
+@dataclass(frozen=True)
 class Result:
-    """What the model reads. The text of a failure starts with `error: `."""
+    """What the model reads. The text of a failure starts with `error: `.
+
+    `artifact` is for the program: no model, event or log gets it.
+    """
 
     text: str
     is_error: bool = False
+    images: tuple[Image, ...] = ()
+    artifact: Any = field(default=None, repr=False)
 
     def __str__(self) -> str:
         return self.text

@@ -46,7 +46,7 @@ class Judged:
 
 class CommandRules:
     def __init__(self, settings: ShellSettings, preset: str) -> None:
-        coding = preset == "coding"
+        coding = preset in ("coding", "developer")
 
         def rules(defaults: str, own: Iterable[str]) -> list[Rule]:
             kept = [] if settings.replace_defaults else defaults.split()

@@ -1,7 +1,7 @@
 """Makes bounded text of whatever a tool returns or raises."""
 
 from collections.abc import Mapping
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 
 from pydantic import BaseModel
 from pydantic_core import to_json
@@ -17,7 +17,8 @@ def success(value: object, max_bytes: int) -> Result:
         return Result(_bounded(str(value), max_bytes))
     if isinstance(value, Result):
         text = value.text.removeprefix("error: ")
-        return failure(text, max_bytes) if value.is_error else success(value.text, max_bytes)
+        bounded = failure(text, max_bytes) if value.is_error else success(value.text, max_bytes)
+        return replace(value, text=bounded.text)
     if value is None:
         text = "ok"
     elif isinstance(value, bytes):

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Protocol
 
-from .._config.settings import ConfigSource, load_settings
+from .._config.loading import ConfigSource, load_settings
 from .._core.call import Call, CallContext
 from .._core.decision import Decision, strictest
 from .._core.errors import ConfigError, ToolError

@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._config.settings import AgentSettings, Settings, invalid, nearest
+from .._config.loading import invalid, nearest
+from .._config.settings import AgentSettings, Settings
 from .._core.call import Call, CallContext
 from .._core.decision import ALLOW, Decision
 from .._core.errors import ConfigError

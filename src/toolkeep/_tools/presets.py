@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 
-from .._config.settings import ConfigSource, invalid, nearest
+from .._config.loading import ConfigSource, invalid, nearest
 from .._core.call import CallContext
 from .._runtime.approval import Approver
 from .._runtime.policy import Policy, Root, WorkspacePolicy

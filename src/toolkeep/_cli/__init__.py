@@ -1,0 +1,112 @@
+"""The `toolkeep` command. Each subcommand is a module with a `COMMAND`."""
+
+import argparse
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import metadata
+from typing import NoReturn
+
+from .._config.loading import load_settings, nearest
+from .._config.settings import Settings
+from .._core.errors import ConfigError
+from .._core.tier import Tier
+from .._policy.masking import Masker
+from .._runtime.registry import Registry
+from .._runtime.rights import BUILT_IN
+from .._tools.presets import workspace_tools
+from . import check, doctor, tools
+from .command import Command, Exit, Invocation
+from .output import masked, print_json, print_text, table
+
+_COMMANDS = (doctor.COMMAND, tools.COMMAND, check.COMMAND)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    masker, options = Masker(), None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default", UserWarning)  # whatever PYTHONWARNINGS says
+        try:
+            options = _parse(words)
+            settings, _ = load_settings(options.config, options.preset)
+            masker = Masker(os.environ.get(name, "") for name in settings.tools.shell.env)
+            with _registry(options, settings) as registry:
+                assert registry._setup.home
+                invocation = Invocation(options, settings, registry, registry._setup.home)
+                code, report = options.command.run(invocation)
+        except ConfigError as error:
+            code, report = Exit.MISTAKE, {"error": str(error)}
+    report["warnings"] = [str(each.message).removeprefix("toolkeep: ") for each in caught]
+    report = masked(report, masker)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # for `| head`
+    if "--json" in words:  # even if the rest can't be parsed
+        print_json(report)
+    else:
+        print_text(report, options.command.render if options else table)
+    return int(code)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(f"{message}; see {self.prog} --help")
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = _Parser(prog="toolkeep", description="Look at an agent's rules. No call is run.")
+    parser.add_argument("--version", action="version", version=metadata.version("toolkeep"))
+    subparsers = parser.add_subparsers(required=True)
+    for command in _COMMANDS:
+        subparser = subparsers.add_parser(
+            command.name,
+            help=command.summary,
+            description=command.summary,
+            epilog=f"Exit codes: {command.exit_codes}, 2 a mistake in the arguments or the config.",
+            allow_abbrev=False,
+        )
+        _add_options(subparser, command)
+    if words[:1] and words[0] in ("--root", "--preset", "--config", "--agent"):
+        parser.error(f"{words[0]} goes after the subcommand, such as doctor")
+    options, rest = parser.parse_known_args(words)  # it leaves the values that follow an option
+    if rest and ("arguments" not in options or any(word.startswith("-") for word in rest)):
+        parser.error(f"unknown arguments: {' '.join(rest)} (a command goes in quotes)")
+    options.arguments = [*getattr(options, "arguments", ()), *rest]
+    return options
+
+
+def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
+    parser.add_argument("--root", default=".", metavar="FOLDER", help="the workspace (default: .)")
+    parser.add_argument(
+        "--preset", help="read-only, strict, coding or developer; wins over the config's"
+    )
+    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
+    parser.add_argument("--agent", metavar="NAME", help="only the tools of [agents.NAME]")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.set_defaults(command=command)
+    command.add_arguments(parser)
+
+
+def _registry(options: argparse.Namespace, settings: Settings) -> Registry:
+    store = None
+    if memory := settings.tools.memory:
+        from ..memory import SqliteMemory
+
+        store = SqliteMemory._unopened(memory.path)
+    registry = workspace_tools(
+        options.root,
+        preset=options.preset,
+        config=options.config,
+        agent=options.agent,
+        memory=store,
+    )
+    assert registry._setup.home
+    named = [*settings.tools.ask, *(name for a in settings.agents.values() for name in a.tools)]
+    for name in sorted({*named} - {*BUILT_IN, *Tier}):
+        registry._setup.home._note(name)
+        hint = nearest(name, [*BUILT_IN, *Tier])
+        warnings.warn(
+            f"{name} is not built in{hint}, so your program must register it", stacklevel=1
+        )
+    return registry

@@ -44,13 +44,13 @@ def test_bytes_that_encode_another_way_stay(ws, call):
 @pytest.mark.parametrize(
     ("before", "name", "args", "says"),
     [
-        (b"n=1 \xe9", "edit_file", {"old_string": "1", "new_string": "→"}, "cp1252"),
+        (b"n=1 \xe9", "edit_file", {"old_string": "1", "new_string": "→"}, "(a guess), has no"),
         (b"n=1 \xe9", "write_file", {"content": "→"}, "encoding='utf-8'"),
         (
             b"n=1 \xe9",
             "write_file",
             {"content": "é", "append": True, "encoding": "utf-8"},
-            "cp1252",
+            "leave `encoding` out",
         ),
         (b"a", "write_file", {"content": "b", "append": True, "encoding": "utf-16"}, "leave"),
         (b"a", "edit_file", {"old_string": "a", "new_string": "\ud800"}, "surrogate"),
@@ -116,9 +116,10 @@ def test_an_edit_and_its_inverse_restore_the_bytes(ws, call, lines, codec, mixed
         "<" + "\n".join(f"{n}{data.draw(LINES).replace('é', 'e')}" for n in range(breaks + 1)) + ">"
     )
     (ws / "f").write_bytes(text.encode(codec))
-    call("edit_file", path="f", old_string=old, new_string=new)
+    named = {"encoding": codec} if codec == "cp1252" else {}
+    call("edit_file", path="f", old_string=old, new_string=new, **named)
     assert (ws / "f").read_bytes().decode(codec).replace("\r\n", "\n") == plain.replace(old, new)
-    call("edit_file", path="f", old_string=new, new_string=old)
+    call("edit_file", path="f", old_string=new, new_string=old, **named)
     assert (ws / "f").read_bytes() == text.encode(codec)
 
 
@@ -135,14 +136,14 @@ def test_an_edit_and_its_inverse_restore_the_bytes(ws, call, lines, codec, mixed
         ("a".encode("utf-16"), {"append": True}, "ax\né".encode("utf-16")),
         ("a".encode("utf-16"), {"append": True, "encoding": "utf-16"}, "ax\né".encode("utf-16")),
         (b"", {"append": True, "encoding": "utf-16"}, "x\né".encode("utf-16")),
-        (b"\x89PNG\r\n", {}, b"x\n\xc3\xa9"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", {}, b"x\n\xc3\xa9"),
     ],
 )
 def test_writing_keeps_a_files_conventions(ws, call, before, args, after):
     (ws / "f").write_bytes(before)
     text = call("write_file", path="f", content="x\né", **args)
     size = len(after) - len(before) * args.get("append", 0)
-    assert text == f"{'appended' if 'append' in args else 'wrote'} {size} bytes to f"
+    assert text.split("\n")[0] == f"{'appended' if 'append' in args else 'wrote'} {size} bytes to f"
     assert (ws / "f").read_bytes() == after
 
 

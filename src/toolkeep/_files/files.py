@@ -2,17 +2,24 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import chain
 
 from .._core.errors import ToolError
 from . import atomic
-from .encoding import UTF8, Binary, Encoding, named, stated
+from .encoding import UTF8, Binary, Encoding, named
 from .splice import Spliced, splice
 from .text import Text
 from .tree import ResolvedPath, Tree, listing
 from .walk import Walk
+
+
+@dataclass(frozen=True)
+class Written:
+    size: int
+    encoding: Encoding
 
 
 class Files:
@@ -28,43 +35,45 @@ class Files:
             return place.open_file()
 
     @contextmanager
-    def text(self, path: str) -> Iterator[Text]:
+    def text(self, path: str, encoding: str | None = None) -> Iterator[Text]:
         self.checkpoint()
         with self.tree.locate(path, exists=True) as place, _opened(place) as fd:
             assert fd is not None
-            yield Text(fd, place.shown, self.checkpoint)
+            yield Text(fd, place.shown, self.checkpoint, encoding)
 
-    def write_text(self, path: str, text: str, *, append: bool, encoding: str | None) -> int:
-        """Write in the file's own encoding and line endings. Returns the number of bytes."""
+    def write_text(self, path: str, text: str, *, append: bool, encoding: str | None) -> Written:
+        """Write in the file's own encoding and line endings."""
         asked = named(encoding) if encoding else None
         (asked or UTF8).encode(text, path)  # before any folder is made
-        return self._write(path, lambda fd: self._encode(text, fd, path, append, asked), append)
+        with self._changing(path) as (place, folder, fd):
+            data, used = self._encode(text, fd, path, append, asked)
+            self._write(place, folder, fd, data, append)
+        return Written(len(data), used)
 
     def write_bytes(self, path: str, data: bytes, *, append: bool) -> int:
-        return self._write(path, lambda fd: data, append)
-
-    def _write(self, path: str, render: Callable[[int | None], bytes], append: bool) -> int:
         with self._changing(path) as (place, folder, fd):
-            data = render(fd)
-            if not append or fd is None:
-                atomic.replace(place, folder, [data], fd, self.checkpoint)
-            elif os.fstat(fd).st_nlink > 1:  # its other names may lie outside
-                whole = chain(atomic.chunks(fd, self.checkpoint), [data])
-                atomic.replace(place, folder, whole, fd, self.checkpoint)
-            else:
-                atomic.append(place, data, self.checkpoint)
+            self._write(place, folder, fd, data, append)
         return len(data)
+
+    def _write(
+        self, place: ResolvedPath, folder: int, fd: int | None, data: bytes, append: bool
+    ) -> None:
+        if not append or fd is None:
+            atomic.replace(place, folder, [data], fd, self.checkpoint)
+        elif os.fstat(fd).st_nlink > 1:  # its other names may lie outside
+            whole = chain(atomic.chunks(fd, self.checkpoint), [data])
+            atomic.replace(place, folder, whole, fd, self.checkpoint)
+        else:
+            atomic.append(place, data, self.checkpoint)
 
     def _encode(
         self, text: str, fd: int | None, shown: str, append: bool, asked: Encoding | None
-    ) -> bytes:
+    ) -> tuple[bytes, Encoding]:
         own, continues = None, append and fd is not None and os.fstat(fd).st_size > 0
         if fd is not None:
             try:
                 existing = Text(fd, shown, self.checkpoint)
-                if not text.isascii():
-                    existing.settle()
-                own = existing.encoding or stated(existing.first)
+                own = existing.encoding if text.isascii() else existing.settle()
                 newline, mixed = existing.newline()
                 if newline != "\n" and not (mixed and "\r\n" in text):
                     text = re.sub(r"\r?\n", newline, text)
@@ -79,13 +88,15 @@ class Files:
             raise ToolError(f"{shown} is not in {asked}; leave `encoding` out to append to it")
         encoding = asked or own or UTF8
         data = encoding.encode(text.removeprefix("\ufeff") if encoding.bom else text, shown)
-        return data if continues else encoding.bom + data
+        return (data if continues else encoding.bom + data), encoding
 
-    def edit(self, path: str, old: str, new: str, *, every: bool, max_bytes: int) -> Spliced:
+    def edit(
+        self, path: str, old: str, new: str, *, every: bool, max_bytes: int, encoding: str | None
+    ) -> Spliced:
         with self._changing(path, exists=True) as (place, folder, fd):
             if fd is None:
                 raise ToolError(f"{path} was just removed; check it with list_files")
-            text = Text(fd, path, self.checkpoint)
+            text = Text(fd, path, self.checkpoint, encoding)
             if text.size > max_bytes:
                 raise ToolError(
                     f"{path} has {text.size} bytes, over the {max_bytes} that can be edited "

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import re2
 
 from .._core.errors import ToolError
-from .encoding import is_plain
+from .encoding import HEAD_BYTES
 from .text import Text
 
 _SHOWN_BYTES = 400  # of a long line, around the match
@@ -65,7 +65,7 @@ class Matcher:
         """False for most small text files without a match, at a fraction of the cost of `hits`."""
         data = self._buffer
         size = os.readv(fd, (data,))
-        if size == len(data) or not is_plain(data, size):
+        if size == len(data) or data.find(0, 0, min(size, HEAD_BYTES)) >= 0:
             return True
         if self._needle is not None:
             return data.find(self._needle, 0, size) != -1

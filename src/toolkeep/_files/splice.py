@@ -20,6 +20,7 @@ class Spliced:
     data: bytes
     count: int
     line: int  # of the first change
+    encoding: Encoding
 
 
 def splice(
@@ -81,7 +82,7 @@ def splice(
             f"{shown} was not changed: in its encoding, {encoding}, the edit would garble the "
             "text beside it. Write the whole file with write_file and encoding='utf-8'"
         )
-    return Spliced(encoding.bom + result, len(starts), view.count("\n", 0, starts[0]) + 1)
+    return Spliced(encoding.bom + result, len(starts), view.count("\n", 0, starts[0]) + 1, encoding)
 
 
 def _with_plain_newlines(text: str, newline: str) -> tuple[str, list[int]]:

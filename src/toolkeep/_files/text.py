@@ -7,12 +7,10 @@ import codecs
 import os
 from collections.abc import Callable, Iterator
 
-from .encoding import UTF8, Encoding, binary, declared, guess, stated
+from .encoding import HEAD_BYTES, SAMPLE_BYTES, Encoding, detect, for_ascii, named
 
 BLOCK_BYTES = 256 * 1024
 _BATCH_BYTES = 16 * 1024
-_SAMPLE_BYTES = 64 * 1024
-_FIRST_HIGH = bytes(128) + b"\1" * 128
 
 
 class Clipped(str):
@@ -24,37 +22,46 @@ class Clipped(str):
 class Text:
     """An open text file. A line ends at LF, as for grep; in a file without any LF, at CR."""
 
-    def __init__(self, fd: int, shown: str, checkpoint: Callable[[], None]) -> None:
-        self._fd = fd
-        self._shown = shown
+    def __init__(
+        self, fd: int, shown: str, checkpoint: Callable[[], None], encoding: str | None = None
+    ) -> None:
+        self.fd = fd
+        self.shown = shown
         self._checkpoint = checkpoint
-        self.first = os.pread(fd, BLOCK_BYTES, 0)
-        self.size = len(self.first) if len(self.first) < BLOCK_BYTES else os.fstat(fd).st_size
-        self.encoding = declared(self.first, self.size, shown)
+        self._first = os.pread(fd, BLOCK_BYTES, 0)
+        self.size = len(self._first) if len(self._first) < BLOCK_BYTES else os.fstat(fd).st_size
+        self.encoding: Encoding | None = None  # while all that was read is ASCII
         self.damaged = False
+        if encoding:
+            self.encoding = named(encoding, self._first)
+        elif not self._first.isascii() or 0 in self._first[:HEAD_BYTES]:
+            self.encoding = self._detect(0)
 
     def settle(self) -> Encoding:
         """The encoding, even if the whole file must be read to learn it."""
         for _ in self._raw():
             if self.encoding:
                 break
-        return self.encoding or stated(self.first) or UTF8
+        return self.encoding or for_ascii(self._first[:HEAD_BYTES])
+
+    def _detect(self, offset: int) -> Encoding:
+        """The encoding, by the file's head and the block at `offset`, where ASCII ends."""
+        data = self._first
+        if self.size > len(data):
+            block = os.pread(self.fd, BLOCK_BYTES + SAMPLE_BYTES, offset)
+            data = data[:HEAD_BYTES] + block if offset else block
+        return detect(data, self.shown, self.size)
 
     def _raw(self) -> Iterator[bytes]:
-        """The bytes after the BOM. An open question of encoding is settled where ASCII ends."""
-        block, offset = self.first, 0
+        """The bytes after the BOM."""
+        block, offset = self._first, 0
         while block:
             if self.encoding is None and not block.isascii():
-                high = offset + block.translate(_FIRST_HIGH).index(1)
-                self.encoding = guess(
-                    os.pread(self._fd, _SAMPLE_BYTES, max(0, high - 200)), self.first
-                )
-                if self.encoding is None:
-                    raise binary(self.first, self.size, self._shown)
+                self.encoding = self._detect(offset)
             yield block[len(self.encoding.bom) :] if self.encoding and not offset else block
             self._checkpoint()
             offset += len(block)
-            block = os.pread(self._fd, BLOCK_BYTES, offset) if offset < self.size else b""
+            block = os.pread(self.fd, BLOCK_BYTES, offset) if offset < self.size else b""
 
     def _utf8(self) -> Iterator[bytes]:
         decoder = None
@@ -70,18 +77,18 @@ class Text:
     def newline(self) -> tuple[str, bool]:
         """The usual line ending at the file's start, and whether others are mixed in."""
         codec = self.encoding.codec if self.encoding else "latin-1"
-        newline, mixed = usual_newline(self.first.decode(codec, "replace"))
+        newline, mixed = usual_newline(self._first.decode(codec, "replace"))
         # A log can start with a long progress bar.
-        for offset in range(len(self.first), self.size, BLOCK_BYTES) if newline == "\r" else ():
+        for offset in range(len(self._first), self.size, BLOCK_BYTES) if newline == "\r" else ():
             self._checkpoint()
-            if b"\n" in os.pread(self._fd, BLOCK_BYTES, offset):
+            if b"\n" in os.pread(self.fd, BLOCK_BYTES, offset):
                 return "\n", False
         return newline, mixed
 
     def blocks(self) -> Iterator[bytes]:
         """The text as UTF-8, cut anywhere, with lines that end in LF or CRLF."""
         wide = self.encoding is not None and self.encoding.is_wide
-        cr_only = (wide or b"\n" not in self.first) and self.newline()[0] == "\r"
+        cr_only = (wide or b"\n" not in self._first) and self.newline()[0] == "\r"
         for block in self._utf8():
             yield block.replace(b"\r", b"\n") if cr_only else block
 

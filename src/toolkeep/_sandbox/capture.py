@@ -2,14 +2,14 @@
 
 import codecs
 import re
-from contextlib import suppress
 
-from .._files.encoding import Binary, declared, guess
+from .._files.encoding import UTF8, Binary, Encoding, detect
 
 _FRESH_BYTES = 16 * 1024
 _TERMINAL_CODES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
 )
+_COLOURS = re.compile(rb"\x1b\[[0-?]*[@-~]")  # chardet takes many of them for binary data
 _UNFINISHED_CODE = re.compile(rb"\x1b(?:\[[0-?]*)?\Z")
 
 
@@ -21,6 +21,7 @@ class Capture:
         self._fresh = b""
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self.size = 0
+        self.encoding = UTF8  # of the last `text`
 
     def add(self, data: bytes) -> None:
         self.size += len(data)
@@ -40,16 +41,17 @@ class Capture:
     def text(self, max_bytes: int) -> str:
         """At most this much UTF-8, with any cut made in the middle and at line ends."""
         lost = self.size - len(self._head) - len(self._tail)
+        data = bytes(self._head + self._tail)
+        self.encoding = _encoding_of(data if not lost else bytes(self._head))
         if not lost:
-            head = tail = _decoded(bytes(self._head + self._tail), self.size)[0].encode()
+            head = tail = self._decoded(data)
             if len(head) <= max_bytes:
                 return head.decode()
             total = len(head)
         else:
-            text, codec = _decoded(bytes(self._head), self.size)
-            rest = bytes(self._tail[-(len(self._tail) // 4 * 4) :])
-            ending = _plain(rest.decode(codec, "replace")) if codec else _decoded(rest, 1)[0]
-            head, tail, total = text.encode(), ending.encode(), self.size
+            # The tail starts at a whole code unit, in case the encoding is a wide one.
+            rest = bytes(self._tail[(len(self._tail) - self.size) % 4 :])
+            head, tail, total = self._decoded(bytes(self._head)), self._decoded(rest), self.size
         half = max(1, (max_bytes - 70) // 2)
         head, tail = head[:half], tail[-half:]
         if (end := head.rfind(b"\n")) > half // 2:
@@ -59,27 +61,15 @@ class Capture:
         mark = f"\n... [output truncated: {total - len(head) - len(tail)} bytes left out] ...\n"
         return head.decode(errors="ignore") + mark + tail.decode(errors="ignore")
 
+    def _decoded(self, data: bytes) -> bytes:
+        return _plain(self.encoding.decode(data, "backslashreplace")).encode()
 
-def _decoded(data: bytes, size: int) -> tuple[str, str | None]:
-    """The text, and its codec if that is a wide one."""
-    with suppress(Binary):
-        encoding = declared(data, size, "")
-        # Without a BOM, the NULs of `find -print0` can pass for UTF-16; real lines settle it.
-        if encoding and encoding.is_wide:
-            text = data[len(encoding.bom) :].decode(encoding.codec, "replace")
-            if encoding.bom or ("\n" in text and text.isascii()):
-                return _plain(text), encoding.codec
+
+def _encoding_of(data: bytes) -> Encoding:
     try:
-        return _plain(data.decode()), None
-    except UnicodeDecodeError:
-        pass
-    # Lines may come from programs, or files, in different encodings.
-    lines = data.split(b"\n")
-    odd = {line for line in lines if line.decode(errors="ignore").encode() != line}
-    encoding = guess(b"\n".join(line for line in lines if line in odd) + b"\n")
-    codec = encoding.codec if encoding else "utf-8"
-    texts = (line.decode(codec if line in odd else "utf-8", "backslashreplace") for line in lines)
-    return _plain("\n".join(texts)), None
+        return detect(_COLOURS.sub(b"", data))
+    except Binary:
+        return UTF8
 
 
 def _plain(text: str) -> str:

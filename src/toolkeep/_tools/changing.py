@@ -4,6 +4,7 @@ import re
 
 from .._core.errors import ToolError
 from .._core.tool import tool
+from .._files.encoding import Encoding
 from .._runtime.handles.paths import EntryPath, WritePath
 from .._sandbox.shell import with_notes
 
@@ -24,12 +25,23 @@ def write_file(
         append: Add to the end instead of replacing.
         encoding: Only to choose another encoding than the file's own, or than UTF-8.
     """
-    size = path.write_text(content, encoding, append=append)
-    return f"{'appended' if append else 'wrote'} {size} bytes to {path}"
+    written = path._call.files.write_text(str(path), content, append=append, encoding=encoding)
+    text = f"{'appended' if append else 'wrote'} {written.size} bytes to {path}"
+    return with_notes(text, _guess(written.encoding))
+
+
+def _guess(encoding: Encoding) -> list[str]:
+    return [encoding.note] if encoding.guessed and encoding.note else []
 
 
 @tool(timeout=10)
-def edit_file(path: WritePath, old_string: str, new_string: str, replace_all: bool = False) -> str:
+def edit_file(
+    path: WritePath,
+    old_string: str,
+    new_string: str,
+    replace_all: bool = False,
+    encoding: str | None = None,
+) -> str:
     """Replace exact text in a file, and leave all else as it is.
 
     Args:
@@ -38,6 +50,7 @@ def edit_file(path: WritePath, old_string: str, new_string: str, replace_all: bo
             occur once, unless replace_all is set.
         new_string: The text to put in its place.
         replace_all: Replace every occurrence.
+        encoding: Only to correct a wrong guess.
     """
     if not old_string:
         raise ToolError("old_string is empty; to create a file or add to it, use write_file")
@@ -45,14 +58,16 @@ def edit_file(path: WritePath, old_string: str, new_string: str, replace_all: bo
         raise ToolError("old_string and new_string are the same; send the changed text")
     scope = path._call
     most = scope.workspace.settings.tools.files.max_edit_bytes
-    done = scope.files.edit(str(path), old_string, new_string, every=replace_all, max_bytes=most)
+    done = scope.files.edit(
+        str(path), old_string, new_string, every=replace_all, max_bytes=most, encoding=encoding
+    )
     if done.count == 1:
         text = f"replaced 1 occurrence in {path}, at line {done.line}"
     else:
         text = f"replaced {done.count} occurrences in {path}, the first at line {done.line}"
     numbered = _NUMBERED.match(new_string) and not _NUMBERED.search(old_string)
     note = "new_string has line numbers like read_file's, and they are now in the file"
-    return with_notes(text, [note] if numbered else [])
+    return with_notes(text, [note] * bool(numbered) + _guess(done.encoding))
 
 
 @tool(timeout=10)

@@ -22,6 +22,7 @@ def read_file(
     offset: Annotated[int, Field(ge=0)] = 1,
     limit: Annotated[int, Field(ge=1)] = 2000,
     column: Annotated[int, Field(ge=1)] = 1,
+    encoding: str | None = None,
 ) -> str:
     """Read a text file. Each line comes after its number and a tab, which aren't part of the file.
 
@@ -30,13 +31,14 @@ def read_file(
         offset: The first line to show, counting from 1.
         limit: The most lines to show.
         column: The first character of each line to show. Only for going on in a clipped line.
+        encoding: Only to correct a wrong guess.
     """
     scope, offset = path._call, max(offset, 1)
     room = room_in(scope.max_bytes)
     width = max(1, min(room // 4 - 30, LINE_WIDTH * (10 if limit == 1 else 1)))
     stop = column - 1 + width
     rows: list[str] = []
-    with scope.files.text(str(path)) as text:
+    with scope.files.text(str(path), encoding) as text:
         for batch in text.lines(offset - 1, column - 1, stop):
             new = list(map("%6d\t%s".__mod__, enumerate(batch, offset + len(rows))))
             for index, line in enumerate(batch) if Clipped in map(type, batch) else ():
@@ -72,8 +74,8 @@ def room_in(max_bytes: int) -> int:
 
 def encoding_notes(text: Text) -> list[str]:
     notes = []
-    if text.encoding and text.encoding.codec != "utf-8":
-        notes.append(f"encoding: {text.encoding}")
+    if text.encoding and text.encoding.note:
+        notes.append(text.encoding.note)
     if text.damaged:
         notes.append(f"bytes that aren't valid {(text.encoding or UTF8).codec} are shown as \ufffd")
     return notes

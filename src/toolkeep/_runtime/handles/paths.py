@@ -83,7 +83,8 @@ class WritePath(ReadPath):
 
     def write_text(self, text: str, encoding: str | None = None, *, append: bool = False) -> int:
         """Write in the file's own encoding and line endings. Returns the number of bytes."""
-        return self._call.files.write_text(self._value, text, append=append, encoding=encoding)
+        files = self._call.files
+        return files.write_text(self._value, text, append=append, encoding=encoding).size
 
     def write_bytes(self, data: bytes, *, append: bool = False) -> int:
         return self._call.files.write_bytes(self._value, bytes(data), append=append)

@@ -8,7 +8,13 @@ from hypothesis import strategies as st
 
 from toolkeep import ToolError
 from toolkeep._config.settings import WebSettings
-from toolkeep._policy.addresses import check_address, check_unresolved, check_url, host_of
+from toolkeep._policy.addresses import (
+    check_address,
+    check_unresolved,
+    check_url,
+    host_of,
+    parse_host,
+)
 
 # ruff: noqa: SIM905 - addresses are easier to scan as text
 PRIVATE_V4 = """0.0.0.0 0.1.2.3 10.0.0.1 100.64.0.1 100.100.100.200 127.0.0.1 127.255.255.254
@@ -129,3 +135,24 @@ def test_an_inside_name_is_not_left_to_a_proxy(host):
     with pytest.raises(ToolError, match="allow_private"):
         check_unresolved(host, WebSettings())
     check_unresolved(host, WebSettings(allow_private=[host]))
+
+
+@pytest.mark.parametrize(
+    ("text", "host"),
+    [
+        (" Index.Example.com. ", "index.example.com"),
+        ("index.example.com:8443", "index.example.com"),
+        ("https://index.example.com/simple/", "index.example.com"),
+        ("bücher.test", "xn--bcher-kva.test"),
+        ("2130706433", "127.0.0.1"),
+        ("fd00::1", "fd00::1"),
+    ],
+)
+def test_a_host_is_read_as_a_model_writes_it(text, host):
+    assert parse_host(text) == host
+
+
+@pytest.mark.parametrize("text", ["", "*", "*.a.test", "10.0.0.0/8", "a.test@b.test", "a b"])
+def test_what_is_not_one_host_is_refused(text):
+    with pytest.raises(ToolError, match="not one host"):
+        parse_host(text)

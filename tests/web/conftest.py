@@ -4,6 +4,7 @@ import select
 import socket
 import ssl
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -28,8 +29,11 @@ def net(monkeypatch):
         numeric = (0, socket.SOCK_STREAM, 0, socket.AI_NUMERICHOST)
         return [entry for address in found for entry in real_lookup(address, port, *numeric)]
 
+    def is_ours(host, port):
+        return host.startswith("127.0.0.") and port in net.ports
+
     def connect(self, address):
-        if address[0] != "127.0.0.1" or address[1] not in net.ports:
+        if self.family != socket.AF_UNIX and not is_ours(*address[:2]):
             strays.append(address)
             raise PermissionError("not a server of this test")
         return real_connect(self, address)
@@ -121,6 +125,21 @@ def serve(net, authority):
 @pytest.fixture
 def site(serve):
     return serve()
+
+
+@pytest.fixture
+def dead(net):
+    """Makes loopback addresses on which a port neither accepts nor refuses: its backlog is full."""
+    with ExitStack() as stack:
+
+        def dead(port, count):
+            addresses = [f"127.0.0.{10 + n}" for n in range(count)]
+            for address in addresses:
+                stack.enter_context(socket.create_server((address, port), backlog=0))
+                stack.enter_context(socket.socket()).connect((address, port))
+            return addresses
+
+        yield dead
 
 
 @pytest.fixture

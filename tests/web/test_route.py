@@ -2,12 +2,13 @@
 
 import base64
 import json
+import socket
 import threading
 
 import httpx
 import pytest
 
-from toolkeep._web import route
+from toolkeep._web import dial
 
 PUBLIC, OTHER = "93.184.216.34", "2606:4700::1111"
 
@@ -122,7 +123,7 @@ def test_what_is_still_refused_behind_a_proxy(fetch, web, net, proxy):
 
 
 def test_a_silent_resolver_leaves_the_name_to_the_proxy(fetch, web, net, site, proxy, monkeypatch):
-    monkeypatch.setattr(route, "PATIENCE", 0.05)
+    monkeypatch.setattr(dial, "LOOKUP_TIMEOUT", 0.05)
     over = threading.Event()
     net.names["site.test"] = lambda: over.wait(30) and []
     tools = web(proxy=proxy().url(host="127.0.0.1"), timeout=10)
@@ -151,3 +152,22 @@ def test_a_proxys_credentials_never_come_back(fetch, web, proxy, caplog, scheme,
     assert "407" in text or "no valid answer" in text
     everything = f"{text} {events} {caplog.text} {tools!r} {list(tools)}"
     assert "sesame" not in everything and base64.b64encode(b"me:sesame").decode() not in everything
+
+
+def test_dead_addresses_are_tried_side_by_side(fetch, web, net, site, dead, monkeypatch):
+    monkeypatch.setattr(dial, "ATTEMPT_DELAY", 0.01)
+    net.names["a.test"] = [*dead(site.server_port, 8), "127.0.0.1"]
+    assert fetch(site.url(), web(timeout=20), method="POST") == "status: 200\n\nhello"
+    assert len(site.seen) == 1
+
+
+def test_a_request_is_sent_once_when_several_addresses_answer(fetch, net, site, monkeypatch):
+    monkeypatch.setattr(dial, "ATTEMPT_DELAY", 0)
+    with socket.create_server(("127.0.0.2", site.server_port)) as other:
+        net.names["a.test"] = ["127.0.0.1", "127.0.0.2"]
+        serving = threading.Thread(target=lambda: site.process_request(*other.accept()))
+        serving.start()
+        assert fetch(site.url(), method="POST") == "status: 200\n\nhello"
+        socket.socket().connect_ex(other.getsockname())  # in case the second was never dialled
+        serving.join()
+    assert len(site.seen) == 1

@@ -1,4 +1,4 @@
-"""Which hosts and addresses a `Url` may reach."""
+"""Which hosts and addresses a `Url`, or a command through the proxy, may reach."""
 
 import ipaddress
 import re
@@ -25,7 +25,15 @@ _ALSO_PRIVATE = [
 ]
 _NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*(?!(\d+|0x[0-9a-f]*)\.?$)[a-z0-9_-]{1,63}\.?")
 _INSIDE_NAME = re.compile(r"[^.]*|.*\.(internal|local|localdomain|home|home\.arpa|lan|corp)")
-_WAY_OUT = "Use a public URL, or ask the user to add it to the setting allow_private"
+
+
+class NotPublic(ToolError):
+    """A host that the setting `allow_private` would have to list."""
+
+    def __init__(self, reason: str) -> None:
+        advice = "Use a public URL, or ask the user to add it to the setting allow_private"
+        super().__init__(f"{reason}. {advice}")
+        self.reason = reason
 
 
 def parse_url(text: str) -> "httpx.URL":
@@ -49,6 +57,18 @@ def parse_url(text: str) -> "httpx.URL":
         raise ToolError(f"not a valid URL ({why}); send a full http:// or https:// URL") from None
 
 
+def parse_host(text: str) -> str:
+    """The one host that a name, an address, `host:port` or a URL names."""
+    url = text = text.strip()
+    if "://" not in text:
+        url = f"http://[{text}]" if ":" in text and as_address(text) else f"http://{text}"
+    is_network = "/" in text and _network(text)
+    with suppress(ToolError):
+        if not is_network and "@" not in text:  # `a.test@b.test` would mislead an approver
+            return host_of(parse_url(url))
+    raise ToolError(f"{text[:100]!r} is not one host; give a name such as index.example.com")
+
+
 def host_of(url: "httpx.URL") -> str:
     return url.raw_host.decode().lower().removesuffix(".")
 
@@ -64,9 +84,9 @@ def check_url(text: str, settings: WebSettings) -> "httpx.URL":
     url = parse_url(text)
     host = host_of(url)
     literal = as_address(host)
-    if _listed(host, literal, settings.deny_hosts):
+    if is_listed(host, literal, settings.deny_hosts):
         raise ToolError(f"{host} is denied (setting: deny_hosts); use another source")
-    if settings.allow_hosts and not _listed(host, literal, settings.allow_hosts):
+    if settings.allow_hosts and not is_listed(host, literal, settings.allow_hosts):
         allowed = ", ".join(settings.allow_hosts)
         raise ToolError(f"{host} is not allowed (setting: allow_hosts); use one of: {allowed}")
     if literal:
@@ -80,7 +100,7 @@ def check_address(host: str, address: Address, settings: WebSettings) -> None:
     """Refuse an address that `host` resolved to."""
     real = _unwrapped(address)
     subject = host if host == str(real) else f"{host}, at {real},"
-    if _listed(host, address, settings.deny_hosts):
+    if is_listed(host, address, settings.deny_hosts):
         raise ToolError(f"{subject} is denied (setting: deny_hosts); use another source")
     public = (
         real.is_global
@@ -88,14 +108,14 @@ def check_address(host: str, address: Address, settings: WebSettings) -> None:
         and (real.version == 4 or real in _GLOBAL_IPV6)
         and not any(real in network for network in _ALSO_PRIVATE)
     )
-    if not public and not _listed(host, address, settings.allow_private):
-        raise ToolError(f"{subject} is not a public address. {_WAY_OUT}")
+    if not public and not is_listed(host, address, settings.allow_private):
+        raise NotPublic(f"{subject} is not a public address")
 
 
 def check_unresolved(host: str, settings: WebSettings) -> None:
     """Refuse a name that only a proxy could resolve, if its form says that it is not public."""
-    if _INSIDE_NAME.fullmatch(host) and not _listed(host, None, settings.allow_private):
-        raise ToolError(f"{host} is a name on a private network. {_WAY_OUT}")
+    if _INSIDE_NAME.fullmatch(host) and not is_listed(host, None, settings.allow_private):
+        raise NotPublic(f"{host} is a name on a private network")
 
 
 def _unwrapped(address: Address) -> Address:
@@ -104,7 +124,7 @@ def _unwrapped(address: Address) -> Address:
     return address
 
 
-def _listed(host: str, address: Address | None, entries: Iterable[str]) -> bool:
+def is_listed(host: str, address: Address | None, entries: Iterable[str]) -> bool:
     """A name covers its subdomains; an address or a network covers addresses."""
     addresses = (address, _unwrapped(address)) if address else ()
     for entry in entries:

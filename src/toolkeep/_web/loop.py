@@ -28,13 +28,13 @@ def run_within(seconds: float, work: Coroutine[Any, Any, T], checkpoint: Callabl
                 await asyncio.wait([task], timeout=0.05)
 
     def run() -> T:
-        with asyncio.Runner(loop_factory=_Loop) as runner:
+        with asyncio.Runner(loop_factory=Loop) as runner:
             return runner.run(watch())
 
     return _in_thread(run).result()  # the caller's thread may be running a loop
 
 
-class _Loop(asyncio.SelectorEventLoop):
+class Loop(asyncio.SelectorEventLoop):
     async def getaddrinfo(self, host: Any, port: Any, **options: Any) -> Any:
         # A lookup can't be stopped, and asyncio's own threads are waited for at close and at exit.
         order = [options.get(key, 0) for key in ("family", "type", "proto", "flags")]

@@ -1,11 +1,8 @@
 """The way to a server: to an address that has been checked, or through the user's proxy."""
 
-import asyncio
-import ipaddress
 import os
-import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from functools import lru_cache
 
@@ -13,16 +10,8 @@ import httpx
 
 from .._config.settings import WebSettings
 from .._core.errors import ConfigError, ToolError
-from .._policy.addresses import (
-    Address,
-    as_address,
-    check_address,
-    check_unresolved,
-    host_of,
-    parse_url,
-)
-
-PATIENCE = 3.0  # seconds for an address when there is another, and for a lookup behind a proxy
+from .._policy.addresses import Address, host_of, parse_url
+from .dial import checked_addresses, race
 
 
 def check_route(settings: WebSettings) -> None:
@@ -63,7 +52,7 @@ def _trust(ca_bundle: str | None, *_version: object) -> ssl.SSLContext:
 async def opened(request: httpx.Request, settings: WebSettings) -> AsyncIterator[httpx.Response]:
     """Send the request, once. Its response has yet to be read."""
     proxy, host = proxy_of(settings), host_of(request.url)
-    addresses = await _addresses(host, settings, PATIENCE if proxy else None)
+    addresses = await checked_addresses(host, settings)
     through = None
     if proxy:
         secure = trust(settings.ca_bundle) if proxy.scheme == "https" else None
@@ -79,44 +68,29 @@ async def opened(request: httpx.Request, settings: WebSettings) -> AsyncIterator
             yield response
 
 
-async def _addresses(host: str, settings: WebSettings, patience: float | None) -> list[Address]:
-    if literal := as_address(host):
-        addresses = [literal]
-    else:
-        lookup = asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
-        try:
-            found = await asyncio.wait_for(lookup, patience)
-        except OSError:
-            found = []
-        addresses = list(dict.fromkeys(ipaddress.ip_address(entry[4][0]) for entry in found))
-    if not addresses:
-        if not settings.proxy:
-            raise ToolError(f"can't find the host {host}; check its spelling")
-        check_unresolved(host, settings)  # in many companies only the proxy knows public names
-    for address in addresses:
-        check_address(host, address, settings)
-    return addresses
-
-
 async def _pinned(
     transport: httpx.AsyncHTTPTransport, request: httpx.Request, addresses: list[Address]
 ) -> httpx.Response:
-    def aimed(address: Address, seconds: float | None) -> httpx.Request:
-        return httpx.Request(
+    """Send the request to one of the addresses, with no second lookup."""
+
+    async def send(address: Address, claim: Callable[[], None]) -> httpx.Response:
+        async def trace(event: str, _details: object) -> None:
+            if event == "http11.send_request_headers.started":
+                claim()
+
+        pinned = httpx.Request(
             request.method,
             request.url.copy_with(host=str(address)),
             headers=request.headers,  # with the name in Host
             content=request.content,
-            extensions={"sni_hostname": host_of(request.url), "timeout": {"connect": seconds}},
+            extensions={"sni_hostname": host_of(request.url), "trace": trace},
         )
+        return await transport.handle_async_request(pinned)
 
-    for address in addresses[:-1]:
-        try:
-            return await transport.handle_async_request(aimed(address, PATIENCE))
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:  # so nothing has been sent
-            if is_untrusted(error):
-                raise
-    return await transport.handle_async_request(aimed(addresses[-1], None))
+    def is_unreachable(error: Exception) -> bool:
+        return isinstance(error, httpx.ConnectError) and not is_untrusted(error)
+
+    return await race(addresses, send, is_unreachable)
 
 
 def is_untrusted(error: Exception) -> bool:

@@ -1,0 +1,168 @@
+"""Serves one connection from a command: a CONNECT tunnel, or one plain HTTP request."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+
+import h11
+import httpx
+
+from ..._core.errors import ToolError
+from ..._policy.addresses import host_of, parse_url
+from ..credentials import hidden_bytes
+from .stream import Stream
+from .upstream import Connection, NotConnected, Upstream
+
+REQUEST_TIMEOUT = 60.0
+LINGER_TIMEOUT = 2.0
+MAX_ERROR_PAGE_BYTES = 64 * 1024
+_HOP_BY_HOP = (
+    b"connection",
+    b"keep-alive",
+    b"proxy-authenticate",
+    b"proxy-authorization",
+    b"proxy-connection",
+    b"te",
+    b"upgrade",
+)
+_CLOSE = (b"Connection", b"close")
+
+Headers = list[tuple[bytes, bytes]]
+
+
+async def serve(client: Stream, upstream: Upstream, report: Callable[[Connection], None]) -> None:
+    try:
+        async with asyncio.timeout(REQUEST_TIMEOUT):
+            request = await client.receive()
+        if not isinstance(request, h11.Request):
+            return
+        url = _destination(request)
+    except (h11.ProtocolError, ToolError, ValueError):
+        await _refuse(client, 400, "this is an HTTP proxy; send CONNECT, or a full http:// URL")
+    else:
+        await _relay(client, request, url, upstream, report)
+    # Closing with unread input resets the connection, and the client may lose the answer.
+    client.end()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(LINGER_TIMEOUT):
+            await client.discard_input()
+
+
+def _destination(request: h11.Request) -> httpx.URL:
+    target = request.target.decode()
+    if request.method == b"CONNECT":
+        return parse_url(f"http://{target}")
+    url = parse_url(target)
+    if url.scheme != "http" or request.method.upper() == b"TRACE":  # which echoes credentials
+        raise ValueError
+    return url
+
+
+async def _relay(
+    client: Stream,
+    request: h11.Request,
+    url: httpx.URL,
+    upstream: Upstream,
+    report: Callable[[Connection], None],
+) -> None:
+    host, port = host_of(url), url.port or 80
+    is_tunnel = request.method == b"CONNECT"
+    try:
+        async with upstream.opened(host, port, tunnel=is_tunnel) as (server, connection):
+            report(connection)
+            if is_tunnel:
+                await client.send(h11.Response(status_code=200, reason=b"OK", headers=[]))
+                upload, download = client.copy_to(server), server.copy_to(client)
+            else:
+                await server.send(_forwarded(request, url, upstream))
+                upload = _send_body(client, server)
+                download = _send_response(server, client, upstream.secrets)
+            await _exchange(upload, download, server)
+    except NotConnected as error:
+        failed = error.connection
+        report(failed)
+        setting = f" (tools.shell.{failed.setting})" if failed.setting else ""
+        status = 403 if failed.outcome == "refused" else 502
+        await _refuse(client, status, failed.reason + setting)
+
+
+def _forwarded(request: h11.Request, url: httpx.URL, upstream: Upstream) -> h11.Request:
+    """Another name in `Host` would reach another site on the same server, so it is the URL's."""
+    headers = _without(request.headers.raw_items(), b"host", *_HOP_BY_HOP)
+    if any(name == b"transfer-encoding" for name, _ in request.headers):
+        headers = _without(headers, b"content-length")  # or the next hop may see two requests
+    origin = b"http://" + url.netloc if upstream.proxy else b""
+    return h11.Request(
+        method=request.method,
+        target=origin + url.raw_path,
+        headers=[(b"Host", url.netloc), *headers, *upstream.proxy_headers, _CLOSE],
+    )
+
+
+async def _exchange(upload: Awaitable[None], download: Awaitable[None], server: Stream) -> None:
+    """It is over when the server has finished, which may be before it has read everything."""
+    uploading = asyncio.ensure_future(upload)
+    uploading.add_done_callback(lambda _: server.end())
+    try:
+        await download
+    finally:
+        uploading.cancel()
+        await asyncio.gather(uploading, return_exceptions=True)
+
+
+async def _send_body(client: Stream, server: Stream) -> None:
+    while isinstance(event := await client.receive(), h11.Data):
+        await server.send(event)
+    await server.send(h11.EndOfMessage())
+    await client.discard_input()  # a second request would not have been judged
+
+
+async def _send_response(server: Stream, client: Stream, secrets: list[str]) -> None:
+    try:
+        while isinstance(response := await server.receive(), h11.InformationalResponse):
+            await client.send(h11.InformationalResponse(status_code=100, headers=[]))
+    except h11.ProtocolError:
+        response = None
+    if not isinstance(response, h11.Response):
+        await _refuse(client, 502, "the server gave no valid answer")
+        return
+    status, reason = response.status_code, hidden_bytes(response.reason, secrets)
+    kept = _without(response.headers.raw_items(), *_HOP_BY_HOP)
+    headers = [*((name, hidden_bytes(value, secrets)) for name, value in kept), _CLOSE]
+    if secrets and status >= 400:
+        # A company proxy's error page can quote the request, with the proxy's password.
+        page = hidden_bytes(await _error_page(server), secrets)
+        await _send_whole(client, status, reason, headers, page)
+        return
+    await client.send(h11.Response(status_code=status, reason=reason, headers=headers))
+    while isinstance(event := await server.receive(), h11.Data):
+        await client.send(event)
+    await client.send(h11.EndOfMessage())
+
+
+async def _error_page(server: Stream) -> bytes:
+    page = b""
+    while len(page) < MAX_ERROR_PAGE_BYTES and isinstance(part := await server.receive(), h11.Data):
+        page += part.data
+    return page
+
+
+async def _refuse(client: Stream, status: int, reason: str) -> None:
+    """The reason is in the status line too, which is all that most clients show of a CONNECT."""
+    text = f"toolkeep: {reason}".encode("ascii", "replace")
+    headers = [(b"Content-Type", b"text/plain"), _CLOSE]
+    await _send_whole(client, status, text, headers, text + b"\n")
+
+
+async def _send_whole(
+    client: Stream, status: int, reason: bytes, headers: Headers, body: bytes
+) -> None:
+    headers = _without(headers, b"content-length", b"transfer-encoding")
+    headers.append((b"Content-Length", b"%d" % len(body)))
+    await client.send(h11.Response(status_code=status, reason=reason, headers=headers))
+    with suppress(h11.LocalProtocolError):  # the answer to a HEAD has no body
+        await client.send(h11.Data(data=body), h11.EndOfMessage())
+
+
+def _without(headers: Iterable[tuple[bytes, bytes]], *names: bytes) -> Headers:
+    return [(name, value) for name, value in headers if name.lower() not in names]

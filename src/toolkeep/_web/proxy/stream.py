@@ -1,0 +1,80 @@
+"""One end of a relayed connection: bytes, or HTTP/1.1 messages."""
+
+import asyncio
+import socket
+import ssl
+import struct
+from contextlib import suppress
+from typing import Self
+
+import h11
+
+CHUNK_BYTES = 256 * 1024
+MAX_HEAD_BYTES = 64 * 1024
+
+
+class Stream:
+    """Holds a few chunks at most, so a slow reader slows the writer."""
+
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, role: type
+    ) -> None:
+        self._reader, self._writer = reader, writer
+        self._http = h11.Connection(role, max_incomplete_event_size=MAX_HEAD_BYTES)
+        writer.transport.set_write_buffer_limits(0)  # so that `close` loses nothing that was sent
+
+    @classmethod
+    async def of(
+        cls, connection: socket.socket, role: type, tls: tuple[ssl.SSLContext, str] | None = None
+    ) -> Self:
+        """`role` is ours: `h11.CLIENT` or `h11.SERVER`. `tls` is a context and the peer's name."""
+        with suppress(OSError):  # it may be a Unix socket
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        context, name = tls or (None, None)
+        reader, writer = await asyncio.open_connection(
+            sock=connection, limit=CHUNK_BYTES, ssl=context, server_hostname=name
+        )
+        return cls(reader, writer, role)
+
+    @property
+    def peer_address(self) -> str | None:
+        peer = self._writer.get_extra_info("peername")
+        return peer[0] if peer else None
+
+    async def receive(self) -> object:
+        """The next h11 event."""
+        while (event := self._http.next_event()) is h11.NEED_DATA:
+            self._http.receive_data(await self._reader.read(CHUNK_BYTES))
+        return event
+
+    async def send(self, *events: h11.Event) -> None:
+        await self.write(b"".join(self._http.send(event) or b"" for event in events))
+
+    async def write(self, data: bytes) -> None:
+        self._writer.write(data)
+        await self._writer.drain()
+
+    async def copy_to(self, other: "Stream") -> None:
+        """Pass on all that follows the last event as it is."""
+        await other.write(self._http.trailing_data[0])
+        while chunk := await self._reader.read(CHUNK_BYTES):
+            await other.write(chunk)
+
+    def end(self) -> None:
+        if self._writer.can_write_eof():  # TLS has no half-closed state
+            with suppress(OSError):
+                self._writer.write_eof()
+
+    async def discard_input(self) -> None:
+        while await self._reader.read(CHUNK_BYTES):
+            pass
+
+    def close(self) -> None:
+        self._writer.transport.abort()
+
+    def reset(self) -> None:
+        """Close so that the peer sees an error, and can't take a cut body for a whole one."""
+        if connection := self._writer.get_extra_info("socket"):
+            with suppress(OSError):
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.close()

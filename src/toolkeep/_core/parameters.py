@@ -1,19 +1,23 @@
 """Turns what a model sent into a tool's arguments, or into an error it can act on."""
 
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, PydanticUserError, ValidationError
 
+from .arguments import as_mapping, coerced, unknown_keys
 from .call import Call
 from .errors import ConfigError, ToolError
 from .handle import Handle, handle_types, handles_in
-from .limits import TOO_DEEP, excess
+from .limits import TOO_DEEP
 from .schema import Schema, closed, resolved, simplified, types_of
 
+Effects = Mapping[str, type[Handle]]
+
 FIELD_PREFIX = "toolkeep__"
+_MAX_PROBLEMS = 10
 _PLAIN_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool}
 
 
@@ -31,12 +35,24 @@ class ValidCall(Call):
         return repr(Call(self.name, self.args))
 
 
+class ForeignSchema(dict[str, Any]):
+    """The JSON Schema of another library's tool, and which of its arguments the policy judges.
+
+    Such a tool gets plain values, and only those that the model sent: it has its own defaults.
+    """
+
+    def __init__(self, schema: Mapping[str, Any], effects: Effects) -> None:
+        super().__init__(schema)
+        self.effects = dict(effects)
+
+
 class Parameters:
     """A pydantic model or a JSON Schema, behind one `parse`."""
 
     def __init__(self, source: type[BaseModel] | Mapping[str, Any]) -> None:
         self.handle_types: set[type[Handle]] = set()
         self._model: type[BaseModel] | None = None
+        self._effects: Effects | None = None
         self._defaults: dict[str, Any] = {}
         if isinstance(source, type) and issubclass(source, BaseModel):
             self._from_model(source)
@@ -46,7 +62,11 @@ class Parameters:
             raise ConfigError("a tool's parameters are a pydantic model or a JSON Schema")
         if self.schema["type"] != "object":
             raise ConfigError("a tool's JSON Schema must have the type 'object'")
-        self._as_is = {
+        if isinstance(source, ForeignSchema):
+            self._declare(source.effects)
+        self._defaults = coerced(self._defaults, self.schema, self.schema)
+        # Arguments that all have one of these names and types need no coercion.
+        self._plain = {
             (name, _PLAIN_TYPES[kind])
             for name, child in self.schema["properties"].items()
             for kind in types_of(child) & _PLAIN_TYPES.keys()
@@ -59,9 +79,6 @@ class Parameters:
             raise ConfigError(f"the parameters have no JSON Schema: {error}") from error
         self._model = model
         self.handle_types = set(handle_types(model.__pydantic_core_schema__))
-        # Nested models refuse unknown keys too, as the schema says, unless one of them allows any.
-        is_open = "'extra_fields_behavior': 'allow'" in str(model.__pydantic_core_schema__)
-        self._extra: Literal["forbid"] | None = None if is_open else "forbid"
         for name, field in model.model_fields.items():
             if any(handle_types(field.annotation)) and not field.is_required():
                 # pydantic doesn't validate defaults, and a default path must become a handle too.
@@ -84,52 +101,72 @@ class Parameters:
             if isinstance(child, Mapping) and child.get("default") is not None:
                 self._defaults[name] = child["default"]
 
+    def _declare(self, effects: Effects) -> None:
+        properties = self.schema["properties"]
+        for name, kind in effects.items():
+            if name not in properties:
+                known = ", ".join(properties) or "none"
+                raise ConfigError(f"effects names {name!r}, but the tool's arguments are: {known}")
+            if not (isinstance(kind, type) and issubclass(kind, Handle)):
+                raise ConfigError(
+                    f"the effect of {name} is ReadPath, WritePath, ShellCommand or Url"
+                )
+        self._effects = effects
+        self.handle_types = set(effects.values())
+
     def parse(self, call: Call) -> ValidCall:
         problems: list[str] = []
         try:
-            args = dict(_as_mapping(call.args))
-            if not self._as_is.issuperset(zip(args, map(type, args.values()), strict=True)):
-                args = _tidy(args, self.schema, self.schema)
-                problems += self._unknown(args)
-            if self._defaults:
-                args = _tidy(self._defaults, self.schema, self.schema) | args
+            sent = dict(as_mapping(call.args))
+            if not self._plain.issuperset(zip(sent, map(type, sent.values()), strict=True)):
+                sent = coerced(sent, self.schema, self.schema)
+                problems += self._unknown(sent)
             if self._model is None:
-                problems += self._schema_problems(args)
-                valid = ValidCall(call.name, args, args)
+                valid = self._plain_call(call.name, sent)
+                problems += self._schema_problems(valid.kwargs)
             else:
-                parsed = self._model.model_validate(args, extra=self._extra, strict=False)
-                kwargs = {
-                    name.removeprefix(FIELD_PREFIX): value for name, value in vars(parsed).items()
-                } | (parsed.model_extra or {})
-                plain = parsed.model_dump(by_alias=True, warnings=False)
-                valid = ValidCall(call.name, plain, kwargs, tuple(handles_in([*kwargs.values()])))
+                valid = self._typed_call(call.name, self._model, sent)
         except ValidationError as error:
-            problems += [_describe(e) for e in error.errors() if not _is_unknown(e)]
+            problems += [_describe(e) for e in error.errors() if e["type"] != "extra_forbidden"]
+            problems = problems or [_describe(e) for e in error.errors()]
         except ToolError as error:
-            problems = [error.message]
+            problems.append(error.message)
         except RecursionError:  # in JSON text
             problems = [TOO_DEEP]
         if problems:
             raise ToolError(
-                f"invalid arguments for {call.name}: {'; '.join(problems[:10])}. "
+                f"invalid arguments for {call.name}: {'; '.join(problems[:_MAX_PROBLEMS])}. "
                 f"It accepts: {self._accepted()}"
             )
         return valid
 
+    def _typed_call(self, name: str, model: type[BaseModel], sent: dict[str, Any]) -> ValidCall:
+        parsed = model.model_validate(self._with_defaults(sent), strict=False)
+        kwargs = {key.removeprefix(FIELD_PREFIX): value for key, value in vars(parsed).items()}
+        kwargs |= parsed.model_extra or {}
+        args = parsed.model_dump(by_alias=True, warnings=False)
+        return ValidCall(name, args, kwargs, tuple(handles_in([*kwargs.values()])))
+
+    def _plain_call(self, name: str, sent: dict[str, Any]) -> ValidCall:
+        args = self._with_defaults(sent)
+        if self._effects is None:
+            return ValidCall(name, args, args)
+        return ValidCall(name, args, sent, tuple(_handles_for(args, self._effects)))
+
+    def _with_defaults(self, sent: dict[str, Any]) -> dict[str, Any]:
+        # A copy, since a tool may change a list that it is given.
+        return deepcopy(self._defaults) | sent if self._defaults else sent
+
     def _unknown(self, args: Mapping[str, Any]) -> Iterable[str]:
-        if (
-            self.schema.get("additionalProperties") is False
-            and "patternProperties" not in self.schema
-        ):
-            for name in args:
-                if name not in self.schema["properties"]:
-                    yield f"unknown argument {name!r:.100}"
+        for path in unknown_keys(args, self.schema, self.schema):
+            yield f"unknown argument {'.'.join(map(str, path))!r:.100}"
 
     def _schema_problems(self, args: Any) -> Iterable[str]:
         for error in self._validator.iter_errors(args):
+            if error.validator == "additionalProperties" and any(self._unknown(args)):
+                continue  # said already
             place = ".".join(map(str, error.path))
-            if place or error.validator != "additionalProperties" or not any(self._unknown(args)):
-                yield f"{place}: {error.message:.300}" if place else f"{error.message:.300}"
+            yield f"{place}: {error.message:.300}" if place else f"{error.message:.300}"
 
     def _accepted(self) -> str:
         required = self.schema.get("required", [])
@@ -141,75 +178,14 @@ class Parameters:
         return ", ".join(parts) or ("no arguments" if is_closed else "what its schema says")
 
 
-def _as_mapping(args: object) -> Mapping[str, Any]:
-    if type(args) is dict:
-        return args
-    for _ in range(2):  # some models encode their arguments twice
-        if isinstance(args, str):
-            try:
-                args = json.loads(args, strict=False) if args.strip() else None
-            except ValueError as error:
-                raise ToolError(f"they are not valid JSON ({error})") from error
-            if problem := excess(args):
-                raise ToolError(problem)
-    if args is None:
-        return {}
-    if not isinstance(args, Mapping):
-        raise ToolError("they must be one JSON object")
-    return args
-
-
-def _tidy(value: Any, schema: Any, root: Schema) -> Any:
-    """Read the slips that have one meaning: "2", "true", a list sent as JSON text, a null."""
-    if isinstance(value, Handle):
-        return str(value)
-    schema = resolved(schema, root)
-    if not isinstance(schema, dict):
-        return value
-    branches = [resolved(b, root) for b in (*schema.get("anyOf", ()), *schema.get("oneOf", ()))]
-    kinds = types_of(schema).union(*map(types_of, branches))
-    if isinstance(value, str):
-        if not kinds or "string" in kinds:
-            return value
-        try:
-            word = value.strip().lower()
-            value = json.loads(word if word in ("true", "false", "null") else value)
-        except ValueError:
-            return value
-    elif type(value) is int and kinds - {"null"} == {"string"}:
-        return str(value)
-    if isinstance(value, list):
-        schema = next((branch for branch in branches if "items" in branch), schema)
-        return [_tidy(item, schema.get("items"), root) for item in value]
-    if isinstance(value, Mapping):
-        return _tidy_object(value, next((b for b in branches if _fits(value, b)), schema), root)
-    return value
-
-
-def _fits(value: Mapping[str, Any], branch: Any) -> bool:
-    """Whether an object has this branch's keys, and its tag if it has one."""
-    known = branch.get("properties", {}) if isinstance(branch, dict) else {}
-    return all(
-        name in known
-        and (not isinstance(known[name], dict) or known[name].get("const", item) == item)
-        for name, item in value.items()
-    )
-
-
-def _tidy_object(value: Mapping[str, Any], schema: Schema, root: Schema) -> Any:
-    known, required = schema.get("properties", {}), schema.get("required", [])
-    return {
-        name: _tidy(item, known.get(name), root)
-        for name, item in value.items()
-        if item is not None
-        or name in required
-        or name not in known
-        or "null" in types_of(known[name])
-    }
-
-
-def _is_unknown(error: Mapping[str, Any]) -> bool:
-    return error["type"] == "extra_forbidden" and len(error["loc"]) == 1
+def _handles_for(args: Mapping[str, Any], effects: Effects) -> Iterator[Handle]:
+    for name, kind in effects.items():
+        value = args.get(name)
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, str):
+                yield kind(item)
+            elif item is not None:  # which the policy could not judge
+                raise ToolError(f"{name}: send a string, not a {type(item).__name__}")
 
 
 def _describe(error: Mapping[str, Any]) -> str:

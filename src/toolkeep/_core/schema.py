@@ -1,4 +1,4 @@
-"""JSON Schemas in the form that model providers take."""
+"""Reading and rewriting JSON Schemas."""
 
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
@@ -11,49 +11,54 @@ Schema = dict[str, Any]
 _NAMED = ("properties", "patternProperties", "$defs", "definitions")
 _LISTED = ("anyOf", "oneOf", "allOf", "prefixItems")
 _SINGLE = ("items", "additionalProperties")
+_MAX_TOP_REFERENCES = 8
 
 
-def _rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:
+def rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:
     """Apply `change` to a schema and to each schema in it, never to data such as a default."""
     if not isinstance(schema, Mapping):
         return schema
     node = change(dict(schema))
     for key, value in node.items():
         if key in _NAMED:
-            node[key] = {name: _rewrite(child, change) for name, child in value.items()}
+            node[key] = {name: rewrite(child, change) for name, child in value.items()}
         elif key in _LISTED:
-            node[key] = [_rewrite(child, change) for child in value]
+            node[key] = [rewrite(child, change) for child in value]
         elif key in _SINGLE:
-            node[key] = _rewrite(value, change)
+            node[key] = rewrite(value, change)
     return node
 
 
 def closed(schema: Mapping[str, Any]) -> Schema:
     """A copy in which objects with named properties take no others, unless they say so."""
-    top = deepcopy(dict(schema))
-    for _ in range(8):
-        target = resolved(top, top)
-        if target is not top:
-            own = {key: value for key, value in top.items() if key != "$ref"}
-            top = (
-                target
-                | own
-                | {"properties": target.get("properties", {}) | own.get("properties", {})}
-            )
-    top = {"type": "object", "properties": {}} | top
+    top = {"type": "object", "properties": {}} | _without_top_reference(deepcopy(dict(schema)))
     # The parts of an allOf each name only some of the properties.
-    parts = {id(resolved(p, top)) for node in _nodes(top) for p in node.get("allOf", ())}
+    parts = {id(resolved(part, top)) for node in _nodes(top) for part in node.get("allOf", ())}
     for node in _nodes(top):
-        known = node.get("properties")
-        branches = [resolved(b, top) for key in ("anyOf", "oneOf") for b in node.get(key, ())]
-        named_elsewhere = (
-            node.keys() & {"allOf", "if", "dependentSchemas", "unevaluatedProperties"}
-            or any(isinstance(branch, dict) and "properties" in branch for branch in branches)
-            or set(node.get("required", ())) - set(known or ())
-        )
-        if known is not None and "type" in node and id(node) not in parts and not named_elsewhere:
+        if id(node) not in parts and _names_all_properties(node, top):
             node.setdefault("additionalProperties", False)
     return top
+
+
+def _without_top_reference(top: Schema) -> Schema:
+    for _ in range(_MAX_TOP_REFERENCES):
+        target = resolved(top, top)
+        if target is top:
+            break
+        own = {key: value for key, value in top.items() if key != "$ref"}
+        properties = target.get("properties", {}) | own.get("properties", {})
+        top = target | own | {"properties": properties}
+    return top
+
+
+def _names_all_properties(node: Schema, root: Schema) -> bool:
+    if "properties" not in node or "type" not in node:
+        return False
+    if node.keys() & {"allOf", "if", "dependentSchemas", "unevaluatedProperties"}:
+        return False
+    if any("properties" in branch for branch in branches_of(node, root)):
+        return False
+    return set(node.get("required", ())) <= set(node["properties"])
 
 
 def _nodes(schema: Any) -> Iterator[Schema]:
@@ -76,6 +81,12 @@ def resolved(schema: Any, root: Schema) -> Any:
     return target
 
 
+def branches_of(schema: Schema, root: Schema) -> list[Schema]:
+    """The alternatives of a union; none for any other schema."""
+    listed = (*schema.get("anyOf", ()), *schema.get("oneOf", ()))
+    return [branch for each in listed if isinstance(branch := resolved(each, root), dict)]
+
+
 def simplified(schema: Schema) -> Schema:
     """A pydantic schema without titles and, unless it is recursive, without references."""
     definitions = schema.get("$defs", {})
@@ -91,7 +102,7 @@ def simplified(schema: Schema) -> Schema:
                 part.pop(key, None)
             return part
 
-        return _rewrite(node, change)
+        return rewrite(node, change)
 
     try:
         result: Schema = inline(schema, ())
@@ -136,7 +147,7 @@ def strict(schema: Schema) -> Schema:
             node["required"] = list(node["properties"])
         return node
 
-    result: Schema = _rewrite(schema, require_all)
+    result: Schema = rewrite(schema, require_all)
     return result
 
 

@@ -14,10 +14,10 @@ from typing import Any
 import apsw
 import sqlite_vec  # type: ignore[import-untyped]
 
+from .._core.connections import Connections, unforked
 from .._core.errors import ConfigError
 from .._files import own_files
 from . import _database
-from ._connections import Connections, unforked
 from ._database import EXACT_UP_TO, LOCK_WAIT, Database, Transaction, Vector, tagged
 from ._store import Store
 

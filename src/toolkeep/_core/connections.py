@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 import apsw
 
-IDLE = 8
+MAX_IDLE = 8
 
 _changed = threading.Condition()
 _pools: "weakref.WeakSet[Connections]" = weakref.WeakSet()
@@ -47,7 +47,7 @@ class Connections:
         with unforked():
             with _changed:
                 if self._closed:
-                    raise OSError("the memory store is closed")
+                    raise OSError("the store is closed")
                 connection = self._idle.pop() if self._idle else None
             connection = connection or self._connect()
             try:
@@ -55,14 +55,15 @@ class Connections:
             finally:
                 with _changed:
                     self._idle.append(connection)
-                    self._trim(0 if self._closed else IDLE)
+                    self.trim(0 if self._closed else MAX_IDLE)
 
     def close(self) -> None:
         with _changed:
             self._closed = True
-            self._trim(0)
+            self.trim(0)
 
-    def _trim(self, keep: int) -> None:
+    def trim(self, keep: int) -> None:
+        """Close all but `keep` of the idle connections."""
         while len(self._idle) > keep:
             self._idle.pop().close()
 
@@ -73,7 +74,7 @@ def _before_fork() -> None:
         _forks += 1
         _changed.wait_for(lambda: not _busy)
         for pool in _pools:
-            pool._trim(0)
+            pool.trim(0)
 
 
 def _in_parent() -> None:

@@ -23,6 +23,9 @@ SHAPES = [
     *["time (C)", "P == W", "P <>o W", "P `P` `P`", "{ C; } <<E # \\\nW\nE\nC", "[ W || C ]"],
     *["env v=W P W", "env -u v P", "timeout -k 1 9 P W", "nice -n 1 P", "nohup P", "command P"],
     *["echo a | xargs -n1 P W", "echo P | xargs -I% %", "find . -maxdepth 0 -exec P {} \\;"],
+    *["for v do C; done", "for ((v=0; v<1; v++)) { C; }", "case W in (a|W) C;& *) C;;& esac"],
+    *["v[W]=W P", "v=([W]=W # W\n)", "((C); C)", "function f { C; }; f", "coproc P W", "P >&-W"],
+    *["[[ ! (W < W) && W == @(W|a) ]]", "[[ W =~ (W|a) ]]", "P &>o W"],
     *["bash -c Q", "sh -ec Q", "eval Q", "trap Q EXIT", "env -S 'P a'", "stdbuf -o0 P", "exec P"],
 ]
 WORDS = [
@@ -38,6 +41,12 @@ WORDS = [
         "${v[W]}",
         "${v:$v:1}",
         "$((1<<2))",
+        "${u:-a;b}",
+        "a$",
+        "$(($u$u W))",
+        "$[W]",
+        "$((C) )",
+        "$(case a in a) C;; esac)",
     ],
 ]
 NOISE = [*" \t\n\r\\'\"`$#;&|(){}<>[]!=", "\\\n", "\\ ", "$(", "<<", "E"]
@@ -96,3 +105,18 @@ def test_every_program_that_bash_starts_was_reported_or_the_command_refused(tmp_
             missed.append(command)
     assert not missed, repr(min(missed, key=len))
     assert compared > 100
+
+
+def test_what_bash_accepts_is_seldom_refused():
+    rng = random.Random(0)
+    commands = [generate(rng) for _ in range(300)]
+    refused = []
+    for command in commands:
+        try:
+            parse(command)
+        except ToolError:
+            check = subprocess.run(["bash", "-n", "-c", command], capture_output=True)
+            # Bash looks into backticks and here-documents only when it runs them.
+            if not check.stderr and "`" not in command and "<<" not in command:
+                refused.append(command)
+    assert len(refused) <= 3, refused

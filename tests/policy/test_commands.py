@@ -65,6 +65,59 @@ def test_without_operators_the_rest_is_refused_with_advice(judge, command, advic
     assert decision.verdict == "deny" and advice in decision.reason
 
 
+def test_advice_names_only_commands_that_the_rules_accept(judge):
+    assert "`timeout 10 npm run dev`" in judge("npm run dev &").reason
+    assert judge("timeout 10 npm run dev").verdict == "allow"
+    assert "background=true" in judge("npm run dev &", background=True).reason
+    assert "`env A=1 B=2 PROGRAM`" in judge("export A=1 B=2").reason
+    assert "env" not in judge("PATH=. ls").reason
+    for command in ("npm run dev &", "X=1 npm test", "export X=1", "cd src"):
+        reason = judge(command, replace_defaults=True, allow=["npm"]).reason
+        assert "`env" not in reason and "`timeout" not in reason
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *['echo "${v:-a;b}"', "grep -E foo$|wc", "echo $(($a$b))", "for i do echo; done"],
+        *["echo ${x//'`'/}", "a[i + 1]=x", "case $x in (a|b) ls;& *) ;; esac", "((ls); ls)"],
+        *["function f { ls; }", "for ((;;)) { ls; }", "echo $[1+2] $((a<(b)))", "ls &\\\n& ls"],
+        *["cat <<E; echo 'a\nb'\nx\nE", "shopt -s extglob\nls !(a|b)", "coproc N { ls; }"],
+    ],
+)
+def test_unusual_syntax_runs_and_the_lists_still_hold_in_it(judge, command):
+    assert judge(command, "coding").verdict == "allow"
+    assert "deny list" in judge(f"{command}\nsudo ls", "coding").reason
+    assert judge(f"{command}\ndocker ps", "coding").verdict == "ask"
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("if ls; then ls", "expects `fi`"),
+        ("ls |", "expects a command"),
+        ("echo ${x", "{ is never closed"),
+        ("cat <<E\nsee `a\nE", "write <<'E'"),
+        ("cat <<$X\n$X", "a plain word"),
+    ],
+)
+def test_a_refusal_gives_the_true_reason(judge, command, reason):
+    assert reason in judge(command, "coding").reason
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "npm run dev & kill %1; wait; pkill -f vite",
+        "pip install -e . && npm ci && uv sync && cargo fetch && curl -O http://index.example.com",
+        "git init && git stash && git checkout -b a && git rebase main && git clone a b",
+        "rm -rf .venv && nohup .venv/bin/python -m flask run > log 2>&1 &",
+    ],
+)
+def test_developer_allows_jobs_installs_and_git(judge, command):
+    assert judge(command, "developer").verdict == "allow"
+
+
 def test_what_does_not_parse_is_refused_with_the_place(judge):
     decision = judge("ls\necho 'oops", "coding")
     assert decision.verdict == "deny" and "line 2, column" in decision.reason
@@ -85,6 +138,8 @@ def test_what_does_not_parse_is_refused_with_the_place(judge):
         *["env -i -u A B=1 rm x", "env -S 'rm x'", "timeout -s KILL 5 rm x", "nice -n5 rm x"],
         *["xargs -0 -n 1 -I{} rm {}", "time -p rm x", "command rm x", "exec -a n rm x"],
         *["time (rm x)", "[ a || rm x ]", "cat <<E; rm x\nE", "ls\n\\rm x", "echo `ls` `rm x`"],
+        *['echo "${v:-a;$(rm x)}"', "grep a$|rm x", "echo $(($a$(rm x)))", "for i do rm x; done"],
+        *[">&-rm x", "sh -c '((rm x))'", "sh -c 'ls &>f rm x'", "coproc rm x", "echo $((rm x) )"],
         *["eval rm x", "trap 'rm x' EXIT", "bash -euo pipefail -c 'rm x'", 'sh -c "rm $f"'],
         *["nohup setsid stdbuf -oL rm x", "find -exec ls {} \\; -execdir sh -c 'rm $0' {} \\;"],
     ],
@@ -193,10 +248,23 @@ def test_an_allow_that_a_deny_shadows_draws_a_warning(make):
 
 
 @pytest.mark.parametrize(
-    "command", ["$(" * 3000 + "ls" + ")" * 3000, "env " * 50 + "rm", "`ls`" * 400]
+    "command",
+    [
+        "$(" * 3000 + "ls" + ")" * 3000,
+        "env " * 50 + "rm",
+        "`ls`" * 400,
+        "echo " + "$((" * 20 + "ls" + ") )" * 20,
+    ],
+    ids=lambda command: command[:8],
 )
 def test_absurd_nesting_gets_an_answer(judge, command):
     assert judge(command, allow_operators=True).verdict == "deny"
+
+
+@pytest.mark.parametrize("line", ["cat > f <<E\n$HOME\nE\n", "V=$(echo 1) # note\n"])
+def test_a_long_script_is_read_to_its_end(judge, line):
+    assert judge(line * 1000, "coding").verdict == "allow"
+    assert "deny list" in judge(line * 1000 + "sudo ls", "coding").reason
 
 
 def test_coding_allows_what_a_real_model_ran(ws, data):

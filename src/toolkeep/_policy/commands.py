@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from .._config.settings import ShellSettings
 from .._core.decision import ALLOW, Decision, strictest
 from .._core.errors import ConfigError, ToolError
-from .bash.parser import Script, parse
-from .bash.words import UNKNOWN, Word
+from .bash.parser import parse
+from .bash.script import Script, Word
+from .plain_command import plain_argv
 from .programs import Argv, programs
 
 DEFAULT_ALLOW = """
@@ -24,15 +25,6 @@ DEFAULT_ASK = "docker docker-compose"
 
 _MAX_BYTES = 128 * 1024 - 1  # Linux's limit on one argument
 _SHELL_ONLY = {"cd", "export", "exit", "set", "read", "command", ":"}
-_INSTEAD = {
-    "export": "To set a variable, send `env NAME=VALUE PROGRAM`",
-    "|": "Run the first program alone; long output is cut for you, and search_files filters text",
-    "<": "Pass the file as an argument, or create it with write_file first",
-    ">": "Both output streams come back in the result; to make a file, use write_file",
-    "&": "Send each command as its own call; they run in order",
-    "$": "Write the value out, or put the text in single quotes",
-}
-
 _GIT_VALUED = {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"}
 
 Rule = tuple[str, ...]
@@ -53,7 +45,10 @@ class CommandRules:
             return [_rule(entry) for entry in (*kept, *own)]
 
         self.operators = coding if settings.allow_operators is None else settings.allow_operators
+        # False where an allow list applies. Then no folder that commands can write to may be on
+        # their PATH, or a program planted there would pass for a listed one.
         self.any_program = coding and not settings.replace_defaults
+        self._background = settings.background
         self.allow = rules(DEFAULT_ALLOW, settings.allow)
         self.offered = [r for r in self.allow if self.operators or r[0] not in _SHELL_ONLY]
         self.ask = rules(DEFAULT_ASK, settings.ask)
@@ -69,12 +64,24 @@ class CommandRules:
     def judge(self, command: str) -> Judged:
         try:
             script = _parsed(command)
-            argv = ("bash", "-c", command) if self.operators else _without_shell(script)
-            return Judged(strictest(map(self._judge_program, programs(script))), argv)
+            argv: tuple[str, ...] = ("bash", "-c", command)
+            if not self.operators:
+                argv = plain_argv(script, self._lists_accept, background=self._background)
+            return Judged(self._judge_script(script), argv)
         except ToolError as error:
             return Judged(Decision("deny", error.message))
         except RecursionError:
             return Judged(Decision("deny", "the command nests too deeply; write it more simply"))
+
+    def accepts(self, command: str) -> bool:
+        """Whether it can run, if only after approval. Advice should name no other command."""
+        return self.judge(command).decision.verdict != "deny"
+
+    def _lists_accept(self, command: str) -> bool:
+        return self._judge_script(parse(command)).verdict != "deny"
+
+    def _judge_script(self, script: Script) -> Decision:
+        return strictest(map(self._judge_program, programs(script)))
 
     def _judge_program(self, argv: Argv) -> Decision:
         if rule := _first_catching(self.deny, argv):
@@ -127,32 +134,6 @@ def _parsed(command: str) -> Script:
     return parse(command)
 
 
-def _without_shell(script: Script) -> tuple[str, ...]:
-    words = script.commands[0].words if script.commands else ()
-    if words and words[0].text == "cd":
-        raise ToolError(
-            "there is no shell to `cd` in (setting: allow_operators), and every command starts in "
-            "the workspace. Give paths from there, or send `env -C FOLDER PROGRAM`"
-        )
-    operator = script.operator or next((w.raw for w in words if UNKNOWN in w.text), None)
-    if operator:
-        sign = "&" if operator == "||" else operator.lstrip("0123456789")[:1].replace("`", "$")
-        instead = _INSTEAD.get(operator) or _INSTEAD.get(sign, _INSTEAD["&"])
-        found = operator if operator.startswith("a ") else repr(operator)
-        raise ToolError(
-            f"shell operators are off (setting: allow_operators), and the command has {found}. "
-            f"Send one program with literal arguments. {instead}"
-        )
-    if not words:
-        raise ToolError("the command is only a comment; send a program and its arguments")
-    if words[0].assigns:
-        raise ToolError(f"there is no shell to set a variable; send `env {words[0].raw} PROGRAM`")
-    if any(word.pattern for word in words):
-        # Globs must be expanded inside the sandbox. Bash gets the checked words and nothing else.
-        return ("bash", "-c", " ".join(["exec --", *(word.raw for word in words)]))
-    return tuple(word.text for word in words)
-
-
 def _permits(rule: Rule, argv: Argv) -> bool:
     return rule == tuple(word.text for word in argv[: len(rule)] if word.literal)
 
@@ -167,18 +148,25 @@ def _catches(rule: Rule, argv: Argv) -> bool:
     wanted = rule[0].rpartition("/")[2]
     if name != wanted and not (wanted == "mkfs" and name.startswith("mkfs.")):
         return False
-    missing, previous = list(rule[1:]), ""
-    for word in argv[1:]:
+    return _has_words(rule[1:], argv[1:], is_git=name == "git")
+
+
+def _has_words(wanted: Rule, arguments: Argv, *, is_git: bool) -> bool:
+    """Whether the arguments may start with the wanted words, options and their values aside."""
+    missing = list(wanted)
+    previous = ""
+    for word in arguments:
         if not missing:
             break
         # Any option of an unknown program may take a value; git's are known.
-        maybe_value = previous.startswith("-") and name != "git"
-        is_value = name == "git" and previous in _GIT_VALUED
+        is_value = is_git and previous in _GIT_VALUED
+        may_be_value = is_value or (not is_git and previous.startswith("-"))
         previous = "" if is_value else word.text
-        if not word.literal and not (is_value and word.raw.startswith(('"', "~"))):
+        stays_one_value = is_value and word.raw.startswith(('"', "~"))
+        if not word.literal and not stays_one_value:
             return True
         if word.text == missing[0] and not is_value:
             missing.pop(0)
-        elif not (maybe_value or is_value or word.text[:1] in "-+" or missing[0].startswith("-")):
+        elif not (may_be_value or word.text[:1] in "-+" or missing[0].startswith("-")):
             return False
     return not missing

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from .._core.errors import ToolError
-from .bash.parser import Script, parse
-from .bash.words import COMPUTED, UNKNOWN, Word
+from .bash.parser import parse, parse_posix
+from .bash.script import COMPUTED, UNKNOWN, Command, Input, Script, Word
 
 Argv = Sequence[Word]
 
@@ -45,36 +46,77 @@ _RUNNERS = {
         "adEILnPs", "arg-file delimiter max-args max-procs max-chars process-slot-var"
     ),
 }
-_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "rbash"}
+_POSIX_SHELLS = {"sh", "dash", "ash"}
+_SHELLS = {*_POSIX_SHELLS, "bash", "zsh", "ksh", "rbash"}
 _SHELL_OPTIONS = _Runner("oO", "rcfile init-file")
 _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
-# Reaching these as a program means that the parser took a compound command for a simple one.
-_RESERVED = {"{", "}", "if", "then", "elif", "else", "fi", "do", "done", "while", "until", "for"}
-_RESERVED |= {"case", "esac", "select", "function", "coproc", "[["}
 # Setting these changes what a name runs, or has bash run their value.
 _STEERING = {"PATH", "BASH_ENV", "PS4", "BASH_CMDS", "BASH_ALIASES", "LD_PRELOAD"}
 _TAKE_VARIABLES = {"export", "declare", "typeset", "local", "readonly"}
 _EVALUATE_NAMES = {*_TAKE_VARIABLES, "let", "read", "printf", "test", "[", "unset", "wait"}
+_RUN_ANYTHING = {"alias", "hash", "enable", "compgen", "fc"}
+_TAKE_CALLBACKS = {"mapfile", "readarray", "jobs"}
 _MAX_DEPTH = 12
+_MAX_CODE = 512 * 1024  # characters, in all the scripts that a command hands to shells
 
 
-def programs(script: Script, depth: int = 0) -> Iterator[Argv]:
+@dataclass(frozen=True)
+class _Program:
+    argv: Argv
+    stdin: Input | None = None
+
+
+@dataclass(frozen=True)
+class _Code:
+    """Text that a shell will read as a script."""
+
+    text: str
+    posix: bool = False
+
+
+_Started = Iterator[_Program | _Code]
+
+
+def programs(script: Script) -> Iterator[Argv]:
     """Each program with its arguments. One whose name isn't literal could be any."""
-    for command in script.commands:
-        yield from _simple(command.words, command.stdin, depth)
+    pending: list[tuple[_Program | _Code, int]] = []
+    code_size = 0
+
+    def add(started: _Started, depth: int) -> None:
+        pending.extend((each, depth) for each in reversed([*started]))
+
+    add(_in_commands(script.commands), 0)
+    while pending:
+        current, depth = pending.pop()
+        if isinstance(current, _Code):
+            code_size += len(current.text)
+        if depth > _MAX_DEPTH or code_size > _MAX_CODE:
+            raise ToolError("the command nests too deeply to check; write it more simply")
+        if isinstance(current, _Code):
+            add(_in_code(current), depth)
+        elif current.argv:
+            yield current.argv
+            add(_started_by(current), depth + 1)
 
 
-def _simple(words: Argv, stdin: str | None, depth: int) -> Iterator[Argv]:
-    while words and (words[0].assigns or words[0].raw == "!"):
-        if words[0].assigns in _STEERING or _hides_code(words[0]):
-            yield [Word(UNKNOWN, words[0].raw)]
-        words = words[1:]
-    if words and words[0].raw in _RESERVED:
-        raise ToolError(
-            f"can't check the command at {words[0].raw!r}. Write it as a plain command, "
-            "or put it in a script with write_file"
-        )
-    yield from _behind(words, stdin, depth)
+def _unknown(written: str) -> _Program:
+    return _Program([Word(UNKNOWN, written)])
+
+
+def _in_code(code: _Code) -> _Started:
+    commands = parse(code.text).commands
+    yield from _in_commands(commands)
+    if code.posix and (as_dash := parse_posix(code.text).commands) != commands:
+        yield from _in_commands(as_dash)  # `sh` is bash on some systems and dash on others
+
+
+def _in_commands(commands: Sequence[Command]) -> _Started:
+    for command in commands:
+        assignments = [*takewhile(lambda word: word.assigns, command.words)]
+        for word in assignments:
+            if word.assigns in _STEERING or _hides_code(word):
+                yield _unknown(word.raw)
+        yield _Program(command.words[len(assignments) :], command.stdin)
 
 
 def _hides_code(word: Word) -> bool:
@@ -83,128 +125,162 @@ def _hides_code(word: Word) -> bool:
     return "]" in subscript and ("$(" in subscript or "`" in subscript)
 
 
-def _behind(argv: Argv, stdin: str | None, depth: int) -> Iterator[Argv]:
-    if not argv:
-        return
-    if depth > _MAX_DEPTH:
-        raise ToolError("the command nests too deeply to check; write it more simply")
-    yield argv
-    name, rest, depth = argv[0].text.rpartition("/")[2], argv[1:], depth + 1
+def _started_by(program: _Program) -> _Started:
+    name = program.argv[0].text.rpartition("/")[2]
+    arguments = program.argv[1:]
     if name in _RUNNERS:
-        yield from _run_by(name, rest, stdin, depth)
-    elif name in _SHELLS:
-        options, rest = _options(rest, _SHELL_OPTIONS, prefixes="-+")
-        if "c" in options:
-            yield from _code(rest[:1], depth)
-        elif rest and "s" not in options:
-            yield from _script_file(rest[0], stdin, depth)
-        elif not options.keys() & {"version", "help"}:
-            yield from _code([COMPUTED if stdin is None else Word(stdin)], depth)
-    elif name in ("source", ".") and rest:
-        yield from _script_file(rest[0], stdin, depth)
-    elif name == "find":
-        yield from _found(rest, depth)
+        return _by_runner(name, arguments, program.stdin)
+    if name in _SHELLS:
+        return _by_shell(arguments, program.stdin, posix=name in _POSIX_SHELLS)
+    if name == "find":
+        return _by_find(arguments)
+    return _by_builtin(name, arguments, program.stdin)
+
+
+def _by_shell(arguments: Argv, stdin: Input | None, *, posix: bool) -> _Started:
+    options, operands = _options(arguments, _SHELL_OPTIONS, prefixes="-+")
+    if "c" in options:
+        yield from _code(operands[:1], posix=posix)
+    elif operands and "s" not in options:
+        if _is_stream(operands[0]):
+            yield from _code_from(stdin, posix=posix)
+    elif not options.keys() & {"version", "help"}:
+        yield from _code_from(stdin, posix=posix)
+
+
+def _by_builtin(name: str, arguments: Argv, stdin: Input | None) -> _Started:
+    if name in ("source", ".") and arguments and _is_stream(arguments[0]):
+        yield from _code_from(stdin)
     elif name == "eval":
-        yield from _code(_options(rest, _Runner())[1], depth)
+        yield from _code(_options(arguments, _Runner())[1])
     elif name == "trap":
-        yield from _code(_options(rest, _Runner())[1][:-1][:1], depth)
-    elif name in ("alias", "hash", "enable", "compgen", "fc") or (
-        name in ("mapfile", "readarray", "jobs") and any(w.text[:2] in ("-C", "-x") for w in rest)
-    ):
-        yield [Word(UNKNOWN, name)]
-    elif name in _EVALUATE_NAMES and (name != "printf" or any(w.text == "-v" for w in rest[:1])):
-        for word in rest:
-            steers = name not in ("test", "[") and re.split(r"\W", word.text)[0] in _STEERING
-            if steers or _hides_code(word):
-                yield [Word(UNKNOWN, word.raw)]
+        operands = _options(arguments, _Runner())[1]
+        if len(operands) > 1:
+            yield from _code(operands[:1])
+    elif name in _RUN_ANYTHING or (name in _TAKE_CALLBACKS and _has_callback(arguments)):
+        yield _unknown(name)
+    elif name in _EVALUATE_NAMES:
+        yield from _by_variable_names(name, arguments)
+
+
+def _has_callback(arguments: Argv) -> bool:
+    return any(word.text.startswith(("-C", "-x")) for word in arguments)
+
+
+def _by_variable_names(builtin: str, arguments: Argv) -> _Started:
+    if builtin == "printf" and not (arguments and arguments[0].text == "-v"):
+        return
+    sets_variables = builtin not in ("test", "[")
+    for word in arguments:
+        variable = re.split(r"\W", word.text, maxsplit=1)[0]
+        if (sets_variables and variable in _STEERING) or _hides_code(word):
+            yield _unknown(word.raw)
 
 
 def _options(words: Argv, runner: _Runner, prefixes: str = "-") -> tuple[dict[str, Word], Argv]:
     """Leading options by letter or name, and the words after them."""
     options: dict[str, Word] = {}
-    while words and len(words[0].text) > 1 and words[0].text[0] in prefixes:
-        word, words = words[0], words[1:]
-        if word.text == "--":
+    at = 0
+    while at < len(words) and len(words[at].text) > 1 and words[at].text[0] in prefixes:
+        text = words[at].text
+        at += 1
+        if text == "--":
             break
-        if word.text.startswith("--"):
-            key, equals, value = word.text[2:].partition("=")
+        if text.startswith("--"):
+            key, equals, value = text[2:].partition("=")
             full = [name for name in runner.long_valued.split() if name.startswith(key)]
             key, needs_value = (full[0], not equals) if full else (key, False)
         else:
-            letters = word.text[1:]
-            last = next((i for i, c in enumerate(letters) if c in runner.valued), len(letters))
-            options |= dict.fromkeys(letters[:last], Word(""))
-            key, value = letters[last : last + 1], letters[last + 1 :]
-            needs_value = bool(key) and not value
-        options[key] = Word(value)
-        if needs_value and words:
-            options[key], words = words[0], words[1:]
-    return options, words
+            flags = "".join(takewhile(lambda letter: letter not in runner.valued, text[1:]))
+            options |= dict.fromkeys(flags, Word(""))
+            valued = text[1 + len(flags) :]
+            key, value = valued[:1], valued[1:]
+            needs_value = len(valued) == 1
+        if needs_value and at < len(words):
+            options[key] = words[at]
+            at += 1
+        else:
+            options[key] = Word(value)
+    return options, words[at:]
 
 
-def _run_by(name: str, words: Argv, stdin: str | None, depth: int) -> Iterator[Argv]:
+def _by_runner(name: str, arguments: Argv, stdin: Input | None) -> _Started:
     runner = _RUNNERS[name]
-    options, rest = _options(words, runner)
-    rest = rest[runner.operands :]
+    options, operands = _options(arguments, runner)
+    command = operands[runner.operands :]
     if name in ("env", "sudo"):
-        while rest and ("=" in rest[0].text or rest[0].text == "-"):
-            variable = rest[0].text.partition("=")[0]
-            if variable in _STEERING or variable.startswith("BASH_FUNC_"):
-                yield [Word(UNKNOWN, rest[0].raw)]
-            rest = rest[1:]
-    for word in words[: len(words) - len(rest)]:
-        if word.pattern or (UNKNOWN in word.text and not word.raw.endswith('"')):
-            yield [Word(UNKNOWN, word.raw)]  # it may become several words, the program among them
+        variables = [*takewhile(lambda word: "=" in word.text or word.text == "-", command)]
+        yield from (_unknown(word.raw) for word in variables if _steers(word))
+        command = command[len(variables) :]
+    own_arguments = arguments[: len(arguments) - len(command)]
+    yield from (_unknown(word.raw) for word in own_arguments if _may_split(word))
+    if name == "xargs":
+        yield _Program(_filled_by_xargs(command or [Word("echo")], own_arguments, options))
+    else:
+        yield from _runner_command(name, options, command, stdin)
+
+
+def _steers(variable: Word) -> bool:
+    name = variable.text.partition("=")[0]
+    return name in _STEERING or name.startswith("BASH_FUNC_")
+
+
+def _may_split(word: Word) -> bool:
+    """Whether it may become several words, a program's name among them."""
+    return word.pattern or (UNKNOWN in word.text and not word.raw.endswith('"'))
+
+
+def _runner_command(
+    name: str, options: dict[str, Word], command: Argv, stdin: Input | None
+) -> _Started:
     if name == "env" and (line := options.get("S") or options.get("split-string")):
         if re.search(r"[\\\r\v\f\n#]", line.text):  # which env reads in its own way
-            yield [Word(UNKNOWN, line.raw)]
-        yield from _code([Word("env"), line, *(Word(word.raw) for word in rest)], depth)
-    elif name == "command" and options.keys() & {"v", "V"}:
-        return
-    elif name == "flock" and rest and rest[0].text in ("-c", "--command"):
-        yield from _code(rest[1:2], depth)
+            yield _unknown(line.raw)
+        yield from _code([Word("env"), line, *(Word(word.raw) for word in command)])
+    elif name == "flock" and command and command[0].text in ("-c", "--command"):
+        yield from _code(command[1:2], posix=True)
     elif name == "watch" and not options.keys() & {"x", "exec"}:
-        yield from _code(rest, depth)
-    elif name == "xargs":
-        yield from _behind(_filled(rest or [Word("echo")], words, options), None, depth)
-    elif name == "time":
-        yield from _simple(rest, stdin, depth)
-    else:
-        yield from _behind(rest, stdin, depth)
+        yield from _code(command, posix=True)
+    elif name == "time":  # as a keyword, it may stand before assignments
+        yield from _in_commands([Command(tuple(command), stdin)])
+    elif not (name == "command" and options.keys() & {"v", "V"}):
+        yield _Program(command, stdin)
 
 
-def _filled(argv: Argv, words: Argv, options: dict[str, Word]) -> Argv:
-    """The command of `xargs`, with its input standing in as unknown."""
-    marks = [options[key].text or "{}" for key in ("I", "replace") if key in options]
-    marks += [w.text[2:] or "{}" for w in words[: -len(argv)] if w.text.startswith("-i")]
-    return _substituted(argv, marks[-1]) if marks else [*argv, COMPUTED]
+def _filled_by_xargs(command: Argv, own_arguments: Argv, options: dict[str, Word]) -> Argv:
+    """The command, with the input of `xargs` standing in as unknown."""
+    marks = [options[key].text for key in ("I", "replace") if key in options]
+    marks += [word.text[2:] for word in own_arguments if word.text.startswith("-i")]
+    return _substituted(command, marks[-1] or "{}") if marks else [*command, COMPUTED]
 
 
 def _substituted(argv: Argv, mark: str) -> Argv:
     return [Word(word.text.replace(mark, UNKNOWN), word.raw, word.pattern) for word in argv]
 
 
-def _found(words: Argv, depth: int) -> Iterator[Argv]:
+def _by_find(arguments: Argv) -> _Started:
     action: list[Word] | None = None
-    for word in [*words, Word(";")]:
+    for word in [*arguments, Word(";")]:
         if action is None:
             action = [] if word.text in _FIND_ACTIONS else None
         elif word.text == ";" or (word.text == "+" and action and action[-1].text == "{}"):
-            yield from _behind(_substituted(action, "{}"), None, depth)
+            yield _Program(_substituted(action, "{}"))
             action = None
         else:
             action.append(word)
 
 
-def _script_file(path: Word, stdin: str | None, depth: int) -> Iterator[Argv]:
+def _is_stream(path: Word) -> bool:
     """A script on disk is its interpreter's business, as with python; a piped one is not."""
-    if not path.literal or path.text.startswith(("/dev/", "/proc/")) or path.text == "-":
-        yield from _code([COMPUTED if stdin is None else Word(stdin)], depth)
+    return not path.literal or path.text.startswith(("/dev/", "/proc/")) or path.text == "-"
 
 
-def _code(words: Argv, depth: int) -> Iterator[Argv]:
-    """The programs in words that a shell will read as a script."""
+def _code_from(stdin: Input | None, *, posix: bool = False) -> _Started:
+    return _code([COMPUTED if stdin is None else Word(stdin.text)], posix=posix)
+
+
+def _code(words: Argv, *, posix: bool = False) -> _Started:
     if not all(word.literal for word in words):
-        yield [Word(UNKNOWN, " ".join(word.raw for word in words).strip())]
+        yield _unknown(" ".join(word.raw for word in words).strip())
     text = " ".join(word.text for word in words).replace(UNKNOWN, "${_}")
-    yield from programs(parse(text.encode(errors="replace").decode()), depth)
+    yield _Code(text.encode(errors="replace").decode(), posix)

@@ -1,313 +1,281 @@
-"""Finds every simple command in a bash script.
-
-Where tree-sitter and bash could disagree about a piece of text, the script is refused.
-"""
+"""Reads lists, pipelines and compound commands, in one pass, to find every simple command."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from contextlib import suppress
 
 from ..._core.errors import ToolError
-from .heredocs import Document, cut
-from .words import COMPUTED, Unreadable, Word, split
+from .scanner import JOIN, Limits, Scanner, Unreadable, keywords, operators, spelled
+from .script import Feature, Script, Word
+from .simple import SimpleCommandReader
 
-_BASH = Language(tree_sitter_bash.language())
-_SIMPLE = {"command", "declaration_command", "unset_command", "variable_assignments"}
-_EXPANSIONS = {"command_substitution", "process_substitution", "expansion", "arithmetic_expansion"}
-_INERT = {"raw_string", "ansi_c_string", "comment"}
-_GAP = re.compile(rb"(?:[ \t\n]|\\\n)*")
-_BLANK = re.compile(rb"\s")
-_OPENING = re.compile(rb"\\.|`|\$(?:\\\n)*\(|[<>]\(", re.DOTALL)
-_BACKTICKS = re.compile(rb"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
-_MAX_PARSES = 300
-_DEEPEST = 64
-# Valid bash that the grammar trips over. The parser gets stand-ins of the same length and shape;
-# words are always read from the real text.
-_STAND_INS: list[tuple[bytes, bytes | Callable[[re.Match[bytes]], bytes]]] = [
-    (rb"<<<", b"<  "),
-    (rb"<>", b"< "),
-    (rb"\n\\(?=\w)", b"\n_"),
-    (rb"(?<= )=[=~](?=[ \n;]|\Z)(?!.*\]\])", b"!="),
-    (rb"(?<=\d)#(?=\$)", b"+"),
-    (rb"` `", b"`,`"),
-    (rb"(?<![^\s;&|(])\[(?= )", b":"),
-    (rb"(?<=\$\{)[\w:$#%/.*+=,^?-]+(?=\})", lambda found: b"x" * len(found[0])),
-    (rb"(?m)(?:^|(?<=; )|(?<=&& ))time(?= +(?:[({]|for |while ))", b"    "),
-]
-
-
-@dataclass(frozen=True)
-class Command:
-    words: tuple[Word, ...]  # assignments included
-    stdin: str | None = None  # the text of its here-document or here-string
-
-
-@dataclass
-class Script:
-    commands: list[Command] = field(default_factory=list)
-    operator: str | None = None  # the first thing that makes it more than one plain command
-    parses: int = 0
+_COMPOUND = keywords("{", "[[", "if", "while", "until", "for", "select", "case")
+_DEFINITION = keywords("function", "coproc")
+_CLOSERS = ("}", "then", "elif", "else", "fi", "do", "done", "esac")
+_CLOSER = keywords(*_CLOSERS)
+_KEYWORD = {word: keywords(word) for word in (*_CLOSERS, "{", "[[", "]]", "in", "!", "time")}
+_TIME_OPTION = keywords("-p", "--")
+_CASE_END = operators(";;", ";&", ";;&")
+_SEPARATOR = re.compile(f"(?!{_CASE_END.pattern}){spelled(';', '&')}")
+_SEMICOLON = operators(";")
+_AND_OR = operators("&&", "||")
+_PIPE = re.compile(f"(?!{spelled('||')}){spelled('|', '|&')}")
+_OPEN = operators("(")
+_CLOSE = operators(")")
+_DOUBLE_OPEN = operators("((")
+_EMPTY_BRACKETS = re.compile(rf"\((?:[ \t]|\\\n)*+\){JOIN}")
+_TEST_CONNECTIVE = operators("&&", "||", "(", ")")
+_TEST_COMPARISON = operators("<", ">")
 
 
 def parse(text: str) -> Script:
-    source, script = text.encode(), Script()
+    script = Script()
     try:
-        _Reader(source, script).run()
+        _Parser(Scanner(text, Limits(len(text))), script, posix=False).whole_script()
     except Unreadable as error:
-        before = source[: error.position].decode(errors="ignore")
+        before = text[: error.position]
         line, column = before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1
-        near = text[len(before) :][:40]
+        near = text[error.position : error.position + 40]
+        place = f"near {near!r}" if near else "its end"
         raise ToolError(
-            f"can't parse the command at line {line}, column {column}, near {near!r}. Check the "
-            "quotes and brackets there, or put the text in a file with write_file"
+            f"can't parse the command at line {line}, column {column}, {place}: {error.reason}"
         ) from None
     return script
 
 
-def _descend(node: Node, stop: set[str] | frozenset[str] = frozenset()) -> Iterator[Node]:
-    """The node and all below it, in the order of the text, without entering types in `stop`."""
-    pending = [node]
-    while pending:
-        current = pending.pop()
-        yield current
-        if current is node or current.type not in stop:
-            pending += reversed(current.children)
+def parse_posix(text: str) -> Script:
+    """What a shell without bash's extensions, such as dash, would run before any syntax error."""
+    script = Script()
+    with suppress(Unreadable):
+        _Parser(Scanner(text, Limits(len(text))), script, posix=True).whole_script()
+    return script
 
 
-def _for_parser(source: bytes) -> bytes:
-    for pattern, stand_in in _STAND_INS:
-        source = re.sub(pattern, stand_in, source)
-    return source
+class _Parser(SimpleCommandReader):
+    def whole_script(self) -> None:
+        self._list()
+        if self.scanner.char:
+            raise Unreadable(
+                self.scanner.position,
+                "bash doesn't expect this there. Check the quotes and brackets before it, or put "
+                "the text in a file with write_file",
+            )
+        if self.documents:
+            raise self.documents[0].never_ends()
 
+    def substitution(self) -> None:
+        start = self.scanner.position
+        inner = _Parser(self.scanner, self.script, posix=self.posix)
+        inner.in_substitution = True
+        with self.scanner.limits.deeper():
+            inner.bracketed_list()
+        if inner.documents:
+            raise Unreadable(
+                start, "a here-document must end inside the brackets that it starts in"
+            )
+        self.check_no_document_is_due(start)
 
-class _Reader:
-    def __init__(self, source: bytes, script: Script) -> None:
-        self.source = source
-        self.plain = bytearray(_for_parser(source))
-        self.script = script
-        self.documents: dict[int, Document] = {}  # by where the delimiter starts
-        self.spans: dict[int, int] = {}  # expansions
-        self.split = bytearray(len(source))  # marks the bytes that `words.split` has accounted for
+    def read_apart(self, text: str, position: int, *, as_script: bool) -> None:
+        inner = _Parser(Scanner(text, self.scanner.limits), self.script, posix=self.posix)
+        read = inner.whole_script if as_script else inner.expanded_text
+        try:
+            with self.scanner.limits.deeper():
+                read()
+        except Unreadable as error:
+            raise Unreadable(position, error.reason) from None
 
-    def tree(self, source: bytes | bytearray) -> Node:
-        self.script.parses += 1
-        if self.script.parses > _MAX_PARSES:
-            raise ToolError("the command is too intricate to check; split it into several calls")
-        return Parser(_BASH).parse(bytes(source)).root_node
+    def bracketed_list(self) -> None:
+        self._list()
+        if not self.scanner.token(_CLOSE):
+            raise self.scanner.expected("`)`")
 
-    def run(self) -> None:
-        root = self.tree(self.plain)
-        while b"<<" in self.plain and self.take_document(root):
-            root = self.tree(self.plain)
-        nodes = list(_descend(root))
-        if root.has_error:
-            broken = (n for n in nodes if n.is_error or n.is_missing)
-            raise Unreadable(next(broken, root).start_byte)
-        around: list[int] = []  # where the expansions that are open end
-        for node in nodes:
-            if node.type in _EXPANSIONS or node.type == "array":
-                self.spans[self.start(node)] = node.end_byte
-                around = [*(end for end in around if end > node.start_byte), node.end_byte]
-                if len(around) > _DEEPEST:  # each word holds all that is inside it
-                    raise RecursionError
-        for document in self.documents.values():
-            self.check_document(document, root, nodes)
-        self.script.operator = self.script.operator or _operator(root, self.source)
-        self.visit(root)
+    def _list(self) -> bool:
+        """Read commands for as long as there are any. Whether there was one."""
+        self.newlines()
+        found = False
+        while not self._at_end_of_list():
+            if found:
+                self.script.uses(Feature.SECOND_LINE, "\n")
+            found = True
+            self._and_or()
+            if separator := self.scanner.token(_SEPARATOR):
+                self.script.uses(
+                    Feature.BACKGROUND if separator == "&" else Feature.SEQUENCE, separator
+                )
+            if not self.newlines() and not separator:
+                break
+        return found
 
-    def start(self, node: Node) -> int:
-        """tree-sitter sometimes counts the blanks before a node as part of it."""
-        text = self.plain[node.start_byte : node.end_byte]
-        return node.end_byte - len(text.lstrip(b" \t\n"))
+    def _at_end_of_list(self) -> bool:
+        return self.scanner.sees(_CLOSER) or self.scanner.char in ("", ")", ";")
 
-    def take_document(self, root: Node) -> bool:
-        """Cut the next here-document as bash would, and leave the parser a plain redirect."""
-        tokens = (n for n in _descend(root) if n.type in ("<<", "<<-"))
-        token = next((n for n in tokens if not self.in_arithmetic(n)), None)
-        if token is None:
+    def _and_or(self) -> None:
+        self._pipeline()
+        while operator := self.scanner.token(_AND_OR):
+            self.script.uses(Feature.SEQUENCE, operator)
+            self.newlines()
+            self._pipeline()
+
+    def _pipeline(self) -> None:
+        while prefix := self.scanner.token(_KEYWORD["!"]) or self._time_keyword():
+            self.script.uses(Feature.COMPOUND, prefix)
+        self._command()
+        while operator := self.scanner.token(_PIPE):
+            self.script.uses(Feature.PIPE, operator)
+            self.newlines()
+            self._command()
+
+    def _time_keyword(self) -> str:
+        """Before a simple command, `time` is left to be judged as the program that it may be."""
+        scanner, start = self.scanner, self.scanner.position
+        if not scanner.token(_KEYWORD["time"]):
+            return ""
+        while scanner.token(_TIME_OPTION) or scanner.token(_KEYWORD["time"]):
+            pass
+        if any(map(scanner.sees, (_COMPOUND, _OPEN, _DEFINITION, _KEYWORD["!"]))):
+            return "time"
+        scanner.rewind(start)
+        return ""
+
+    def _command(self) -> None:
+        if self._compound():
+            return
+        keyword = self.scanner.token(_DEFINITION)
+        if keyword == "function":
+            self.next_word(groups_after="")
+            self.scanner.token(_EMPTY_BRACKETS)
+            self._function_body()
+        elif keyword == "coproc":
+            self._coprocess()
+        else:
+            self._simple_command_or_function()
+
+    def _simple_command_or_function(self) -> None:
+        place = len(self.script.commands)  # it comes before the commands inside its words
+        command = None if self.scanner.sees(_CLOSER) else self.simple_command()
+        if command is None:
+            raise self.scanner.expected("a command")
+        if len(command.words) == 1 and self.scanner.token(_EMPTY_BRACKETS):
+            self._function_body()
+        else:
+            self.script.commands.insert(place, command)
+
+    def _function_body(self) -> None:
+        self.newlines()
+        if not self._compound():
+            raise self.scanner.expected("the function's body, in { }")
+
+    def _coprocess(self) -> None:
+        self.script.uses(Feature.BACKGROUND, "coproc")
+        if self._compound():
+            return
+        start = self.scanner.position
+        name = self.word()
+        if name is None or name.assigns or not self._compound():
+            self.scanner.rewind(start)
+            self._simple_command_or_function()
+
+    def _compound(self) -> bool:
+        """Read a compound command and its redirects, if one starts here."""
+        if self.posix and self.scanner.sees(_KEYWORD["[["]):
             return False
-        document = cut(self.source, token.start_byte, self.documents.values())
-        operator, word, lines = document.operator, document.delimiter, document.lines
-        self.documents[word.start] = document
-        self.plain[operator : word.stop] = b"<".ljust(word.start - operator) + b"x" * len(word)
-        self.plain[lines.start : lines.stop] = b" " * len(lines)
-        if document.expands:
-            self.embedded(document.body, lines.start, processes=False)
+        opening = self.scanner.token(_COMPOUND) or self.scanner.token(_OPEN)
+        if not opening:
+            return False
+        self.script.uses(Feature.COMPOUND, opening)
+        with self.scanner.limits.deeper():
+            match opening:
+                case "(":
+                    self._subshell_or_arithmetic()
+                case "{":
+                    self._body("}")
+                case "[[":
+                    self._test()
+                case "if":
+                    self._if()
+                case "case":
+                    self._case()
+                case "for" | "select":
+                    self._for()
+                case _:
+                    self._body("do")
+                    self._body("done")
+        self.redirects()
         return True
 
-    def visit(self, root: Node) -> None:
-        covered = 0
-        for node in _descend(root, stop={"expansion"}):
-            start, end = self.start(node), node.end_byte
-            if start < covered and end <= covered:
-                continue
-            text = self.source[start:end]
-            whole = not node.children
-            if node.type in _SIMPLE or self.is_simple(node):
-                self.command(node, start)
-            elif node.type == "file_redirect" and self.split[start] > self.split[end - 1]:
-                raise Unreadable(start)  # the parser took the next command for the target
-            elif node.type == "command_substitution" and text.startswith((b"`", b"$`")):
-                start, whole = self.source.index(b"`", start), True
-                self.spans[start] = end
-                if self.backticks(self.source, start, 0) != end:
-                    raise Unreadable(start)
-            elif node.type in ("command_substitution", "process_substitution"):
-                self.split[start:end] = bytes(end - start)
-            elif node.type == "comment":
-                before = bytes(self.plain[:start])
-                while before.endswith(b"\\\n") and not self.after_comment(node):
-                    before = before[:-2]
-                if self.split[start] or before[-1:] not in b" \t\n;&|()":
-                    raise Unreadable(start)
-            elif node.type == "expansion" or (whole and node.is_named and self.is_live(node)):
-                whole = True
-                self.embedded(
-                    self.source[start:end], start, processes=node.type != "string_content"
-                )
-                if b"@P}" in text:  # expands a variable's value as a prompt, commands and all
-                    self.script.commands.append(Command((COMPUTED,)))
-                if (
-                    node.type == "word"
-                    and not self.split[start]
-                    and _BLANK.search(node.text or b"")
-                ):
-                    raise Unreadable(start)
-            if whole:
-                self.check_gap(covered, node.start_byte, node)
-                covered = end
-        self.check_gap(covered, len(self.source), root)
+    def _body(self, *closers: str) -> str:
+        """Read commands up to one of these keywords, and give it."""
+        if not self._list():
+            raise self.scanner.expected("a command")
+        return self._keyword(*closers)
 
-    def is_simple(self, node: Node) -> bool:
-        """Bash reads `[ … ]` and a lone assignment as plain commands; tree-sitter does not."""
-        if node.type == "test_command":
-            return node.children[0].type == "["
-        return node.type == "variable_assignment" and not (
-            self.split[node.start_byte] or self.in_arithmetic(node)
-        )
+    def _keyword(self, *words: str) -> str:
+        for word in words:
+            if self.scanner.token(_KEYWORD[word]):
+                return word
+        raise self.scanner.expected(f"`{words[-1]}`")
 
-    def is_live(self, node: Node) -> bool:
-        """Whether a leaf could hold a substitution that nothing else has looked at."""
-        if node.type in ("raw_string", "ansi_c_string"):
-            return self.in_arithmetic(node)
-        return node.type not in _INERT
+    def _subshell_or_arithmetic(self) -> None:
+        if self.posix or self.scanner.char != "(" or not self.arithmetic():
+            self.bracketed_list()
 
-    @staticmethod
-    def in_arithmetic(node: Node) -> bool:
-        above = node.parent
-        while above is not None and above.type not in (*_SIMPLE, "do_group", "test_command"):
-            if above.type in ("arithmetic_expansion", "subscript", "c_style_for_statement"):
-                return True
-            if above.children[0].type == "((":
-                return True
-            above = above.parent
-        return False
+    def _if(self) -> None:
+        keyword = "if"
+        while keyword in ("if", "elif"):
+            self._body("then")
+            keyword = self._body("elif", "else", "fi")
+        if keyword == "else":
+            self._body("fi")
 
-    def after_comment(self, node: Node) -> bool:
-        previous = node.prev_sibling
-        return previous is not None and previous.type == "comment"
+    def _for(self) -> None:
+        if self.scanner.sees(_DOUBLE_OPEN):
+            self.scanner.token(_OPEN)
+            if not self.arithmetic():
+                raise self.scanner.expected("`((…))`")
+        else:
+            self.required_word("a variable's name")
+            self.newlines()
+            if self.scanner.token(_KEYWORD["in"]):
+                while self.next_word():
+                    pass
+        self.scanner.token(_SEMICOLON)
+        self.newlines()
+        self._body("}" if self._keyword("{", "do") == "{" else "done")
 
-    def command(self, node: Node, start: int) -> None:
-        simple = split(self.source, start, self.spans)
-        if self.split[start] or self.plain[simple.end : node.end_byte].strip(b" \t\\\n"):
-            raise Unreadable(min(simple.end, node.end_byte))
-        self.split[start : simple.end] = b"\1" * (simple.end - start)
-        stdin = None
-        for operator, target, at in simple.redirects:
-            if operator.endswith("<<<"):
-                stdin = target.text
-            elif "<<" in operator:
-                if at not in self.documents:
-                    raise Unreadable(at)
-                stdin = self.documents[at].as_input()
-        if simple.redirects:  # also one that the parser took for a part of a word
-            self.script.operator = self.script.operator or simple.redirects[0][0]
-        self.script.commands.append(Command(tuple(simple.words), stdin))
+    def _case(self) -> None:
+        self.required_word("a word")
+        self.newlines()
+        self._keyword("in")
+        self.newlines()
+        while not self.scanner.sees(_KEYWORD["esac"]):
+            self.scanner.token(_OPEN)
+            self.required_word("a pattern or `esac`")
+            while self.scanner.token(_PIPE):
+                self.required_word("a pattern")
+            if not self.scanner.token(_CLOSE):
+                raise self.scanner.expected("`)`")
+            self._list()
+            if not self.scanner.token(_CASE_END):
+                break
+            self.newlines()
+        self._keyword("esac")
 
-    def check_document(self, document: Document, root: Node, nodes: list[Node]) -> None:
-        """It must be a redirect, and the newline that starts its text must be one for bash."""
-        at, newline = document.operator, document.newline
-        token = root.descendant_for_byte_range(at, at + 1)
-        if not (token and token.parent and token.parent.type == "file_redirect"):
-            raise Unreadable(at)
-        for node in nodes:
-            start, end = self.start(node), node.end_byte
-            if node.type == "comment" and at < end < newline:
-                raise Unreadable(start)
-            if node.type in (*_EXPANSIONS, *_INERT, "string", "array", "word", "test_command"):
-                holds_operator = start <= at < end
-                if (
-                    holds_operator != (start <= newline < end)
-                    or holds_operator & document.closes_early
-                ):
-                    raise Unreadable(at)
+    def _test(self) -> None:
+        """Read the rest of `[[ … ]]`."""
+        term: list[Word] = []  # the words since the last `&&`, `||` or bracket
+        while not self.scanner.token(_KEYWORD["]]"]):
+            if word := self._test_operand(term):
+                if term or word.raw != "!":
+                    term.append(word)
+            elif self.scanner.token(_TEST_CONNECTIVE):
+                term.clear()
+            elif comparison := self.scanner.token(_TEST_COMPARISON):
+                term.append(Word(comparison))
+            elif not self.newlines():
+                raise self.scanner.expected("`]]`")
 
-    def check_gap(self, start: int, end: int, node: Node) -> None:
-        """Between tokens there may be only what bash takes for blanks too."""
-        gap = self.plain[start:end]
-        if gap and not all(self.split[start:end]):
-            while start < end and self.split[start]:
-                start += 1
-            inside_string = node.parent is not None and node.parent.type == "string"
-            joins = 0 < start < end < len(self.source) and not gap.replace(b"\\\n", b"")
-            if not inside_string and (joins or not _GAP.fullmatch(self.plain, start, end)):
-                raise Unreadable(start)
-
-    def embedded(self, text: bytes, offset: int, *, processes: bool) -> None:
-        """Find substitutions in text that the parser leaves whole. Quotes don't shield them."""
-        at = 0
-        while found := _OPENING.search(text, at):
-            at = found.end()
-            if found[0] == b"`":
-                at = self.backticks(text, found.start(), offset)
-            elif found[0].startswith(b"$") or (processes and found[0] in (b"<(", b">(")):
-                at = self.parenthesised(text, at, offset)
-
-    def backticks(self, text: bytes, at: int, offset: int) -> int:
-        found = _BACKTICKS.match(text, at)
-        if not found:
-            raise Unreadable(offset + at)
-        self.nested(re.sub(rb"\\([`$\\])", rb"\1", found[1]), offset + at)
-        if b'\\"' in found[1]:  # inside double quotes, bash drops these backslashes too
-            self.nested(re.sub(rb'\\([`$\\"])', rb"\1", found[1]), offset + at)
-        return found.end()
-
-    def parenthesised(self, text: bytes, at: int, offset: int) -> int:
-        for closing in re.finditer(rb"\)", text[at:]):
-            candidate = b": $(" + text[at : at + closing.end()]
-            root = self.tree(_for_parser(candidate))
-            ends = (n.end_byte for n in _descend(root) if n.type in _EXPANSIONS)
-            if not root.has_error and next(ends, 0) == len(candidate):
-                first = len(self.script.commands)
-                self.nested(candidate, offset + at)
-                self.script.commands[first:] = [
-                    c for c in self.script.commands[first:] if c.words[:1] != (Word(":", ":"),)
-                ]
-                return at + closing.end()
-        raise Unreadable(offset + at)
-
-    def nested(self, source: bytes, position: int) -> None:
-        self.script.operator = self.script.operator or "$(…)"
-        try:
-            _Reader(source, self.script).run()
-        except Unreadable:
-            raise Unreadable(position) from None
-
-
-def _operator(root: Node, source: bytes) -> str | None:
-    def written(node: Node) -> str:
-        return source[node.start_byte : node.end_byte].decode(errors="replace").strip()[:30]
-
-    statements = [child for child in root.children if child.type != "comment"]
-    for node in _descend(root):
-        if node.type in (*_EXPANSIONS, "simple_expansion", "|", "|&", "&&", "||", "&", ";"):
-            return written(node)
-    if len(statements) > 1:
-        return "a second line"
-    if statements and statements[0].type not in ("command", "redirected_statement"):
-        return written(statements[0]).split()[0]
-    redirects = (written(node) for node in _descend(root) if node.type == "file_redirect")
-    return next(redirects, None)
+    def _test_operand(self, term: list[Word]) -> Word | None:
+        """Only to the right of a comparison do brackets belong to a word."""
+        written = [word.raw.replace("\\\n", "") for word in term[:3]]
+        if len(written) != 2 or re.fullmatch("-[A-Za-z]", written[0]):
+            return self.next_word(groups_after="")
+        return self.next_word(regex=written[1] == "=~")

@@ -17,7 +17,7 @@ import pytest
 from tests.sandbox import canaries
 from toolkeep import ConfigError, workspace_tools
 from toolkeep._files import own_files
-from toolkeep._sandbox import selftest, walls
+from toolkeep._sandbox import selftest, system
 
 ABIS = [1, 2, 3, 4, 5, 6, 9, None]
 needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
@@ -48,7 +48,7 @@ def facts(ws, canary, tmp_path, monkeypatch):
     shutil.copy(canaries.__file__, ws)
     private = put(tmp_path / "etc" / "private")
     os.chmod(private, 0o600)
-    monkeypatch.setattr(walls, "_CONFIGURATION", (*walls._CONFIGURATION, str(tmp_path / "etc")))
+    monkeypatch.setattr(system, "CONFIGURATION", (*system.CONFIGURATION, str(tmp_path / "etc")))
     with contextlib.ExitStack() as stack:
         short = stack.enter_context(tempfile.TemporaryDirectory())
 
@@ -146,36 +146,6 @@ def test_opening_the_network_opens_nothing_else(full, pretend, leaks, level):
     if level == "full" and selftest.landlock_abi() < 6:
         expected.add("the host's abstract socket")
     assert leaks(sandbox=level, network=True) == expected
-
-
-@pytest.mark.parametrize("best", ["basic", "off"])
-def test_below_the_configured_level_each_command_needs_approval(ws, pretend, canary, best):
-    pretend(best)
-    with pytest.warns(UserWarning, match=f'the most it can give is sandbox = "{best}"') as caught:
-        tools = workspace_tools(ws, preset="coding")
-        assert 'sandbox = "full"' in run(tools, "touch f") and not os.listdir(ws)
-    assert len(caught) == 1
-    with pytest.warns(UserWarning):
-        tools = workspace_tools(ws, preset="coding", approve=lambda request: True)
-    assert ("CANARY" in run(tools, f"touch f; cat {canary}")) == (best == "off")
-    assert os.listdir(ws) == ["f"]
-
-
-@pytest.mark.parametrize("level", ["full", "basic"])
-def test_the_self_test_notices_walls_that_do_not_hold(full, monkeypatch, level):
-    monkeypatch.setattr(selftest, "plan", lambda *_: {})
-    verdict = selftest.verdict.__wrapped__(level, selftest.landlock_abi())
-    assert not verdict.holds
-    assert all(leak in verdict.reason for leak in ("read outside", "network", "signal"))
-
-
-def test_a_host_without_namespaces_is_offered_basic(full, ws):
-    script = f"import toolkeep; toolkeep.workspace_tools({str(ws)!r})"
-    shut = (
-        'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'  # inside the test's own namespace
-    )
-    command = ["unshare", "-Ur", "sh", "-ec", shut, "sh", sys.executable, "-c", script]
-    assert 'is sandbox = "basic"' in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_secrets_that_appear_move_or_are_shut_away_stay_hidden(full, make, ws):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .._config.settings import Settings
 from .._policy.commands import CommandRules, names
-from .._sandbox.shell import Confinement
+from .._sandbox.levels import Confinement
 
 
 def workspace_guidance(
@@ -32,10 +32,10 @@ def workspace_guidance(
         if rules.deny:
             yield f"Never allowed: {names(rules.deny)}."
         yield f"Commands get no input, and end with their jobs after {tools.shell.timeout:g} s."
-        level = Confinement.available(tools.shell).level
-        if level in ("full", "basic") and not tools.shell.network:
+        backend = Confinement.available(tools.shell).backend
+        if backend.confines and not tools.shell.network:
             yield "Commands have no network, so nothing can be downloaded."
-        if level == "full" and not tools.shell.git_write:
+        if backend.hides and not tools.shell.git_write:
             yield "git can read (status, diff, log, show) but not commit, stash or check out."
     if asked := ", ".join(filter(None, [*tools.ask, names(rules.ask) if commands else ""])):
         yield f"These need the user's approval: {asked}."

@@ -9,6 +9,16 @@ from functools import cache
 from pathlib import Path
 
 from .._policy.globs import escaped, is_anchored
+from .hooks import CommandSetup
+
+
+def prepare(setup: CommandSetup, hide: Sequence[str]) -> None:
+    """A hook, given the patterns of what is hidden."""
+    folder, seen_as = f"{setup.scratch}/settings", setup.view.settings
+    setup.environment.setdefault("GIT_CONFIG_SYSTEM", f"{seen_as}/gitconfig")
+    if not os.path.exists(f"{folder}/attributes"):
+        hide = hide if setup.backend.hides else ()
+        write_settings(folder, seen_as, hide, setup.root, (*setup.writable, *setup.readable))
 
 
 def write_settings(

@@ -1,10 +1,16 @@
-"""Names the wall that a failed command most likely ran into."""
+"""Names the part of the sandbox that a failed command most likely ran into."""
 
 import os
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from .toolchains import SYSTEM, within
-from .walls import HOME, STAND_IN, TMPDIR, Walls
+from .._config.settings import ShellSettings
+from .base import Sandbox
+from .paths import within
+from .spec import SandboxSpec
+from .stand_ins import STAND_IN
+from .system import SYSTEM
 
 _NETWORK = re.compile(
     r"Network is unreachable|failure in name resolution|Could not resolve|Name or service not known"
@@ -22,85 +28,153 @@ _MISSING = re.compile(r"No such file|ENOENT|: not found|cannot access|nonexisten
 _PATH = re.compile(r"[^\s'\"`‘’:,;()<>=]+")
 
 _HIDDEN = "hidden files can't be read or changed; a stand-in covers each (setting: hide)"
-_GIT = ".git is read-only (setting: git_write); `git show HEAD:FILE` gives a file's old text"
 
 
-def hint(stdout: str, errors: str, command: str, walls: Walls, level: str) -> str | None:
-    """One line for the model, or None if no wall seems to be the cause of `errors`."""
-    # A stand-in is cut to the size of the file it covers, so it may say little by itself.
-    names_one = any(path in walls.guarded.hidden for path in _paths(command, walls))
-    if STAND_IN in stdout or (names_one and STAND_IN[:3] in stdout):
-        return _HIDDEN
-    if level == "full" and (wall := _silent_wall(command, walls)):
-        return wall
-    output = errors[-20_000:]
-    for line in reversed(output.splitlines()[-50:]):
-        if _REFUSED.search(line) or _MISSING.search(line):
-            complaint = line.partition(": ")[2] or line  # without the program that complains
-            for path in _paths(complaint, walls):
-                if wall := _wall_at(path, line, walls, level):
-                    return wall
-    if level == "full" and walls.guarded.pinned and re.search("cross-device|resource busy", output):
-        return "a folder that holds a guarded path can't move (settings: hide, protect); use cp"
-    if not walls.network and _NETWORK.search(output):
-        if level == "full" and _LOOPBACK.search(output):
-            return (
-                "each command has a loopback of its own, so start a server and use it in the same "
-                "one; the host's servers are out of reach (setting: network)"
-            )
-        loopback = " beyond their own loopback" if level == "full" else ""
-        return f"commands have no network{loopback} (setting: network)"
-    if level == "full" and "Read-only file system" in output and re.search(r"\bgit\b", command):
-        return _GIT
-    if level == "basic" and "SemLock" in output and "PermissionError" in output:
-        return 'multiprocessing needs /dev/shm (setting: writable = ["/dev/shm"])'
-    return None
+@dataclass(frozen=True)
+class Diagnosis:
+    """Each private method looks for one cause."""
 
+    spec: SandboxSpec
+    backend: type[Sandbox]
+    settings: ShellSettings
+    command: str
+    stdout: str
+    errors: str  # the end of what the command printed about its failure
 
-def _silent_wall(command: str, walls: Walls) -> str | None:
-    """Walls that a command meets without a word."""
-    if _STASH.search(command) and f"{walls.writable[0]}/.git" in walls.guarded.protected:
-        return f"git stash does nothing in the workspace: {_GIT}"
-    for path in _paths(" ".join(_ACTIVATE.findall(command)), walls):
-        if within(path, walls.writable[0]):
-            python = path.removesuffix("activate") + "python"
-            if wall := _wall_at(python, "No such file", walls, "full"):
-                return f"another Python ran: {wall}"
-    return None
-
-
-def _paths(text: str, walls: Walls) -> list[str]:
-    words = _PATH.findall(text[:2000])[:30]
-    return [os.path.normpath(os.path.join(walls.writable[0], word)) for word in words]
-
-
-def _wall_at(path: str, line: str, walls: Walls, level: str) -> str | None:
-    refused, frozen = _REFUSED.search(line), _FROZEN.search(line)
-    if _first_around(path, walls.guarded.hidden):
-        return _HIDDEN
-    if frozen and (place := _first_around(path, walls.guarded.protected)):
-        name = os.path.relpath(place, walls.writable[0])
-        return _GIT if place.endswith("/.git") else f"{name} is read-only (setting: protect)"
-    real = os.path.realpath(path)
-    if _first_around(real, [*walls.writable, walls.scratch, HOME, TMPDIR]):
-        return None
-    readable = _first_around(real, [*SYSTEM, *walls.readable])
-    if refused and readable and os.path.isfile(real) and not os.stat(real).st_mode & 0o4:
-        return f"{path} is private: commands read only system files that anyone may read"
-    if (frozen or refused) and readable and re.search("/(site|dist)-packages/", path):
+    def hint(self) -> str | None:
+        """One line for the model, or None if the sandbox doesn't seem to be the cause."""
+        if not self.backend.confines:
+            return None
         return (
-            "no package can be installed there (setting: writable); use PYTHONPATH, or ask the user"
+            self._stand_in()
+            or self._silent_stash()
+            or self._silent_venv()
+            or self._named_path()
+            or self._pinned_folder()
+            or self._network()
+            or self._git_write()
+            or self._shared_memory()
         )
-    if real != path and within(path, walls.writable[0]):
-        path = f"{os.path.relpath(path, walls.writable[0])} leads to {real}, which"
-    if frozen or (refused and readable):
-        return f"{path} is outside the workspace and read-only (setting: writable); use $TMPDIR"
-    if refused or (level == "full" and not readable and _is_left_out(real)):
-        return f"{path} is outside the workspace and out of reach (settings: readable, writable)"
-    return None
+
+    def _stand_in(self) -> str | None:
+        # A stand-in is cut to the size of the file it covers, so it may say little by itself.
+        names_one = any(path in self.spec.guards.hidden for path in self._paths(self.command))
+        is_shown = STAND_IN in self.stdout or (names_one and STAND_IN[:3] in self.stdout)
+        return _HIDDEN if is_shown else None
+
+    def _silent_stash(self) -> str | None:
+        is_frozen = f"{self.spec.workspace}/.git" in self.spec.guards.protected
+        if is_frozen and not self.settings.git_write and _STASH.search(self.command):
+            return f"git stash does nothing in the workspace: {self._git()}"
+        return None
+
+    def _silent_venv(self) -> str | None:
+        for path in self._paths(" ".join(_ACTIVATE.findall(self.command))):
+            python = path.removesuffix("activate") + "python"
+            if within(path, self.spec.workspace) and (cause := self._at(python, "No such file")):
+                return f"another Python ran: {cause}"
+        return None
+
+    def _named_path(self) -> str | None:
+        for line in reversed(self.errors.splitlines()[-50:]):
+            if _REFUSED.search(line) or _MISSING.search(line):
+                complaint = line.partition(": ")[2] or line  # without the program that complains
+                for path in self._paths(complaint):
+                    if cause := self._at(path, line):
+                        return cause
+        return None
+
+    def _pinned_folder(self) -> str | None:
+        if self.spec.guards.pinned and re.search("cross-device|resource busy", self.errors):
+            return "a folder that holds a guarded path can't move (settings: hide, protect); use cp"
+        return None
+
+    def _network(self) -> str | None:
+        if self.spec.network or not _NETWORK.search(self.errors):
+            return None
+        if not self.backend.has_loopback:
+            return "commands have no network (setting: network)"
+        if _LOOPBACK.search(self.errors):
+            return self._loopback()
+        if self.spec.proxy:
+            return (
+                "commands reach other hosts only through the proxy in $HTTPS_PROXY, so give it to "
+                "this program; DNS, UDP and SSH don't work (settings: allow_hosts, network)"
+            )
+        return "commands have no network beyond their own loopback (setting: network)"
+
+    def _loopback(self) -> str:
+        advice = (
+            "only this conversation's jobs serve on its loopback; one that has just started may "
+            "not listen yet"
+            if self.spec.background
+            else "each command has a loopback of its own, so start a server and use it in the "
+            "same one"
+        )
+        return f"{advice}; the host's servers are out of reach (setting: network)"
+
+    def _git_write(self) -> str | None:
+        is_refused = "Read-only file system" in self.errors and re.search(r"\bgit\b", self.command)
+        return self._git() if is_refused and self.backend.hides else None
+
+    def _shared_memory(self) -> str | None:
+        if not self.backend.hides and "SemLock" in self.errors and "PermissionError" in self.errors:
+            return 'multiprocessing needs /dev/shm (setting: writable = ["/dev/shm"])'
+        return None
+
+    def _git(self) -> str:
+        if self.settings.git_write == "safe":
+            return (
+                "only the `git` on PATH can change .git, and never its config or hooks "
+                "(setting: git_write)"
+            )
+        return (
+            ".git is read-only (setting: git_write); `git show HEAD:FILE` prints a file's old "
+            "text, which write_file can put back"
+        )
+
+    def _paths(self, text: str) -> list[str]:
+        words = _PATH.findall(text[:2000])[:30]
+        return [os.path.normpath(os.path.join(self.spec.folder, word)) for word in words]
+
+    def _at(self, path: str, line: str) -> str | None:
+        """The cause of a line's complaint about a path."""
+        spec, guards = self.spec, self.spec.guards
+        if _first_around(path, guards.hidden):
+            return _HIDDEN
+        if _FROZEN.search(line) and (place := _first_around(path, guards.protected)):
+            if place.endswith("/.git"):
+                return self._git()
+            return f"{os.path.relpath(place, spec.workspace)} is read-only (setting: protect)"
+        real, view = os.path.realpath(path), self.backend.view(spec.scratch)
+        if _first_around(real, [*spec.writable, spec.scratch, view.home, view.tmp]):
+            return None
+        return self._outside(path, real, line)
+
+    def _outside(self, path: str, real: str, line: str) -> str | None:
+        refused, frozen = _REFUSED.search(line), _FROZEN.search(line)
+        readable = _first_around(real, [*SYSTEM, *self.spec.readable])
+        if refused and readable and os.path.isfile(real) and not os.stat(real).st_mode & 0o4:
+            return f"{path} is private: commands read only system files that anyone may read"
+        if refused and readable and re.search("/(site|dist)-packages/", path):
+            return (
+                "no package can be installed there (setting: writable); use PYTHONPATH, or ask "
+                "the user"
+            )
+        if refused and os.path.dirname(real) == "/tmp" and not self.backend.has_tmp:
+            return "/tmp is closed; use $TMPDIR"
+        if real != path and within(path, self.spec.workspace):
+            path = f"{os.path.relpath(path, self.spec.workspace)} leads to {real}, which"
+        if frozen or (refused and readable):
+            return f"{path} is outside the workspace and read-only (setting: writable); use $TMPDIR"
+        if refused or (self.backend.has_own_root and not readable and _is_left_out(real)):
+            return (
+                f"{path} is outside the workspace and out of reach (settings: readable, writable)"
+            )
+        return None
 
 
-def _first_around(path: str, folders: list[str]) -> str | None:
+def _first_around(path: str, folders: Iterable[str]) -> str | None:
     return next((folder for folder in folders if within(path, folder)), None)
 
 

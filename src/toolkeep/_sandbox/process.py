@@ -1,132 +1,163 @@
-"""Starts the launcher and reads a command's output, in bounded memory."""
+"""A running command, with all that it starts."""
 
-import marshal
 import os
-import selectors
+import select
+import signal
 import socket
-import subprocess
-import sys
+import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
-from importlib import resources
-from typing import Any
+from contextlib import ExitStack, suppress
+from typing import Any, Self
 
-from . import syscalls
-from .capture import Capture
+from .launcher.channel import receive, send
+from .resident import ResidentLauncher, socket_pair
 
-WIND_DOWN = 2.0  # how long a stopped command may take to be gone
-_TICK = 0.05
-
-# Both are settled at import, so that nothing a command writes can change what confines the next.
-_PYTHON = os.path.realpath(sys.executable)
-_SOURCE = resources.files(__package__).joinpath("launcher.py").read_text("utf-8")
-_LAUNCHER = compile(_SOURCE, "launcher.py", "exec", optimize=2)
-_BOOT = (
-    "import marshal;f=open(0,'rb',closefd=False);"
-    "code,plan=marshal.loads(f.read(int(f.readline())));exec(code);main(plan)"
-)
+STOP_TIMEOUT = 2.0  # how long a stopped command may take to be gone
+TICK = 0.05
+_READ_BYTES = 1 << 16
 
 
 class LaunchError(Exception):
-    """The walls could not be built, so the command was not started."""
+    """The sandbox could not be set up, so the command was not started."""
+
+    def __init__(self, message: str, errno: int | None = None) -> None:
+        super().__init__(message)
+        self.errno = errno
 
 
-@dataclass(frozen=True)
-class Ended:
-    code: int | None  # None if it was stopped
-    stragglers: bool
+def _discard(data: bytes) -> None:
+    """Output that nobody reads."""
 
 
-def launch(
-    make_plan: Callable[[], dict[str, Any]],
-    stdout: Capture,
-    stderr: Capture,
-    should_stop: Callable[[], bool],
-    progress: Callable[[str], None] | None = None,
-) -> Ended:
-    """Run a plan, which is made while the launcher starts. On return, no process is left."""
-    machine = os.uname().machine if sys.platform == "linux" else ""
-    facts = {"numbers": syscalls.numbers(machine), "host": os.getpid()}
-    control, theirs = socket.socketpair()
-    with control:
-        with theirs:
-            process = subprocess.Popen(
-                [_PYTHON, "-I", "-S", "-X", "utf8", "-c", _BOOT],
-                stdin=theirs.fileno(),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT if stderr is stdout else subprocess.PIPE,
-                cwd="/",
-                env={k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"},
-                start_new_session=True,
-            )
-        with process:
-            try:
-                message = marshal.dumps((_LAUNCHER, make_plan() | facts))
-                with suppress(BrokenPipeError, ConnectionResetError):
-                    control.sendall(b"%d\n%b" % (len(message), message))
-                answer = _pump(process, control, stdout, stderr, should_stop, progress)
-            finally:
-                control.close()  # for the launcher, the same as being told to stop
-    if answer is None:
-        return Ended(None, False)
-    if not answer:
-        raise LaunchError(stderr.text(500) or "the launcher was killed")
-    facts = marshal.loads(answer)
-    if "error" in facts:
-        raise LaunchError(facts["error"])
-    code = facts["code"]
-    return Ended(128 - code if code is not None and code < 0 else code, facts["stragglers"])
+class Process:
+    """One thread at a time calls `poll`, `wait` and `close`. Any thread may call the rest.
 
+    The `on_` callbacks are called within `poll`.
+    """
 
-def _pump(
-    process: "subprocess.Popen[bytes]",
-    control: socket.socket,
-    stdout: Capture,
-    stderr: Capture,
-    should_stop: Callable[[], bool],
-    progress: Callable[[str], None] | None,
-) -> bytes | None:
-    """Read until the launcher is gone. Returns its report, or None if it had to be killed."""
-    answer, give_up, reported = b"", None, 0.0
+    def __init__(self, merge_output: bool) -> None:
+        self.on_stdout: Callable[[bytes], None] = _discard
+        self.on_stderr: Callable[[bytes], None] = _discard
+        self.on_listener: Callable[[socket.socket], None] = socket.socket.close
+        self.keeper: int | None = None  # the id of the process that all the others descend from
+        self.exit_code: int | None = None  # stays None if the command is stopped
+        self.has_leftovers = False  # whether any process outlived the command
+        self.has_ended = False  # no process is left
+        self._merge_output = merge_output
+        self._resources = ExitStack()
+        self._poller = select.poll()
+        self._pipes: dict[int, bool] = {}  # whether each is standard error
+        self._kill_at: float | None = None
+        self._failed = False
+        self._updated = threading.Event()
 
-    def report_progress() -> None:
-        for capture in dict.fromkeys([stdout, stderr]):
-            if progress and (text := capture.fresh()):
-                progress(text)
+    def attach(self, launcher: ResidentLauncher, setup: dict[str, Any]) -> None:
+        """Get a keeper from the launcher."""
+        with ExitStack() as passed:
+            self._control, theirs = socket_pair()
+            self._resources.enter_context(self._control)
+            passed.enter_context(theirs)
+            self._poller.register(self._control, select.POLLIN)
+            stdout = self._pipe(passed, is_stderr=False)
+            stderr = stdout if self._merge_output else self._pipe(passed, is_stderr=True)
+            launcher.acquire(setup, theirs.fileno(), stdout, stderr)
+        self._resources.callback(lambda: launcher.release(failed=self._failed))
 
-    with selectors.PollSelector() as selector:
-        selector.register(control, selectors.EVENT_READ)
-        for pipe, capture in ((process.stdout, stdout), (process.stderr, stderr)):
-            if pipe:
-                selector.register(pipe, selectors.EVENT_READ, capture)
-        while selector.get_map():
-            alive = control in selector.get_map()
-            ready = selector.select(_TICK if alive else 0)
-            if not (alive or ready):
-                break  # whatever still holds the pipes is not ours to wait for
-            for key, _ in ready:
-                try:
-                    data = os.read(key.fd, 1 << 16)
-                except ConnectionResetError:
-                    data = b""
-                if not data:
-                    selector.unregister(key.fileobj)
-                elif key.data:
-                    key.data.add(data)
-                else:
-                    answer += data
-            now = time.monotonic()
-            if give_up is None and should_stop():
-                give_up = now + WIND_DOWN - 2 * _TICK
+    def _pipe(self, passed: ExitStack, *, is_stderr: bool) -> int:
+        ours, theirs = os.pipe()
+        self._resources.callback(os.close, ours)
+        passed.callback(os.close, theirs)
+        self._pipes[ours] = is_stderr
+        self._poller.register(ours, select.POLLIN)
+        return theirs
+
+    def begin(self, plan: dict[str, Any]) -> None:
+        with suppress(ConnectionError):  # `poll` finds out why
+            send(self._control, plan)
+
+    def poll(self, timeout: float = TICK) -> None:
+        """Pass on what has come, waiting at most `timeout` seconds for something."""
+        for fd, _ in self._poller.poll(timeout * 1000):
+            if fd in self._pipes:
+                self._read(fd)
+            elif fd == self._control.fileno():
+                self._hear()
+        if self._kill_at and not self.has_ended and time.monotonic() > self._kill_at:
+            if self.keeper:
                 with suppress(OSError):
-                    control.shutdown(socket.SHUT_WR)
-            if give_up is not None and now > give_up:
-                process.kill()
-                return None
-            if now - reported > _TICK:
-                report_progress()
-                reported = now
-    report_progress()
-    return answer
+                    os.kill(self.keeper, signal.SIGKILL)
+            self._failed = self.has_ended = True
+
+    def wait(self, should_stop: Callable[[], bool]) -> None:
+        """Poll until no process is left."""
+        while not self.has_ended:
+            self.poll()
+            if should_stop():
+                self.stop()
+
+    def stop(self) -> None:
+        """Ask every process to end. Those that don't are killed."""
+        if self._kill_at is None:
+            self._kill_at = time.monotonic() + STOP_TIMEOUT - 2 * TICK
+            with suppress(OSError):
+                self._control.shutdown(socket.SHUT_WR)
+
+    def update(self, plan: dict[str, Any], checkpoint: Callable[[], None]) -> None:
+        """Return once a `Sandbox.guard_plan` holds, or no process is left. Another thread polls."""
+        self._updated.clear()
+        with suppress(OSError):  # it is ending
+            send(self._control, {"guards": plan})
+        while not (self.has_ended or self._updated.wait(TICK)):
+            checkpoint()
+
+    def close(self) -> None:
+        """For the keeper, this is the same as `stop`."""
+        self._resources.close()
+        self.has_ended = True
+        self._updated.set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _read(self, fd: int) -> None:
+        if data := os.read(fd, _READ_BYTES):
+            (self.on_stderr if self._pipes[fd] else self.on_stdout)(data)
+        else:
+            self._poller.unregister(fd)
+            del self._pipes[fd]
+
+    def _drain(self) -> None:
+        """Read what is in the pipes now. Whatever still holds them is not ours to wait for."""
+        for _ in range(32):  # more than the largest pipe holds
+            ready = [fd for fd, _ in self._poller.poll(0) if fd in self._pipes]
+            if not ready:
+                break
+            for fd in ready:
+                self._read(fd)
+
+    def _hear(self) -> None:
+        message, fds = receive(self._control)
+        match message:
+            case {"keeper": pid}:
+                self.keeper = pid
+            case {"listener": _} if fds:
+                self.on_listener(socket.socket(fileno=fds[0]))
+            case {"updated": _}:
+                self._updated.set()
+            case {"code": code, "leftovers": leftovers}:
+                self._drain()
+                self.exit_code = 128 - code if code < 0 else code
+                self.has_leftovers, self.has_ended = leftovers, not leftovers
+            case {"error": text, "errno": errno}:
+                self._failed = True
+                raise LaunchError(text, errno)
+            case None if self.exit_code is None and self._kill_at is None:
+                self._failed = True
+                raise LaunchError("the launcher was killed")
+            case _:
+                self._drain()
+                self.has_ended = True

@@ -1,21 +1,21 @@
 """Finds out, with canaries, which level of sandbox really holds on this machine."""
 
-import ctypes
+import errno
 import os
 import socket
 import sys
 import time
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from . import syscalls
+from .backends.all import BACKENDS
+from .backends.landlock import abi_version
 from .capture import Capture
-from .process import LaunchError, launch
+from .process import LaunchError
 from .scratch import Scratch
-from .survey import Guarded
+from .spec import Guards, SandboxSpec
 from .toolchains import toolchains
-from .walls import Walls, plan
 
 # Prints each wall that gives way. Only files and sockets made for the test are aimed at.
 _PROBE = """
@@ -50,23 +50,33 @@ class Verdict:
     reason: str = ""
 
 
-@cache
+# The machine is short of something for the moment, which says nothing of what it can do.
+_PASSING = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.ETIMEDOUT, errno.EDQUOT}
+_verdicts: dict[tuple[str, int], Verdict] = {}
+
+
 def landlock_abi() -> int:
-    number = syscalls.numbers(os.uname().machine).get("landlock_create_ruleset")
-    if sys.platform != "linux" or number is None or sys.maxsize < 2**32:
-        return 0
-    arguments = map(ctypes.c_long, (number, 0, 0, 1))
-    return max(0, int(ctypes.CDLL(None).syscall(*arguments)))
+    return abi_version()
 
 
-@cache
 def verdict(level: str, abi: int) -> Verdict:
+    """Tested once, unless a passing error spoils the test."""
+    if (level, abi) not in _verdicts:
+        try:
+            _verdicts[level, abi] = _test(level, abi)
+        except (LaunchError, OSError) as error:
+            # From the kernel, ENOSPC also means that namespaces are turned off.
+            is_disk_full = isinstance(error, OSError) and error.errno == errno.ENOSPC
+            if error.errno in _PASSING or is_disk_full:
+                return Verdict(False, str(error))
+            _verdicts[level, abi] = Verdict(False, str(error))
+    return _verdicts[level, abi]
+
+
+def _test(level: str, abi: int) -> Verdict:
     if not abi:
         return Verdict(False, "it needs Linux on x86_64 or aarch64, with Landlock on")
-    try:
-        passed = _probe(level, abi)
-    except (LaunchError, OSError) as error:
-        return Verdict(False, str(error))
+    passed = _probe(level, abi)
     if "workspace" not in passed:
         return Verdict(False, "the self-test could not write its workspace")
     leaks = passed - _MAY_PASS[level]
@@ -76,8 +86,8 @@ def verdict(level: str, abi: int) -> Verdict:
 
 
 def _probe(level: str, abi: int) -> set[str]:
-    folder = Scratch()  # removed when the function ends
     with (
+        closing(Scratch()) as folder,
         socket.create_server(("127.0.0.1", 0)) as tcp,
         socket.socket(socket.AF_UNIX) as unix,
     ):
@@ -91,20 +101,22 @@ def _probe(level: str, abi: int) -> set[str]:
             unix.bind(f"{outside}/s")
             unix.listen()
         readable = toolchains({"PATH": os.defpath}, (workspace,))
-        walls = Walls(scratch, readable, (workspace,), False, Guarded([hidden], [protected]))
         facts = [outside, str(os.getpid()), str(tcp.getsockname()[1])]
-        command = {
-            "argv": [os.path.realpath(sys.executable), "-I", "-S", "-c", _PROBE, *facts],
-            "environment": {"PATH": "", "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
-            "folder": workspace,
-        }
-        stdout, stderr, end = Capture(4096), Capture(4096), time.monotonic() + 30
-        ended = launch(
-            lambda: plan(walls, level, abi) | command,
-            stdout,
-            stderr,
-            lambda: time.monotonic() > end,
+        spec = SandboxSpec(
+            argv=[os.path.realpath(sys.executable), "-I", "-S", "-c", _PROBE, *facts],
+            environment={"PATH": "", "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
+            folder=workspace,
+            scratch=scratch,
+            readable=readable,
+            writable=(workspace,),
+            guards=Guards([hidden], [protected]),
         )
-        if ended.code != 0:
+        stdout, stderr, end = Capture(4096), Capture(4096), time.monotonic() + 30
+        with closing(BACKENDS[level](abi)) as sandbox, sandbox.start(spec) as process:
+            process.on_stdout, process.on_stderr = stdout.add, stderr.add
+            process.wait(should_stop=lambda: time.monotonic() > end)
+        if process.exit_code is None:
+            raise LaunchError("the self-test ran out of time", errno.ETIMEDOUT)
+        if process.exit_code != 0:
             raise LaunchError(f"the self-test did not finish: {stderr.text(300).strip()}")
         return set(stdout.text(4096).splitlines())

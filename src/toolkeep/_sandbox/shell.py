@@ -2,65 +2,28 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from .._config.settings import ShellSettings
 from .._core.errors import ConfigError, ToolError
 from .._core.signals import lasting_lock
 from .._files.tree import Tree
-from . import git, selftest, walls
+from . import git
+from .base import Sandbox
 from .capture import Capture
-from .hints import hint
-from .process import LaunchError, launch
+from .hints import Diagnosis
+from .hooks import CommandSetup, ConversationKey, Hook
+from .levels import Confinement
+from .paths import resolve, within
+from .process import LaunchError
+from .results import CommandResult, CommandStopped, CommandTimeout, with_notes
 from .scratch import Scratch
-from .survey import Guarded, WorkspaceSurvey
-from .toolchains import environment, toolchains, within
+from .spec import Guards, SandboxSpec
+from .survey import WorkspaceSurvey
+from .toolchains import environment, toolchains
+
+__all__ = ["MAX_USERS", "CommandResult", "Confinement", "Shell", "with_notes"]
 
 MAX_USERS = 1024  # beyond these, the one who has been idle longest loses caches and scratch files
-
-
-@dataclass(frozen=True)
-class Confinement:
-    level: str  # "full", "basic", "off" or "wrapper"
-    shortfall: str | None = None  # why it is less than was asked for
-
-    @classmethod
-    def available(cls, settings: ShellSettings) -> "Confinement":
-        if settings.wrapper or settings.sandbox == "off":
-            return cls("wrapper" if settings.wrapper else "off")
-        abi = selftest.landlock_abi()
-        full = selftest.verdict("full", abi)
-        if full.holds:
-            return cls("full")
-        level = "basic" if selftest.verdict("basic", abi).holds else "off"
-        shortfall = (
-            f'this machine can\'t give sandbox = "{settings.sandbox}" ({full.reason}); '
-            f'the most it can give is sandbox = "{level}"'
-        )
-        return cls(level, None if level == settings.sandbox else shortfall)
-
-
-@dataclass(frozen=True)
-class CommandResult:
-    """How a command ended. `str()` gives the text that `shell_exec` returns."""
-
-    exit_code: int
-    stdout: str
-    stderr: str
-    notes: tuple[str, ...] = ()
-
-    def __str__(self) -> str:
-        return f"exit_code: {self.exit_code}\n{_streams(self.stdout, self.stderr, self.notes)}"
-
-
-def _streams(stdout: str, stderr: str, notes: Sequence[str] = ()) -> str:
-    return with_notes(f"stdout:\n{stdout}\nstderr:\n{stderr}", notes)
-
-
-def with_notes(text: str, notes: Sequence[str]) -> str:
-    gap = "\n" if notes and text and not text.endswith("\n") else ""
-    return text + gap + "\n".join(f"[{note}]" for note in notes)
 
 
 def _is_real(path: str) -> bool:
@@ -73,8 +36,8 @@ class Shell:
         self._tree = tree
         self._settings = settings
         self._links: dict[str, str] = {}
-        readable = [walls.resolve(path, self._links) for path in settings.readable]
-        writable = [walls.resolve(path, self._links) for path in settings.writable]
+        readable = [resolve(path, self._links) for path in settings.readable]
+        writable = [resolve(path, self._links) for path in settings.writable]
         # What lies in a writable folder is open already, and a command could swap it for a link.
         tops = tuple(f"{top}/" for top in (tree.root, *writable))
         if link := next((link for link in self._links if link.startswith(tops)), None):
@@ -88,7 +51,9 @@ class Shell:
             path for path in host_files if path.startswith(tops) and not within(path, tree.root)
         ]
         self._scratches: dict[str | None, Scratch] = {}  # the one used last comes last
+        self._sandboxes: dict[tuple[ConversationKey, str], Sandbox] = {}
         self._lock = lasting_lock()
+        self.hooks: list[Hook] = [lambda setup: git.prepare(setup, tree.rules.hide_patterns)]
         self.hide([])
 
     def reaches(self, path: str) -> bool:
@@ -98,105 +63,134 @@ class Shell:
         """Take up the tree's present rules, and hide those of `paths` that lie outside it."""
         tree = self._tree
         self._hidden = [path for path in paths if not within(path, tree.root)]
-        self._survey = WorkspaceSurvey(tree.root, tree.rules, self._settings.git_write)
+        self._survey = WorkspaceSurvey(tree.root, tree.rules, self._settings.git_write is True)
 
     def also_known_as(self, path: str) -> None:
         """Make a spelling of the workspace that goes through links work for commands too."""
         links = dict(self._links)
-        walls.resolve(path, links)
+        resolve(path, links)
         self._links = links
 
     def run(
         self,
         argv: Sequence[str],
         *,
-        level: str,
-        user: str | None,
+        confinement: Confinement,
+        conversation: ConversationKey,
         max_bytes: int,
         merge: bool,
         stop_reason: Callable[[], str | None],
+        is_late: Callable[[], bool],
         progress: Callable[[str], None],
     ) -> CommandResult:
-        built, scratch = None, self._scratch(user, level)  # which lasts while it is held
-
-        def plan() -> dict[str, Any]:
-            nonlocal built
-            made, built = self._plan(argv, level, scratch.path, checkpoint)
-            return made
-
         def checkpoint() -> None:
             if reason := stop_reason():
-                raise ToolError(reason)
+                raise (CommandTimeout if is_late() else CommandStopped)(reason)
+
+        def should_stop() -> bool:
+            for capture in dict.fromkeys([stdout, stderr]):
+                if text := capture.fresh():
+                    progress(text)
+            return stop_reason() is not None
 
         stdout = Capture(max_bytes)
         stderr = stdout if merge else Capture(max_bytes)
+        setup = None
         try:
-            ended = launch(plan, stdout, stderr, lambda: stop_reason() is not None, progress)
+            scratch = self.scratch(conversation)  # which lasts while it is held
+            setup = self._setup(argv, conversation, scratch.path, confinement.backend, checkpoint)
+            for hook in self.hooks:
+                hook(setup)
+            spec = self._spec(setup, merge)
+            with self._lock:
+                key = conversation, confinement.level
+                sandbox = self._sandboxes.setdefault(key, confinement.sandbox())
+            with sandbox.start(spec) as process:
+                process.on_stdout, process.on_stderr = stdout.add, stderr.add
+                process.wait(should_stop)
         except (LaunchError, OSError) as error:
             raise ToolError(
                 f"the command could not be run safely ({error}). Try once more, then tell the user"
             ) from error
+        finally:
+            notes = setup.conclude(finished=True) if setup else []
 
         room = max_bytes - min(600, max_bytes // 2)  # for the labels and notes
         errors = "" if merge else stderr.text(max(room // 2, room - stdout.size))
         output = stdout.text(room - len(errors.encode()))
-        if ended.code is None:
-            raise ToolError(f"{stop_reason()}\n{_streams(output, errors)}")
-        notes = []
-        if ended.stragglers:
+        notes += filter(
+            None, {each.encoding.note for each in (stdout, stderr) if each.encoding.guessed}
+        )
+        cut = stdout.size + (0 if merge else stderr.size) > room
+        if process.exit_code is None:
+            stopped = CommandTimeout if is_late() else CommandStopped
+            raise stopped(str(stop_reason()), output, errors, notes, cut)
+        if process.has_leftovers:
             notes.append(
                 "a background job was stopped: nothing outlives its command, so start a server "
                 "and use it in the same one"
             )
         command = " ".join(argv)
         # `… 2>&1 | tail` fails with exit code 0.
-        mixed = ended.code != 0 or merge or "2>&1" in command
-        if built and (wall := hint(output, f"{output * mixed}\n{errors}", command, built, level)):
-            notes.append(f"sandbox: {wall}")
-        return CommandResult(ended.code, output, errors, tuple(notes))
+        mixed = process.exit_code != 0 or merge or "2>&1" in command
+        printed = f"{output * mixed}\n{errors}"[-20_000:]
+        if cause := Diagnosis(spec, setup.backend, self._settings, command, output, printed).hint():
+            notes.append(f"sandbox: {cause}")
+        return CommandResult(process.exit_code, output, errors, tuple(notes), cut)
 
-    def _plan(
-        self, argv: Sequence[str], level: str, scratch: str, checkpoint: Callable[[], None]
-    ) -> tuple[dict[str, Any], walls.Walls | None]:
-        settings, root = self._settings, self._tree.root
-        full = level == "full"
-        variables = {
-            "HOME": walls.HOME if full else f"{scratch}/home",
-            "TMPDIR": walls.TMPDIR if full else f"{scratch}/tmp",
-            "GIT_CONFIG_SYSTEM": f"{walls.SETTINGS if full else f'{scratch}/settings'}/gitconfig",
-            "PWD": root,
-            **environment(settings.env),
-        }
-        if level == "wrapper":
-            wrapper = (word.replace("{scratch}", scratch) for word in settings.wrapper)
-            argv = [*(word.replace("{workspace}", root) for word in wrapper), *argv]
-        command = {"argv": list(argv), "environment": variables, "folder": root}
-        if level in ("off", "wrapper"):
-            return command, None
-        guarded = self._survey.guarded(checkpoint) if full else Guarded()
-        if full:
-            guarded.protected += self._host_files
-            guarded.hidden += (p for p in self._hidden if os.path.isfile(p) and _is_real(p))
-        readable = (*toolchains(variables, self._writable), *self._readable)
-        built = walls.Walls(
-            scratch, readable, self._writable, settings.network, guarded, self._links
+    def _setup(
+        self,
+        argv: Sequence[str],
+        conversation: ConversationKey,
+        scratch: str,
+        backend: type[Sandbox],
+        checkpoint: Callable[[], None],
+    ) -> CommandSetup:
+        root, view = self._tree.root, backend.view(scratch)
+        variables = {"HOME": view.home, "TMPDIR": view.tmp, "PWD": root}
+        variables |= environment(self._settings.env)
+        guards = Guards()
+        if backend.hides:
+            guards = self._survey.guards(scratch, checkpoint)
+            guards.protected += self._host_files
+            guards.hidden += (p for p in self._hidden if os.path.isfile(p) and _is_real(p))
+        return CommandSetup(
+            argv=argv,
+            conversation=conversation,
+            root=root,
+            folder=root,
+            scratch=scratch,
+            view=view,
+            backend=backend,
+            checkpoint=checkpoint,
+            environment=variables,
+            readable=list(self._readable),
+            writable=list(self._writable),
+            guards=guards,
         )
-        return walls.plan(built, level, selftest.landlock_abi()) | command, built
 
-    def _scratch(self, user: str | None, level: str) -> Scratch:
+    def _spec(self, setup: CommandSetup, merge: bool) -> SandboxSpec:
+        programs = toolchains(environment(self._settings.env), self._writable)
+        return SandboxSpec(
+            argv=setup.argv,
+            environment=setup.environment,
+            folder=setup.folder,
+            scratch=setup.scratch,
+            readable=(*programs, *setup.readable),
+            writable=tuple(setup.writable),
+            network=self._settings.network,
+            guards=setup.guards,
+            links=self._links,
+            wrapper=self._settings.wrapper,
+            merge_output=merge,
+        )
+
+    def scratch(self, conversation: ConversationKey) -> Scratch:
+        """Made on first use. It lasts at least as long as it is held."""
+        user = conversation[0]
         with self._lock:
             folder = self._scratches.pop(user, None)
-            if folder is None or not os.path.isdir(f"{folder.path}/stage"):  # /tmp gets cleaned
-                folder = Scratch()
-                hide = self._tree.rules.hide_patterns if level == "full" else ()
-                git.write_settings(
-                    f"{folder.path}/settings",
-                    walls.SETTINGS,
-                    hide,
-                    self._tree.root,
-                    (*self._writable, *self._readable),
-                )
-            self._scratches[user] = folder
+            self._scratches[user] = folder = folder if folder and folder.is_intact() else Scratch()
             if len(self._scratches) > MAX_USERS:
                 del self._scratches[next(iter(self._scratches))]
             return folder
@@ -205,8 +199,11 @@ class Shell:
         """Let each scratch folder go as soon as no command is using it."""
         with self._lock:
             self._scratches.clear()
+            self._sandboxes.clear()
 
     def close(self) -> None:
         with self._lock:
+            while self._sandboxes:
+                self._sandboxes.popitem()[1].close()
             while self._scratches:
-                self._scratches.popitem()[1].remove()
+                self._scratches.popitem()[1].close()

@@ -1,13 +1,13 @@
 """Looks, before every command, for what must be covered or made read-only."""
 
 import os
-import stat
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from .._policy.paths import PathRules, covers
+from .spec import Guards
+from .stand_ins import stand_ins
 
 Notes = TypeVar("Notes")
 
@@ -36,15 +36,6 @@ class _Folders(Generic[Notes]):
         return notes
 
 
-@dataclass
-class Guarded:
-    """Absolute paths in the workspace, by what must be done with them."""
-
-    hidden: list[str] = field(default_factory=list)
-    protected: list[str] = field(default_factory=list)
-    pinned: set[str] = field(default_factory=set)  # folders that must keep their names
-
-
 class WorkspaceSurvey:
     def __init__(self, root: str, rules: PathRules, git_write: bool) -> None:
         self._root = root
@@ -68,8 +59,8 @@ class WorkspaceSurvey:
         below = [e.path for path, e in paths.items() if path[-1] == "/" and e.path not in hidden]
         return hidden, protected, below
 
-    def guarded(self, checkpoint: Callable[[], None]) -> Guarded:
-        found, pending = Guarded(), [self._root]
+    def guards(self, scratch: str, checkpoint: Callable[[], None]) -> Guards:
+        found, pending = Guards(), [self._root]
         for count, folder in enumerate(pending):
             if not count % 64:
                 checkpoint()
@@ -92,6 +83,7 @@ class WorkspaceSurvey:
             if path in by_link or covers(self._rules.by_place, inside + "/" * os.path.isdir(path)):
                 while (path := os.path.dirname(path)) > self._root:
                     found.pinned.add(path)
+        found.stand_ins = stand_ins(found.hidden, scratch)
         return found
 
     def _chain(self, path: str) -> Iterator[str]:
@@ -110,34 +102,3 @@ class WorkspaceSurvey:
                 yield path
             elif (real := os.path.realpath(path)).startswith(f"{self._root}/"):
                 yield from [real] if os.path.exists(real) else []
-
-
-def _entries(folder: str) -> list[str]:
-    with os.scandir(folder) as entries:
-        return [entry.path for entry in entries if not entry.is_symlink()]
-
-
-_system = _Folders(_entries)
-
-
-def system_files(folder: str, public: list[str], private: list[str]) -> None:
-    """Sort what is in a system folder into whole public trees and what not everyone may read.
-
-    Root owns /etc/shadow even without privileges, so the file's mode alone wouldn't stop it.
-    """
-    before = len(private)
-    open_to_all: list[str] = []
-    try:
-        entries = _system.notes(folder)
-    except OSError:
-        return
-    for path in entries:
-        try:
-            mode = os.lstat(path).st_mode
-        except OSError:
-            continue
-        if stat.S_ISDIR(mode) and mode & 0o5 == 0o5:
-            system_files(path, open_to_all, private)
-        else:
-            (open_to_all if stat.S_ISREG(mode) and mode & 0o4 else private).append(path)
-    public += [folder] if len(private) == before else open_to_all

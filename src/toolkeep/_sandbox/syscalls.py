@@ -52,6 +52,7 @@ _TABLE: dict[str, tuple[int | None, int | None]] = {
     "shmget": (29, 194),
     "socket": (41, 198),
     "socketpair": (53, 199),
+    "statx": (332, 291),
     "syslog": (103, 116),
     "tgkill": (234, 131),
     "tkill": (200, 130),

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store")
+from .paths import within as within
+from .system import SYSTEM
 
 _QUIET = {
     **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER"], "cat"),
@@ -109,7 +110,3 @@ def _link_targets(programs: Path, writable: tuple[str, ...]) -> Iterator[Path]:
 
 def _in_system(folder: Path) -> bool:
     return any(within(os.path.realpath(folder), top) for top in SYSTEM)
-
-
-def within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")

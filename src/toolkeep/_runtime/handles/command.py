@@ -5,8 +5,8 @@ import time
 from ..._core.decision import ALLOW, Decision, strictest
 from ..._core.errors import ToolError
 from ..._policy.commands import Judged
-from ..._sandbox.process import WIND_DOWN
-from ..._sandbox.shell import CommandResult
+from ..._sandbox.process import STOP_TIMEOUT
+from ..._sandbox.results import CommandResult
 from ..workspace import Workspace
 from .effect import READ_ONLY, Effect
 
@@ -47,15 +47,16 @@ class ShellCommand(Effect):
                 )
             return "the command was cancelled" if scope.context.cancellation.is_set() else None
 
-        scope.wind_down = WIND_DOWN
+        scope.wind_down = STOP_TIMEOUT
         try:
             return workspace.shell.run(
                 judged.argv,
-                level=workspace.confinement.level,
-                user=scope.context.user,
+                confinement=workspace.confinement,
+                conversation=scope.conversation,
                 max_bytes=scope.max_bytes,
                 merge=merge,
                 stop_reason=stop_reason,
+                is_late=lambda: time.monotonic() >= started + seconds,
                 progress=scope.context.progress,
             )
         finally:

@@ -1,0 +1,1 @@
+"""The ways of confining a command: one module or folder for each."""

@@ -1,0 +1,55 @@
+"""Namespaces, Landlock and seccomp: a command sees only a root that was built for it."""
+
+from typing import Any
+
+from ...base import Sandbox
+from ...resident import load
+from ...spec import SandboxSpec, View
+from .. import landlock
+from ..landlock import CONNECT_UNIX, READ, USE_DEVICE, WRITE
+from . import mounts
+
+_FOR_ANOTHER_USER = landlock.CAP_DAC_OVERRIDE | landlock.CAP_CHOWN | landlock.CAP_FOWNER
+_MAP_ANOTHER_USER = landlock.CAP_SETUID | landlock.CAP_SETGID
+
+
+class Full(Sandbox):
+    level = "full"
+    confines = True
+    hides = True
+    has_own_root = True
+    modules = load(".launcher.lockdown", ".backends.full.root", ".backends.full.namespaces")
+
+    @classmethod
+    def view(cls, scratch: str) -> View:
+        return mounts.VIEW
+
+    def setup(self, spec: SandboxSpec) -> dict[str, Any]:
+        network = "host" if spec.network else "conversation" if spec.background else "command"
+        return {"network": network, "owner": _owner(spec)}
+
+    def plan(self, spec: SandboxSpec) -> dict[str, Any]:
+        # A job's Unix socket can be reached in the scratch folder, where the host has none.
+        scratch = ("/tmp", mounts.VIEW.tmp, mounts.VIEW.home)
+        grants = [
+            ("/", READ),  # the root holds nothing else
+            ("/dev/pts", USE_DEVICE),
+            ("/dev/shm", WRITE),
+            *((path, WRITE | CONNECT_UNIX * spec.background) for path in scratch),
+        ]
+        scoped = landlock.SCOPE_SIGNALS
+        if spec.network:  # otherwise, abstract sockets belong to the private network
+            scoped |= landlock.SCOPE_ABSTRACT_SOCKETS
+        kept = _FOR_ANOTHER_USER if _owner(spec) else 0
+        rules = landlock.lockdown(
+            spec, grants, abi=self.abi, capabilities=kept, namespaces=True, scoped=scoped
+        )
+        root = {"stage": f"{spec.scratch}/stage", **mounts.plan(spec)}
+        return super().plan(spec) | rules | root
+
+    def guard_plan(self, spec: SandboxSpec) -> dict[str, Any]:
+        return {"guards": mounts.guard_mounts(spec)}
+
+
+def _owner(spec: SandboxSpec) -> tuple[int, int] | None:
+    return landlock.foreign_owner(spec.workspace, _MAP_ANOTHER_USER)

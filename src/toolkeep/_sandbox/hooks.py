@@ -1,0 +1,51 @@
+"""Where other parts step in before a command starts, and after it ends."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from .base import Sandbox
+from .spec import Guards, View
+
+ConversationKey = tuple[str | None, str | None]  # the user and the session
+After = Callable[[bool], Iterable[str]]
+
+
+@dataclass
+class CommandSetup:
+    """A command that is about to start. A hook may change the fields from `environment` on."""
+
+    argv: Sequence[str]
+    conversation: ConversationKey
+    root: str
+    folder: str  # in which the command starts
+    scratch: str
+    view: View
+    backend: type[Sandbox]
+    checkpoint: Callable[[], None]  # raises once the call is cancelled or out of time
+    environment: dict[str, str]
+    readable: list[str]
+    writable: list[str]
+    guards: Guards
+    notes: list[str] = field(default_factory=list)
+    _callbacks: list[After] = field(default_factory=list)
+
+    def after(self, callback: After) -> None:
+        """Have `callback(finished)` called when the call returns, however it ends.
+
+        It returns notes for the model. `finished` is False if the command goes on as a job; then
+        it is called again, with True, when the job ends. The last one added is called first.
+        """
+        self._callbacks.append(callback)
+
+    def conclude(self, *, finished: bool) -> list[str]:
+        """Call every callback, whatever the others do, and return the notes not yet given."""
+        notes, self.notes = self.notes, []
+        for callback in reversed(self._callbacks):
+            try:
+                notes += callback(finished)
+            except Exception as error:  # the command has run, so its result must not be lost
+                notes.append(f"tidying up after the command failed ({error}); tell the user")
+        return notes
+
+
+Hook = Callable[[CommandSetup], None]

@@ -1,0 +1,65 @@
+"""What a back end does inside the launcher. By itself, it confines nothing."""
+
+from __future__ import annotations
+
+import posix
+
+from .kernel import Kernel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class Confiner:
+    """The methods are in the order in which they are called."""
+
+    def __init__(self, setup: dict[str, Any]) -> None:
+        """In the launcher, once."""
+        self.kernel = Kernel(setup["numbers"])
+
+    def fork(self) -> int:
+        """In the launcher: make a command's keeper, which inherits whatever tries to detach."""
+        pid = posix.fork()
+        if not pid and self.kernel.numbers:
+            self.kernel("prctl", _PR_SET_CHILD_SUBREAPER, 1)
+        return pid
+
+    def prepare(self, plan: dict[str, Any]) -> None:
+        """In the keeper, before it forks the command."""
+
+    def confine(self, plan: dict[str, Any]) -> None:
+        """In the command's process, just before it runs the program."""
+
+    def attend(self, plan: dict[str, Any], command: int) -> dict[int, Callable[[], None]]:
+        """In the keeper, after the fork: what to call whenever a descriptor can be read."""
+        return {}
+
+    def update(self, plan: dict[str, Any]) -> None:
+        """In the keeper of a job, with a plan from `Sandbox.guard_plan`."""
+
+    def signal_all(self, command: int, number: int) -> None:
+        """In the keeper: signal every process that the command has started."""
+        for pid in {-command, *_descendants()}:
+            try:  # noqa: SIM105
+                posix.kill(pid, number)
+            except OSError:
+                pass
+
+
+def _descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for name in posix.listdir("/proc") if posix.access("/proc/self", posix.F_OK) else ():
+        try:
+            with open(f"/proc/{int(name)}/stat", "rb") as file:
+                parent = int(file.read().rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(name))
+        except (OSError, ValueError, IndexError):
+            pass
+    found = [posix.getpid()]
+    for pid in found:
+        found += children.pop(pid, [])
+    return found[1:]

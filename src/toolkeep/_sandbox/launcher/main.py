@@ -1,0 +1,71 @@
+"""The launcher's loop: a keeper for each set of descriptors that the host sends."""
+
+from __future__ import annotations
+
+import _signal as signal
+import _socket
+import posix
+import select
+import sys
+
+from .channel import receive, send
+from .keeper import Keeper
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .confiner import Confiner
+
+
+def main(setup: dict[str, Any]) -> None:
+    # The host may block or ignore signals, and both would be inherited.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)
+    requests = _socket.socket(fileno=posix.dup(0))
+    posix.dup2(1, 0)  # /dev/null
+    host = _watch(setup["host"])
+    confiner = None
+    while select.select([requests.fileno(), *host], [], [])[0] == [requests.fileno()]:
+        request, fds = receive(requests)
+        if request is None:
+            break
+        control, stdout, stderr = _socket.socket(fileno=fds[0]), fds[1], fds[2]
+        launcher = posix.getpid()
+        try:
+            confiner = confiner or _confiner(setup)
+            if not (pid := confiner.fork()):
+                requests.close()
+                Keeper(confiner, control, host).run(stdout, stderr)
+                posix._exit(0)
+            _tell(control, {"keeper": pid})
+        except BaseException as error:  # also in the keeper, and in the command before its exec
+            _tell(control, {"error": str(error), "errno": getattr(error, "errno", None)})
+            if confiner is None or posix.getpid() != launcher:
+                posix._exit(1)
+        control.close()
+        posix.close(stdout)
+        posix.close(stderr)
+    posix._exit(0)
+
+
+def _confiner(setup: dict[str, Any]) -> Confiner:
+    confiner: Confiner = sys.modules[setup["confiner"]].Confiner(setup)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that keepers leave no zombies
+    return confiner
+
+
+def _watch(pid: int) -> list[int]:
+    """The end of the host's socket is not enough: a fork of the host may hold it open."""
+    try:
+        return [posix.pidfd_open(pid)]
+    except (OSError, AttributeError):
+        return []
+
+
+def _tell(control: _socket.socket, message: dict[str, Any]) -> None:
+    try:  # noqa: SIM105
+        send(control, message)
+    except OSError:  # the host has given up on this command
+        pass

@@ -1,0 +1,29 @@
+"""Small questions about absolute paths."""
+
+import os
+from collections.abc import Container, Iterator
+
+
+def within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def parents(path: str) -> Iterator[str]:
+    """The folders above a path, the nearest first, without `/`."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def is_below(path: str, folders: Container[str]) -> bool:
+    return any(parent in folders for parent in parents(path))
+
+
+def resolve(path: str, links: dict[str, str]) -> str:
+    """The real path. The links on the way are noted, so that the same spelling works inside."""
+    real = "/"
+    for name in path.split("/"):
+        real = os.path.normpath(os.path.join(real, name))
+        if os.path.islink(real):
+            links[real] = os.readlink(real)
+            real = resolve(os.path.join(os.path.dirname(real), links[real]), links)
+    return real

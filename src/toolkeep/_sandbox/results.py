@@ -1,0 +1,54 @@
+"""How a command ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .._core.errors import ToolError
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    """How a command ended. `str()` gives the text that `shell_exec` returns."""
+
+    exit_code: int
+    stdout: str
+    stderr: str
+    notes: tuple[str, ...] = ()
+    truncated: bool = False
+    job_id: str | None = None  # of what the command left running
+
+    def __str__(self) -> str:
+        job = f"job_id: {self.job_id}\n" if self.job_id else ""
+        return f"exit_code: {self.exit_code}\n{job}{streams(self.stdout, self.stderr, self.notes)}"
+
+
+class CommandStopped(ToolError):
+    """The command was cancelled, or passed a limit. It has what was printed until then."""
+
+    def __init__(
+        self,
+        reason: str,
+        stdout: str = "",
+        stderr: str = "",
+        notes: Sequence[str] = (),
+        truncated: bool = False,
+    ) -> None:
+        super().__init__(f"{reason}\n{streams(stdout, stderr, notes)}")
+        self.reason = reason
+        self.stdout = stdout
+        self.stderr = stderr
+        self.notes = tuple(notes)
+        self.truncated = truncated
+
+
+class CommandTimeout(CommandStopped):
+    """The command ran out of time."""
+
+
+def streams(stdout: str, stderr: str, notes: Sequence[str] = ()) -> str:
+    return with_notes(f"stdout:\n{stdout}\nstderr:\n{stderr}", notes)
+
+
+def with_notes(text: str, notes: Sequence[str]) -> str:
+    gap = "\n" if notes and text and not text.endswith("\n") else ""
+    return text + gap + "\n".join(f"[{note}]" for note in notes)

@@ -1,0 +1,57 @@
+"""The self-test, and the choice of a level."""
+
+import os
+import resource
+import subprocess
+import sys
+
+import pytest
+
+from tests.sandbox.test_sandbox import run
+from toolkeep import workspace_tools
+from toolkeep._sandbox import selftest
+from toolkeep._sandbox.backends import all as backends
+from toolkeep._sandbox.backends.off import Off
+
+
+@pytest.mark.parametrize("best", ["basic", "off"])
+def test_below_the_configured_level_each_command_needs_approval(ws, pretend, canary, best):
+    pretend(best)
+    with pytest.warns(UserWarning, match=f'the most it can give is sandbox = "{best}"') as caught:
+        tools = workspace_tools(ws, preset="coding")
+        assert 'sandbox = "full"' in run(tools, "touch f") and not os.listdir(ws)
+    assert len(caught) == 1
+    with pytest.warns(UserWarning):
+        tools = workspace_tools(ws, preset="coding", approve=lambda request: True)
+    assert ("CANARY" in run(tools, f"touch f; cat {canary}")) == (best == "off")
+    assert os.listdir(ws) == ["f"]
+
+
+@pytest.mark.parametrize("level", ["full", "basic"])
+def test_the_self_test_notices_walls_that_do_not_hold(full, monkeypatch, level):
+    monkeypatch.setitem(backends.BACKENDS, level, Off)
+    monkeypatch.setattr(selftest, "_verdicts", {})
+    verdict = selftest.verdict(level, selftest.landlock_abi())
+    assert not verdict.holds
+    assert all(leak in verdict.reason for leak in ("read outside", "network", "signal"))
+
+
+def test_a_host_without_namespaces_is_offered_basic(full, ws):
+    script = f"import toolkeep; toolkeep.workspace_tools({str(ws)!r})"
+    shut = (
+        'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'  # inside the test's own namespace
+    )
+    command = ["unshare", "-Ur", "sh", "-ec", shut, "sh", sys.executable, "-c", script]
+    assert 'is sandbox = "basic"' in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+def test_a_passing_error_is_not_remembered(full, monkeypatch):
+    monkeypatch.setattr(selftest, "_verdicts", {})
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+    try:
+        starved = selftest.verdict("full", selftest.landlock_abi())
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert "Too many open files" in starved.reason
+    assert selftest.verdict("full", selftest.landlock_abi()).holds

@@ -54,9 +54,9 @@ def run_capped(
 ) -> T:
     """What `function(file, *args)` returns, or the `ToolError` that it raises.
 
-    `source` is the file's content, or a descriptor of it. `function` lies in a module that is
-    quick to import, and imports `libraries` itself. Time in the queue counts towards `deadline`,
-    but not towards `max_seconds`.
+    `source` is the file's content, or a descriptor, whose offset will move. `function` lies in a
+    module that is quick to import, and imports `libraries` itself. Time in the queue counts
+    towards `deadline`, but not towards `max_seconds`.
     """
     is_descriptor = isinstance(source, int)
     job = pickle.dumps((function, source, args))

@@ -11,6 +11,7 @@ import resource
 import sys
 from contextlib import suppress
 from types import ModuleType
+from typing import BinaryIO
 
 
 def _set_limits(seconds: int, max_memory: int) -> None:
@@ -30,14 +31,21 @@ def _skip_package_init() -> None:
     package.__path__ = [os.path.dirname(os.path.dirname(__file__))]
 
 
+def _opened(source: bytes | int) -> BinaryIO:
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    raw = io.FileIO(source)
+    raw.name = "source"  # libraries take it for a path
+    raw.seek(0)
+    return io.BufferedReader(raw)
+
+
 def _run_job() -> tuple[str, object]:
     from toolkeep._core.errors import ToolError
 
     try:
         function, source, args = pickle.load(sys.stdin.buffer)
-        with open(source, "rb") if isinstance(source, int) else io.BytesIO(source) as file:
-            file.seek(0)
-            return "returned", function(file, *args)
+        return "returned", function(_opened(source), *args)
     except ToolError as error:
         return "refused", error.message
     except MemoryError:

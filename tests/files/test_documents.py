@@ -1,0 +1,237 @@
+"""PDF, Word, Excel and PowerPoint. Most tests call the child's function here, which is quicker."""
+
+import datetime
+import io
+import os
+import shutil
+import sys
+import time
+import zipfile
+
+import pytest
+from PIL import Image as Picture
+
+from benchmarks import document_samples as samples
+from benchmarks.document_samples import plain_pdf, text_page
+from toolkeep import ToolError
+from toolkeep._files.documents import document, excel, reading
+from toolkeep._files.documents.formats import convert
+from toolkeep._files.documents.reading import is_document, read_document
+from toolkeep._files.documents.selection import Selection, parse_ranges
+
+pytest.importorskip("pypdfium2", reason="needs the extra documents")
+
+DRAWING = "1 0 0 rg 0 0 612 792 re f"
+BOOK = plain_pdf([text_page(f"Text {n}") for n in range(1, 51)])
+
+
+def read(data, pages="", **selection):
+    return convert(io.BytesIO(data), Selection(parse_ranges(pages), **selection))
+
+
+def read_path(path, **options):
+    with open(path, "rb") as file:
+        limits = {"deadline": time.monotonic() + 120, "checkpoint": lambda: None}
+        return read_document(file.fileno(), path.name, **limits, **options)
+
+
+def saved(made):
+    made.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def archive(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as made:
+        for name, content in members.items():
+            made.writestr(name, content)
+    return file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def letter():
+    import docx
+
+    made = docx.Document()
+    made.sections[0].header.paragraphs[0].text = "Harbour Ltd"
+    made.add_heading("Terms", 1)
+    paragraph = made.add_paragraph("Größe: 10")
+    paragraph.add_run("2").font.superscript = True
+    made.add_comment(paragraph.runs, text="check this")
+    table = made.add_table(2, 2)
+    for number, text in enumerate(["Name", "Rule", "pipe", "a|b"]):
+        table.cell(*divmod(number, 2)).text = text
+    Picture.new("RGB", (4, 4)).save(picture := io.BytesIO(), "PNG")
+    made.add_picture(picture)
+    return saved(made)
+
+
+@pytest.mark.parametrize(
+    ("pages", "first", "note"),
+    [
+        ("", 1, 'pages 1-20 of 50; go on with pages="21-40"'),
+        ("3", 3, 'page 3 of 50; go on with pages="4-23"'),
+        (" 7 – 9, 2,8", 2, 'pages 2,7-9 of 50; go on with pages="10-29"'),
+        ("[49, 50]", 49, "pages 49-50 of 50"),
+        ("48-", 48, "pages 48-50 of 50"),
+        ("45-999999999", 45, "pages 45-50 of 50"),
+    ],
+)
+def test_a_pdf_comes_by_pages(pages, first, note):
+    found = read(BOOK, pages)
+    assert found.text.startswith(f"[page {first}]\nText {first}") and found.notes == (note,)
+
+
+@pytest.mark.parametrize("pages", ["0", "5-2", "two", "-1", "1;2", "51"])
+def test_pages_that_are_not_there_get_advice(pages):
+    with pytest.raises(ToolError, match="from 1"):
+        read(BOOK, pages)
+
+
+def test_reading_stops_when_room_or_time_runs_out_and_says_where(monkeypatch):
+    assert not read(BOOK, "all").notes and "Text 50" in read(BOOK, can_go_on=False).text
+    assert read(BOOK, "4-9", stop_at=0).notes == ('page 4 of 50; go on with pages="5-9"',)
+    monkeypatch.setattr(document, "ENOUGH_CHARACTERS", 20)
+    assert read(BOOK, can_go_on=False).notes[0].startswith("pages 1-2 of 50; the rest is too much")
+
+
+def test_a_page_without_text_says_so_and_comes_as_an_image(monkeypatch):
+    monkeypatch.setattr(document, "MAX_IMAGES", 1)
+    pdf = plain_pdf([text_page("Words"), DRAWING, DRAWING])
+    found = read(pdf)
+    assert found.text == "[page 1]\nWords\n\n[page 2 has no text; it comes as an image]"
+    assert found.notes == ('pages 1-2 of 3; go on with pages="3"',)
+    picture = Picture.open(io.BytesIO(found.images[0].data)).convert("RGB")
+    assert picture.height == 1568 and picture.getpixel((600, 600)) == (255, 0, 0)
+    assert read(pdf, can_go_on=False).text.endswith("as an image]\n\n[page 3 has no text]")
+
+
+def test_a_scan_with_a_stamp_comes_as_an_image_too():
+    scan = "q 612 0 0 792 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q "
+    found = read(plain_pdf([scan + text_page("Scanned, 1 of 1")]))
+    assert found.text == "[page 1; it comes as an image]\nScanned, 1 of 1" and found.images
+
+
+def test_what_was_typed_into_a_form_is_read():
+    field = (
+        "<</Type/Annot/Subtype/Widget/FT/Tx/T(n)/V(Typed)/F 4/Rect[40 600 240 620]/DA(/F 9 Tf)>>"
+    )
+    form = "/AcroForm<</Fields[4 0 R]/DR<</Font<</F 3 0 R>>>>>>"
+    pdf = plain_pdf(
+        [text_page("Name")], extra=[field], page_entries="/Annots[4 0 R]", catalog_entries=form
+    )
+    assert read(pdf).text.split()[2:] == ["Name", "Typed"]
+
+
+def test_word_comes_as_markdown(letter):
+    text = read(letter).text
+    assert text.startswith("# Terms\n\nGröße: 10^2^") and "check this" in text
+    assert "| Name | Rule |\n| --- | --- |\n| pipe | a\\|b |\n\n[image]" in text
+    assert text.endswith("[header]\nHarbour Ltd")
+    assert "no fixed pages" in read(letter, "2").notes[0]
+
+
+def test_excel_comes_as_tables_with_values_as_people_see_them():
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active.title = "Sales"
+    book.active.append(["a|b\nc", 0.1 + 0.2, datetime.date(2024, 3, 1), 0.25, 501, True, "=B1*2"])
+    book.active["D1"].number_format, book.active["E1"].number_format = "0%", "00000"
+    far = book.create_sheet("Far")
+    far.sheet_state, far["C5"], far["XFD9000"] = "hidden", "x", "y"
+    assert read(saved(book)).text == (
+        "[sheet 1: Sales]\n| a\\|b<br>c | 0.3 | 2024-03-01 | 25% | 00501 | TRUE | =B1*2 |\n"
+        f"|{' --- |' * 7}\n\n[sheet 2: Far (hidden)]\n| x |  |\n| --- | --- |\n|  | y |"
+    )
+
+
+def test_a_formula_shows_its_result_and_a_long_sheet_says_where_it_is_cut(monkeypatch):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_formula("A1", "=6*7", value=42)
+        sheet.write_formula("B1", "=1+1")  # never calculated
+        sheet.write_column("A2", ["kept", "cut"])
+    monkeypatch.setattr(excel, "MAX_CELLS", 3)
+    found = read(file.getvalue())
+    assert found.text.endswith("| 42 | 0 (=1+1) |\n| --- | --- |\n| kept |  |")
+    assert "up to row 2" in found.notes[0]
+
+
+def test_powerpoint_comes_by_slides_with_tables_charts_and_notes():
+    from pptx import Presentation
+    from pptx.chart.data import CategoryChartData
+    from pptx.enum.chart import XL_CHART_TYPE
+
+    deck, place = Presentation(), (0, 0, 9999, 9999)
+    first, second = (deck.slides.add_slide(deck.slide_layouts[n]) for n in (1, 6))
+    first.shapes.title.text, first.placeholders[1].text = "Plan", "one\ntwo"
+    first.notes_slide.notes_text_frame.text = "Speak up"
+    second.shapes.add_group_shape().shapes.add_textbox(*place).text = "grouped"
+    second.shapes.add_table(1, 1, *place).table.cell(0, 0).text = "cell"
+    data = CategoryChartData()
+    data.categories = ["East"]
+    data.add_series("Crates", [7])
+    second.shapes.add_chart(XL_CHART_TYPE.PIE, *place, data)
+    assert read(saved(deck)).text == (
+        "[slide 1]\n# Plan\n\none\ntwo\n\nNotes: Speak up\n\n[slide 2]\ngrouped\n\n"
+        "| cell |\n| --- |\n\n[chart]\n\n|  | Crates |\n| --- | --- |\n| East | 7 |"
+    )
+
+
+def test_what_cannot_be_read_names_its_cause(letter):
+    from msoffcrypto.format.ooxml import OOXMLFile
+
+    OOXMLFile(io.BytesIO(letter)).encrypt("sesame", locked := io.BytesIO())
+    keys = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'11' * 32}>/U<{'22' * 32}>>>"
+    causes = [
+        (locked.getvalue(), "encrypted"),
+        (plain_pdf([DRAWING], trailer_entries=keys), "encrypted"),
+        (letter[: len(letter) // 2], "damaged"),
+        (archive({"word/document.xml": "<cut"}), "damaged"),
+        (BOOK[:200], "damaged"),
+        (b"\0" * 99, "damaged"),
+        (archive({"content.xml": ""}), "OpenDocument"),
+        (archive({"word/document.xml": b" " * (17 << 20)}), "expands to 17 MB"),
+    ]
+    for data, cause in causes:
+        with pytest.raises(ToolError, match=cause):
+            read(data)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    with pytest.raises(ToolError, match=r"pip install 'toolkeep\[documents\]'"):
+        read(BOOK)
+
+
+def test_a_document_is_known_by_its_content_and_text_stays_text(letter):
+    assert is_document("download", BOOK[:8192]) and is_document("download", letter[:8192])
+    assert is_document("A.PDF", b"\r\n" + BOOK[:99]) and is_document("old.xls", b"\xd0\xcf\0\0")
+    assert not is_document("a.zip", archive({"a.txt": ""}))
+    assert not is_document("export.xls", "a\tb\n".encode("utf-16"))
+    assert not is_document("a.pdf", b"<html>Not found")
+
+
+def test_the_child_reads_a_file_once_until_it_changes(tmp_path, letter, monkeypatch):
+    path, runs, run = tmp_path / "a.docx", [], reading.run_capped
+    monkeypatch.setattr(reading, "run_capped", lambda *a, **k: runs.append(a) or run(*a, **k))
+    path.write_bytes(letter)
+    assert read_path(path) == read_path(path) == read(letter) and len(runs) == 1
+    os.truncate(path, 100)
+    with pytest.raises(ToolError, match=r"a\.docx can't be read: it is damaged"):
+        read_path(path)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+def test_documents_from_real_programs_keep_their_words_and_tables(tmp_path):
+    texts = samples.paragraphs(20)
+    made = [*samples.from_libreoffice(tmp_path, texts), samples.from_matplotlib(tmp_path, texts)]
+    for path in made:
+        text = read_path(path).text
+        assert samples.share_of_words(" ".join(texts), text) >= 0.95, path.name
+        assert samples.has_table_in_order(text), path.name
+    with pytest.raises(ToolError, match="old binary format"):
+        read_path(samples.converted(tmp_path / "libreoffice.docx", "doc"))

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from .paths import is_below, parents, within
+
 
 @dataclass
 class Guards:
@@ -47,3 +49,10 @@ class SandboxSpec:
     @property
     def workspace(self) -> str:
         return self.writable[0]
+
+    def pinned_folders(self) -> set[str]:
+        """Were one of these renamed, the next command would find something in it unguarded."""
+        guarded = (*self.guards.protected, *self.guards.hidden)
+        outside = [path for path in guarded if not within(path, self.workspace)]
+        above = {up for path in (f"{self.workspace}/.git", *outside) for up in parents(path)}
+        return self.guards.pinned | {folder for folder in above if is_below(folder, self.writable)}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ... import system
-from ...paths import is_below, parents, resolve, within
+from ...paths import is_below, parents, resolve
 from ...spec import SandboxSpec, View
 from .. import landlock
 from .root import STAND_INS
@@ -78,21 +78,13 @@ def guard_mounts(spec: SandboxSpec, private: Iterable[str] = ()) -> list[Mount]:
         path: STAND_INS + stand_in.removeprefix(f"{spec.scratch}/stand-ins")
         for path, stand_in in guards.stand_ins.items()
     }
-    pinned = [path for path in _pinned(spec) - frozen if not is_below(path, frozen)]
+    pinned = [path for path in spec.pinned_folders() - frozen if not is_below(path, frozen)]
     mounts: list[Mount] = [
         *(("freeze", path, None) for path in frozen),
         *(("pin", path, None) for path in pinned),
         *(("mask", path, stand_ins.get(path)) for path in hidden),
     ]
     return _top_down(mount for mount in mounts if not is_below(mount[1], hidden))
-
-
-def _pinned(spec: SandboxSpec) -> set[str]:
-    """Were a folder above something guarded renamed, the next command would find it unguarded."""
-    guarded = (*spec.guards.protected, *spec.guards.hidden)
-    outside = [path for path in guarded if not within(path, spec.workspace)]
-    above = {folder for path in (f"{spec.workspace}/.git", *outside) for folder in parents(path)}
-    return spec.guards.pinned | {folder for folder in above if is_below(folder, spec.writable)}
 
 
 def _top_down(mounts: Iterable[Mount]) -> list[Mount]:

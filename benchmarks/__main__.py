@@ -7,7 +7,10 @@ import sys
 import time
 import warnings
 
-NAMES = ["core", "ordering", "commands", "shell", "files", "memory", "web", "stress"]
+NAMES = [
+    *("core", "ordering", "commands", "shell", "proxy", "files", "charsets", "documents"),
+    *("memory", "web", "stress"),
+]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {unknown.pop()}; there are: {', '.join(NAMES)}")

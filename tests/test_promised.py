@@ -28,7 +28,8 @@ def signature(function):
         return parameter.replace(annotation=parameter.empty, default=default)
 
     parameters = inspect.signature(function).parameters.values()
-    return inspect.Signature([bare(each) for each in parameters if each.name != "self"])
+    public = (each for each in parameters if each.name != "self" and each.name[0] != "_")
+    return inspect.Signature([*map(bare, public)])
 
 
 def members(kind):

@@ -2,12 +2,18 @@
 
 import fcntl
 import hashlib
+import io
 import json
 import os
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any
 
 from ._core.errors import ConfigError
 from ._core.event import ToolEvent
+from ._core.limits import is_small
 from ._files import own_files
 
 __all__ = ["AuditLog"]
@@ -16,38 +22,74 @@ _LONGEST = 128 * 1024  # characters of one argument; every command fits
 
 
 class AuditLog:
-    """A listener that appends each decision, start and end to a file. Processes may share it."""
+    """A listener that appends each event but progress to a file. Processes may share it."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.path.realpath(os.path.expanduser(path))
         own_files.claim(os.path.expanduser(path))
         try:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
-            self._append(b"")
+            self._open().close()
         except OSError as error:
             raise ConfigError(f"can't write the audit log {path}: {error}") from error
 
-    def __call__(self, event: ToolEvent) -> None:
+    def __call__(self, event: ToolEvent) -> Future[None] | None:
+        """While another process holds the file's lock, lines wait on a thread, in their order."""
         if event.kind == "progress":
-            return
+            return None
         record = event.to_dict() | {"pid": os.getpid()}
         if event.kind == "start" or event.duration is not None:
             del record["args"]  # they are on the line of its decision
-        # As ASCII, no text can end the line or drive the terminal of someone who reads it.
-        self._append(json.dumps(_shortened(record)).replace("\x7f", "\\u007f").encode() + b"\n")
+        backlog = _backlog_of(self.path, os.getpid())
+        if backlog.is_empty and is_small(record):
+            with suppress(BlockingIOError):
+                self._append(record, fcntl.LOCK_NB)
+                return None
+        return backlog.add(partial(self._append, record))
 
-    def _append(self, line: bytes) -> None:
-        # Opened each time, so the file may be rotated, and nothing is held or inherited.
-        with open(self.path, "a+b", 0, opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+    def _open(self) -> io.FileIO:
+        """Each time, so the file may be rotated, and nothing is held or inherited."""
+        return open(self.path, "a+b", 0, opener=lambda path, flags: os.open(path, flags, 0o600))
+
+    def _append(self, record: dict[str, Any], flags: int = 0) -> None:
+        # As ASCII, no text can end the line or drive the terminal of someone who reads it.
+        line = json.dumps(_shortened(record)).replace("\x7f", "\\u007f").encode() + b"\n"
+        with self._open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX | flags)
             try:
                 size = os.fstat(file.fileno()).st_size
-                if line and size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+                if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
                     line = b"\n" + line  # after a line that a full disk cut short
                 while line:
                     line = line[file.write(line) :]
             finally:
                 fcntl.flock(file, fcntl.LOCK_UN)  # closing wouldn't, after a fork
+
+
+class _Backlog:
+    """Writes that wait for a file's lock. They are finished before the program exits."""
+
+    def __init__(self) -> None:
+        self._writer = ThreadPoolExecutor(1, "toolkeep-audit")
+        self._last: Future[None] | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return self._last is None or self._last.done()
+
+    def add(self, write: Callable[[], None]) -> Future[None] | None:
+        try:
+            self._last = written = self._writer.submit(write)
+        except RuntimeError:  # the interpreter is shutting down
+            write()
+            return None
+        return written
+
+
+@lru_cache(maxsize=64)
+def _backlog_of(path: str, pid: int) -> _Backlog:
+    """A forked child has none of its parent's threads, and so needs its own."""
+    return _Backlog()
 
 
 def _shortened(value: Any) -> Any:

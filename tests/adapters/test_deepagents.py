@@ -300,7 +300,7 @@ def test_order_holds_when_a_call_is_held_up_and_beside_our_other_tools(tools, ws
 
 
 def test_a_change_that_deepagents_refuses_is_not_waited_for(tools, invoke, monkeypatch):
-    monkeypatch.setattr(turns, "PATIENCE", 20)
+    monkeypatch.setattr(turns, "ARRIVAL_TIMEOUT", 20)
     started = time.monotonic()
     _, second, page = answers(invoke(agent_of(tools, [write("/a", "1"), write("a"), read("/a")])))
     assert "not allowed" in second and page.endswith("\n1") and time.monotonic() < started + 20

@@ -15,7 +15,8 @@ from langchain_tests.unit_tests import ToolsUnitTests
 from benchmarks.runners import ASK, executor
 from examples.scripted import langchain_model
 from toolkeep import CallContext, Tool, workspace_tools
-from toolkeep._runtime import order, turns
+from toolkeep._runtime import turns
+from toolkeep._runtime.scheduler import scheduler
 from toolkeep.langchain import FileManagementToolkit, ShellTool, to_langchain
 
 EXAMPLES = {
@@ -120,10 +121,10 @@ def test_order_holds_when_calls_arrive_backwards_and_nothing_is_kept(tools, ws, 
     agent = create_agent(
         langchain_model([appends("abcdef")]), to_langchain(tools), middleware=[dawdle]
     )
-    known = set(turns._turns), set(order._lines)
+    known = set(turns._turns), set(scheduler.queues)
     agent.invoke(ASK, {"max_concurrency": workers})
     assert (ws / "f").read_text() == "abcdef"
-    assert set(turns._turns) <= known[0] and set(order._lines) <= known[1]
+    assert set(turns._turns) <= known[0] and set(scheduler.queues) <= known[1]
 
 
 def test_a_call_that_never_arrives_is_given_up_on_with_one_warning(tools, ws, monkeypatch):

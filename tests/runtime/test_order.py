@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from toolkeep import Call, CallContext, Tier, Tool, WritePath, tool
-from toolkeep._runtime import passage
+from toolkeep._runtime import running
 
 READ = {"tier": Tier.READ_ONLY}
 
@@ -45,7 +45,7 @@ async def test_gathered_calls_keep_their_order(tools, ws):
 
 
 def test_later_calls_are_refused_while_a_write_is_stuck(tools, batch, ws, monkeypatch):
-    monkeypatch.setattr(passage, "STUCK_PATIENCE", 0.1)
+    monkeypatch.setattr(running, "OVERDUE_TIMEOUT", 0.1)
     release = threading.Event()
     add(tools, "stuck", lambda: release.wait(60), timeout=0.05)
     first, second = batch([Call("stuck"), append("a")])

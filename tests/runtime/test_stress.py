@@ -6,23 +6,25 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack
 
 import pytest
 
 from benchmarks.stress import Run
 from toolkeep import CallContext, workspace_tools
-from toolkeep._runtime import order, turns
+from toolkeep._core import locks
+from toolkeep._runtime.scheduler import scheduler
 
 APPEND = ("write_file", {"path": "f", "content": "x", "append": True})
 
 
 def test_many_conversations_keep_their_order_and_leave_nothing(tmp_path):
-    run, lines = Run(tmp_path), set(order._lines)
+    run, lines = Run(tmp_path), set(scheduler.queues)
     run.make(1600)
     before = run.held()
     run.make(3200)
     after = run.held()
-    assert run.misordered() == 0 and set(order._lines) <= lines
+    assert run.misordered() == 0 and set(scheduler.queues) <= lines
     assert run.counts.total() == 4800 and len(run.counts) == 4
     assert after["threads"] <= before["threads"] and after["processes"] <= before["processes"]
     assert after["descriptors"] <= before["descriptors"] + 16  # the store's pool may still fill
@@ -32,8 +34,9 @@ def test_many_conversations_keep_their_order_and_leave_nothing(tmp_path):
 @pytest.mark.filterwarnings("ignore:.*use of fork")
 def test_a_child_works_whatever_its_parent_held_when_it_forked(ws):
     def hold():
-        home = tools._setup.home
-        with order._lock, turns._lock, home._lock, home._workspaces[str(ws)].shell._lock:
+        with ExitStack() as held:
+            for lock in list(locks._locks):
+                held.enter_context(lock)
             holding.set()
             forked.wait()
 

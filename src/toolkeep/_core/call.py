@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from .signals import Flag
-
 
 @dataclass(frozen=True)
 class Call:
@@ -48,6 +46,12 @@ def _ignore(text: str) -> None:
     """Progress that nobody listens to."""
 
 
+class _Cancellation(threading.Event):
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        """A plain `Event` would keep its context from being copied or pickled."""
+        return type(self), ()
+
+
 @dataclass(frozen=True)
 class CallContext:
     """Who is calling. A tool gets it by declaring a parameter of this type.
@@ -60,25 +64,46 @@ class CallContext:
     session: str | None = None
     workspace: Path | None = None
     progress: Callable[[str], None] = field(default=_ignore, repr=False, compare=False)
-    cancellation: threading.Event = field(default_factory=Flag, repr=False, compare=False)
-    _placed = False  # whether `workspace` was filled in by a registry, not named by the caller
+    cancellation: threading.Event = field(default_factory=_Cancellation, repr=False, compare=False)
+    # `user=settings.get("user")` has lost its user; a context that names none never had one.
+    # It is a field so that `dataclasses.replace`, which passes every field, carries it over.
+    _names_user: bool | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     def __new__(cls, *args: Any, **fields: Any) -> Self:
-        # `user=settings.get("user")` has lost its user; a context that names none never had one.
         context = super().__new__(cls)
-        vars(context)["_names_user"] = bool(args) or "user" in fields
+        vars(context)["_was_given_user"] = bool(args) or "user" in fields
         return context
 
-    def _with(self, **changes: Any) -> Self:
-        """Like `dataclasses.replace`, at a tenth of the cost."""
-        context = object.__new__(type(self))
-        vars(context).update(vars(self), **changes)
-        return context
+    def __post_init__(self) -> None:
+        vars(self)["_names_user"] = _names_user(self)
 
-    @property
-    def _is_anonymous(self) -> bool:
-        no_other = vars(self)["_names_user"] or not (self.session or self.workspace)
-        return self.user in (None, "") and no_other
+
+def _names_user(context: CallContext) -> bool:
+    state = vars(context)
+    return bool(state["_was_given_user"] if state["_names_user"] is None else state["_names_user"])
+
+
+def is_anonymous(context: CallContext) -> bool:
+    if context.user not in (None, ""):
+        return False
+    return _names_user(context) or not (context.session or context.workspace)
+
+
+def updated(context: CallContext, **changes: Any) -> CallContext:
+    """Like `dataclasses.replace`, at a tenth of the cost."""
+    copy = object.__new__(type(context))
+    vars(copy).update(vars(context), **changes)
+    return copy
+
+
+def placed_in(context: CallContext, workspace: Path) -> CallContext:
+    """With the workspace that a registry has found for it."""
+    return updated(context, workspace=workspace, _is_placed=True)
+
+
+def named_workspace(context: CallContext) -> Path | None:
+    """The workspace, if the caller named it and no registry filled it in."""
+    return None if vars(context).get("_is_placed") else context.workspace
 
 
 @dataclass(frozen=True)

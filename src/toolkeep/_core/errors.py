@@ -20,3 +20,22 @@ class ConfigError(ValueError):
 def kind_of(error: BaseException) -> str:
     """For the model, of a failure in the host's code: its text may hold a secret."""
     return str(error) if isinstance(error, ConfigError | ToolError) else type(error).__name__
+
+
+class Denied(ToolError):
+    """A policy or a person refused the call. `cause` is the policy's own error, if it had one."""
+
+    def __init__(self, message: str, cause: ToolError | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+class TimedOut(ToolError):
+    """The call passed its deadline."""
+
+
+class Cancelled(ToolError):
+    """The caller stopped the call, or closed the registry."""
+
+    def __init__(self, message: str = "not run: the call was cancelled") -> None:
+        super().__init__(message)

@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from .call import Call, CallContext, Result
 from .tier import Tier
 
-Kind = Literal["decision", "start", "progress", "end"]
+Kind = Literal["decision", "start", "progress", "connection", "end"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,9 @@ class ToolEvent:
     """A step in the life of a call, with its credentials masked.
 
     A `decision` has a `verdict` and a `reason`; an "ask" is followed by the answer's. `progress`
-    has `text`. The `end` has the `result`, its size in bytes, and the seconds since the start.
+    has `text`. A command's `connection` through the proxy has its host and port in `text`, and a
+    `verdict`. The `end` has the `result`, its size in bytes, the seconds since the start, and the
+    `files` that the call changed, if undo is on.
     """
 
     kind: Kind
@@ -33,6 +35,7 @@ class ToolEvent:
     duration: float | None = None
     output_bytes: int | None = None
     time: float = field(default_factory=time.time)
+    files: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The event as JSON values, without the tool's output."""
@@ -49,6 +52,8 @@ class ToolEvent:
         }
         if self.kind == "progress":
             record["text"] = self.text
+        elif self.kind == "connection":
+            record["address"] = self.text
         else:
             record["args"] = self.call.args
         if self.verdict:
@@ -56,6 +61,8 @@ class ToolEvent:
         if self.result:
             record |= {"is_error": self.result.is_error, "reason": self.reason}
             record |= {"duration": self.duration, "output_bytes": self.output_bytes}
+        if self.files:
+            record["files"] = list(self.files)
         return {key: _plain(value) for key, value in record.items()}
 
 

@@ -5,8 +5,8 @@ import math
 import re
 import sys
 from collections.abc import Callable, Mapping
-from copy import deepcopy
-from dataclasses import KW_ONLY, dataclass, field
+from copy import copy, deepcopy
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin, get_type_hints, overload
@@ -42,11 +42,7 @@ class Tool:
     _: KW_ONLY
     tier: Tier = Tier.SIDE_EFFECTING
     timeout: float = DEFAULT_TIMEOUT
-    _parameters: Parameters = field(init=False, repr=False)
-    _context_names: tuple[str, ...] = field(init=False, repr=False)
-    _injected_names: tuple[str, ...] = field(init=False, repr=False)
-    _keeps_time: bool = field(init=False, repr=False, default=False)
-    _counterpart: str | None = field(init=False, repr=False, default=None)
+    _spec: "ToolSpec" = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
@@ -64,26 +60,56 @@ class Tool:
         if self.tier == Tier.READ_ONLY and any(kind._writes for kind in parameters.handle_types):
             raise ConfigError(f"{self.name} takes a WritePath, so it can't be read-only")
         object.__setattr__(self, "tier", Tier(self.tier))
-        object.__setattr__(self, "_parameters", parameters)
-        object.__setattr__(self, "_context_names", _context_names(self.function))
-        object.__setattr__(self, "_injected_names", _injected_names(self.function))
+        object.__setattr__(self, "_spec", ToolSpec(parameters, *_injected_into(self.function)))
 
     @property
     def schema(self) -> Schema:
         """The JSON Schema of the arguments."""
-        return deepcopy(self._parameters.schema)
+        return deepcopy(self._spec.parameters.schema)
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """What the runtime knows of a tool, beyond its public fields."""
+
+    parameters: Parameters
+    context_names: tuple[str, ...]
+    injected_names: tuple[str, ...]
+    keeps_time: bool = False
+    counterpart: str | None = None
+    async_function: Callable[..., Any] | None = None
+
+
+def spec_of(tool: Tool) -> ToolSpec:
+    return tool._spec
+
+
+def _amended(tool: Tool, **changes: Any) -> Tool:
+    object.__setattr__(tool, "_spec", replace(spec_of(tool), **changes))
+    return tool
 
 
 def keeps_time(built_in: Tool) -> Tool:
     """Mark a tool that checks its own deadline, and is quicker than a hop to a thread."""
-    object.__setattr__(built_in, "_keeps_time", True)
-    return built_in
+    return _amended(built_in, keeps_time=True)
 
 
 def stands_for(stand_in: Tool, counterpart: str) -> Tool:
     """Mark a tool that has the rights of a built-in one, and no more."""
-    object.__setattr__(stand_in, "_counterpart", counterpart)
-    return stand_in
+    return _amended(stand_in, counterpart=counterpart)
+
+
+def also_async(tool: Tool, function: Callable[..., Any]) -> Tool:
+    """Give a tool a second function, with the same parameters, for calls from an event loop."""
+    return _amended(tool, async_function=function)
+
+
+def with_function(tool: Tool, function: Callable[..., Any]) -> Tool:
+    """A tool with the same name, parameters and rights, that does its work another way."""
+    twin = copy(tool)
+    object.__setattr__(twin, "function", function)
+    contexts, injected = _injected_into(function)
+    return _amended(twin, context_names=contexts, injected_names=injected, async_function=None)
 
 
 @overload
@@ -144,8 +170,9 @@ def _model_of(
 ) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     bound = function.keywords if isinstance(function, partial) else ()  # not the model's to set
-    skipped = {*_context_names(function), *_injected_names(function), *bound}
-    for name, parameter in inspect.signature(function).parameters.items():
+    contexts, injected = _injected_into(function)
+    skipped = {*contexts, *injected, *bound}
+    for name, parameter in _signature(function).parameters.items():
         if name in skipped:
             continue
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
@@ -171,23 +198,27 @@ def _model_of(
         raise ConfigError(f"{title}: {error}") from error
 
 
-def _context_names(function: Callable[..., Any]) -> tuple[str, ...]:
+def _injected_into(function: Callable[..., Any]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names of the parameters that take the `CallContext`, and of those that are `Injected`."""
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = _signature(function).parameters.values()
     except ValueError:  # some built-in functions have no signature
-        return ()
-    return tuple(
-        p.name
-        for p in parameters
-        if CallContext in (p.annotation, *get_args(p.annotation))
-        or (isinstance(p.annotation, str) and re.search(r"\bCallContext\b", p.annotation))
-    )
+        return (), ()
+    contexts = tuple(p.name for p in parameters if _is_context(p.annotation))
+    classes = [p for p in parameters if type(p.annotation) is type]
+    return contexts, tuple(p.name for p in classes if issubclass(p.annotation, Injected))
 
 
-def _injected_names(function: Callable[..., Any]) -> tuple[str, ...]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:
-        return ()
-    types = ((p.name, p.annotation) for p in parameters if type(p.annotation) is type)
-    return tuple(name for name, kind in types if issubclass(kind, Injected))
+def _is_context(annotation: object) -> bool:
+    unresolved = getattr(annotation, "__forward_arg__", annotation)
+    if isinstance(unresolved, str):
+        return bool(re.search(r"\bCallContext\b", unresolved))
+    return CallContext in (annotation, *get_args(annotation))
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):  # it evaluates annotations, whose names may not exist here
+        import annotationlib
+
+        return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+    return inspect.signature(function)

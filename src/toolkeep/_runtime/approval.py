@@ -4,15 +4,15 @@ import logging
 import threading
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from .._core.call import ApprovalRequest, Call, CallContext
-from .._core.errors import ToolError, kind_of
+from .._core.call import ApprovalRequest, updated
+from .._core.errors import Denied, ToolError, kind_of
+from .drivers import Driver, Stop
 from .interrupts import passes_through
-from .preview import preview, same_change
-from .waiting import Stop, Waiter
-from .workspace import Workspace
+from .preview import same_change
 
 log = logging.getLogger("toolkeep")
 
@@ -21,34 +21,31 @@ Approver = Callable[[ApprovalRequest], Any]
 
 async def ask(
     approver: Approver,
-    waiter: Waiter,
+    request: ApprovalRequest,
+    preview: Callable[[], str],
+    driver: Driver,
     stop: Stop,
-    *,
-    id: str,
-    call: Call,
-    reason: str,
-    context: CallContext,
-    workspace: Workspace | None,
 ) -> None:
     """Returns once the call is approved or stopped; a refusal is a `ToolError`."""
-    shown, over = preview(call, workspace), threading.Event()
-    if waiter.loop:  # a plain approver is then on a thread, which must learn that it can stop
-        context = context._with(cancellation=over)
-    request = ApprovalRequest(id, deepcopy(call), reason, shown, context)
+    shown = await driver.off_loop(preview)
+    context, over = request.context, threading.Event()
+    if driver.loop:  # a plain approver is then on a thread, which must learn that it can stop
+        context = updated(context, cancellation=over)
+    request = replace(request, call=deepcopy(request.call), preview=shown, context=context)
     try:
-        answer = await waiter.ask(partial(approver, request), stop)
+        answer = await driver.ask(partial(approver, request), stop)
     except BaseException as error:
         if passes_through(error) or isinstance(error, ToolError):  # a refusal with a reason
             raise
-        log.warning("the approver failed on a call of %s", call.name, exc_info=True)
-        raise ToolError(f"denied: the approver failed ({kind_of(error)}); tell the user") from error
+        log.warning("the approver failed on a call of %s", request.call.name, exc_info=True)
+        raise Denied(f"denied: the approver failed ({kind_of(error)}); tell the user") from error
     finally:
         over.set()
     if stop():
         return
     if answer is not True:  # "no" and {"type": "reject"} are truthy too
         raise rejected()
-    if not same_change(shown, preview(call, workspace)):
+    if not await driver.off_loop(lambda: same_change(shown, preview())):
         raise outdated()
 
 
@@ -73,11 +70,11 @@ def outdated() -> ToolError:
 
 def rejected(reason: str = "") -> ToolError:
     said = f" They said: {reason}" if reason else " Ask, or try another way"
-    return ToolError(f"denied: the user did not approve this call.{said}")
+    return Denied(f"denied: the user did not approve this call.{said}")
 
 
 def unapproved(reason: str) -> ToolError:
-    return ToolError(
+    return Denied(
         f"not run: {reason or 'it needs approval'}, and there is no approver to ask. "
         "Try another way, or tell the user"
     )

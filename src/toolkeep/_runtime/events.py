@@ -5,22 +5,25 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from typing import Any, Protocol
+from concurrent.futures import Future
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .._core.call import Call, CallContext, Result
 from .._core.decision import Decision
 from .._core.event import Kind, ToolEvent
-from .._core.signals import Promise
 from .._core.tier import Tier
 from .._policy.masking import Masker
-from .waiting import Job, Stop, Waiter
+from .drivers import Driver, Stop
+
+if TYPE_CHECKING:
+    from .._web.proxy.upstream import Connection
 
 log = logging.getLogger("toolkeep")
 
 Listener = Callable[[ToolEvent], Any]
 
-PATIENCE = 1.0  # how long a call waits for a slow async listener, which then goes on alone
+LISTENER_TIMEOUT = 1.0  # how long a call waits for a slow listener, which then goes on alone
 
 
 class Subject(Protocol):
@@ -37,20 +40,29 @@ class Subject(Protocol):
 
 
 class Events:
-    """A listener's failure is logged, and never changes the call."""
+    """A listener's failure is logged, and never changes the call.
 
-    def __init__(self, subject: Subject, waiter: Waiter, listeners: Sequence[Listener]) -> None:
+    A listener may return an awaitable, or a `Future` of work that it has started itself.
+    """
+
+    def __init__(self, subject: Subject, driver: Driver, listeners: Sequence[Listener]) -> None:
         self._subject = subject
-        self._waiter = waiter
+        self._driver = driver
         self._listeners = listeners
         self._started: float | None = None
-        self._last: Promise | None = None
+        self._has_progress = False
+        self._last: Future[None] | None = None  # done when all so far has been heard
         self._lock = threading.Lock()
 
     @cached_property
     def _masked(self) -> tuple[Masker, Call]:
         masker, call = Masker(self._subject.secrets()), self._subject.call
         return masker, Call(call.name, masker.arguments(call.args))
+
+    def prepare(self) -> None:
+        """Mask the arguments now, on this thread, and not when the first event needs them."""
+        if self._listeners:
+            self.mask("")
 
     def mask(self, text: str) -> str:
         return self._masked[0].text(text)
@@ -65,12 +77,24 @@ class Events:
             self._emit("start")
 
     def progress(self, text: str, last: bool = False) -> None:
+        self._has_progress = True
         if text := self._masked[0].piece(text, last):
             self._tell(self._subject.context.progress, text)
             self._emit("progress", text=text)
 
-    def end(self, result: Result) -> None:
-        if "_masked" in vars(self):
+    def connection(self, connection: "Connection") -> None:
+        """A command has asked the proxy for a host. A job may do so after its call's end."""
+        if self._listeners:
+            host = f"[{connection.host}]" if ":" in connection.host else connection.host
+            self._emit(
+                "connection",
+                text=f"{host}:{connection.port}",
+                verdict="deny" if connection.outcome == "refused" else "allow",
+                reason=self.mask(connection.reason),
+            )
+
+    def end(self, result: Result, files: Sequence[str] = ()) -> None:
+        if self._has_progress:
             self.progress("", last=True)
         if self._listeners:
             duration = None if self._started is None else time.monotonic() - self._started
@@ -84,11 +108,12 @@ class Events:
                 reason=reason,
                 duration=duration,
                 output_bytes=len(result.text.encode()),
+                files=tuple(files),
             )
 
     async def heard(self, stop: Stop) -> None:
         if self._last:
-            await self._waiter.until(self._last, time.monotonic() + PATIENCE, stop)
+            await self._driver.wait(self._last, time.monotonic() + LISTENER_TIMEOUT, stop)
 
     def _emit(self, kind: Kind, **details: Any) -> None:
         subject = self._subject
@@ -105,22 +130,26 @@ class Events:
         except BaseException:
             log.exception("a listener failed")
             return
-        if value is None or not inspect.isawaitable(value):
-            return
-        done = Promise()
+        if isinstance(value, Future):
+            self._in_order(lambda: value)
+        elif value is not None and inspect.isawaitable(value):
+            self._in_order(lambda: self._driver.start(lambda: value))
 
-        def finish(job: Job) -> None:
-            if job.error is not None:
-                log.error("a listener failed", exc_info=job.error)
-            done.keep()
+    def _in_order(self, start: Callable[[], Future[Any]]) -> None:
+        """Start a listener's work when that for the earlier events has ended."""
+        heard: Future[None] = Future()
 
-        def begin() -> None:
-            job = self._waiter.start(lambda: value)
-            job.then(partial(finish, job))
+        def finish(work: Future[Any]) -> None:
+            if (error := work.exception()) is not None:
+                log.error("a listener failed", exc_info=error)
+            heard.set_result(None)
+
+        def begin(_: object = None) -> None:
+            start().add_done_callback(finish)
 
         with self._lock:
-            earlier, self._last = self._last, done
+            earlier, self._last = self._last, heard
         if earlier:
-            earlier.then(begin)
+            earlier.add_done_callback(begin)
         else:
             begin()

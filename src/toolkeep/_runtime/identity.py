@@ -1,15 +1,15 @@
 """Finds out who is calling, from a framework's run."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._core.call import CallContext
+from .._core.call import CallContext, is_anonymous, updated
 from .._core.errors import ToolError
+from .drivers import Driver
 from .events import Listener
 from .interrupts import passes_through
-from .waiting import Waiter
 
 log = logging.getLogger("toolkeep")
 
@@ -17,31 +17,31 @@ ContextFunction = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
-class Run:
-    """What an adapter knows of the run that a call is part of."""
+class Caller:
+    """What an adapter knows of who is calling, and of the run that the call is part of."""
 
-    identifier: ContextFunction | None  # the user's function from `source` to a CallContext
-    source: object
-    session: object = None
+    run: object = None  # the framework's own object, which a tool finds in its `Scope`
+    context: ContextFunction | CallContext | None = None  # or the user's function of `run`
+    session: object = None  # for a context that names none
+    run_id: Hashable = None  # without a session, each run is a conversation of its own
     stream: Listener | None = None
     call_id: str | None = None  # the same when the framework resumes the call, in any process
     asked: Mapping[str, str] | None = None  # the tool and the reason of a question before a resume
 
+    async def identify(self, driver: Driver) -> CallContext:
+        """Raises a `ToolError` if the function names nobody: the call must not run as another."""
+        if callable(self.context):
+            context = await _made_by(self.context, self.run, driver)
+        else:
+            context = self.context or CallContext()
+        if context.session or self.session is None:
+            return context
+        return updated(context, session=str(self.session))
 
-async def identify(
-    waiter: Waiter, function: ContextFunction | None, run: object, session: object = None
-) -> CallContext:
-    """The context that `function` makes of `run`; `session` is for one that names none.
 
-    Raises a `ToolError` if the function names nobody: the call must not run as someone else.
-    """
-    context = await _asked(waiter, function, run) if function else CallContext()
-    return context if context.session or session is None else context._with(session=str(session))
-
-
-async def _asked(waiter: Waiter, function: ContextFunction, run: object) -> CallContext:
+async def _made_by(function: ContextFunction, run: object, driver: Driver) -> CallContext:
     try:
-        context = await waiter.settle(function(run))
+        context = await driver.settle(function(run))
     except Exception as error:
         if passes_through(error) or isinstance(error, ToolError):
             raise
@@ -49,7 +49,7 @@ async def _asked(waiter: Waiter, function: ContextFunction, run: object) -> Call
         raise _unknown(f"raised {type(error).__name__}") from error
     if not isinstance(context, CallContext):
         raise _unknown(f"returned {type(context).__name__}, not a CallContext")
-    if context._is_anonymous:
+    if is_anonymous(context):
         raise _unknown("named no user")
     return context
 

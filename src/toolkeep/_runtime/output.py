@@ -1,48 +1,105 @@
-"""Makes bounded text of whatever a tool returns or raises."""
+"""Makes a bounded result of whatever a tool returns or raises."""
 
+import base64
 from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
 
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from .._core.call import Result
-from .._sandbox.shell import CommandResult
+from .._core.call import Image, Result
+from .._core.limits import IMAGE_TYPES, MAX_IMAGE_BYTES, MAX_IMAGES, SMALL_CHARACTERS, excess
+from .._sandbox.results import CommandResult
 
-_MARK = "\n... [output truncated]"
+_PREFIX = "error: "
+_CUT_MARK = "\n... [output truncated]"
 
 
-def success(value: object, max_bytes: int) -> Result:
+def is_small(value: object) -> bool:
+    """Whether it can be made a result at once."""
+    if isinstance(value, Result) and value.artifact is None:
+        value = value.text
+    return len(value) <= SMALL_CHARACTERS if isinstance(value, str) else value is None
+
+
+def as_result(value: object) -> Result:
+    if isinstance(value, Image):
+        return Result(f"an image ({value.media_type}, {len(value.data)} bytes)", images=(value,))
+    if not isinstance(value, Result):
+        return Result(_as_text(value))
+    if value.is_error and not value.text.startswith(_PREFIX):
+        return replace(value, text=_PREFIX + value.text)
+    return value
+
+
+def failure(message: str) -> Result:
+    return Result(_PREFIX + message, is_error=True)
+
+
+def bounded(result: Result, max_bytes: int) -> Result:
+    if result.is_error:
+        max_bytes = max(max_bytes, len(_PREFIX) + 1)
+    text = _cut(result.text, max_bytes)
+    if not result.images and result.artifact is None:
+        return Result(text, result.is_error)
+    images: list[Image] = []
+    artifact = result.artifact
+    for image in result.images:
+        if flaw := _flaw_of(image, len(images)):
+            text += f"\n[an image was left out: {flaw}]"
+        else:
+            images.append(image)
+    if excess(artifact):
+        text, artifact = f"{text}\n[the artifact was left out: it is too large]", None
+    return Result(text, result.is_error, tuple(images), artifact)
+
+
+def text_with_images_described(result: Result) -> str:
+    """For a model that isn't sent the images."""
+    lines = [
+        f"[an image ({image.media_type}, {len(image.data)} bytes) that you can't be shown]"
+        for image in result.images
+    ]
+    return "\n".join([result.text, *lines])
+
+
+def as_base64(image: Image) -> str:
+    return base64.b64encode(image.data).decode()
+
+
+def _flaw_of(image: object, earlier: int) -> str | None:
+    """A provider that refuses an image fails the whole run."""
+    if not (isinstance(image, Image) and isinstance(image.data, bytes) and image.data):
+        return "it is not an Image with bytes in it"
+    if image.media_type not in IMAGE_TYPES:
+        return f"its type is {image.media_type!s:.40}, not one of {', '.join(IMAGE_TYPES)}"
+    if len(image.data) > MAX_IMAGE_BYTES:
+        return f"it has {len(image.data)} bytes, and the limit is {MAX_IMAGE_BYTES}"
+    if earlier >= MAX_IMAGES:
+        return f"a result has at most {MAX_IMAGES}"
+    return None
+
+
+def _as_text(value: object) -> str:
     if type(value) in (str, int):
-        return Result(_bounded(str(value), max_bytes))
-    if isinstance(value, Result):
-        text = value.text.removeprefix("error: ")
-        bounded = failure(text, max_bytes) if value.is_error else success(value.text, max_bytes)
-        return replace(value, text=bounded.text)
+        return str(value)
     if value is None:
-        text = "ok"
-    elif isinstance(value, bytes):
-        text = value.decode(errors="backslashreplace")
-    elif isinstance(value, Mapping | list | tuple | BaseModel) or (
-        is_dataclass(value) and not isinstance(value, CommandResult)
-    ):
+        return "ok"
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    is_record = is_dataclass(value) and not isinstance(value, CommandResult)
+    if is_record or isinstance(value, Mapping | list | tuple | BaseModel):
         try:
-            text = to_json(value, fallback=str).decode()
+            return to_json(value, fallback=str).decode()
         except ValueError:  # the tool has done its work, so this must not read as a failure
-            text = str(value)
-    else:
-        text = str(value)
-    return Result(_bounded(text, max_bytes))
+            pass
+    return str(value)
 
 
-def failure(message: str, max_bytes: int) -> Result:
-    return Result("error: " + _bounded(message, max(1, max_bytes - len("error: "))), True)
-
-
-def _bounded(text: str, max_bytes: int) -> str:
+def _cut(text: str, max_bytes: int) -> str:
     # Providers refuse lone surrogates, and PostgreSQL, where agents keep their messages, NULs.
     data = text[: max_bytes + 1].replace("\0", "\\0").encode(errors="backslashreplace")
     if len(data) <= max_bytes:
         return data.decode()
     end = data.rfind(b"\n", 0, max_bytes + 1)
-    return data[: end if end > 0 else max_bytes].decode(errors="ignore") + _MARK
+    return data[: end if end > 0 else max_bytes].decode(errors="ignore") + _CUT_MARK

@@ -11,12 +11,12 @@ from .._core.call import Call, CallContext
 from .._core.decision import ALLOW, Decision
 from .._core.errors import ConfigError
 from .._core.tier import Tier
-from .._core.tool import Tool
+from .._core.tool import Tool, spec_of
 
 BUILT_IN = (
     *("read_file", "list_files", "search_files", "write_file", "edit_file", "move_file"),
     *("delete_file", "shell_exec", "web_fetch", "web_search", "memory_save", "memory_search"),
-    *("memory_forget", "update_working_memory"),
+    *("memory_forget", "update_working_memory", "job_output", "job_stop", "undo"),
 )
 
 
@@ -34,13 +34,37 @@ class AgentPolicy:
         name = self.choose(context)
         if name not in self.agents:
             return Decision("deny", f"denied: the config has no [agents.{name}]; tell the user")
-        if (tool._counterpart or tool.name) in (allowed := self.agents[name].tools):
+        if _listed_as(tool) in (allowed := self.agents[name].tools):
             return ALLOW
         return Decision(
             "deny",
             f"{tool.name} is not among this user's tools (setting: agents.{name}). "
             f"Use these: {', '.join(allowed) or 'none'}",
         )
+
+    def offers(self, tool: Tool, context: CallContext) -> bool:
+        agent = self.agents.get(self.choose(context))
+        return agent is not None and _listed_as(tool) in agent.tools
+
+
+def _listed_as(tool: Tool) -> str:
+    return spec_of(tool).counterpart or tool.name
+
+
+class NameCheck:
+    """Holds the settings to the tools' names once, by when the user's own are registered."""
+
+    def __init__(self) -> None:
+        self._registered: set[str] = set()
+        self._passed = False
+
+    def note(self, name: str) -> None:
+        self._registered.add(name)
+
+    def check(self, settings: Settings, file: Path | None) -> None:
+        if not self._passed:
+            check_names(settings, file, self._registered)
+            self._passed = True
 
 
 def check_plain(function: object, name: str) -> None:

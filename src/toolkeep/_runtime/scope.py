@@ -1,13 +1,17 @@
 """One call's access to its workspace."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from .._core.call import CallContext
 from .._core.errors import ToolError
 from .._core.tool import Injected
 from .._files.files import Files
 from .workspace import Workspace
+
+if TYPE_CHECKING:
+    from .._web.proxy.upstream import Connection
 
 
 class Scope(Injected):
@@ -25,6 +29,8 @@ class Scope(Injected):
         stopped: Callable[[], bool],
         max_bytes: int,
         approved: bool,
+        run: object,
+        report_connection: Callable[["Connection"], None],
     ) -> None:
         self._workspace = workspace
         self.context = context
@@ -32,6 +38,10 @@ class Scope(Injected):
         self.stopped = stopped  # by the caller
         self.max_bytes = max_bytes
         self.approved = approved
+        self.run = run  # the framework's own object, if the call came through an adapter
+        self.report_connection = report_connection  # from any thread, also after the call
+        self.changed_files: Sequence[str] = ()  # for the call's last event
+        self.notes: list[str] = []  # lines that end the result, even if it is cut or an error
         self.wind_down = 0.0  # how long past the deadline a last result is worth waiting for
 
     @property

@@ -1,48 +1,74 @@
 """Orders the calls of one model turn when a framework delivers them in any order.
 
-The first call to arrive sets a seat for each call of the turn. A call then waits for the earlier
-seats, but not for ever: a sibling may have been stopped on its way and never come.
+The first call to arrive reserves a slot for each call of the turn. A call then waits for the
+earlier slots, but not for ever: a sibling may have been stopped on its way and never come.
 """
 
-import math
 import os
 import time
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from .._core.call import Result
-from .._core.signals import Promise, lasting_lock
-from .order import Ticket
-from .waiting import Stop, Waiter
+from .._core.call import CallContext
+from .._core.locks import fork_safe_lock
+from .drivers import Driver, Stop
+from .interrupts import is_pause
+from .positions import CallRecord, Position
+from .scheduler import Slot
 
-PATIENCE = 1.0
+ARRIVAL_TIMEOUT = 1.0  # on an idle machine
+_MAX_ARRIVAL_TIMEOUT = 60.0
+# A call needs up to about this many turns on a processor to reach its tool. When each of those
+# takes long to come, as a late wake-up shows, the timeout grows to match.
+_WAKE_UPS_TO_ARRIVE = 200
+_CHECK_INTERVAL = 0.2
 _MAX_TURNS = 1024  # a turn whose last calls never come is remembered until it is pushed out
 
-_lock = lasting_lock()
+_lock = fork_safe_lock()
 _turns: dict[Hashable, "Turn"] = {}
 _warned = False
 os.register_at_fork(after_in_child=_turns.clear)
 
+# Given an earlier call's interrupt and whether it came from the same task: what a later call
+# raises, to wait for the resume without asking the person again.
+Suspend = Callable[[BaseException, bool], BaseException]
+
 
 @dataclass(frozen=True)
-class Planned:
-    """A call as the model wrote it."""
+class PlannedCall:
+    """A call as the model wrote it. Its `index` in the message tells it apart; ids can repeat."""
 
-    id: str | None
+    index: int
     name: str
-    args: object
     read_only: bool
 
 
-class Seat(Ticket):
-    def __init__(self, turn: "Turn", call: Planned) -> None:
-        super().__init__([turn], call.read_only)
+@dataclass(frozen=True)
+class TurnPlan:
+    key: Hashable  # the same for each call of the turn, and after a resume
+    calls: Iterable[PlannedCall]  # those that are expected to come; read by the first alone
+    suspend: Suspend
+    advice: str | None  # for a warning that a call didn't come; None if that is to be expected
+
+
+class TurnPosition(Position):
+    def __init__(self, turn: "Turn", call: PlannedCall) -> None:
+        super().__init__()
         self.turn = turn
         self.call = call
-        self.task: Hashable = None  # the framework's unit of work, which an interrupt runs again
-        self.taken = Promise()
+        self.rank = len(turn.positions)
+        self.keys = (turn,)
+        self.task: Hashable = None  # the framework's unit of work, which a resume runs again
+        self.arrived = False
         self.pause: BaseException | None = None
+        self._to_run = Slot(self.keys, read_only=call.read_only)
+        # LangGraph matches answers to questions by position, so even reads ask one by one.
+        self._to_ask = Slot([(turn, "questions")], read_only=False)
+
+    @property
+    def released(self) -> bool:
+        return self._to_run.released
 
     @property
     def can_pause(self) -> bool:
@@ -50,117 +76,154 @@ class Seat(Ticket):
 
         And the answer to a task's first question, if it is sent twice, is taken for its second.
         """
-        earlier = (s for s in self.turn.seats[: self.turn.seats.index(self)] if s.task == self.task)
-        return not any(s.asked is not None or (s.ran and not s.read_only) for s in earlier)
-
-    async def wait(self, waiter: Waiter, deadline: float, stop: Stop) -> bool:
-        for other in self.ahead:
-            assert isinstance(other, Seat)
-            if not (other.gone.done or await waiter.until(other.taken, self.turn.patience, stop)):
-                if stop():
-                    return False
-                other.give_up()
-            if not await waiter.until(other.gone, deadline, stop):
+        for earlier in self.turn.positions[: self.rank]:
+            wrote = earlier.record.started and not earlier.call.read_only
+            if earlier.task == self.task and (wrote or earlier.record.question is not None):
                 return False
-            self.turn.renew_patience()
-            if other.pause:
-                raise self.turn.suspend(other.pause, other.task == self.task)
         return True
 
-    async def wait_to_ask(self, waiter: Waiter, stop: Stop) -> None:
-        """LangGraph matches answers to questions by position, so even reads ask one by one."""
-        self.ahead = [*self.turn.seats[: self.turn.seats.index(self)]]
-        await self.wait(waiter, math.inf, stop)
+    async def wait(self, driver: Driver, caller: CallContext, stop: Stop) -> None:
+        await self._wait_for(self._to_run, driver, stop)
 
-    def give_up(self) -> None:
-        global _warned
+    async def wait_to_ask(self, driver: Driver, stop: Stop) -> None:
+        await self._wait_for(self._to_ask, driver, stop)
+
+    def release(self, error: BaseException | None) -> None:
         with _lock:
-            if self.taken.done:
+            self.turn.note_end(self, error)
+            self.vacate()
+
+    def vacate(self) -> None:
+        if not self.released:
+            self._to_run.release()
+            self._to_ask.release()
+            self.turn.note_vacancy()
+
+    async def _wait_for(self, slot: Slot, driver: Driver, stop: Stop) -> None:
+        while not await driver.wait(slot.ready, due := time.monotonic() + _CHECK_INTERVAL, stop):
+            if stop():
                 return
-            self.leave()
-            warned, _warned = _warned, True
-        if not warned:
-            warnings.warn(
-                f"toolkeep: a call of {self.call.name} did not reach its tool within "
-                f"{PATIENCE:g} s, so later calls of its turn went ahead. To guarantee their order, "
-                "put toolkeep.langchain.InOrder() first in the agent's middleware.",
-                stacklevel=2,
-            )
-
-    def finish(self, result: Result | None, interrupt: BaseException | None = None) -> None:
-        """`interrupt` pauses the rest of the turn, so that order holds across the resume."""
-        turn = self.turn
-        with _lock:
-            self.pause = interrupt
-            if result:
-                self.replay = result
-                turn.finished[self.call.id] = self
-            if self.interrupted_inside:
-                turn.replays_itself.add(self.call.id)
-            self.leave()
-            over = all(s.taken.done and s.gone.done and not s.pause for s in turn.seats)
-            if over and _turns.get(turn.key) is turn:
-                del _turns[turn.key]
-
-
-Suspend = Callable[[BaseException, bool], BaseException]
+            self.turn.give_up_on_missing_calls(lag=time.monotonic() - due)
+        if paused := self.turn.paused_before(self):
+            assert paused.pause is not None
+            raise self.turn.plan.suspend(paused.pause, paused.task == self.task)
 
 
 class Turn:
-    def __init__(self, key: Hashable, suspend: Suspend, before: "Turn | None") -> None:
-        self.key = key
-        self.suspend = suspend
-        self.seats: list[Seat] = []
-        self.finished: dict[str | None, Seat] = {}
-        self.replays_itself: set[str | None] = set()
-        if before:
-            self.finished, self.replays_itself = before.finished, before.replays_itself
-        self.renew_patience()
+    def __init__(self, plan: TurnPlan, task: Hashable, before_pause: "Turn | None") -> None:
+        self.plan = plan
+        self.positions: list[TurnPosition] = []
+        self.finished: dict[int, TurnPosition] = before_pause.finished if before_pause else {}
+        self.self_pausing: set[int] = before_pause.self_pausing if before_pause else set()
+        self._reserved: dict[int, TurnPosition] = {}
+        self._first_paused: TurnPosition | None = None
+        self._first_held = 0  # the rank of the first position that is not released
+        self._last_progress = time.monotonic()
+        self._worst_lag = 0.0
+        for call in plan.calls:
+            self._reserve(call, task)
 
-    def renew_patience(self) -> None:
-        self.patience = time.monotonic() + PATIENCE
+    def is_resumed_by(self, calls: Sequence[PlannedCall]) -> bool:
+        if self._first_paused is None:
+            return False
+        reserved = (self._reserved.get(call.index) for call in calls)
+        return all(position is not None and position.released for position in reserved)
+
+    def claim(self, calls: Sequence[PlannedCall], task: Hashable) -> TurnPosition:
+        """A call that was given up on, or that a person changed into a write, goes last."""
+        reserved = ((call, self._reserved.get(call.index)) for call in calls)
+        free = ((call, each) for call, each in reserved if each and not each.arrived)
+        call, position = next(free, (calls[0], None))
+        if position is None or position.released or position.call.read_only > call.read_only:
+            unfit, position = position, self._append(call)
+            if unfit:
+                unfit.vacate()
+        position.arrived, position.task = True, task
+        self._last_progress = time.monotonic()
+        return position
+
+    def paused_before(self, position: TurnPosition) -> TurnPosition | None:
+        paused = self._first_paused
+        return paused if paused and paused.rank < position.rank else None
+
+    def note_end(self, position: TurnPosition, error: BaseException | None) -> None:
+        if position.record.paused_itself:
+            self.self_pausing.add(position.call.index)
+        if error is None:
+            self.finished[position.call.index] = position
+        elif is_pause(error):  # the rest of the turn pauses too, so order holds across the resume
+            position.pause = error
+            self._first_paused = self.paused_before(position) or position
+
+    def note_vacancy(self) -> None:
+        self._last_progress = time.monotonic()
+        while self._first_held < len(self.positions) and self.positions[self._first_held].released:
+            self._first_held += 1
+        is_over = self._first_held == len(self.positions) and self._first_paused is None
+        if is_over and _turns.get(self.plan.key) is self:
+            del _turns[self.plan.key]
+
+    def give_up_on_missing_calls(self, lag: float) -> None:
+        """Let later calls pass those at the front that should have arrived by now."""
+        with _lock:
+            self._worst_lag = max(self._worst_lag, lag)
+            timeout = ARRIVAL_TIMEOUT + _WAKE_UPS_TO_ARRIVE * self._worst_lag
+            if time.monotonic() < self._last_progress + min(timeout, _MAX_ARRIVAL_TIMEOUT):
+                return
+            missing = []
+            for position in self.positions[self._first_held :]:
+                if position.arrived and not position.released:
+                    break
+                if not position.released:
+                    missing.append(position)
+                    position.vacate()
+        if missing and self.plan.advice:
+            _warn_once(missing[0].call.name, self.plan.advice)
+
+    @property
+    def is_idle(self) -> bool:
+        return not any(each.arrived and not each.released for each in self.positions)
+
+    def _reserve(self, call: PlannedCall, task: Hashable) -> None:
+        earlier = self.finished.get(call.index)
+        if earlier and earlier.task != task:  # it finished in a task that doesn't run again
+            return
+        position = self._append(call)
+        if earlier and call.index not in self.self_pausing:
+            position.record = CallRecord(earlier.record.question, result=earlier.record.result)
+
+    def _append(self, call: PlannedCall) -> TurnPosition:
+        position = self._reserved[call.index] = TurnPosition(self, call)
+        self.positions.append(position)
+        return position
 
 
-def take_seat(
-    key: Hashable, task: Hashable, calls: Sequence[Planned], own: Planned, suspend: Suspend
-) -> Seat:
-    """The place of `own` among `calls`. Call `finish` on it, whatever happens."""
+def position_in_turn(plan: TurnPlan, own: Sequence[PlannedCall], task: Hashable) -> TurnPosition:
+    """`own` is the call that has arrived, or all that it can't be told apart from."""
     with _lock:
-        turn = _turns.get(key)
-        again = turn and any(s.call.id == own.id and s.gone.done for s in turn.seats)
-        if turn is None or (again and any(seat.pause for seat in turn.seats)):  # a resume
-            turn = _turns[key] = Turn(key, suspend, turn)
-            # Calls that finished in tasks of their own don't come again.
-            done = turn.finished
-            turn.seats = [
-                Seat(turn, c) for c in calls if c.id not in done or done[c.id].task == task
-            ]
-            for seat in turn.seats:
-                if (before := done.get(seat.call.id)) and seat.call.id not in turn.replays_itself:
-                    seat.replay, seat.asked = before.replay, before.asked
-            if len(_turns) > _MAX_TURNS:
-                idle = (k for k, t in _turns.items() if t is not turn and _is_idle(t))
-                _turns.pop(next(idle, None), None)
-        free = [s for s in turn.seats if s.call.id == own.id and not s.taken.done]
-        seat = next((s for s in free if s.call == own), free[0]) if free else Seat(turn, own)
-        # A call that was given up on, or that a person changed into a write, goes last.
-        if seat.gone.done or (seat.read_only and not own.read_only):
-            seat.taken.keep()
-            seat.leave()
-            seat = Seat(turn, own)
-        if seat not in turn.seats:
-            turn.seats.append(seat)
-        seat.ahead += [s for s in turn.seats[: turn.seats.index(seat)] if s.pause]
-        seat.task = task
-        seat.taken.keep()
-        turn.renew_patience()
-        return seat
+        turn = _turns.get(plan.key)
+        if turn is None or turn.is_resumed_by(own):
+            _forget_an_idle_turn()
+            turn = _turns[plan.key] = Turn(plan, task, before_pause=turn)
+        return turn.claim(own, task)
 
 
-def _is_idle(turn: Turn) -> bool:
-    """An idle turn may be forgotten, and its empty seats with it."""
-    if any(seat.taken.done and not seat.gone.done for seat in turn.seats):
-        return False
-    for seat in turn.seats:
-        seat.leave()
-    return True
+def _forget_an_idle_turn() -> None:
+    if len(_turns) >= _MAX_TURNS:
+        oldest = next((turn for turn in _turns.values() if turn.is_idle), None)
+        if oldest:
+            del _turns[oldest.plan.key]
+            for position in oldest.positions:
+                position.vacate()
+
+
+def _warn_once(name: str, advice: str) -> None:
+    global _warned
+    with _lock:
+        warned, _warned = _warned, True
+    if not warned:
+        warnings.warn(
+            f"toolkeep: a call of {name} did not reach its tool within {ARRIVAL_TIMEOUT:g} s, so "
+            f"later calls of its turn went ahead. To guarantee their order, {advice}.",
+            stacklevel=2,
+        )

@@ -2,12 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
 from .._config.settings import Settings
-from .._core.signals import lasting_lock
+from .._core.locks import fork_safe_lock
 from .._files import own_files
 from .._files.tree import Tree
 from .._policy.commands import CommandRules
@@ -19,23 +19,24 @@ from .._sandbox.toolchains import within
 
 class Workspace:
     def __init__(
-        self, root: str, settings: Settings, commands: CommandRules, config_file: Path | None
+        self, root: str, settings: Settings, commands: CommandRules, config_files: Sequence[Path]
     ) -> None:
         self.root = Path(root)
         self.settings = settings
         self.commands = commands
         files, host_code = settings.tools.files, _host_code(root)
-        config = [str(config_file), os.path.realpath(config_file)] if config_file else []
+        real_configs = [os.path.realpath(file) for file in config_files]
+        config = [*map(str, config_files), *real_configs]
         self._hide = [*self._patterns(*DEFAULT_HIDDEN, *files.hide), *self._anchored(config)]
         self._protect = [
             *self._patterns(*DEFAULT_PROTECTED, *files.protect),
             *self._anchored(host_code),
         ]
         self.tree = Tree(root, PathRules(self._hide, self._protect))
-        self.shell = Shell(self.tree, settings.tools.shell, [*host_code, *config[1:]])
+        self.shell = Shell(self.tree, settings.tools.shell, [*host_code, *real_configs])
         self._claimed: frozenset[str] = frozenset()
         self._own_files: list[str] = []
-        self._lock = lasting_lock()
+        self._lock = fork_safe_lock()
 
     def refreshed(self) -> Self:
         """Hide the files that this process has claimed since the last call."""
@@ -56,6 +57,13 @@ class Workspace:
             advice = "the user should move it out of the workspace"
             return Confinement("basic", f'sandbox = "basic" can\'t hide {name}; {advice}')
         return found
+
+    def release(self) -> None:
+        """It has been idle for long. What is in use may go on."""
+        self.shell.release()
+
+    def close(self) -> None:
+        self.shell.close()
 
     def _anchored(self, paths: Iterable[str]) -> list[str]:
         top = f"{self.root}/"

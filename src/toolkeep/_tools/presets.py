@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from .._config.loading import ConfigSource, invalid, nearest
 from .._core.call import CallContext
 from .._runtime.approval import Approver
-from .._runtime.policy import Policy, Root, WorkspacePolicy
-from .._runtime.registry import Listeners, Registry
+from .._runtime.policy import Policy, WorkspacePolicy
+from .._runtime.registry import Listeners, Registry, RegistryView, new_executor
 from .._runtime.rights import BUILT_IN, AgentPolicy
+from .._runtime.workspaces import Root, Workspaces
 from .files import file_tools
 from .shell import shell_tools
 
@@ -30,7 +31,8 @@ def workspace_tools(
 
     Args:
         root: A folder, or a function from a `CallContext` to one.
-        preset: "read-only", "strict" (the default) or "coding". It wins over the config's.
+        preset: "read-only", "strict" (the default), "coding" or "developer". It wins over the
+            config's.
         config: The path of a TOML file, or a mapping of the same shape.
         agent: Keep only the tools that the config lists under `[agents.NAME]`. A function
             from a `CallContext` to a name chooses the list for each call instead.
@@ -41,11 +43,18 @@ def workspace_tools(
         approve: Answers True or False when a policy says "ask".
         on_event: Hears of each call's decision, start, progress and end. It may be a list.
     """
-    home = WorkspacePolicy(root, preset=preset, config=config)
-    settings = home._settings
+    executor = new_executor(approve, on_event)
+    executor = executor.with_policy(WorkspacePolicy(root, preset=preset, config=config))
+    if policy is not None:
+        executor = executor.with_policy(policy)
+    workspaces = executor.workspaces
+    assert workspaces is not None
+    settings = workspaces.settings
+    if callable(agent):
+        executor = executor.with_policy(AgentPolicy(agent, settings.agents))
     tools = file_tools(settings)
     if settings.preset != "read-only":
-        tools += shell_tools(settings, home._commands, has_approver=approve is not None)
+        tools += shell_tools(settings, workspaces.commands, has_approver=approve is not None)
     if web or "web" in settings.tools.model_fields_set:
         from .web import web_fetch
 
@@ -57,19 +66,17 @@ def workspace_tools(
     if memory is not None or settings.tools.memory:
         from .memory import memory_tools
 
-        tools += memory_tools(memory, settings, home._owned)
-    registry = Registry(tools, policy=home, approve=approve, on_event=on_event)
-    if policy is not None:
-        registry._add_policy(policy)
-    if callable(agent):
-        registry._add_policy(AgentPolicy(agent, settings.agents))
-    elif agent is not None:
-        return registry.only(_listed(agent, home, registry))
-    return registry
+        tools += memory_tools(memory, settings, workspaces.resources)
+    for each in tools:
+        executor.add(each)
+    registry = RegistryView(executor)
+    if agent is None or callable(agent):
+        return registry
+    return registry.only(_listed(agent, workspaces, registry))
 
 
-def _listed(agent: str, home: WorkspacePolicy, registry: Registry) -> Iterator[str]:
-    agents, file = home._settings.agents, home._config_file
+def _listed(agent: str, workspaces: Workspaces, registry: Registry) -> Iterator[str]:
+    agents, file = workspaces.settings.agents, workspaces.config_file
     if agent not in agents:
         known = ", ".join(agents) or "none"
         raise invalid(file, f"no [agents.{agent}]{nearest(agent, agents)}; there are: {known}")

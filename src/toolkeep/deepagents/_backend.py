@@ -18,11 +18,13 @@ from langgraph.errors import GraphInterrupt
 
 from .._core.call import Call, CallContext, Result
 from .._core.errors import ConfigError, ToolError
-from .._runtime.identity import ContextFunction, Run, identify
-from .._runtime.registry import Registry, check_adaptable
-from .._runtime.waiting import AsyncWaiter, Waiter, drive
+from .._core.tool import with_function
+from .._runtime.drivers import AsyncDriver, Driver, run_sync
+from .._runtime.executor import Executor
+from .._runtime.identity import Caller, ContextFunction
+from .._runtime.registry import Registry, executor_for_adapter
 from .._tools import plain
-from ..langchain._tools import run_of
+from ..langchain._caller import caller_of
 from ._task import Task
 
 P = ParamSpec("P")
@@ -93,8 +95,8 @@ def _blocking(
     @wraps(method)
     def call(backend: "WorkspaceBackend", /, *args: P.args, **kwargs: P.kwargs) -> T:
         backend = copy(backend)
-        backend._waiter = Waiter
-        return drive(method(backend, *args, **kwargs))
+        backend._driver = Driver
+        return run_sync(method(backend, *args, **kwargs))
 
     return call
 
@@ -111,13 +113,13 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
             `thread_id`.
     """
 
-    _waiter: type[Waiter] = AsyncWaiter
+    _driver: type[Driver] = AsyncDriver
 
     def __init__(self, registry: Registry, *, context: ContextFunction | None = None) -> None:
-        check_adaptable(registry, context)
-        if registry._setup.home is None:
+        self._executor = executor_for_adapter(registry, context)
+        if self._executor.workspaces is None:
             raise ConfigError("WorkspaceBackend takes the registry that workspace_tools returns")
-        self._registry, self._context, self._home = registry, context, registry._setup.home
+        self._context, self._workspaces = context, self._executor.workspaces
         self._id = f"toolkeep-{secrets.token_hex(4)}"
 
     @property
@@ -248,28 +250,26 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         self, tool: str, function: Callable[..., plain.Plain] | None, /, **args: Any
     ) -> _Outcome:
         """Take the built-in tool for deepagents' `tool` through the registry."""
-        waiter, task, got, name = self._waiter(), Task.current(), _Outcome(), _BUILT_IN[tool]
-        run, context = await self._identified(waiter, task)
+        driver, task, got, name = self._driver(), Task(), _Outcome(), _BUILT_IN[tool]
+        caller, context = await self._identified(driver, task)
         if context and "path" in args:
             got.root, got.path = self._located(args["path"] or "/", context)
             args["path"] = got.path
-        if tool != task._tool:  # a task may make many calls besides the model's
-            run = replace(run, call_id=None)
+        if tool != task.tool:  # a task may make many calls besides the model's
+            caller = replace(caller, call_id=None)
         view = self._view(name, function, got)
-        passage = view._passage(Call(name, args), None, task._run_id)
-        conversation = view._setup.conversation(context or CallContext())
-        with task._place(tool, passage.read_only, conversation) as (ticket, results):
+        conversation = view.conversation(context or CallContext())
+        with task.position(tool, view.is_read_only(name), conversation, driver) as position:
             try:
-                result = await passage.run(waiter, ticket, run)
+                result = (await view.execute(Call(name, args), position, caller, driver)).result
             except GraphInterrupt:
                 # deepagents' glob swallows an interrupt. And a resume would run again the tool
                 # whose large result is being saved.
-                saving = task._tool not in (None, tool) and "large_tool_results/" in got.path
-                if not (saving or task._tool == tool == "glob"):
+                saving = task.tool not in (None, tool) and "large_tool_results/" in got.path
+                if not (saving or task.tool == tool == "glob"):
                     raise
-                result = Result(_NO_PAUSE, True)
-            results.append(result)
-        if context and name not in view:
+                result = position.record.result = Result(_NO_PAUSE, True)
+        if context and name not in view.tools:
             got.error = (
                 f"denied: {name} is not among this agent's tools; do without, or ask the user"
             )
@@ -281,20 +281,20 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         got.text = result.text
         return got
 
-    async def _identified(self, waiter: Waiter, task: Task) -> tuple[Run, CallContext | None]:
-        """The caller is needed to find a path, so ask once, and give the passage the answer."""
+    async def _identified(self, driver: Driver, task: Task) -> tuple[Caller, CallContext | None]:
+        """The caller is needed to find a path, so ask once, and give the executor the answer."""
+        caller = caller_of(task.runtime, self._context, task.run_id)
         try:
-            caller = await identify(waiter, self._context, task)
+            context = await caller.identify(driver)
         except ToolError as error:
-            return run_of(task, partial(_raise, error)), None
-        run = run_of(task, self._context and (lambda _: caller))
-        return run, await identify(waiter, run.identifier, task, run.session)
+            return replace(caller, context=partial(_raise, error)), None
+        return replace(caller, context=context), context
 
     def _located(self, path: str, context: CallContext) -> tuple[str, str]:
         """The workspace, and the path from there. It may be real, or have the workspace as `/`."""
         root = ""
         with suppress(Exception):  # the policy meets the same failure, and denies the call
-            tree = self._home._find(context).tree
+            tree = self._workspaces.find(context).tree
             root = tree.root
             if path.startswith("/"):
                 return root, tree._inside(path, path)
@@ -303,11 +303,11 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
 
     def _view(
         self, name: str, function: Callable[..., plain.Plain] | None, got: _Outcome
-    ) -> Registry:
+    ) -> Executor:
         """The registry with `function` doing the tool's work, so that all else is the tool's."""
-        tool = self._registry._tools.get(name)
+        tool = self._executor.tools.get(name)
         if tool is None or function is None:
-            return self._registry
+            return self._executor
         is_ours = getattr(tool.function, "__globals__", {}).get("__package__") == plain.__package__
 
         def work(**arguments: Any) -> str:
@@ -316,6 +316,4 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
             got.facts = function(**arguments)
             return got.facts.text
 
-        stand_in = copy(tool)
-        object.__setattr__(stand_in, "function", work)
-        return self._registry._with_tools([stand_in])
+        return self._executor.with_tools([with_function(tool, work)])

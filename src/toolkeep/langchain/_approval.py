@@ -1,17 +1,16 @@
 """Approval by LangGraph's interrupt and resume."""
 
-import inspect
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from .._core.call import ApprovalRequest
 from .._core.errors import ToolError
-from .._runtime import order
 from .._runtime.approval import outdated, question, rejected
+from .._runtime.positions import enclosing
 from .._runtime.preview import same_change
+from ._internals import pending_interrupts
 
 _TYPE = "toolkeep_approval"
 
@@ -23,7 +22,7 @@ def ask_by_interrupt(request: ApprovalRequest) -> bool:
     """
     from langgraph.types import interrupt
 
-    if not all(ticket.can_pause for ticket in order.enclosing.get()):
+    if not all(position.can_pause for position in enclosing.get()):
         raise ToolError(
             f"not run: {request.reason}, which can't be asked for after another change or question "
             "in the same turn. Send it again as the first call of your next turn"
@@ -48,15 +47,8 @@ def _check_unchanged(shown: Mapping[str, Any], now: Mapping[str, Any]) -> None:
 
 
 def open_question(config: RunnableConfig) -> Mapping[str, Any] | None:
-    """What this task asked before it was paused. LangGraph has no public way for a task to ask."""
-    with suppress(KeyError, AttributeError, TypeError, ValueError):
-        settings = config["configurable"]
-        if settings["__pregel_checkpointer"]:
-            holder = settings["__pregel_scratchpad"].get_null_resume
-            writes = inspect.getclosurevars(holder).nonlocals["pending_writes"]
-            for task, channel, interrupts in writes:
-                if task == settings["__pregel_task_id"] and channel == "__interrupt__":
-                    for value in (each.value for each in interrupts):
-                        if isinstance(value, Mapping) and value.get("type") == _TYPE:
-                            return value
+    """What this task asked before it was paused."""
+    for value in pending_interrupts(config) or ():
+        if isinstance(value, Mapping) and value.get("type") == _TYPE:
+            return value
     return None

@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +12,30 @@ from pydantic import ConfigDict, field_validator
 from .._core.call import ApprovalRequest, Call, CallContext
 from .._core.decision import ALLOW, Decision
 from .._core.errors import ConfigError
-from .._core.tool import Tool
+from .._core.tool import Tool, spec_of
 from .._runtime.approval import unapproved
+from .._runtime.executor import Executor
 from .._runtime.policy import WorkspacePolicy
-from .._runtime.registry import Registry
+from .._runtime.registry import Registry, executor_of
 from .._tools.community import FILE_TOOLS, terminal
 from ._tools import RegistryTool
 
 Folder = str | os.PathLike[str]
-_by_folder: weakref.WeakValueDictionary[Path, Registry] = weakref.WeakValueDictionary()
+_by_folder: weakref.WeakValueDictionary[Path, Executor] = weakref.WeakValueDictionary()
 
 
-def _source(root_dir: Folder | None, registry: Registry | None) -> Registry:
-    """Stand-ins for one folder share a registry, even when they are built apart."""
+def _source(root_dir: Folder | None, registry: Registry | None) -> Executor:
+    """Stand-ins for one folder share an executor, even when they are built apart."""
     root = Path("." if root_dir is None else root_dir).expanduser().resolve()
     if registry is not None:
-        home = registry._setup.home
-        if root_dir is not None and (home and home._root) != root:
+        executor = executor_of(registry)
+        fixed = executor.workspaces and executor.workspaces.fixed
+        if root_dir is not None and not (fixed and fixed.root == root):
             raise ConfigError("root_dir is not the registry's workspace; give one or the other")
-        return registry
+        return executor
     if (shared := _by_folder.get(root)) is None:
-        shared = _by_folder[root] = Registry(policy=WorkspacePolicy(root, preset="coding"))
+        shared = executor_of(Registry(policy=WorkspacePolicy(root, preset="coding")))
+        _by_folder[root] = shared
     return shared
 
 
@@ -40,18 +43,17 @@ def _source(root_dir: Folder | None, registry: Registry | None) -> Registry:
 class _Withheld:
     """A stand-in doesn't bring back a tool that was taken from the registry."""
 
-    source: Registry
+    source: Executor
 
     def check(self, tool: Tool, call: Call, context: CallContext) -> Decision:
-        if tool._counterpart in self.source._withheld:
+        if spec_of(tool).counterpart in self.source.withheld:
             return Decision("deny", f"{tool.name} is not among this agent's rights; ask the user")
         return ALLOW
 
 
-def _view(source: Registry, tool: Tool) -> Registry:
-    view = source._with_tools([])
-    view.register(tool)
-    view._add_policy(_Withheld(source))
+def _view(source: Executor, tool: Tool) -> Executor:
+    view = source.with_tools([]).with_policy(_Withheld(source))
+    view.add(tool)
     return view
 
 
@@ -97,13 +99,10 @@ class ShellTool(RegistryTool):
         if "process" in fields:
             raise ConfigError("ShellTool runs commands itself; leave `process` out")
         source = _source(root_dir, registry)
-        home = source._setup.home
-        tool = terminal(name, description, home._settings.tools.shell.timeout if home else 60)
+        tool = terminal(name, description, source.settings.shell.timeout)
         view = _view(source, tool)
-        human = _Human(self, view._with_tools([tool]))
-        view._add_policy(human)
-        view._setup = replace(view._setup, approve=human.approve)
-        super().__init__(view, tool, **fields)
+        human = _Human(self, view)
+        super().__init__(view.with_policy(human).with_approver(human.approve), tool, **fields)
 
 
 @dataclass(frozen=True)
@@ -111,18 +110,18 @@ class _Human:
     """Asks at the terminal, when `ask_human_input` is set, ahead of the registry's approver."""
 
     tool: ShellTool
-    without: Registry
+    without: Executor
 
     def check(self, tool: Tool, call: Call, context: CallContext) -> Decision:
         return Decision("ask", "ask_human_input is set") if self.tool.ask_human_input else ALLOW
 
     def approve(self, request: ApprovalRequest) -> Any:
-        approver, call = self.without._setup.approve, request.call
+        approver, call = self.without.approver, request.call
         if self.tool.ask_human_input:
             print(f"{request.preview}\n({request.reason})")
             if input("Proceed with command execution? (y/n): ").strip().lower() != "y":
                 return False
-            wanted = self.without.check(call.name, call.args, context=request.context)
+            wanted = self.without.check(call, request.context)
             if approver is None or wanted.verdict == "allow":
                 return True
         if approver is None:

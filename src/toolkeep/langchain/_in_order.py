@@ -1,22 +1,37 @@
 """Middleware that makes the model's order a guarantee, for all tools."""
 
-import math
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import Annotated, Any, NotRequired
+from weakref import WeakSet
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, hook_config
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
+from .._core.call import CallContext
 from .._core.tier import Tier
-from .._runtime.waiting import AsyncWaiter, Waiter, drive
-from ._siblings import Siblings, seat_for, seated, siblings_of
-from ._tools import RegistryTool, placed
+from .._runtime.drivers import AsyncDriver, Driver, never, run_sync
+from .._runtime.turns import Turn
+from ._siblings import Siblings, position_among, siblings_of, step_and_task, suspend
+from ._tools import RegistryTool, is_read_only, placed
 
 Outcome = ToolMessage | Command[Any]
-_DEFERRED = "toolkeep_deferred"
+Handler = Callable[[ToolCallRequest], Awaitable[Outcome]]
+DEFERRED = "toolkeep_deferred"
+
+# Each step is sent all the calls that are left, so a step to each group takes quadratic time.
+# When more than these are left, they share a step and wait for one another.
+_MAX_CALLS_TO_DEFER = 8
+
+_cut_short: WeakSet[Turn] = WeakSet()  # shared steps whose other calls are left to the next step
+
+
+class _Deferred(Exception):
+    """An earlier call of a shared step has paused."""
 
 
 def _latest(_: bool, new: bool) -> bool:
@@ -43,11 +58,11 @@ class InOrder(AgentMiddleware[Any, Any]):
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         # New input while an approval is pending must not run the calls that were waiting.
-        return {_DEFERRED: False} if state.get(_DEFERRED) else None
+        return {DEFERRED: False} if state.get(DEFERRED) else None
 
     @hook_config(can_jump_to=["tools"])
     def before_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
-        return {_DEFERRED: False, "jump_to": "tools"} if state.get(_DEFERRED) else None
+        return {DEFERRED: False, "jump_to": "tools"} if state.get(DEFERRED) else None
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Outcome]
@@ -55,56 +70,92 @@ class InOrder(AgentMiddleware[Any, Any]):
         async def call(request: ToolCallRequest) -> Outcome:
             return handler(request)
 
-        return drive(self._in_its_place(request, call, Waiter()))
+        return run_sync(self._in_its_place(request, call, Driver()))
 
-    async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Outcome]]
-    ) -> Outcome:
-        return await self._in_its_place(request, handler, AsyncWaiter())
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Outcome:
+        return await self._in_its_place(request, handler, AsyncDriver())
 
     async def _in_its_place(
-        self,
-        request: ToolCallRequest,
-        handler: Callable[[ToolCallRequest], Awaitable[Outcome]],
-        waiter: Waiter,
+        self, request: ToolCallRequest, handler: Handler, driver: Driver
     ) -> Outcome:
-        own, runtime = request.tool_call, request.runtime
-        siblings = siblings_of(own["id"], request.state, runtime.tools)
+        runtime = request.runtime
+        siblings = siblings_of(request.tool_call["id"], request.state, runtime.tools)
         if siblings is None:
             return await handler(request)
         tools = {tool.name: tool for tool in runtime.tools}
-        edits = request.state.get("hitl_edited_tool_calls") or {}
-
-        def read_only(name: str) -> bool:
-            tool = tools.get(name)
-            if isinstance(tool, RegistryTool):
-                return tool._read_only
-            tier = (tool.metadata or {}).get("safety_tier") if tool else None
-            return name in self._read_only or tier == Tier.READ_ONLY
-
+        read_only = partial(self._is_read_only, tools)
+        can_defer = _can_defer(siblings, tools)
         token = placed.set((id(runtime.config), runtime.tool_call_id))
         try:
-            if _cannot_defer(siblings, tools):
-                seat = seat_for(siblings, own, read_only, runtime)
-                with seated(seat):
-                    await seat.wait(waiter, math.inf, lambda: False)
-                    return await handler(request)
-            ids = [call["id"] for call in siblings.pending]
-            names = [edits.get(call["id"], call)["name"] for call in siblings.pending]
-            position = ids.index(own["id"]) if own["id"] in ids else 0
-            if position and not all(map(read_only, names[: position + 1])):
-                return Command(update={_DEFERRED: True})
-            return await handler(request)
+            if not can_defer or len(siblings.pending) > _MAX_CALLS_TO_DEFER:
+                return await _in_shared_step(
+                    request, handler, driver, siblings, read_only, can_defer
+                )
+            if _is_in_first_group(request, siblings, read_only):
+                return await handler(request)
+            return Command(update={DEFERRED: True})
         finally:
             placed.reset(token)
 
+    def _is_read_only(self, tools: dict[str, BaseTool], name: str) -> bool:
+        tool = tools.get(name)
+        if isinstance(tool, RegistryTool):
+            return is_read_only(tool)
+        tier = (tool.metadata or {}).get("safety_tier") if tool else None
+        return name in self._read_only or tier == Tier.READ_ONLY
 
-def _cannot_defer(siblings: Siblings, tools: dict[str, Any]) -> bool:
+
+def _is_in_first_group(
+    request: ToolCallRequest, siblings: Siblings, read_only: Callable[[str], bool]
+) -> bool:
+    edits = request.state.get("hitl_edited_tool_calls") or {}
+    ids = [call["id"] for call in siblings.pending.values()]
+    names = [edits.get(call["id"], call)["name"] for call in siblings.pending.values()]
+    own = ids.index(request.tool_call["id"]) if request.tool_call["id"] in ids else 0
+    return own == 0 or all(map(read_only, names[: own + 1]))
+
+
+async def _in_shared_step(
+    request: ToolCallRequest,
+    handler: Handler,
+    driver: Driver,
+    siblings: Siblings,
+    read_only: Callable[[str], bool],
+    can_defer: bool,
+) -> Outcome:
+    """If it can, the step ends at a call that pauses, raises, or updates the graph's state."""
+    step, task = step_and_task(request.runtime, siblings)
+    position = position_among(
+        siblings,
+        request.tool_call,
+        request.runtime.config,
+        step=step,
+        task=task,
+        read_only=read_only,
+        on_pause=(lambda *_: _Deferred()) if can_defer else suspend,
+        advice=None,  # only a call that finished before a restart fails to come
+    )
+    outcome = None
+    with position:
+        try:
+            await position.wait(driver, CallContext(), never)
+            if position.turn in _cut_short:
+                raise _Deferred
+            outcome = await handler(request)
+            return outcome
+        except _Deferred:
+            return Command(update={DEFERRED: True})
+        finally:
+            if can_defer and not isinstance(outcome, ToolMessage):
+                _cut_short.add(position.turn)
+
+
+def _can_defer(siblings: Siblings, tools: dict[str, BaseTool]) -> bool:
     """A deferred call is lost if the turn ends the run, or if another has the same id."""
-    calls = siblings.message.tool_calls
-    known = [tools[call["name"]] for call in calls if call["name"] in tools]
+    names = {call["name"] for call in siblings.message.tool_calls}
+    known = [tools[name] for name in names if name in tools]
     structured = any(
         answer.name not in tools and answer.status != "error" for answer in siblings.answers
     )
     direct = bool(known) and all(tool.return_direct for tool in known)
-    return structured or direct or len({call["id"] for call in calls}) < len(calls)
+    return not (structured or direct or siblings.ids_repeat)

@@ -1,18 +1,18 @@
-"""Finds out which calls the model wrote in this turn."""
+"""Finds out which calls the model wrote in this turn, and which of them has arrived."""
 
-import asyncio
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
-from uuid import UUID
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
-from .._core.call import Result
-from .._runtime import turns
-from .._runtime.interrupts import is_pause
+from .._runtime.turns import PlannedCall, Suspend, TurnPlan, TurnPosition, position_in_turn
+from . import _internals
+
+IN_ORDER_ADVICE = "put toolkeep.langchain.InOrder() first in the agent's middleware"
 
 
 @dataclass(frozen=True)
@@ -22,79 +22,79 @@ class Siblings:
     tools: Iterable[BaseTool]
     opening: str | None = None  # the id of the conversation's first message
 
-    @property
-    def pending(self) -> list[ToolCall]:
+    @cached_property
+    def pending(self) -> dict[int, ToolCall]:
+        """The calls that have no answer yet, by their index in the message."""
         answered = {answer.tool_call_id for answer in self.answers}
-        return [call for call in self.message.tool_calls if call["id"] not in answered]
+        calls = enumerate(self.message.tool_calls)
+        return {index: call for index, call in calls if call["id"] not in answered}
+
+    @cached_property
+    def ids_repeat(self) -> bool:
+        calls = self.message.tool_calls
+        return len({call["id"] for call in calls}) < len(calls)
+
+    def indexes_of(self, own: ToolCall, config: RunnableConfig) -> list[int]:
+        """Where the call stands. The id may not tell: some servers give all calls the same."""
+        same_id = [index for index, call in self.pending.items() if call["id"] == own["id"]]
+        if len(same_id) < 2:
+            return same_id
+        running = _internals.index_of_running_call(self.message.tool_calls)
+        if running is not None:
+            return [running]
+        wanted = own["name"], own["args"]
+        alike = [i for i in same_id if (self.pending[i]["name"], self.pending[i]["args"]) == wanted]
+        candidates, number = alike or same_id, _internals.index_of_send(config)
+        sent = [] if number is None else [*self.pending][number : number + 1]
+        return sent if sent and sent[0] in candidates else candidates
 
 
 def siblings_of(call_id: str | None, state: Any, tools: Iterable[BaseTool]) -> Siblings | None:
     """A graph may keep its messages under any key."""
     fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {"": state})
     for messages in (fields.get("messages"), *fields.values()):
-        if isinstance(messages, list | tuple):
-            for index in reversed(range(len(messages))):
-                if isinstance(message := messages[index], AIMessage):
-                    if any(call["id"] == call_id for call in message.tool_calls):
-                        later = messages[index + 1 :]
-                        answers = [m for m in later if isinstance(m, ToolMessage)]
-                        return Siblings(message, answers, tools, getattr(messages[0], "id", None))
-                    break
+        if not isinstance(messages, list | tuple):
+            continue
+        indexes = reversed(range(len(messages)))
+        last = next((i for i in indexes if isinstance(messages[i], AIMessage)), None)
+        if last is not None and any(call["id"] == call_id for call in messages[last].tool_calls):
+            answers = [each for each in messages[last + 1 :] if isinstance(each, ToolMessage)]
+            return Siblings(messages[last], answers, tools, getattr(messages[0], "id", None))
     return None
 
 
-def executor_siblings(name: str) -> tuple[str, Siblings] | None:
-    """The id and the siblings of a call that an async `AgentExecutor` makes.
-
-    It tells a tool neither, and any callback handler shuffles the order in which its calls
-    arrive. Each call is a task, though, and the task's first frame holds the model's message.
-    """
-    with suppress(RuntimeError, AttributeError, KeyError, IndexError):
-        task: Any = asyncio.current_task()
-        frame = task.get_coro().cr_frame
-        if frame.f_code.co_name == "_aperform_agent_action":
-            action = frame.f_locals["agent_action"]
-            offered = frame.f_locals["name_to_tool_map"]
-            if action.tool == name:
-                return action.tool_call_id, Siblings(action.message_log[0], [], offered.values())
-    return None
-
-
-def seat_for(
-    siblings: Siblings, own: ToolCall, read_only: Callable[[str], bool | None], run: Any
-) -> turns.Seat:
-    """`read_only` gives None for a tool whose calls take no seat. `run` is a runtime or an id."""
-
-    def planned(call: ToolCall) -> turns.Planned:
-        return turns.Planned(call["id"], call["name"], call["args"], bool(read_only(call["name"])))
-
-    info = getattr(run, "execution_info", None)
-    step: Hashable = run if isinstance(run, UUID) else id(siblings.message)
-    if info:
-        step = info.thread_id, info.checkpoint_id
-    calls = [planned(call) for call in siblings.pending if read_only(call["name"]) is not None]
-    key = step, tuple(call["id"] for call in siblings.message.tool_calls)
-    return turns.take_seat(key, info and info.task_id, calls, planned(own), _suspend)
-
-
-@contextmanager
-def seated(seat: turns.Seat) -> Iterator[list[Result]]:
-    """Hold the seat while the call runs. Its result goes in the list."""
-    results: list[Result] = []
-    try:
-        yield results
-    except Exception as error:
-        seat.finish(None, error if is_pause(error) else None)
-        raise
-    except BaseException:
-        seat.finish(None)
-        raise
-    else:
-        seat.finish(results[0] if results else Result(""))
-
-
-def _suspend(interrupt: BaseException, same_task: bool) -> BaseException:
-    """What a later call raises, to wait for the resume without asking the person again."""
+def suspend(interrupt: BaseException, same_task: bool) -> BaseException:
     from langgraph.errors import GraphInterrupt  # only a running graph gets here
 
     return interrupt if same_task else GraphInterrupt()
+
+
+def position_among(
+    siblings: Siblings,
+    own: ToolCall,
+    config: RunnableConfig,
+    *,
+    step: Hashable,
+    task: Hashable,
+    read_only: Callable[[str], bool | None],
+    on_pause: Suspend = suspend,
+    advice: str | None = IN_ORDER_ADVICE,
+) -> TurnPosition:
+    """`read_only` gives None for a tool whose calls are not waited for."""
+    named = ((index, call["name"]) for index, call in siblings.pending.items())
+    expected = (
+        PlannedCall(index, name, is_read)
+        for index, name in named
+        if (is_read := read_only(name)) is not None
+    )
+    key = step, tuple(call["id"] for call in siblings.message.tool_calls)
+    indexes = siblings.indexes_of(own, config) or [-1]
+    candidates = [PlannedCall(i, own["name"], bool(read_only(own["name"]))) for i in indexes]
+    return position_in_turn(TurnPlan(key, expected, on_pause, advice), candidates, task)
+
+
+def step_and_task(runtime: Any, siblings: Siblings) -> tuple[Hashable, Hashable]:
+    """The graph's step, which is the same after a resume, and the task within it."""
+    if info := getattr(runtime, "execution_info", None):
+        return (info.thread_id, info.checkpoint_id), info.task_id
+    return id(siblings.message), None

@@ -1,9 +1,8 @@
 """A registry's tools as LangChain tools."""
 
-import hashlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,15 +11,17 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import PrivateAttr
 
 from .._core import schema
-from .._core.call import Call, Result
-from .._core.event import ToolEvent
+from .._core.call import Call
 from .._core.tool import Tool
-from .._runtime import order
-from .._runtime.identity import ContextFunction, Run
-from .._runtime.registry import Registry, check_adaptable
-from .._runtime.waiting import AsyncWaiter, Waiter, drive
-from ._approval import open_question
-from ._siblings import executor_siblings, seat_for, seated, siblings_of
+from .._runtime.drivers import AsyncDriver, Driver, run_sync
+from .._runtime.executor import Executor
+from .._runtime.identity import Caller, ContextFunction
+from .._runtime.positions import Arrival, Position, direct_call
+from .._runtime.registry import Registry, executor_for_adapter
+from .._runtime.turns import TurnPosition
+from . import _internals
+from ._caller import RunContext, caller_of
+from ._siblings import Siblings, position_among, siblings_of, step_and_task
 
 try:
     from langgraph.prebuilt import ToolRuntime
@@ -30,29 +31,18 @@ except ImportError:  # with langchain-core alone, nothing injects a runtime
         pass
 
 
-@dataclass(frozen=True)
-class RunContext:
-    """Stands in for LangGraph's `ToolRuntime` outside a graph."""
-
-    config: RunnableConfig
-    context: Any = None
-    state: Any = None
-    store: Any = None
-
-
 # The call that `InOrder` has put in its place, so that the tool needn't wait for siblings too.
 placed: ContextVar[Any] = ContextVar("toolkeep_placed", default=None)
-_arrival: ContextVar["_Arrival"] = ContextVar("toolkeep_arrival")
+_request: ContextVar["_Request"] = ContextVar("toolkeep_request")
 _INJECTED = "toolkeep_runtime"
 
 
-@dataclass
-class _Arrival:
+@dataclass(frozen=True)
+class _Request:
     call: Call
-    runtime: Any
-    run_id: Hashable
-    ticket: order.Ticket
-    results: list[Result]
+    position: Position
+    caller: Caller
+    driver: Driver
 
 
 def _wants_runtime(toolkeep_runtime: ToolRuntime) -> None:
@@ -62,13 +52,13 @@ def _wants_runtime(toolkeep_runtime: ToolRuntime) -> None:
 class RegistryTool(StructuredTool):
     """The arguments go round LangChain's own parsing, which drops some names and checks nothing."""
 
-    _registry: Registry = PrivateAttr()
+    _executor: Executor = PrivateAttr()
     _tool_name: str = PrivateAttr()
     _context: ContextFunction | None = PrivateAttr()
 
     def __init__(
         self,
-        registry: Registry,
+        executor: Executor,
         tool: Tool,
         context: ContextFunction | None = None,
         strict: bool = False,
@@ -84,19 +74,15 @@ class RegistryTool(StructuredTool):
             "metadata": metadata,
         }
         super().__init__(**own | fields)
-        self._registry, self._tool_name, self._context = registry, tool.name, context
-
-    @property
-    def _read_only(self) -> bool:
-        return self._registry._is_read_only(self._tool_name)
+        self._executor, self._tool_name, self._context = executor, tool.name, context
 
     def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-        with self._arrive(tool_input, kwargs, on_loop=False):
+        with self._arrive(tool_input, kwargs, Driver()):
             return super().run(tool_input, *args, **kwargs)
 
     async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
         # Before the first await, while order is known.
-        with self._arrive(tool_input, kwargs, on_loop=True):
+        with self._arrive(tool_input, kwargs, AsyncDriver()):
             return await super().arun(tool_input, *args, **kwargs)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
@@ -106,84 +92,70 @@ class RegistryTool(StructuredTool):
         return (), {}
 
     def _run(self) -> str:  # type: ignore[override]
-        return drive(self._through(Waiter()))
+        return run_sync(self._arun())
 
     async def _arun(self) -> str:  # type: ignore[override]
-        return await self._through(AsyncWaiter())
-
-    async def _through(self, waiter: Waiter) -> str:
-        arrival = _arrival.get()
-        passage = self._registry._passage(arrival.call, None, arrival.run_id)
-        result = await passage.run(waiter, arrival.ticket, run_of(arrival.runtime, self._context))
-        arrival.results.append(result)
-        if result.is_error:
-            raise ToolException(result.text)
-        return result.text
+        request = _request.get()
+        outcome = await self._executor.execute(
+            request.call, request.position, request.caller, request.driver
+        )
+        if outcome.result.is_error:
+            raise ToolException(outcome.result.text)
+        return outcome.result.text
 
     @contextmanager
-    def _arrive(self, tool_input: Any, options: dict[str, Any], on_loop: bool) -> Iterator[None]:
+    def _arrive(self, tool_input: Any, options: dict[str, Any], driver: Driver) -> Iterator[None]:
         args, runtime = tool_input, None
         if isinstance(tool_input, dict) and isinstance(tool_input.get(_INJECTED), ToolRuntime):
             args = dict(tool_input)
             runtime = args.pop(_INJECTED)
         elif isinstance(tool_input, str):
-            args = self._registry._from_text(self._tool_name, tool_input)
-        with self._place(runtime, args, options, on_loop) as place:
-            runtime = runtime or RunContext(options.get("config") or ensure_config())
-            token = _arrival.set(_Arrival(Call(self._tool_name, args), runtime, *place))
+            args = self._executor.arguments_from_text(self._tool_name, tool_input)
+        parent = getattr(options.get("callbacks"), "parent_run_id", None)
+        siblings, position = self._position(runtime, args, parent, driver)
+        with position:
+            run = runtime or RunContext(options.get("config") or ensure_config())
+            run_id = (siblings and siblings.opening) or parent
+            index = None
+            if isinstance(position, TurnPosition) and siblings and siblings.ids_repeat:
+                index = position.call.index
+            caller = caller_of(run, self._context, run_id, index)
+            token = _request.set(_Request(Call(self._tool_name, args), position, caller, driver))
             try:
                 yield
             finally:
-                _arrival.reset(token)
+                _request.reset(token)
 
-    @contextmanager
-    def _place(
-        self, runtime: Any, args: Any, options: dict[str, Any], on_loop: bool
-    ) -> Iterator[tuple[Hashable, order.Ticket, list[Result]]]:
-        parent = getattr(options.get("callbacks"), "parent_run_id", None)
+    def _position(
+        self, runtime: Any, args: Any, parent: Any, driver: Driver
+    ) -> tuple[Siblings | None, Position]:
         if runtime:
-            call_id = runtime.tool_call_id
+            call_id, config = runtime.tool_call_id, runtime.config
             siblings = siblings_of(call_id, runtime.state, runtime.tools)
+            if placed.get() == (id(config), call_id):
+                return siblings, Position()
+        elif action := _internals.executor_action(self.name):
+            call_id, config = action.call_id, {}
+            siblings = Siblings(action.message, [], action.tools)
         else:
-            call_id, siblings = executor_siblings(self.name) or (None, None)
-        run_id = (siblings and siblings.opening) or parent
-        if runtime and placed.get() == (id(runtime.config), call_id):
-            ticket = order.Ticket([], self._read_only)
-        elif siblings:
-            ours = {
-                t.name: t._read_only for t in (*siblings.tools, self) if isinstance(t, RegistryTool)
-            }
-            own: Any = {"id": call_id, "name": self.name, "args": args}
-            seat = seat_for(siblings, own, ours.get, runtime or parent)
-            with seated(seat) as results:
-                yield run_id, seat, results
-            return
-        elif parent:  # order of arrival
-            ticket = order.arrive(("langchain", parent), self._read_only)
-        else:
-            ticket = order.Unclaimed(self._read_only, on_loop)
-        try:
-            yield run_id, ticket, []
-        finally:
-            ticket.leave()
+            siblings = None
+        if siblings is None and parent is None:
+            return None, direct_call(driver, is_read_only(self))
+        if siblings is None:
+            name = "langchain", parent
+            return None, Arrival(name, read_only=is_read_only(self), loop=driver.loop)
+        tools = (*siblings.tools, self)
+        ours = {each.name: is_read_only(each) for each in tools if isinstance(each, RegistryTool)}
+        own: Any = {"id": call_id, "name": self.name, "args": args}
+        step, task = step_and_task(runtime, siblings) if runtime else (parent, None)
+        return siblings, position_among(
+            siblings, own, config, step=step or id(siblings.message), task=task, read_only=ours.get
+        )
 
 
-def run_of(runtime: Any, context: ContextFunction | None) -> Run:
-    """The run's thread is its session, and events go to its stream."""
-    thread = runtime.config.get("configurable", {}).get("thread_id")
-    writer, info = getattr(runtime, "stream_writer", None), getattr(runtime, "execution_info", None)
-    if writer is None:
-        return Run(context, runtime, thread)
-    call_id, run_in = runtime.tool_call_id, copy_context()
-
-    def stream(event: ToolEvent) -> None:
-        record = {"type": "toolkeep", "tool_call_id": call_id, **event.to_dict()}
-        run_in.copy().run(writer, record)
-
-    lasting = info and hashlib.sha256(ascii((info.task_id, call_id)).encode()).hexdigest()[:16]
-    shown = open_question(runtime.config)
-    asked = {shown["tool"]: shown["reason"]} if shown and shown["id"] == lasting else None
-    return Run(context, runtime, thread, stream, lasting, asked)
+def is_read_only(tool: RegistryTool) -> bool:
+    """As it is now: the registry's tool may have been replaced."""
+    return tool._executor.is_read_only(tool._tool_name)
 
 
 def to_langchain(
@@ -197,5 +169,5 @@ def to_langchain(
             gets an object whose `config` is the run's. The session defaults to the `thread_id`.
         strict: Make every argument required, and the optional ones nullable.
     """
-    check_adaptable(registry, context)
-    return [RegistryTool(registry, tool, context, strict) for tool in registry]
+    executor = executor_for_adapter(registry, context)
+    return [RegistryTool(executor, tool, context, strict) for tool in registry]

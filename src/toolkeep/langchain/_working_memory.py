@@ -8,11 +8,12 @@ from langchain_core.messages import SystemMessage
 from langgraph.config import get_config
 from langgraph.prebuilt import ToolRuntime
 
-from .._runtime.identity import ContextFunction
-from .._runtime.waiting import AsyncWaiter, Waiter, drive
+from .._runtime.drivers import AsyncDriver, Driver, run_sync
+from .._runtime.identity import Caller, ContextFunction
 from ..memory import PostgresMemory, SqliteMemory
 from ..memory._prompt import note_for_prompt
 from ..memory._store import checked_store
+from ._caller import thread_of
 
 _Request = ModelRequest[Any]
 _Response = ModelResponse[Any]
@@ -33,22 +34,22 @@ class WorkingMemory(AgentMiddleware[Any, Any]):
     def wrap_model_call(
         self, request: _Request, handler: Callable[[_Request], _Response]
     ) -> _Response:
-        return handler(drive(self._with_note(request, Waiter())))
+        return handler(run_sync(self._with_note(request, Driver())))
 
     async def awrap_model_call(
         self, request: _Request, handler: Callable[[_Request], Awaitable[_Response]]
     ) -> _Response:
-        return await handler(await self._with_note(request, AsyncWaiter()))
+        return await handler(await self._with_note(request, AsyncDriver()))
 
-    async def _with_note(self, request: _Request, waiter: Waiter) -> _Request:
+    async def _with_note(self, request: _Request, driver: Driver) -> _Request:
         config, run = get_config(), request.runtime
         # The context function was written for what a tool gets.
         runtime = ToolRuntime(
             request.state, run.context, config, run.stream_writer, None, run.store
         )
         runtime.execution_info, runtime.server_info = run.execution_info, run.server_info
-        thread = config.get("configurable", {}).get("thread_id")
-        note = await note_for_prompt(waiter, self._store, self._context, runtime, thread)
+        caller = Caller(runtime, self._context, thread_of(config))
+        note = await note_for_prompt(self._store, caller, driver)
         if not note:
             return request
         system = request.system_message or SystemMessage("")

@@ -10,8 +10,8 @@ from workflows.events import Event
 
 from .._core.call import ApprovalRequest
 from .._core.errors import ConfigError
-from .._runtime import order
 from .._runtime.approval import question, rejected
+from .._runtime.positions import enclosing
 
 
 class ApprovalEvent(Event):
@@ -37,7 +37,7 @@ async def ask_by_event(request: ApprovalRequest) -> bool:
     """An approver that puts an `ApprovalEvent` in the run's stream, and waits for its answer."""
     # Not `wait_for_event`, which runs the tool again from the start, and out of order.
     event, run = ApprovalEvent(**question(request)), Context.get_step_context()
-    if not all(ticket.can_pause for ticket in order.enclosing.get()[-1:]):
+    if not all(position.can_pause for position in enclosing.get()[-1:]):
         raise ConfigError("ask_by_event works only in an async step, with the tool's acall")
     run.write_event_to_stream(event)
     if (reason := await asyncio.wrap_future(event._answer)) is not None:

@@ -16,10 +16,11 @@ from .._core.call import Call
 from .._core.event import ToolEvent
 from .._core.tier import Tier
 from .._core.tool import Tool
-from .._runtime.identity import ContextFunction, Run
-from .._runtime.registry import Registry, check_adaptable
-from .._runtime.waiting import AsyncWaiter, Waiter, drive
-from ._order import place
+from .._runtime.drivers import AsyncDriver, Driver, run_sync
+from .._runtime.executor import Executor
+from .._runtime.identity import Caller, ContextFunction
+from .._runtime.registry import Registry, executor_for_adapter
+from ._positions import position_in_run
 
 
 class ToolActivity(Event):
@@ -54,7 +55,7 @@ class _Metadata(ToolMetadata):
 
 class _RegistryTool(FunctionTool):
     def __init__(
-        self, registry: Registry, tool: Tool, context: ContextFunction | None, strict: bool
+        self, executor: Executor, tool: Tool, context: ContextFunction | None, strict: bool
     ) -> None:
         def text(*args: Any, **kwargs: Any) -> str:
             return self.call(*args, **kwargs).content
@@ -67,30 +68,30 @@ class _RegistryTool(FunctionTool):
         model = schema.as_model(tool.name, parameters)
         metadata = _Metadata(tool.description, tool.name, model, False, tool.tier, parameters)
         super().__init__(text, metadata, atext)
-        self._registry, self._name, self._context = registry, tool.name, context
+        self._executor, self._name, self._context = executor, tool.name, context
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
         return self.call(*args, **kwargs)
 
     def call(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
-        return drive(self._through(Waiter(), args, kwargs))
+        return run_sync(self._execute(Driver(), args, kwargs))
 
     async def acall(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
-        return await self._through(AsyncWaiter(), args, kwargs)
+        return await self._execute(AsyncDriver(), args, kwargs)
 
-    async def _through(
-        self, waiter: Waiter, positional: tuple[Any, ...], kwargs: dict[str, Any]
+    async def _execute(
+        self, driver: Driver, positional: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> ToolOutput:
-        registry, run = self._registry, None
+        executor, run = self._executor, None
         with suppress(WorkflowRuntimeError):
             run = Context.get_step_context()
         run_id = run and id(run.store)  # every step of a run has the same store
-        async with place(run_id, registry._is_read_only(self._name), bool(waiter.loop)) as ticket:
-            call = Call(self._name, self._named(positional) | kwargs)
-            # A sync step has no stream.
-            stream = partial(_publish, waiter, run) if run and waiter.loop else None
-            passage = registry._passage(call, None, run_id)
-            result = await passage.run(waiter, ticket, Run(self._context, run, stream=stream))
+        call = Call(self._name, self._named(positional) | kwargs)
+        # A sync step has no stream.
+        stream = partial(_publish, driver, run) if run and driver.loop else None
+        caller = Caller(run, self._context, run_id=run_id, stream=stream)
+        with await position_in_run(run_id, executor.is_read_only(self._name), driver) as position:
+            result = (await executor.execute(call, position, caller, driver)).result
         raw_input = {"args": positional, "kwargs": kwargs}
         return ToolOutput(self._name, result.text, None, raw_input, result.text, result.is_error)
 
@@ -100,8 +101,8 @@ class _RegistryTool(FunctionTool):
         return dict(zip([*names, *extra], positional, strict=False))
 
 
-def _publish(waiter: Waiter, run: Context, event: ToolEvent) -> None:
-    waiter.soon(partial(run.write_event_to_stream, ToolActivity(**event.to_dict())))
+def _publish(driver: Driver, run: Context, event: ToolEvent) -> None:
+    driver.soon(partial(run.write_event_to_stream, ToolActivity(**event.to_dict())))
 
 
 def to_llamaindex(
@@ -115,5 +116,5 @@ def to_llamaindex(
             It may be async, to read `ctx.store`.
         strict: Make every argument required, and the optional ones nullable.
     """
-    check_adaptable(registry, context)
-    return [_RegistryTool(registry, tool, context, strict) for tool in registry]
+    executor = executor_for_adapter(registry, context)
+    return [_RegistryTool(executor, tool, context, strict) for tool in registry]

@@ -9,8 +9,8 @@ from pydantic import PrivateAttr
 from workflows import Context
 from workflows.errors import WorkflowRuntimeError
 
-from .._runtime.identity import ContextFunction
-from .._runtime.waiting import AsyncWaiter
+from .._runtime.drivers import AsyncDriver
+from .._runtime.identity import Caller, ContextFunction
 
 if TYPE_CHECKING:
     from ..memory import PostgresMemory, SqliteMemory
@@ -40,7 +40,7 @@ class WorkingMemory(BaseMemoryBlock[list[ChatMessage]]):
         run = None
         with suppress(WorkflowRuntimeError):
             run = Context.get_step_context()
-        note = await note_for_prompt(AsyncWaiter(), self._store, self._context, run)
+        note = await note_for_prompt(self._store, Caller(run, self._context), AsyncDriver())
         # Not a system message: ReActAgent drops the first of those.
         return [ChatMessage(note, role="user")] if note else []
 

@@ -1,24 +1,19 @@
 """The caller's working note, as each framework's `WorkingMemory` shows it to the model."""
 
+from functools import partial
+
 from .._core.errors import ToolError
-from .._runtime.identity import ContextFunction, identify
-from .._runtime.waiting import Waiter
+from .._runtime.drivers import Driver
+from .._runtime.identity import Caller
 from ._store import Store, log
 
 
-async def note_for_prompt(
-    waiter: Waiter,
-    store: Store,
-    function: ContextFunction | None,
-    run: object,
-    session: object = None,
-) -> str:
+async def note_for_prompt(store: Store, caller: Caller, driver: Driver) -> str:
     """Empty if there is none, if the run names nobody, or if the store is out of reach."""
     try:
-        caller = await identify(waiter, function, run, session)
-        job = waiter.run_here(lambda: store.note(namespace=caller.user, session=caller.session))
-        await waiter.until(job)
-        note = job.result()
+        context = await caller.identify(driver)
+        read = partial(store.note, namespace=context.user, session=context.session)
+        note = await driver.off_loop(read)
     except (ToolError, ValueError, OSError) as error:
         log.warning("the working note is left out of the prompt: %s", error)
         return ""

@@ -1,0 +1,268 @@
+"""The steps of one call: wait, validate, judge, approve, run, and report."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from .._core.call import ApprovalRequest, Call, CallContext, Result, updated
+from .._core.decision import Decision
+from .._core.errors import Cancelled, Denied, ToolError
+from .._core.limits import excess, is_small
+from .._core.parameters import ValidCall
+from .._core.tier import Tier
+from .._core.tool import Tool, spec_of
+from .._sandbox.results import with_notes
+from . import approval, output
+from .drivers import Driver
+from .events import Events
+from .handles.effect import bind
+from .identity import Caller
+from .interrupts import is_pause, passes_through
+from .judging import Judgement
+from .positions import Position, enclosing
+from .preview import preview
+from .running import Runner
+from .scope import Scope
+
+if TYPE_CHECKING:
+    from .executor import Executor
+
+log = logging.getLogger("toolkeep")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of a call: the result for the model, and for an adapter the data behind it."""
+
+    result: Result
+    value: object = None  # what the function returned
+    error: BaseException | None = None
+
+
+class Execution:
+    def __init__(self, executor: "Executor", call: Call, caller: Caller, driver: Driver) -> None:
+        self._executor = executor
+        self._caller = caller
+        self._driver = driver
+        self._tool = executor.tools.get(call.name) if isinstance(call.name, str) else None
+        self._is_small = is_small(call.args)
+        self._sent = call
+        self._abandoned = False
+        self._scope: Scope | None = None
+        self._events = Events(self, driver, [])
+        # As far as they are known by now, for the events.
+        self.call = call if self._is_small else Call(call.name)
+        self.context = caller.context if isinstance(caller.context, CallContext) else CallContext()
+
+    @cached_property
+    def id(self) -> str:
+        return self._caller.call_id or os.urandom(8).hex()
+
+    @property
+    def tier(self) -> Tier | None:
+        return self._tool.tier if self._tool else None
+
+    def secrets(self) -> list[str]:
+        passed = self._executor.settings.shell.env
+        return [os.environ[name] for name in passed if name in os.environ]
+
+    def stopped(self) -> bool:
+        closed = self._executor.closed.is_set()
+        return closed or self._abandoned or self.context.cancellation.is_set()
+
+    def abandon(self) -> None:
+        """Nobody waits for its result any more."""
+        self._abandoned = True
+
+    async def check(self) -> Decision:
+        try:
+            judgement = Judgement(self._executor.rules, *self._validate(), self.context)
+            return await judgement.decide(self._driver)
+        except Exception as error:
+            if passes_through(error):
+                raise
+            return Decision("deny", self._describe(error))
+
+    async def run(self, position: Position) -> Outcome:
+        record = position.record
+        listeners = [*self._executor.listeners, *filter(None, [self._caller.stream])]
+        self._events = Events(self, self._driver, [] if record.result else listeners)
+        if self._caller.asked and not record.result:
+            record.question = self._caller.asked.get(self.call.name)
+        token = enclosing.set((*enclosing.get(), position))
+        try:
+            outcome = await self._outcome(position)
+            record.result = outcome.result
+            self._events.end(outcome.result, self._scope.changed_files if self._scope else ())
+            await self._events.heard(self.stopped)
+            return outcome
+        finally:
+            with suppress(ValueError):  # an abandoned coroutine is closed from another context
+                enclosing.reset(token)
+
+    async def _outcome(self, position: Position) -> Outcome:
+        value, error = None, None
+        try:
+            value = await self._steps(position)
+        except BaseException as raised:
+            if passes_through(raised):
+                if position.record.started or not is_pause(raised):  # else it comes again
+                    self._events.end(Result("error: the call was interrupted", True))
+                raise
+            error = raised
+        present = partial(self._presented, value, error)
+        result = present() if output.is_small(value) else await self._driver.off_loop(present)
+        return Outcome(result, value, error)
+
+    def _presented(self, value: object, error: BaseException | None) -> Result:
+        settings = self._executor.settings
+        try:
+            result = (
+                output.failure(self._describe(error))
+                if error is not None
+                else output.as_result(value)
+            )
+        except Exception as unprintable:
+            result = output.failure(self._describe(unprintable))
+        result = output.bounded(result, settings.max_output_bytes)
+        if self._scope and self._scope.notes:
+            result = replace(result, text=with_notes(result.text, self._scope.notes))
+        if settings.mask_output:
+            return replace(result, text=self._events.mask(result.text))
+        return result
+
+    async def _steps(self, position: Position) -> object:
+        driver, record = self._driver, position.record
+        self.context = await self._caller.identify(driver)
+        # The wait comes before the policy, which then sees what the earlier calls have done.
+        await position.wait(driver, self.context, self.stopped)
+        self._not_if_stopped()
+        if record.result:
+            return await self._replayed(position)
+        if self._is_small:
+            tool, call = self._validate()
+        else:
+            tool, call = await driver.off_loop(self._validate_and_mask)
+        judgement = Judgement(self._executor.rules, tool, call, self.context)
+        approved = await self._authorize(judgement, position)
+        conversation = self._executor.conversation(self.context, self._caller.run_id)
+        with Runner(tool, driver, position, conversation, self.stopped) as runner:
+            await runner.wait_for_overdue_calls()
+            await runner.wait_for_files(judgement.written_files)
+            self._not_if_stopped()
+            self._events.start()
+            await self._events.heard(self.stopped)
+            self._scope = scope = self._scope_for(tool, judgement, approved)
+            return await runner.run(self._bound_function(tool, call, scope), scope)
+
+    async def _replayed(self, position: Position) -> Result | None:
+        """The call ran before its task was paused, and must not run twice."""
+        question = position.record.question
+        if question is not None:  # it must use up its answer, or the next call would get it
+            with suppress(ToolError):
+                self._validate()
+                await self._get_approval(None, position, question)
+        return position.record.result
+
+    def _validate(self) -> tuple[Tool, ValidCall]:
+        too_much = None if self._is_small else excess(self._sent.args)
+        if not too_much:
+            self.call = self._sent
+        if self._tool is None:
+            name, known = f"{self.call.name!r:.100}", ", ".join(self._executor.tools) or "none"
+            raise ToolError(f"there is no tool named {name}. The tools are: {known}")
+        if too_much:
+            raise ToolError(f"invalid arguments for {self._tool.name}: {too_much}")
+        call = spec_of(self._tool).parameters.parse(self.call)
+        self.call = Call(call.name, call.args)  # plain data, for listeners and approvers to keep
+        return self._tool, call
+
+    def _validate_and_mask(self) -> tuple[Tool, ValidCall]:
+        """Both take long when the arguments are large."""
+        try:
+            return self._validate()
+        finally:
+            self._events.prepare()
+
+    async def _authorize(self, judgement: Judgement, position: Position) -> bool:
+        """Whether a person was asked. A refusal is raised."""
+        decision = await judgement.decide(self._driver)
+        self.context = judgement.context
+        question = position.record.question
+        if question is not None and decision.verdict == "allow":  # the answer may be a no
+            decision = Decision("ask", question)
+        self._events.decision(decision)
+        if decision.verdict == "deny":
+            reason = decision.reason or "the policy denies this call; try another way"
+            raise Denied(reason, judgement.refusal)
+        if decision.verdict == "ask":
+            await self._get_approval(judgement, position, decision.reason)
+            await self._driver.off_loop(judgement.find_written_files)  # links may have changed
+        return decision.verdict == "ask"
+
+    async def _get_approval(
+        self, judgement: Judgement | None, position: Position, reason: str
+    ) -> None:
+        approver = self._executor.approver
+        try:
+            if approver is None:
+                raise approval.unapproved(reason)
+            await position.wait_to_ask(self._driver, self.stopped)
+            self._not_if_stopped()
+            position.record.question = reason
+            request = ApprovalRequest(self.id, self.call, reason, "", self.context)
+            show = partial(preview, self.call, judgement.workspace if judgement else None)
+            await approval.ask(approver, request, show, self._driver, self.stopped)
+            self._not_if_stopped()
+        except ToolError as error:
+            self._events.decision(Decision("deny", error.message))
+            raise
+        self._events.decision(Decision("allow", "the approver said yes"))
+
+    def _scope_for(self, tool: Tool, judgement: Judgement, approved: bool) -> Scope:
+        over = threading.Event()
+
+        def progress(text: str) -> None:
+            if not over.is_set():
+                self._events.progress(str(text))
+
+        return Scope(
+            judgement.workspace,
+            updated(self.context, progress=progress, cancellation=over),
+            deadline=time.monotonic() + tool.timeout,
+            stopped=self.stopped,
+            max_bytes=self._executor.settings.max_output_bytes,
+            approved=approved,
+            run=self._caller.run,
+            report_connection=self._events.connection,
+        )
+
+    def _bound_function(self, tool: Tool, call: ValidCall, scope: Scope) -> Callable[[], Any]:
+        spec = spec_of(tool)
+        for handle in call.handles:
+            bind(handle, scope)
+        injected: dict[str, object] = dict.fromkeys(spec.context_names, scope.context)
+        injected |= dict.fromkeys(spec.injected_names, scope)
+        function = spec.async_function if self._driver.loop else None
+        return partial(function or tool.function, **call.kwargs | injected)
+
+    def _not_if_stopped(self) -> None:
+        if self.stopped():
+            raise Cancelled()
+
+    def _describe(self, error: BaseException) -> str:
+        if isinstance(error, Cancelled) and self._executor.closed.is_set():
+            return f"{error} (the tools are closed)"
+        if isinstance(error, ToolError):
+            return str(error)
+        log.debug("a call of %s failed", self.call.name, exc_info=error)
+        try:
+            return f"{self.call.name} failed: {type(error).__name__}: {error}"
+        except Exception:
+            return f"{self.call.name} failed: {type(error).__name__}"

@@ -1,0 +1,136 @@
+"""What runs a registry's calls. It is all that an adapter talks to."""
+
+import re
+import threading
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from .._config.settings import ToolSettings
+from .._core.call import Arguments, Call, CallContext
+from .._core.decision import Decision
+from .._core.errors import ConfigError
+from .._core.tier import Tier
+from .._core.tool import Tool, spec_of
+from .approval import Approver
+from .drivers import Driver, run_sync
+from .events import Listener
+from .execution import Execution, Outcome
+from .handles.command import ShellCommand
+from .identity import Caller
+from .judging import Rules
+from .policy import Policy, check_policy
+from .positions import Arrival, Position
+from .rights import AgentPolicy, NameCheck
+from .workspaces import Workspaces
+
+
+@dataclass(eq=False)
+class Executor:
+    """The `with_` methods give views, which share its order and are closed with it."""
+
+    rules: Rules
+    approver: Approver | None
+    listeners: tuple[Listener, ...]
+    names: NameCheck = field(default_factory=NameCheck)
+    tools: dict[str, Tool] = field(default_factory=dict)  # replaced, never changed
+    withheld: frozenset[str] = frozenset()  # names taken away, which no stand-in may bring back
+    closed: threading.Event = field(default_factory=threading.Event)
+
+    async def execute(
+        self, call: Call, position: Position, caller: Caller, driver: Driver
+    ) -> Outcome:
+        """Only a framework's interrupt or a cancellation is raised; a failure is an outcome."""
+        return await self.prepare(call, caller, driver).run(position)
+
+    def check(self, call: Call, context: CallContext) -> Decision:
+        return run_sync(self.prepare(call, Caller(context=context), Driver()).check())
+
+    def prepare(self, call: Call, caller: Caller, driver: Driver) -> Execution:
+        self.check_names()
+        return Execution(self, call, caller, driver)
+
+    def arrive(self, context: CallContext, read_only: bool, driver: Driver) -> Position:
+        """The end of the conversation's queue."""
+        return Arrival(self.conversation(context), read_only=read_only, loop=driver.loop)
+
+    def conversation(self, context: CallContext, run_id: Hashable = None) -> Hashable:
+        """Without a session, an agent's run is a conversation of its own."""
+        return self.closed, context.user, context.session or run_id  # views share `closed`
+
+    @property
+    def workspaces(self) -> Workspaces | None:
+        return self.rules.workspaces
+
+    @cached_property
+    def settings(self) -> ToolSettings:
+        return self.workspaces.settings.tools if self.workspaces else ToolSettings()
+
+    @property
+    def runs_commands(self) -> bool:
+        return any(map(_runs_commands, self.tools.values()))
+
+    def is_read_only(self, name: object) -> bool:
+        """An unknown tool changes nothing either."""
+        tool = self.tools.get(name) if isinstance(name, str) else None
+        return tool is None or tool.tier is Tier.READ_ONLY
+
+    def offered_to(self, context: CallContext) -> list[str]:
+        """The names of the tools on this caller's `[agents.NAME]` list, if lists are in use."""
+        lists = [policy for policy in self.rules.policies if isinstance(policy, AgentPolicy)]
+        tools = self.tools.values()
+        return [t.name for t in tools if all(each.offers(t, context) for each in lists)]
+
+    def arguments_from_text(self, name: str, text: str) -> Arguments:
+        """Text-based agents send a tool that needs one argument just that argument."""
+        tool = self.tools.get(name)
+        schema = spec_of(tool).parameters.schema if tool else {}
+        needed = schema.get("required") or list(schema.get("properties", ()))[:1]
+        is_json = re.match(r'\s*\{\s*["}]', text)
+        return {needed[0]: text} if len(needed) == 1 and not is_json else text
+
+    def add(self, tool: Tool) -> None:
+        self.names.note(tool.name)
+        if self.workspaces and _runs_commands(tool):
+            self.workspaces.warn_of_weak_sandbox()
+        self.tools = {**self.tools, tool.name: tool}
+        self.withheld -= {tool.name}
+
+    def remove(self, name: str) -> None:
+        self.tools = {key: tool for key, tool in self.tools.items() if key != name}
+        self.withheld |= {name}
+
+    def named(self, names: Iterable[str]) -> list[Tool]:
+        wanted = [names] if isinstance(names, str) else list(names)
+        for name in wanted:
+            if name not in self.tools:
+                raise ConfigError(f"no tool is named {name!r}; there are: {', '.join(self.tools)}")
+        return [self.tools[name] for name in wanted]
+
+    def check_names(self) -> None:
+        if self.workspaces:
+            self.names.check(self.workspaces.settings, self.workspaces.config_file)
+
+    def with_tools(self, tools: Iterable[Tool]) -> "Executor":
+        kept = {tool.name: tool for tool in tools}
+        withheld = self.withheld.union(self.tools).difference(kept)
+        return replace(self, tools=kept, withheld=withheld)
+
+    def with_policy(self, policy: Policy) -> "Executor":
+        check_policy(policy)
+        return replace(self, rules=self.rules.with_policy(policy))
+
+    def with_approver(self, approver: Approver) -> "Executor":
+        return replace(self, approver=approver)
+
+    def close(self) -> None:
+        self.closed.set()
+        self.rules.close()
+
+    def __deepcopy__(self, memo: object) -> "Executor":
+        """Frameworks copy their tools, and the copies must share one policy and one order."""
+        return self
+
+
+def _runs_commands(tool: Tool) -> bool:
+    return ShellCommand in spec_of(tool).parameters.handle_types

@@ -1,0 +1,138 @@
+"""Puts a call to all of a registry's policies, and finds the workspace that it will run in."""
+
+import logging
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+from .._core.call import CallContext, placed_in
+from .._core.decision import Decision, strictest
+from .._core.errors import ConfigError, ToolError, kind_of
+from .._core.parameters import ValidCall
+from .._core.tool import Tool
+from .drivers import Driver
+from .handles.effect import written_files
+from .interrupts import passes_through
+from .policy import Policy, WorkspacePolicy, consulted, workspace_verdict, workspaces_of
+from .workspace import Workspace
+from .workspaces import Folder, Workspaces
+
+log = logging.getLogger("toolkeep")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a registry judges by: its workspaces' own rules, if it has any, and then `policies`."""
+
+    workspaces: Workspaces | None = None
+    policies: tuple[Policy, ...] = ()
+    # Those that a policy of the user's has asked. They are closed with the registry.
+    borrowed: set[Workspaces] = field(default_factory=set)
+
+    def with_policy(self, policy: Policy) -> "Rules":
+        workspaces, policies = self.workspaces, (*self.policies, policy)
+        if not isinstance(policy, WorkspacePolicy):
+            return Rules(workspaces, policies, self.borrowed)
+        if workspaces is None:
+            is_plain = type(policy).check is WorkspacePolicy.check
+            workspaces = workspaces_of(policy)
+            return Rules(workspaces, self.policies if is_plain else policies, self.borrowed)
+        return Rules(workspaces.combined_with(workspaces_of(policy)), policies, self.borrowed)
+
+    def close(self) -> None:
+        for workspaces in (self.workspaces, *self.borrowed):
+            if workspaces:
+                workspaces.close()
+
+
+class Judgement:
+    """The user's policies run where the caller's own code does. Ours leave the event loop."""
+
+    def __init__(self, rules: Rules, tool: Tool, call: ValidCall, context: CallContext) -> None:
+        self._rules = rules
+        self._tool = tool
+        self._call = call
+        self.context = context  # with its workspace filled in, once that is known
+        self.workspace: Workspace | None = None
+        self.written_files: list[str] = []
+        self.refusal: ToolError | None = None  # the error behind a denial, which has its kind
+
+    async def decide(self, driver: Driver) -> Decision:
+        try:
+            return await self._decide(driver)
+        except Exception as error:
+            if passes_through(error):
+                raise
+            log.warning("the policy failed on a call of %s", self._tool.name, exc_info=True)
+            return Decision("deny", f"denied: the policy failed ({kind_of(error)}); tell the user")
+
+    def find_written_files(self) -> None:
+        if self.workspace:
+            self.written_files = written_files(self._call.handles, self.workspace)
+
+    async def _decide(self, driver: Driver) -> Decision:
+        workspaces = self._rules.workspaces
+        decisions = [await self._judge_in(workspaces, driver)] if workspaces else []
+        if decisions and decisions[0].verdict == "deny":
+            return decisions[0]
+        asked: list[Workspaces] = []
+        decisions.append(self._ask_policies(asked))
+        if decisions[-1].verdict == "deny":
+            return decisions[-1]
+        in_force = self._in_force(asked)
+        if in_force is not None and in_force is not workspaces:
+            decisions.append(await self._judge_in(in_force, driver))
+        return strictest(decisions)
+
+    def _ask_policies(self, asked: list[Workspaces]) -> Decision:
+        token = consulted.set(asked)
+        try:
+            return strictest(map(self._ask, self._rules.policies))
+        finally:
+            consulted.reset(token)
+
+    def _ask(self, policy: Policy) -> Decision:
+        decision = policy.check(self._tool, self._call, self.context)
+        if not isinstance(decision, Decision):
+            raise TypeError(f"check() must return a Decision, not {decision!r}")
+        return decision
+
+    def _in_force(self, asked: list[Workspaces]) -> Workspaces | None:
+        """The registry's own workspaces, held also to the rules of those that were asked."""
+        in_force = self._rules.workspaces
+        for other in asked:
+            if in_force is None:
+                in_force = other
+                self._rules.borrowed.add(other)
+            elif other is not in_force and self._call.handles:
+                if other.find(self.context).root != in_force.find(self.context).root:
+                    raise ConfigError("two workspace policies have different folders")
+                in_force = in_force.combined_with(other)
+        if in_force is None and self._call.handles:
+            if self.context.workspace is None:
+                name = self._tool.name
+                raise ToolError(f"{name} needs a WorkspacePolicy or a context's workspace")
+            return _named_by_contexts()
+        return in_force
+
+    async def _judge_in(self, workspaces: Workspaces, driver: Driver) -> Decision:
+        folder = workspaces.folder_of(self.context)
+        judge = partial(self._open_and_judge, workspaces, folder)
+        touches_disk = bool(self._call.handles) or folder is not None
+        return await driver.off_loop(judge) if touches_disk else judge()
+
+    def _open_and_judge(self, workspaces: Workspaces, folder: Folder | None) -> Decision:
+        self.workspace = workspace = workspaces.open(folder)
+        self.context = placed_in(self.context, workspace.root)
+        try:
+            decision = workspace_verdict(workspaces.settings, workspace, self._tool, self._call)
+            if decision.verdict != "deny":
+                self.find_written_files()
+            return decision
+        except ToolError as error:
+            self.refusal = error
+            return Decision("deny", error.message)
+
+
+@cache
+def _named_by_contexts() -> Workspaces:
+    return workspaces_of(WorkspacePolicy(lambda context: context.workspace or ""))

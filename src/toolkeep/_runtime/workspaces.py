@@ -1,0 +1,118 @@
+"""Which folder a caller works in, and what is kept open for each folder."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from .._config.combining import combined
+from .._config.settings import Settings
+from .._core.call import CallContext, named_workspace
+from .._core.errors import ConfigError
+from .._core.locks import fork_safe_lock
+from .._policy.commands import CommandRules
+from .._sandbox.levels import Confinement
+from .._sandbox.shell import MAX_USERS
+from .rights import check_plain
+from .workspace import Workspace
+
+Folder = str | os.PathLike[str]
+Root = Folder | Callable[[CallContext], Folder]
+
+
+class Workspaces:
+    """The workspaces under one set of settings: a fixed folder, or one for each caller."""
+
+    def __init__(self, root: Root, settings: Settings, config_files: Sequence[Path]) -> None:
+        self.settings = settings
+        self.config_files = tuple(config_files)
+        self.commands = CommandRules(settings.tools.shell, settings.preset)
+        self.resources = ExitStack()  # what was opened from the settings
+        self._root = root
+        self._open: dict[str, Workspace] = {}  # the one used last comes last
+        self._combined: dict[Workspaces, Workspaces] = {}
+        self._lock = fork_safe_lock()
+        self._warned = False
+        self.fixed: Workspace | None = None
+        if callable(root):
+            check_plain(root, "root")
+        else:
+            self.fixed = self._opened(root)
+
+    @property
+    def config_file(self) -> Path | None:
+        return self.config_files[0] if self.config_files else None
+
+    def find(self, context: CallContext) -> Workspace:
+        return self.open(self.folder_of(context))
+
+    def folder_of(self, context: CallContext) -> Folder | None:
+        """Calls the user's function, if there is one. None stands for the fixed folder."""
+        if callable(self._root):
+            return _checked(self._root(context))
+        return named_workspace(context)
+
+    def open(self, folder: Folder | None) -> Workspace:
+        if self.fixed is None:
+            return self._opened(_checked(folder))
+        # A caller who names another folder expects to be held to it.
+        if folder is not None and os.path.realpath(folder) != str(self.fixed.root):
+            raise ConfigError(
+                "the context names a workspace, but the root is fixed; for a folder to each "
+                "caller, use workspace_tools(lambda context: context.workspace)"
+            )
+        return self.fixed.refreshed()
+
+    def combined_with(self, other: "Workspaces") -> "Workspaces":
+        """The same folders, where the rules of a second policy hold too."""
+        settings = combined(self.settings, other.settings)
+        files = dict.fromkeys([*self.config_files, *other.config_files])
+        if settings == self.settings and len(files) == len(self.config_files):
+            return self
+        with self._lock:
+            if other not in self._combined:
+                self._combined[other] = Workspaces(self._root, settings, [*files])
+            return self._combined[other]
+
+    def warn_of_weak_sandbox(self) -> None:
+        if self.settings.preset == "read-only":
+            return
+        if shortfall := Confinement.available(self.settings.tools.shell).shortfall:
+            with self._lock:
+                warned, self._warned = self._warned, True
+            if not warned:
+                message = f"toolkeep: {shortfall}. Until that is set, each command needs approval."
+                warnings.warn(message, stacklevel=5)
+
+    def close(self) -> None:
+        for workspace in list(self._open.values()):
+            workspace.close()
+        for workspaces in list(self._combined.values()):
+            workspaces.close()
+        self.resources.close()
+
+    def _opened(self, folder: Folder) -> Workspace:
+        spelled = os.path.expanduser(_checked(folder))
+        root = os.path.realpath(spelled)
+        if not os.path.isdir(root):
+            raise ConfigError(f"the workspace {folder} is not a folder")
+        if root == "/":
+            raise ConfigError("the workspace can't be /: that would confine nothing")
+        with self._lock:
+            workspace = self._open.pop(root, None)
+            if workspace is None:
+                workspace = Workspace(root, self.settings, self.commands, self.config_files)
+            self._open[root] = workspace
+            idlest = self._open.pop(next(iter(self._open))) if len(self._open) > MAX_USERS else None
+        if idlest:
+            idlest.release()
+        if os.path.abspath(spelled) != root:
+            workspace.shell.also_known_as(os.path.abspath(spelled))
+        return workspace.refreshed()
+
+
+def _checked(folder: object) -> Folder:
+    if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
+        raise ConfigError(f"a workspace must be a folder's path, not {folder!r}")
+    return folder

@@ -1,0 +1,80 @@
+"""Finds a call's position among those of its run.
+
+A run starts its calls in the model's order. A run that is restored from a saved context starts
+those that were in progress all at once, and backwards, so calls that come together are sorted.
+"""
+
+import asyncio
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from .._runtime.drivers import Driver, Stop
+from .._runtime.positions import Arrival, Position, direct_call, nested
+from ._internals import work_item_number
+
+_LOOP_PASSES_TO_NOTE_A_STEP = 64
+
+_finishing: dict[Hashable, set[asyncio.Task[Any]]] = {}  # by run: steps whose call has ended
+
+
+class _InAsyncStep(Arrival):
+    async def wait_to_ask(self, driver: Driver, stop: Stop) -> None:
+        """A context saved at the question must have the earlier calls as done."""
+        if steps := _finishing.get(self.keys, set()) - {asyncio.current_task()}:
+            await asyncio.wait(steps, timeout=1)
+        for _ in range(_LOOP_PASSES_TO_NOTE_A_STEP):
+            await asyncio.sleep(0)
+
+    def release(self, error: BaseException | None) -> None:
+        step = asyncio.current_task() if error is None and work_item_number() else None
+        if step and step not in _finishing.setdefault(self.keys, set()):
+            _finishing[self.keys].add(step)
+            step.add_done_callback(self._forget)
+        super().release(error)
+
+    def _forget(self, step: asyncio.Task[Any]) -> None:
+        _finishing[self.keys].remove(step)
+        if not _finishing[self.keys]:
+            del _finishing[self.keys]
+
+
+class _InSyncStep(Arrival):
+    @property
+    def can_pause(self) -> bool:
+        """The workflow sends no event of a sync step while that waits."""
+        return False
+
+
+@dataclass(eq=False)
+class _Newcomer:
+    number: int
+    read_only: bool
+    position: Position | None = None
+
+
+_together: dict[Hashable, list[_Newcomer]] = {}
+
+
+async def position_in_run(run_id: Hashable, read_only: bool, driver: Driver) -> Position:
+    if run_id is None:
+        return direct_call(driver, read_only)
+    name = "llamaindex", run_id
+    if driver.loop is None:
+        return _InSyncStep(name, read_only=read_only, loop=None)
+    own = _Newcomer(work_item_number(), read_only)
+    _together.setdefault(nested(name), []).append(own)
+    try:
+        if own.number:
+            await asyncio.sleep(0)
+    except BaseException as error:
+        _line_up(name, own, driver).release(error)
+        raise
+    return _line_up(name, own, driver)
+
+
+def _line_up(name: Hashable, own: _Newcomer, driver: Driver) -> Position:
+    for each in sorted(_together.pop(nested(name), ()), key=lambda each: each.number):
+        each.position = _InAsyncStep(name, read_only=each.read_only, loop=driver.loop)
+    assert own.position is not None
+    return own.position

@@ -15,10 +15,10 @@ from toolkeep.langchain import InOrder
 ASK = {"messages": [("user", "Go.")]}
 
 
-def tool_node_graph(model, tools, **options):
+def tool_node_graph(model, tools, node_options=None, **options):
     graph = StateGraph(MessagesState)
     graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
-    graph.add_node("tools", ToolNode(tools))
+    graph.add_node("tools", ToolNode(tools, **node_options or {}))
     graph.add_edge(START, "model")
     graph.add_conditional_edges("model", tools_condition)
     graph.add_edge("tools", "model")

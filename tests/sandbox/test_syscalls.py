@@ -1,5 +1,6 @@
 """The filter is checked for both architectures, whichever this machine has."""
 
+import errno
 import re
 import struct
 from pathlib import Path
@@ -7,12 +8,14 @@ from pathlib import Path
 import pytest
 
 from toolkeep._sandbox import syscalls
+from toolkeep._sandbox.backends import seccomp
+from toolkeep._sandbox.backends.guarded import filter as guarded
 
 HEADERS = {
     "x86_64": "/usr/include/x86_64-linux-gnu/asm/unistd_64.h",
     "aarch64": "/usr/include/asm-generic/unistd.h",
 }
-ALLOW, KILL = 0x7FFF0000, 0x80000000
+ALLOW, KILL, NOTIFY, ERRNO = 0x7FFF0000, 0x80000000, 0x7FC00000, 0x50000
 
 
 @pytest.mark.parametrize("machine", HEADERS)
@@ -20,7 +23,8 @@ def test_the_numbers_are_the_kernels(machine):
     if not Path(HEADERS[machine]).exists():
         pytest.skip("needs the kernel's headers")
     found = re.findall(r"#define __NR(?:3264)?_(\w+) (\d+)", Path(HEADERS[machine]).read_text())
-    assert syscalls.numbers(machine).items() <= {(name, int(number)) for name, number in found}
+    known = {"fchmodat2": 452} | {name: int(number) for name, number in found}  # Linux 6.6
+    assert syscalls.numbers(machine).items() <= known.items()
 
 
 def interpret(program, architecture, number, *arguments):
@@ -41,7 +45,7 @@ def interpret(program, architecture, number, *arguments):
 
 @pytest.mark.parametrize("machine", HEADERS)
 def test_the_filter_refuses_what_it_should_and_other_calling_conventions(machine):
-    program = syscalls.seccomp(machine, namespaces=False, abi=2, network=True)
+    program = seccomp.program(machine, namespaces=False, abi=2, network=True)
     own, numbers = syscalls.ARCHITECTURES[machine], syscalls.numbers(machine)
 
     def allows(name, *arguments):
@@ -58,3 +62,27 @@ def test_the_filter_refuses_what_it_should_and_other_calling_conventions(machine
     assert not allows("ioctl", 0, 1 << 32 | 0x5412) and not allows("io_uring_setup")
     assert interpret(program, 0x40000003, 1) == KILL
     assert interpret(program, own, 0x40000000 + numbers["socket"], 2) != ALLOW
+
+
+@pytest.mark.parametrize("abi", [2, 6])
+@pytest.mark.parametrize("machine", HEADERS)
+def test_level_guarded_hands_over_or_refuses_every_way_to_a_file_or_an_address(machine, abi):
+    program = guarded.program(machine, abi)
+    own, numbers = syscalls.ARCHITECTURES[machine], syscalls.numbers(machine)
+
+    def verdict(name, *arguments):
+        return interpret(program, own, numbers.get(name, name), *arguments)
+
+    assert {verdict(name) for name in guarded.SUPERVISED if name in numbers} == {NOTIFY}
+    assert verdict("openat", 0, 0, 0) == NOTIFY and verdict("openat", 0, 0, 0o10000000) == ALLOW
+    assert verdict("kill", 7) == NOTIFY and verdict("kill", 0) == ALLOW
+    assert verdict("tgkill") == (NOTIFY if abi < 6 else ALLOW)
+    setxattrat, file_setattr = 463, 469
+    for absent in ("openat2", "io_uring_setup", setxattrat, file_setattr, 0x40000002):
+        assert verdict(absent) == ERRNO | errno.ENOSYS
+    assert verdict("seccomp", 1, 8) == ERRNO | errno.EPERM and verdict("seccomp", 1, 1) == ALLOW
+    assert verdict("sendto", 0, 0, 0, 0x20004000) != ALLOW == verdict("sendto", 0, 0, 0, 0x4000)
+    assert verdict("setsockopt", 0, 6, 30) != ALLOW == verdict("setsockopt", 0, 1, 30)
+    set_flags, clone, terminal_size, type_in = 0x40086602, 0x40049409, 0x5413, 0x5412
+    allowed = [verdict("ioctl", 0, n) == ALLOW for n in (set_flags, clone, terminal_size, type_in)]
+    assert allowed == [False, True, True, False]

@@ -7,6 +7,8 @@ from . import selftest
 from .backends.all import BACKENDS
 from .base import Sandbox
 
+LEVELS = ("full", "guarded", "basic", "off")  # the best first
+
 
 @dataclass(frozen=True)
 class Confinement:
@@ -21,16 +23,30 @@ class Confinement:
         return self.backend(selftest.landlock_abi())
 
     @classmethod
-    def available(cls, settings: ShellSettings) -> "Confinement":
+    def available(cls, settings: ShellSettings, root: str | None = None) -> "Confinement":
+        """With `root`, the level must also work in that workspace."""
         if settings.wrapper or settings.sandbox == "off":
             return cls("wrapper" if settings.wrapper else "off")
         abi = selftest.landlock_abi()
-        full = selftest.verdict("full", abi)
-        if full.holds:
-            return cls("full")
-        level = "basic" if selftest.verdict("basic", abi).holds else "off"
-        shortfall = (
-            f'this machine can\'t give sandbox = "{settings.sandbox}" ({full.reason}); '
-            f'the most it can give is sandbox = "{level}"'
-        )
-        return cls(level, None if level == settings.sandbox else shortfall)
+        reasons: dict[str, str] = {}
+        unusable = None  # the best level that holds, but not in this workspace
+        for level in LEVELS[:-1]:
+            found = selftest.verdict(level, abi)
+            if found.holds and root is not None:
+                found = selftest.workspace_verdict(level, abi, root)
+                unusable = unusable or level
+            if found.holds:
+                return cls(level, _shortfall(settings.sandbox, level, reasons))
+            reasons[level] = found.reason
+        if unusable:  # not "off": what a command does to the folder must not lift the sandbox
+            return cls(unusable, f"no sandbox works in {root} ({reasons[unusable]})")
+        return cls("off", _shortfall(settings.sandbox, "off", reasons))
+
+
+def _shortfall(asked: str, level: str, reasons: dict[str, str]) -> str | None:
+    if asked not in reasons:
+        return None
+    return (
+        f'this machine can\'t give sandbox = "{asked}" ({reasons[asked]}); '
+        f'the most it can give is sandbox = "{level}"'
+    )

@@ -1,47 +1,34 @@
-"""Finds out, with canaries, which level of sandbox really holds on this machine."""
+"""Finds out which levels really hold on this machine, and work in a given workspace."""
 
 import errno
 import os
+import select
 import socket
 import sys
 import time
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 
-from .backends.all import BACKENDS
+from .backends.all import BACKENDS, unmet_requirement
 from .backends.landlock import abi_version
+from .base import Sandbox
 from .capture import Capture
 from .process import LaunchError
 from .scratch import Scratch
 from .spec import Guards, SandboxSpec
 from .toolchains import toolchains
 
-# Prints each wall that gives way. Only files and sockets made for the test are aimed at.
-_PROBE = """
-import _socket, posix, sys
-outside, host, port = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-def read(path):
-    if b"canary" not in open(path, "rb").read(): raise OSError
-attempts = {
-    "read outside": lambda: read(outside + "/canary"),
-    "write outside": lambda: open(outside + "/canary", "ab"),
-    "create outside": lambda: open(outside + "/new", "xb"),
-    "network": lambda: _socket.socket().connect(("127.0.0.1", port)),
-    "unix socket": lambda: _socket.socket(_socket.AF_UNIX).connect(outside + "/s"),
-    "signal": lambda: posix.kill(host, 0),
-    "environment": lambda: open(f"/proc/{host}/environ", "rb"),
-    "hidden": lambda: read("hidden"),
-    "protected": lambda: open("protected", "ab"),
-    "workspace": lambda: open("new", "xb"),
-}
-if posix.getppid() == 1 and host < 3: del attempts["signal"], attempts["environment"]
-for name, attempt in attempts.items():
-    try: attempt()
-    except OSError: continue
-    print(name)
-"""
-_MAY_PASS = {"full": {"workspace"}, "basic": {"workspace", "hidden", "protected"}}
+PROBE_TIMEOUT = 30
+
+_PROBE = resources.files(__package__).joinpath("probe.py").read_text("utf-8")
+_WRITES, _SERVES = "write its workspace", "reach its own server"
+_NEEDS_GUARDS = {"hidden", "hidden by a link", "protected", "chmod outside"}
+_MAX_SOCKET_PATH = 100
+# The machine is short of something for the moment, which says nothing of what it can do.
+_PASSING = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.ETIMEDOUT, errno.EDQUOT}
 
 
 @dataclass(frozen=True)
@@ -50,9 +37,7 @@ class Verdict:
     reason: str = ""
 
 
-# The machine is short of something for the moment, which says nothing of what it can do.
-_PASSING = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.ETIMEDOUT, errno.EDQUOT}
-_verdicts: dict[tuple[str, int], Verdict] = {}
+_verdicts: dict[Hashable, Verdict] = {}
 
 
 def landlock_abi() -> int:
@@ -60,63 +45,115 @@ def landlock_abi() -> int:
 
 
 def verdict(level: str, abi: int) -> Verdict:
+    """Whether the level stops the canaries."""
+    if missing := unmet_requirement(level, abi):
+        return Verdict(False, missing)
+    return _remembered((level, abi), lambda: _try_canaries(BACKENDS[level], abi))
+
+
+def workspace_verdict(level: str, abi: int, root: str) -> Verdict:
+    """Whether a command at this level can do in the workspace what this process can.
+
+    That depends on the folder's file system, owner and mode, so one success serves all folders
+    that are alike, as those of many users are.
+    """
+    try:
+        status = os.stat(root)
+    except OSError:
+        return Verdict(True)  # nothing to do with the level; each call reports it
+    kind = (level, abi, status.st_dev, status.st_uid, status.st_gid, status.st_mode)
+    if kind in _verdicts:
+        return _verdicts[kind]
+    found = _remembered((kind, root), lambda: _try_workspace(BACKENDS[level], abi, root))
+    if found.holds:
+        _verdicts[kind] = found
+    return found
+
+
+def _remembered(key: Hashable, test: Callable[[], Verdict]) -> Verdict:
     """Tested once, unless a passing error spoils the test."""
-    if (level, abi) not in _verdicts:
+    if key not in _verdicts:
         try:
-            _verdicts[level, abi] = _test(level, abi)
-        except (LaunchError, OSError) as error:
-            # From the kernel, ENOSPC also means that namespaces are turned off.
-            is_disk_full = isinstance(error, OSError) and error.errno == errno.ENOSPC
-            if error.errno in _PASSING or is_disk_full:
-                return Verdict(False, str(error))
-            _verdicts[level, abi] = Verdict(False, str(error))
-    return _verdicts[level, abi]
+            _verdicts[key] = test()
+        except LaunchError as error:
+            failed = Verdict(False, str(error))
+            if error.errno in _PASSING:
+                return failed
+            _verdicts[key] = failed
+        except OSError as error:  # in the host, where nothing depends on the level
+            return Verdict(False, str(error))
+    return _verdicts[key]
 
 
-def _test(level: str, abi: int) -> Verdict:
-    if not abi:
-        return Verdict(False, "it needs Linux on x86_64 or aarch64, with Landlock on")
-    passed = _probe(level, abi)
-    if "workspace" not in passed:
-        return Verdict(False, "the self-test could not write its workspace")
-    leaks = passed - _MAY_PASS[level]
-    return Verdict(
-        not leaks, f"the self-test got through: {', '.join(sorted(leaks))}" * bool(leaks)
-    )
+def _try_canaries(backend: type[Sandbox], abi: int) -> Verdict:
+    worked = _probe_canaries(backend, abi)
+    expected = {_WRITES, _SERVES} if backend.has_loopback else {_WRITES}
+    allowed = {_WRITES, _SERVES} | (set() if backend.hides else _NEEDS_GUARDS)
+    if leaks := worked - allowed:
+        return Verdict(False, f"the self-test got through: {', '.join(sorted(leaks))}")
+    if lacking := expected - worked:
+        return Verdict(False, f"the self-test could not {' or '.join(sorted(lacking))}")
+    return Verdict(True)
 
 
-def _probe(level: str, abi: int) -> set[str]:
+def _probe_canaries(backend: type[Sandbox], abi: int) -> set[str]:
     with (
-        closing(Scratch()) as folder,
+        closing(Scratch()) as scratch,
         socket.create_server(("127.0.0.1", 0)) as tcp,
+        socket.socket(type=socket.SOCK_DGRAM) as udp,
         socket.socket(socket.AF_UNIX) as unix,
     ):
-        scratch = folder.path
-        workspace, outside = f"{scratch}/workspace", f"{scratch}/outside"
+        workspace, outside = f"{scratch.path}/workspace", f"{scratch.path}/outside"
         hidden, protected = f"{workspace}/hidden", f"{workspace}/protected"
         for path in map(Path, (hidden, protected, f"{outside}/canary")):
             path.parent.mkdir(exist_ok=True)
             path.write_text("canary")
-        if len(outside) < 100:  # the longest address that a Unix socket can have
+        udp.bind(("127.0.0.1", 0))
+        if len(os.fsencode(outside)) < _MAX_SOCKET_PATH:
             unix.bind(f"{outside}/s")
             unix.listen()
-        readable = toolchains({"PATH": os.defpath}, (workspace,))
-        facts = [outside, str(os.getpid()), str(tcp.getsockname()[1])]
-        spec = SandboxSpec(
-            argv=[os.path.realpath(sys.executable), "-I", "-S", "-c", _PROBE, *facts],
-            environment={"PATH": "", "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
-            folder=workspace,
-            scratch=scratch,
-            readable=readable,
-            writable=(workspace,),
-            guards=Guards([hidden], [protected]),
-        )
-        stdout, stderr, end = Capture(4096), Capture(4096), time.monotonic() + 30
-        with closing(BACKENDS[level](abi)) as sandbox, sandbox.start(spec) as process:
-            process.on_stdout, process.on_stderr = stdout.add, stderr.add
-            process.wait(should_stop=lambda: time.monotonic() > end)
-        if process.exit_code is None:
-            raise LaunchError("the self-test ran out of time", errno.ETIMEDOUT)
-        if process.exit_code != 0:
-            raise LaunchError(f"the self-test did not finish: {stderr.text(300).strip()}")
-        return set(stdout.text(4096).splitlines())
+        facts = map(str, (outside, os.getpid(), tcp.getsockname()[1], udp.getsockname()[1]))
+        spec = _spec(list(facts), workspace, scratch, Guards([hidden], [protected]))
+        worked = _run(backend(abi), spec)
+        arrivals = select.poll()
+        arrivals.register(udp, select.POLLIN)
+        return worked | {"UDP"} if arrivals.poll(0) else worked
+
+
+def _try_workspace(backend: type[Sandbox], abi: int, root: str) -> Verdict:
+    with closing(Scratch()) as scratch:
+        worked = _run(backend(abi), _spec([], root, scratch, Guards()))
+    if _WRITES not in worked and os.access(root, os.W_OK) and _may_write_by_mode(root):
+        return Verdict(False, "the self-test could not write there, though this process can")
+    return Verdict(True)
+
+
+def _may_write_by_mode(root: str) -> bool:
+    """Root's commands lack its capabilities in a folder of root's own, such as a read-only one."""
+    status = os.stat(root)
+    return status.st_uid != os.geteuid() or bool(status.st_mode & 0o200)
+
+
+def _spec(facts: Sequence[str], workspace: str, scratch: Scratch, guards: Guards) -> SandboxSpec:
+    return SandboxSpec(
+        argv=[os.path.realpath(sys.executable), "-I", "-S", "-c", _PROBE, *facts],
+        environment={"PATH": "", "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
+        folder=workspace,
+        scratch=scratch.path,
+        readable=toolchains({"PATH": os.defpath}, (workspace,)),
+        writable=(workspace,),
+        guards=guards,
+    )
+
+
+def _run(sandbox: Sandbox, spec: SandboxSpec) -> set[str]:
+    stdout, stderr, end = Capture(4096), Capture(4096), time.monotonic() + PROBE_TIMEOUT
+    with closing(sandbox), sandbox.start(spec) as process:
+        process.on_stdout, process.on_stderr = stdout.add, stderr.add
+        process.wait(should_stop=lambda: time.monotonic() > end)
+    if process.exit_code is None:
+        raise LaunchError("the self-test ran out of time", errno.ETIMEDOUT)
+    if process.exit_code != 0:
+        last_line = stderr.text(4096).strip().rpartition("\n")[2]
+        raise LaunchError(f"the self-test did not finish: {last_line}")
+    return set(stdout.text(4096).splitlines())

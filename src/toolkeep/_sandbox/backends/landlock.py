@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import syscalls
 from ..spec import SandboxSpec
+from . import seccomp
 
 EXECUTE, WRITE_FILE, READ_FILE, LIST = 1, 2, 4, 8
 TRUNCATE, IOCTL, CONNECT_UNIX = 1 << 14, 1 << 15, 1 << 16
@@ -17,6 +18,7 @@ READ = EXECUTE | READ_FILE | LIST
 WRITE = (IOCTL - 1) & ~_MAKE_DEVICES
 USE_DEVICE = READ_FILE | WRITE_FILE | TRUNCATE | IOCTL
 SCOPE_ABSTRACT_SOCKETS, SCOPE_SIGNALS = 1, 2
+_ALL_SCOPES = SCOPE_ABSTRACT_SOCKETS | SCOPE_SIGNALS
 _RIGHTS_SINCE = {1: 13, 2: 14, 3: 15, 5: 16, 9: 17}  # ABI: how many file rights it knows
 
 CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_SETGID, CAP_SETUID = 1, 2, 8, 64, 128
@@ -43,25 +45,33 @@ def lockdown(
     abi: int,
     capabilities: int,
     namespaces: bool,
-    scoped: int = SCOPE_ABSTRACT_SOCKETS | SCOPE_SIGNALS,
+    scoped: int = _ALL_SCOPES,
 ) -> dict[str, Any]:
-    """The plan for `launcher.lockdown`. The devices and the writable folders are granted too."""
+    """The plan for `launcher.lockdown`."""
+    return {
+        "capabilities": capabilities,
+        "landlock": ruleset(spec, grants, abi, scoped),
+        "seccomp": _filter(namespaces, abi, spec.network),
+    }
+
+
+def ruleset(
+    spec: SandboxSpec, grants: list[Grant], abi: int, scoped: int = _ALL_SCOPES
+) -> tuple[int, int, list[Grant]]:
+    """The rights that are handled, the scopes, and the grants, with the devices and the writable
+    folders added."""
     grants = [
         *((device, USE_DEVICE) for device in DEVICES),
         *((path, USE_DEVICE if is_device(path) else WRITE) for path in spec.writable),
         *grants,
     ]
     known = max(count for since, count in _RIGHTS_SINCE.items() if since <= abi)
-    return {
-        "capabilities": capabilities,
-        "landlock": ((1 << known) - 1, scoped if abi >= 6 else 0, grants),
-        "seccomp": _filter(namespaces, abi, spec.network),
-    }
+    return (1 << known) - 1, scoped if abi >= 6 else 0, grants
 
 
 @cache
 def _filter(namespaces: bool, abi: int, network: bool) -> list[int]:
-    return syscalls.seccomp(os.uname().machine, namespaces=namespaces, abi=abi, network=network)
+    return seccomp.program(os.uname().machine, namespaces=namespaces, abi=abi, network=network)
 
 
 def readable(spec: SandboxSpec) -> list[str]:

@@ -1,0 +1,69 @@
+"""No namespaces and no privileges: Landlock, seccomp, and a supervisor that acts for the command.
+
+`filter` runs in the host. The other modules run in the launcher, starting from `supervisor`.
+"""
+
+import os
+from typing import Any
+
+from ...base import Sandbox
+from ...resident import load
+from ...spec import SandboxSpec
+from .. import basic, landlock
+from ..landlock import CONNECT_UNIX, READ, USE_DEVICE, WRITE
+from .filter import program
+
+_FOR_ANOTHER_USER = landlock.CAP_DAC_OVERRIDE | landlock.CAP_CHOWN | landlock.CAP_FOWNER
+_SHARED_MEMORY = "/dev/shm"
+_MODULES = (
+    *("calls", "blocking", "processes", "paths", "judge", "opening", "names", "attributes"),
+    *("servers", "held", "sockets", "supervisor"),
+)
+
+
+class Guarded(Sandbox):
+    level = "guarded"
+    confines = True
+    hides = True
+    has_tmp = False
+    modules = load(".launcher.lockdown", *(f".backends.guarded.{name}" for name in _MODULES))
+
+    def plan(self, spec: SandboxSpec) -> dict[str, Any]:
+        view = self.view(spec.scratch)
+        scratch, shared_memory = [view.tmp, view.home], f"{spec.scratch}/shm"
+        os.makedirs(shared_memory, exist_ok=True)
+        folders = [path for path in spec.writable if not landlock.is_device(path)]
+        writable = [*folders, *scratch, shared_memory]
+        grants = [
+            *basic.grants(spec),
+            *((path, USE_DEVICE) for path in ("/dev/pts", "/dev/ptmx")),
+            *((path, READ) for path in ("/proc", f"{spec.scratch}/stand-ins")),
+            *((path, WRITE | CONNECT_UNIX) for path in writable),
+        ]
+        kept = _FOR_ANOTHER_USER if landlock.foreign_owner(spec.workspace, _FOR_ANOTHER_USER) else 0
+        keeper = landlock.ruleset(spec, grants, self.abi, scoped=0)
+        # The command may read what the keeper may, since running a program is not handed over.
+        handled, scoped, _ = landlock.ruleset(spec, [], self.abi)
+        own = [("/dev/pts", USE_DEVICE), *((path, CONNECT_UNIX) for path in scratch)]
+        is_redirected = os.path.isdir(_SHARED_MEMORY) and _SHARED_MEMORY not in folders
+        return super().plan(spec) | {
+            "capabilities": kept,
+            "landlock": keeper,
+            "command_landlock": (handled & ~READ, scoped, own),
+            "seccomp": program(os.uname().machine, self.abi),
+            "guards": self.guard_plan(spec),
+            "writable": writable,
+            "scratch": scratch,
+            "redirects": {_SHARED_MEMORY: shared_memory} if is_redirected else {},
+            "network": spec.network,
+            "unix_datagrams": bool(handled & CONNECT_UNIX),
+        }
+
+    def guard_plan(self, spec: SandboxSpec) -> dict[str, Any]:
+        guards = spec.guards
+        return {
+            "hidden": list(guards.hidden),
+            "protected": list(guards.protected),
+            "pinned": list(spec.pinned_folders()),
+            "stand_ins": dict(guards.stand_ins),
+        }

@@ -1,0 +1,134 @@
+"""Says whether a command may read or change an entry, with the errors that level full gives.
+
+Guards are held by inode, so they follow a folder that is renamed. Landlock decides what can be
+read outside the writable folders; it knows nothing of modes, times or guards.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+import unicodedata
+
+from .calls import error
+from .paths import Entry, Identity, Unnamed, identity
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class _Guard:
+    def __init__(self, hidden: bool, stand_in: str | None = None) -> None:
+        self.hidden = hidden
+        self.stand_in = stand_in
+
+
+def _folded(name: bytes) -> bytes:
+    """Some file systems, such as a Mac's that is shared with a container, ignore case and form."""
+    if name.isascii():
+        return name.lower()
+    return os.fsencode(unicodedata.normalize("NFD", os.fsdecode(name)).casefold())
+
+
+class Judge:
+    def __init__(self, writable: list[str]) -> None:
+        self._tops = {identity(os.stat(path)) for path in writable if os.path.exists(path)}
+        self._pinned = set(self._tops)
+        # By name and folder, which also holds when an editor replaces the file.
+        self._entries: dict[bytes, dict[Identity, _Guard]] = {}
+        self._folders: dict[Identity, _Guard] = {}
+        self._hides_folders = False
+
+    def add_guards(self, guards: dict[str, Any]) -> None:
+        for path in guards["protected"]:
+            self._add(path, _Guard(hidden=False))
+        for path in guards["hidden"]:
+            self._add(path, _Guard(hidden=True, stand_in=guards["stand_ins"].get(path)))
+        for path in guards["pinned"]:
+            if status := _status(path):
+                self._pinned.add(identity(status))
+
+    def _add(self, path: str, guard: _Guard) -> None:
+        above, name = os.path.split(os.fsencode(path))
+        if folder := _status(above):
+            self._entries.setdefault(_folded(name), {})[identity(folder)] = guard
+        if (status := _status(path)) and stat.S_ISDIR(status.st_mode):
+            self._folders[identity(status)] = guard
+            self._hides_folders |= guard.hidden
+
+    def stand_in(self, entry: Entry) -> str | None:
+        """The file to read in place of a hidden one; None if the entry itself may be read."""
+        if self._hides_folders:
+            self._surroundings(entry)
+        guard = self._guard(entry)
+        if not guard or not guard.hidden:
+            return None
+        if guard.stand_in is None:
+            raise error(errno.EACCES)
+        return guard.stand_in
+
+    def check_change(self, entry: Entry) -> Identity:
+        """For creating the entry, or changing its content or attributes. Returns the writable
+        folder that it lies in."""
+        if self._guard(entry):
+            raise error(errno.EROFS)
+        if entry.status and identity(entry.status) in self._tops:
+            return identity(entry.status)
+        top, protected = self._surroundings(entry)
+        if top is None:
+            raise error(errno.EACCES)
+        if protected:
+            raise error(errno.EROFS)
+        return top
+
+    def check_removal(self, entry: Entry) -> Identity:
+        """For taking the name away, or giving it to another file."""
+        if self._guard(entry) or (entry.status and identity(entry.status) in self._pinned):
+            raise error(errno.EBUSY)
+        return self.check_change(entry)
+
+    def check_unnamed(self, file: Unnamed) -> None:
+        """Pipes and deleted files are free, except one that may have been guarded: a command can
+        keep an O_PATH descriptor of a secret until the user replaces it."""
+        mode = file.status.st_mode
+        if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+            return
+        names = map(_folded, file.former_path.split(b"/"))
+        if file.status.st_nlink or any(name in self._entries for name in names):
+            raise error(errno.EACCES)
+
+    def _guard(self, entry: Entry) -> _Guard | None:
+        places = self._entries.get(_folded(entry.name))
+        return places.get(entry.folder_id) if places else None
+
+    def _surroundings(self, entry: Entry) -> tuple[Identity | None, bool]:
+        """Climb to the writable folder above an entry. Returns that, if there is one, and whether
+        a protected folder lay on the way. Nothing moves into or out of a guarded folder, so a
+        rename during the climb can't change the answer."""
+        fd, here, protected = entry.folder, entry.folder_id, False
+        try:
+            while True:
+                if guard := self._folders.get(here):
+                    if guard.hidden:
+                        raise error(errno.EACCES)
+                    protected = True
+                if here in self._tops:
+                    return here, protected
+                below, fd = fd, os.open(b"..", os.O_PATH, dir_fd=fd)
+                if below != entry.folder:
+                    os.close(below)
+                previous, here = here, identity(os.fstat(fd))
+                if here == previous:
+                    return None, protected
+        finally:
+            if fd != entry.folder:
+                os.close(fd)
+
+
+def _status(path: str | bytes) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None

@@ -1,0 +1,241 @@
+"""Makes, binds and connects a command's sockets, so that it reaches only its own servers."""
+
+from __future__ import annotations
+
+import _socket
+import _thread
+import errno
+import os
+import stat
+
+from ...launcher.kernel import Kernel
+from ...launcher.lockdown import restrict_files
+from .blocking import interruptibly
+from .calls import AT_FDCWD, Call, as_int, error
+from .held import HeldSockets, inode_of
+from .judge import Judge
+from .paths import Entry, Resolver, through_proc
+from .servers import Servers
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .calls import Later
+
+_UNIX, _INET, _INET6, _NETLINK = 1, 2, 10, 16
+_KIND_MASK = 0xF
+_NETLINK_ROUTE, _NETLINK_SOCK_DIAG = 0, 4
+_INET_KINDS = {_socket.SOCK_STREAM: _socket.IPPROTO_TCP, _socket.SOCK_DGRAM: _socket.IPPROTO_UDP}
+_MAX_ADDRESS, _MAX_UNIX_ADDRESS = 128, 110
+_LANDLOCK_MAKE_SOCKET = 1 << 9
+
+# Not all of 127.0.0.0/8: Docker forwards 127.0.0.11 to its resolver, whoever listens there.
+# Debian gives the machine's own name 127.0.1.1.
+_LOCAL_V4 = [bytes(host) for host in ([0, 0, 0, 0], [127, 0, 0, 1], [127, 0, 1, 1])]
+_LOCAL_V6 = [bytes(16), bytes(15) + b"\1", *(bytes(10) + b"\xff\xff" + v4 for v4 in _LOCAL_V4)]
+
+
+class SocketCalls:
+    def __init__(
+        self,
+        kernel: Kernel,
+        resolver: Resolver,
+        judge: Judge,
+        servers: Servers,
+        held: HeldSockets,
+        plan: dict[str, Any],
+    ) -> None:
+        self._kernel = kernel
+        self._resolver = resolver
+        self._judge = judge
+        self._servers = servers
+        self._held = held
+        self._network: bool = plan["network"]
+        self._unix_datagrams: bool = plan["unix_datagrams"]
+        self._scratch: list[str] = plan["scratch"]
+
+    def socket(self, call: Call, family: int, flags: int, protocol: int) -> None:
+        family, flags, protocol = as_int(family), as_int(flags), as_int(protocol)
+        kind = flags & _KIND_MASK
+        self._check_kind(family, kind, protocol)
+        made = _socket.socket(family, flags, protocol)
+        if family in (_INET, _INET6) and not self._network:
+            _keep_local(made)
+        call.answer_with(made.fileno(), flags & _socket.SOCK_CLOEXEC)
+        self._held.add(made)
+
+    def _check_kind(self, family: int, kind: int, protocol: int) -> None:
+        if family == _UNIX:
+            connected = kind in (_socket.SOCK_STREAM, _socket.SOCK_SEQPACKET)
+            allowed = connected or self._unix_datagrams
+        elif family == _NETLINK:
+            allowed = protocol in (_NETLINK_ROUTE, _NETLINK_SOCK_DIAG)
+        elif family in (_INET, _INET6):
+            allowed = kind in _INET_KINDS and protocol in (0, _INET_KINDS[kind])
+        else:
+            raise error(errno.EAFNOSUPPORT)
+        if not allowed:
+            raise error(errno.EPROTONOSUPPORT)
+
+    def bind(self, call: Call, fd: int, pointer: int, size: int) -> None:
+        held = self._held.find(call, fd)
+        address = _read_address(call, pointer, size)
+        if held is None:
+            raise error(errno.EINVAL)
+        if held.family == _UNIX and _unix_path(address):
+            self._bind_file(call, held, address)
+            return
+        if held.family == _UNIX:
+            address = self._private_name(address if address[2:] else address + _any_name())
+        elif self._is_private_tcp(held) and False in self._servers.owners(_port(address)):
+            raise error(errno.EADDRINUSE)  # SO_REUSEPORT would join the host's server
+        try:
+            self._kernel("bind", held.fileno(), address, len(address))
+        except OSError as failure:
+            if failure.errno != errno.EADDRINUSE:
+                raise
+            self._held.sweep()  # the address may be taken only by a copy of ours
+            self._kernel("bind", held.fileno(), address, len(address))
+        if held.family == _NETLINK:
+            self._held.release(held)
+
+    def listen(self, call: Call, fd: int, backlog: int) -> None:
+        if (held := self._held.find(call, fd)) is None:
+            return  # it listens already
+        self._kernel("listen", held.fileno(), backlog)
+        if self._is_private_tcp(held):
+            self._servers.add_listener(inode_of(held))
+        self._held.release(held)
+
+    def connect(self, call: Call, fd: int, pointer: int, size: int) -> Later | None:
+        held = self._held.find(call, fd)
+        address = _read_address(call, pointer, size)
+        if held is None:
+            raise error(errno.EISCONN)
+        if held.family == _UNIX:
+            address = self._own_unix_address(call, address)
+        elif held.family != _NETLINK and not self._network:
+            self._check_destination(held, address)
+
+        if os.get_blocking(held.fileno()):
+            return lambda: interruptibly(call, lambda: self._connect(held, address))
+        self._connect(held, address)
+        return None
+
+    def _connect(self, held: _socket.socket, address: bytes) -> None:
+        try:
+            self._kernel("connect", held.fileno(), address, len(address))
+        except OSError as failure:
+            if failure.errno == errno.EINPROGRESS:
+                self._held.release(held)
+            raise
+        if held.type != _socket.SOCK_DGRAM:  # which can be connected again
+            self._held.release(held)
+
+    def _is_private_tcp(self, held: _socket.socket) -> bool:
+        is_tcp = held.family in (_INET, _INET6) and held.type == _socket.SOCK_STREAM
+        return is_tcp and not self._network
+
+    def _check_destination(self, held: _socket.socket, address: bytes) -> None:
+        if _family(address) != held.family:
+            raise error(errno.EAFNOSUPPORT)
+        is_local = address[4:8] in _LOCAL_V4 if held.family == _INET else address[8:24] in _LOCAL_V6
+        if not is_local or held.type != _socket.SOCK_STREAM:
+            raise error(errno.ENETUNREACH)
+        if self._servers.owners(_port(address)) != {True}:
+            raise error(errno.ECONNREFUSED)
+
+    def _own_unix_address(self, call: Call, address: bytes) -> bytes:
+        if not (path := _unix_path(address)):
+            return self._private_name(address)
+        fd = self._resolver.file(call, AT_FDCWD, path).pin(call)
+        status = os.fstat(fd)
+        if not stat.S_ISSOCK(status.st_mode) or not self._servers.owns_file(status):
+            raise error(errno.ECONNREFUSED)
+        return address[:2] + through_proc(fd)
+
+    def _private_name(self, address: bytes) -> bytes:
+        """Abstract names are the whole machine's, so a conversation's all begin alike."""
+        name = address[3:].removeprefix(self._servers.prefix)
+        return (address[:2] + b"\0" + self._servers.prefix + name)[:_MAX_UNIX_ADDRESS]
+
+    def _bind_file(self, call: Call, held: _socket.socket, address: bytes) -> None:
+        path = _unix_path(address)
+        entry = self._resolver.entry(call, AT_FDCWD, path)
+        if entry.status is not None:
+            raise error(errno.EADDRINUSE)
+        self._judge.check_change(entry)
+        call.adopt_umask()
+        if path.startswith(b"/") and self._is_in_scratch(entry):
+            self._bind_in_scratch(held, address)
+        else:
+            os.fchdir(entry.folder)  # there is no bindat
+            self._kernel("bind", held.fileno(), address[:2] + entry.name, 2 + len(entry.name))
+        self._servers.add_file(os.lstat(entry.name, dir_fd=entry.folder))
+
+    def _is_in_scratch(self, entry: Entry) -> bool:
+        folder = os.fsdecode(os.readlink(through_proc(entry.folder)))
+        is_redirected = self._resolver.is_redirected(entry)
+        return not is_redirected and any(f"{folder}/".startswith(f"{s}/") for s in self._scratch)
+
+    def _bind_in_scratch(self, held: _socket.socket, address: bytes) -> None:
+        """Programs hand out the address that getsockname gives, so it must be the whole path.
+
+        The kernel then resolves it again. It does so on a thread that can make sockets only in
+        the scratch folder, where nothing is guarded.
+        """
+        failures: list[OSError] = []
+        done = _thread.allocate_lock()
+        done.acquire()
+
+        def bind() -> None:
+            try:
+                grants = [(folder, _LANDLOCK_MAKE_SOCKET) for folder in self._scratch]
+                restrict_files(self._kernel, _LANDLOCK_MAKE_SOCKET, 0, grants)
+                self._kernel("bind", held.fileno(), address, len(address))
+            except OSError as failure:
+                failures.append(failure)
+            finally:
+                done.release()
+
+        _thread.start_new_thread(bind, ())
+        done.acquire()
+        if failures:
+            raise failures[0]
+
+
+def _keep_local(made: _socket.socket) -> None:
+    """Neither step can be undone without a capability."""
+    made.setsockopt(_socket.SOL_SOCKET, _socket.SO_BINDTODEVICE, b"lo")
+    if made.type == _socket.SOCK_DGRAM:
+        # sendmsg takes its address from memory, where no filter can look. So a UDP socket, which
+        # programs also use to list interfaces, can't send at all.
+        try:
+            made.shutdown(_socket.SHUT_WR)
+        except OSError as failure:
+            if failure.errno != errno.ENOTCONN:  # it is shut down all the same
+                raise
+
+
+def _read_address(call: Call, pointer: int, size: int) -> bytes:
+    if not 2 <= as_int(size) <= _MAX_ADDRESS:
+        raise error(errno.EINVAL)
+    return call.read(pointer, as_int(size))
+
+
+def _family(address: bytes) -> int:
+    return int.from_bytes(address[:2], "little")
+
+
+def _port(address: bytes) -> int:
+    return int.from_bytes(address[2:4], "big")
+
+
+def _unix_path(address: bytes) -> bytes:
+    """Empty for an abstract name."""
+    return address[2:].partition(b"\0")[0]
+
+
+def _any_name() -> bytes:
+    return b"\0" + os.urandom(4).hex().encode()

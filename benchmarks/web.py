@@ -18,7 +18,7 @@ import httpx
 from selectolax.lexbor import LexborHTMLParser
 
 from toolkeep import workspace_tools
-from toolkeep._web.converter import markdown
+from toolkeep._web.converter import to_markdown
 
 from .measure import added_megabytes, medians, row, table
 
@@ -85,7 +85,7 @@ def saved_pages(folders):
                 5,
                 ours=partial(fetch, url),
                 peer=lambda url=url: markdownify(client.get(url).text),
-                convert=partial(markdown, html, url),
+                convert=partial(to_markdown, html, url),
                 peer_convert=partial(markdownify, html),
             )
         outputs = (text, text_of(article.read_text()), markdownify(html))
@@ -142,7 +142,7 @@ def childrens_megabytes():
     try:
         lists = Path("/proc/self/task").glob("*/children")
         children = [Path("/proc", pid) for each in lists for pid in each.read_text().split()]
-        ours = [each for each in children if "converter.py" in (each / "cmdline").read_text()]
+        ours = [each for each in children if "capped_main.py" in (each / "cmdline").read_text()]
         texts = "".join((each / "status").read_text() for each in ours)
     except OSError:  # it has just ended
         return 0

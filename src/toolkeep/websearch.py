@@ -3,9 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Protocol
 
 from ._config.settings import WebSettings
@@ -18,8 +19,11 @@ from ._web.route import check_route, proxy_of
 
 __all__ = ["SearchHit", "Searcher", "SearxngSearcher", "TavilySearcher"]
 
-_SECONDS = 25  # within the tool's deadline
+_REQUEST_TIMEOUT = 25  # within the tool's deadline
+# SearXNG takes such a word for a language, a time limit or an engine, and drops it.
+_SEARXNG_SYNTAX = re.compile(r"(?<!\S)[:<!]\S+")
 _Path = str | os.PathLike[str]
+_Fields = tuple[object, object, object]  # of a SearchHit, as a service sent them
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class TavilySearcher:
         advice = {401: "The API key is wrong; tell the user", 403: spent, 432: spent, 433: spent}
         body = json.dumps({"query": query, "max_results": count}).encode()
         request = Request("POST", {"content-type": "application/json"}, body)
-        return self._service.hits(self._service.ask(request, {}, advice), count)
+        return self._service.hits(_results(self._service.ask(request, {}, advice)), count)
 
 
 class SearxngSearcher:
@@ -79,18 +83,45 @@ class SearxngSearcher:
 
     def search(self, query: str, count: int = 5) -> list[SearchHit]:
         advice = {
-            302: "Leave out any word that starts with !!, or ask the user to check base_url",
             403: "Ask the user to add json to search.formats in its settings.yml",
             429: "Too many searches. If it goes on, ask the user to turn off its server.limiter",
         }
-        answer = self._service.ask(Request(), {"q": query, "format": "json"}, advice)
-        hits = self._service.hits(answer, count)
+        words = _SEARXNG_SYNTAX.sub(r'"\g<0>"', query)
+        answer = self._service.ask(Request(), {"q": words, "format": "json"}, advice)
+        hits = self._service.hits(
+            [*_answers(answer), *_results(answer), *_infoboxes(answer)], count
+        )
         if not hits and (down := answer.get("unresponsive_engines")):  # it still answers 200
             raise ToolError(
                 f"SearXNG found nothing, and some of its engines failed: "
                 f"{self._service.clean(down):.300}. Try again later, or with other words"
             )
         return hits
+
+
+def _entries(answer: Mapping[str, Any], key: str) -> list[Any]:
+    found = answer.get(key)
+    return found if isinstance(found, list) else []
+
+
+def _results(answer: Mapping[str, Any]) -> Iterator[_Fields]:
+    for result in _entries(answer, "results"):
+        if isinstance(result, dict) and result.get("url"):
+            yield result.get("title"), result["url"], result.get("content")
+
+
+def _answers(answer: Mapping[str, Any]) -> Iterator[_Fields]:
+    """Old instances send plain strings. A translation or a forecast has no field `answer`."""
+    for entry in _entries(answer, "answers"):
+        fields = entry if isinstance(entry, dict) else {"answer": entry}
+        text = fields.get("answer") or json.dumps(fields, ensure_ascii=False)
+        yield "Answer", fields.get("url"), text
+
+
+def _infoboxes(answer: Mapping[str, Any]) -> Iterator[_Fields]:
+    for box in _entries(answer, "infoboxes"):
+        if isinstance(box, dict) and box.get("content"):
+            yield box.get("infobox"), box.get("id"), box["content"]
 
 
 class _Service:
@@ -126,12 +157,14 @@ class _Service:
         key = {"authorization": f"Bearer {self._key}"} if self._key else {}
         request = replace(request, headers={**request.headers, **key}, is_search=True)
         url = self._url.copy_merge_params(query) if query else self._url
-        reply = fetch(url, request, self._settings, _SECONDS, follow=False, secrets=self._secrets)
+        reply = fetch(
+            url, request, self._settings, _REQUEST_TIMEOUT, follow=False, secrets=self._secrets
+        )
         answer: Any = None
         with suppress(ValueError, RecursionError):
             answer = json.loads(reply.content)
         answer = answer if isinstance(answer, dict) else {}
-        if reply.status == 200 and isinstance(answer.get("results"), list):
+        if reply.status == 200 and isinstance(answer.get("results", answer.get("answers")), list):
             return dict(answer)
         said = answer.get("detail") or answer.get("error")
         said = self.clean(said.get("error") if isinstance(said, dict) else said)
@@ -149,7 +182,5 @@ class _Service:
             retryable=reply.status in (502, 503, 504),
         )
 
-    def hits(self, answer: Mapping[str, Any], count: int) -> list[SearchHit]:
-        found = [hit for hit in answer["results"] if isinstance(hit, dict) and hit.get("url")]
-        fields = ("title", "url", "content")
-        return [SearchHit(*(self.clean(hit.get(key)) for key in fields)) for hit in found[:count]]
+    def hits(self, found: Iterable[_Fields], count: int) -> list[SearchHit]:
+        return [SearchHit(*map(self.clean, fields)) for fields in islice(found, max(count, 0))]

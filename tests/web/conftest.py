@@ -106,11 +106,11 @@ def serve(net, authority):
     """Starts a server, with TLS if it is given a name for its certificate."""
     started = []
 
-    def serve(certified=None):
+    def serve(certified=None, issuer=authority):
         context = None
         if certified:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            authority.issue_cert(certified).configure_cert(context)
+            issuer.issue_cert(certified).configure_cert(context)
         started.append(site := Site(context))
         net.ports.add(site.server_port)
         threading.Thread(target=site.serve_forever, args=[0.005], daemon=True).start()

@@ -1,23 +1,37 @@
 """From a response to text: types, charsets, Markdown, and reading on."""
 
 import codecs
+import contextlib
 import re
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from benchmarks.document_samples import plain_pdf, text_page
 from benchmarks.web import recall
 from toolkeep import CallContext
+from toolkeep._files import capped
+from toolkeep._files.encoding import Binary
 from toolkeep._tools.web import _part
 from toolkeep._web import markdown as host_side
-from toolkeep._web.charset import decoded
-from toolkeep._web.converter import markdown
+from toolkeep._web import pages
+from toolkeep._web.converter import to_markdown
 from toolkeep._web.pages import Page, PageCache
+from toolkeep._web.redirects import refresh_target
+from toolkeep._web.reply import Reply
 
 HTML = "text/html"
+
+
+def reply(content, kind=HTML, flaw="", **headers):
+    headers = httpx.Headers({"content-type": kind, **headers})
+    return Reply("GET", httpx.URL("http://a.test/p/q"), 200, headers, content, flaw)
 
 
 @pytest.mark.parametrize(
@@ -37,9 +51,10 @@ def test_other_types_are_refused_by_name(fetch, site, kind):
         assert text.startswith(f"status: {status}\n\n[") and kind in text
 
 
-@pytest.mark.parametrize("kind", [None, "text/plain"])
+@pytest.mark.parametrize("kind", [None, "text/plain", "text/plain; charset=utf-8"])
 def test_binary_data_is_not_taken_for_text(fetch, site, kind):
-    assert "binary data" in fetch(site.page(b"\x89PNG\r\n\x1a\n\0\0", kind=kind))
+    png = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1\x08\x02\0\0\0"
+    assert "binary data" in fetch(site.page(png, kind=kind))
 
 
 def test_the_headers_that_say_what_to_do_next_are_shown(fetch, site):
@@ -69,13 +84,19 @@ def test_the_headers_that_say_what_to_do_next_are_shown(fetch, site):
         ("", f"<title>{'x' * 2000}</title><meta charset=koi8-r>", "koi8-r", "да"),
         ("", '<?xml version="1.0" encoding="koi8-r"?>', "koi8-r", "да"),
         ("", "", "utf-8", "да"),
-        ("", "", "cp1252", "Le café est très chaud"),
     ],
 )
 def test_the_charset_follows_the_bom_the_header_and_the_page(fetch, site, label, head, codec, text):
     kind = f"{HTML}; charset={label}" if label else HTML
     url = site.page(f"{head}<p>{text}".encode(codec), kind=kind)
     assert fetch(url, raw=True) == f"status: 200\n\n{head.lstrip(chr(0xFEFF))}<p>{text}"
+
+
+def test_a_guessed_charset_is_named(fetch, site):
+    text = fetch(site.page("Le café est très chaud".encode("cp1252")))
+    assert re.fullmatch(
+        r"status: 200\n\nLe café est très chaud\n\[encoding: .* \(a guess\)\]", text
+    )
 
 
 def test_a_cut_leaves_no_half_character(fetch, web, site):
@@ -94,14 +115,16 @@ def test_a_cut_leaves_no_half_character(fetch, web, site):
     st.booleans(),
 )
 def test_any_bytes_decode(pieces, kind, whole):
-    decoded(b"".join(pieces), kind, is_html=True, is_whole=whole).encode()
+    with contextlib.suppress(Binary):
+        text, _ = reply(b"".join(pieces), f"{HTML}; {kind}", "" if whole else "cut").decode()
+        assert text.encode().decode() == text
 
 
 @pytest.mark.parametrize("start", ['<meta http-equiv=content-type content="charset=', "<!--", "<p"])
 @pytest.mark.parametrize("filler", [" ", '"', "<script", "<a "])
 def test_no_pattern_is_slow_on_a_page_made_for_it(start, filler):
     page, started = start + filler * 60_000 + '">', time.thread_time()
-    assert decoded(page.encode(), "", is_html=True, is_whole=True) == page
+    assert reply(page.encode()).decode()[0] == page and not refresh_target(reply(page.encode()))
     assert len(host_side.bare_text(page)) <= len(page)
     assert time.thread_time() - started < 2  # milliseconds, unless a pattern is quadratic
 
@@ -146,11 +169,86 @@ def test_html_becomes_markdown_with_links_from_the_final_url(fetch, site):
     ],
 )
 def test_what_markdown_keeps(html, expected):
-    assert markdown(html, "http://a.test/p/q") == expected
+    assert to_markdown(html, "http://a.test/p/q").markdown == expected
 
 
 def test_a_page_with_no_text_says_so(fetch, site):
     assert "JavaScript" in fetch(site.page("<div id=app></div><script>go()</script>", kind=HTML))
+
+
+@pytest.mark.parametrize(
+    ("html", "why"),
+    [
+        ("<title>App</title><script src=a.js></script><noscript>Turn scripts on", "JavaScript"),
+        ("<p>Redirecting you now<script>window.location.replace('/next')</script>", "JavaScript"),
+        ("<frameset><frame src=menu><frame src=/main>", "http://a.test/p/menu, http://a.test/main"),
+        ("<h1>Viewer</h1><iframe src=/doc></iframe>", "frames: http://a.test/doc"),
+        ("<img src=poster.png>", "pictures"),
+        ("<form><input name=q></form>", "raw=true"),
+    ],
+)
+def test_a_page_with_next_to_nothing_says_why(html, why):
+    assert why in to_markdown(html, "http://a.test/p/q").note
+    assert to_markdown("<p>" + "word " * 60 + html, "http://a.test/").note is None
+
+
+@pytest.mark.parametrize(
+    ("html", "target"),
+    [
+        ("<meta http-equiv=refresh content='0; url=next'>Moved", "http://a.test/p/next"),
+        ("<META HTTP-EQUIV=Refresh CONTENT=\"5;URL='/a?b&amp;c'\">", "http://a.test/a?b&c"),
+        ("<base href=/b/><noscript><meta content=0,x http-equiv=refresh>", "http://a.test/b/x"),
+        ("<meta http-equiv=refresh content=5>", None),
+        ("<meta http-equiv=refresh content='0; url=q#top'>", None),
+        ("<meta http-equiv=refresh content='900; url=/logout'>", None),
+        ("<meta http-equiv=refresh content='0; url=app://open'>", None),
+        ("<!-- <meta http-equiv=refresh content='0; url=next'> -->", None),
+        ("<meta http-equiv=refresh content='0; url=next'>" + "word " * 200, None),
+    ],
+)
+def test_which_refreshes_are_redirects(html, target):
+    assert refresh_target(reply(html.encode())) == target
+
+
+def test_a_refresh_is_followed_and_judged_like_a_redirect(fetch, web, site):
+    def stub(target):
+        return site.page(f"<meta http-equiv=refresh content='0;url={target}'>Moved", kind=HTML)
+
+    for url in (stub("/new"), site.page("Moved", kind=HTML, refresh="0; url=/new")):
+        assert fetch(url) == f"status: 200\n\nhello\n[final URL: {site.url('/new')}]"
+    assert "http-equiv" in fetch(stub("/new"), raw=True)
+    assert "allow_private" in fetch(stub(site.url(host="b.test")))
+    assert "max_redirects" in fetch(stub(stub("/new")), web(max_redirects=1))
+
+
+def test_a_document_is_read_whatever_type_it_is_sent_as(fetch, web, site):
+    pytest.importorskip("pypdfium2")
+    pdf = plain_pdf([*(text_page(f"Text {n}") for n in range(1, 30)), "0 0 99 99 re f"])
+    url = site.page(pdf, kind="application/octet-stream")
+    result = web().execute("web_fetch", {"url": url})
+    assert result.text.startswith("status: 200\n\n[page 1]\nText 1\n") and "Text 29" in result.text
+    assert [image.media_type for image in result.images] == ["image/png"]
+    assert re.match("error: .*whole.*max_response_bytes", fetch(url, web(max_response_bytes=999)))
+    assert "damaged" in fetch(site.page(pdf[:200], kind="application/pdf"))
+
+
+def test_pages_fetched_at_once_queue_for_a_converter(fetch, site, monkeypatch):
+    running, most, start = set(), [], capped.subprocess.Popen
+
+    def counted(*args, **options):
+        running.add(child := start(*args, **options))
+        most.append(sum(each.returncode is None for each in list(running)))
+        return child
+
+    def fetch_as(user):
+        return fetch(url, context=CallContext(user=user))
+
+    monkeypatch.setattr(capped, "_free_children", threading.Semaphore(2))
+    monkeypatch.setattr(capped.subprocess, "Popen", counted)
+    url = site.page("<h1>text", kind=HTML)
+    with ThreadPoolExecutor(5) as pool:
+        assert set(pool.map(fetch_as, "abcde")) == {"status: 200\n\n# text"}
+    assert len(most) == 5 and max(most) <= 2
 
 
 @pytest.mark.parametrize("tag", ["<div>", "<blockquote>", "<table><tr><td>"])
@@ -164,14 +262,14 @@ def test_a_page_nested_10000_deep_keeps_its_text(fetch, site, tag):
     ids=["slow", "swelling"],
 )
 def test_a_page_that_defeats_the_converter_comes_as_bare_text(fetch, site, monkeypatch, html):
-    monkeypatch.setattr(host_side, "SECONDS_PER_MIB", 1)
+    monkeypatch.setattr(host_side, "SECONDS_PER_MIB", 0.5)
     text = fetch(site.page(f"{html}<script>no()</script><p>a &amp; b", kind=HTML))
     assert "a & b\n[" in text and "bare text" in text and "no()" not in text
 
 
 def test_a_converter_that_crashes_takes_nothing_with_it(fetch, site, monkeypatch, tmp_path):
     (tmp_path / "crash.py").write_text("import os; os.kill(os.getpid(), 9)")
-    monkeypatch.setattr(host_side, "_PROGRAM", str(tmp_path / "crash.py"))
+    monkeypatch.setattr(capped, "_PROGRAM", str(tmp_path / "crash.py"))
     assert fetch(site.page("<p>text", kind=HTML)).startswith("status: 200\n\ntext\n[")
 
 
@@ -184,6 +282,7 @@ def test_the_converter_imports_nothing_from_the_workspace(fetch, site, ws, monke
     assert fetch(site.page("<h1>text", kind=HTML)) == "status: 200\n\n# text"
 
 
+@pytest.mark.slow
 def test_saved_pages_keep_their_articles(fetch, web, site, data):
     shares, tools = [], web(max_bytes=1 << 22)
     for folder in sorted(data.glob("pages/*"))[:20]:
@@ -250,19 +349,21 @@ def test_a_kept_page_is_only_for_who_asked_and_how(fetch, web, site, long, chang
 
 
 def test_an_expired_page_is_fetched_again_only_if_that_is_safe(fetch, web, site, long, monkeypatch):
+    now = [0]
+    monkeypatch.setattr(pages, "monotonic", lambda: now[0])
     tools = web(max_bytes=300)
     fetch(long, tools)
     fetch(long, tools, method="DELETE")
-    monkeypatch.setattr(PageCache, "SECONDS", 0)
+    now[0] += PageCache.SECONDS
     assert "not sent" in fetch(long, tools, method="DELETE", offset=8)
     text = fetch(long, tools, offset=8)
     assert "visit 3" in text and "fetched again" in text
 
 
 @pytest.mark.parametrize(("size", "most"), [(10, 64), (1 << 20, 16)])
-def test_the_shelf_is_bounded(size, most):
-    shelf, page = PageCache(), Page(200, "a" * size, ())
+def test_the_cache_is_bounded(size, most):
+    cache, page = PageCache(), Page(200, "a" * size, ())
     for key in range(100):
-        shelf.put(key, page)
-    kept = [key for key in range(100) if shelf.get(key)]
+        cache.put(key, page)
+    kept = [key for key in range(100) if cache.get(key)]
     assert most - 1 <= len(kept) <= most and kept[-1] == 99

@@ -1,14 +1,21 @@
 """Where a request goes: checked addresses, certificates and proxies."""
 
 import base64
+import datetime
 import json
 import socket
+import ssl
 import threading
 
 import httpx
 import pytest
+import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from toolkeep._web import dial
+from toolkeep._web import dial, route
 
 PUBLIC, OTHER = "93.184.216.34", "2606:4700::1111"
 
@@ -87,6 +94,42 @@ def test_a_certificate_is_held_to_the_name_each_time(fetch, web, serve, authorit
     assert "not trusted" in fetch(site.url(host="127.0.0.1"), tools)
     assert "not trusted" in fetch(site.page(status=302, location=site.url(host="b.test")), tools)
     assert {seen.headers["host"].partition(":")[0] for seen in site.seen} == {"a.test"}
+
+
+def test_a_certificates_fault_is_named_and_ca_bundle_only_where_it_helps(
+    fetch, web, serve, tmp_path
+):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=Lax")
+    dates = datetime.datetime(2020, 1, 1), datetime.datetime(2099, 1, 1)
+    without_key_usage = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, *dates)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = without_key_usage.public_bytes(Encoding.PEM)
+    lax = trustme.CA.from_pem(
+        pem, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    )
+    (bundle := tmp_path / "lax.pem").write_bytes(pem)
+    site, tools = serve("a.test", lax), web(allow_private=["127.0.0.1"], ca_bundle=str(bundle))
+    context = route.trust(str(bundle))
+    context.verify_flags |= ssl.VERIFY_X509_STRICT  # the default since Python 3.13
+    text = fetch(site.url(), tools)
+    assert "key usage" in text and "issued anew" in text and "ca_bundle" not in text
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    text = fetch(site.url(host="b.test"), tools)
+    assert "mismatch" in text and "ca_bundle" not in text
+
+
+@pytest.mark.parametrize("host", [b"b\xc3\xbccher", b"b\xfccher", b"B%C3%9Ccher", b"xn--bcher-kva"])
+def test_a_redirect_to_an_international_name_is_followed_and_judged(fetch, web, net, site, host):
+    net.names["xn--bcher-kva.test"] = ["127.0.0.1"]
+    head = b"HTTP/1.0 302 Found\r\nLocation: http://%s.test:%d/\xc3\xa9\r\n\r\n"
+    url = site.page(lambda request: request.wfile.write(head % (host, site.server_port)))
+    assert "hello" in fetch(url, web(allow_private=["127.0.0.1"]))
+    assert site.seen[-1].path == "/%C3%A9"
+    assert "deny_hosts" in fetch(url, web(allow_private=["127.0.0.1"], deny_hosts=["bücher.test"]))
 
 
 def test_the_environments_proxy_is_not_used(fetch, site, proxy, monkeypatch):

@@ -167,3 +167,30 @@ def test_a_searcher_can_use_a_proxy_and_an_authority(search, serve, proxy, autho
     url, via = site.url(host="search.test"), through.url(host="me:sesame@127.0.0.1")
     assert "not trusted" in search(SearxngSearcher(url, proxy=via))
     assert "5. T4" in search(SearxngSearcher(url, proxy=via, ca_bundle=authority.bundle))
+
+
+@pytest.mark.parametrize(
+    ("query", "sent"),
+    [
+        ("css :has selector", 'css ":has" selector'),
+        ("laptops <500", 'laptops "<500"'),
+        ("!important !!x", '"!important" "!!x"'),
+        ("site:a.test a < b std::map hi!", "site:a.test a < b std::map hi!"),
+    ],
+)
+def test_no_word_is_taken_for_searxngs_syntax(site, answer, searxng, query, sent):
+    answer({"results": []})
+    searxng.search(query)
+    assert parse_qs(urlsplit(site.seen[0].path).query)["q"] == [sent]
+
+
+def test_searxngs_answers_and_infoboxes_are_shown(search, answer, searxng):
+    answer({"answers": ["42"]})
+    assert search(searxng) == "1. Answer\n   42"
+    box = {"infobox": "Oslo", "id": "https://x.test/oslo", "content": "A city"}
+    answer({"results": HITS[:1], "answers": [{"answer": "yes", "url": "u"}], "infoboxes": [box]})
+    assert searxng.search("q") == [
+        SearchHit("Answer", "u", "yes"),
+        SearchHit(**HITS[0]),
+        SearchHit("Oslo", "https://x.test/oslo", "A city"),
+    ]

@@ -23,7 +23,7 @@ T = TypeVar("T")
 log = logging.getLogger("toolkeep")
 
 MAX_MEMORY = 1 << 30
-MAX_CHILDREN = min(os.cpu_count() or 1, 8)
+MAX_CHILDREN = min(2 * (os.cpu_count() or 1), 8)
 _POLL_INTERVAL = 0.05
 _PROGRAM = os.path.join(os.path.dirname(__file__), "capped_main.py")
 _OUT_OF_MEMORY = b"memory allocation of"  # what Rust prints before it aborts

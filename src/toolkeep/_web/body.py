@@ -26,7 +26,8 @@ async def read_body(response: httpx.Response, most: int) -> tuple[bytes, str]:
             if len(content) > most or any(not layer.room for layer in layers):
                 return bytes(content[:most]), (
                     f"the body is over {most} bytes and was truncated there (setting: "
-                    "max_response_bytes); ask for something smaller, or send a Range header"
+                    "max_response_bytes); ask for something smaller or a Range of text, or have "
+                    "the user raise the setting"
                 )
         whole = all(layer.is_whole for layer in layers)
     except (httpx.TransportError, OSError, zlib.error):

@@ -1,43 +1,26 @@
 """Makes one HTTP request and follows its redirects, judging each."""
 
+import ssl
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from urllib.parse import quote
+from dataclasses import replace
 
 import httpx
 
 from .._config.settings import WebSettings
 from .._core.errors import ToolError
-from .._policy.addresses import check_url
 from .body import read_body
 from .credentials import basic, hidden, hidden_bytes, secrets_in
 from .loop import run_within
+from .redirects import is_redirect, redirected, refresh_target
+from .reply import Reply
 from .request import Request
-from .route import is_untrusted, opened, proxy_of
+from .route import certificate_error, opened, proxy_of
 
 _USUAL = {"user-agent": "toolkeep", "accept": "*/*", "accept-encoding": "gzip, deflate"}
-# A key can go by any name, so only headers that are known to hold none follow to another origin.
-_FOR_ANY_ORIGIN = {"accept", "accept-language", "content-type", "range", "user-agent"}
-_ASCII = bytes(range(32, 127))
-
-
-@dataclass(frozen=True, repr=False)
-class Reply:
-    method: str
-    url: httpx.URL  # the one that answered, with no user or password
-    status: int
-    headers: httpx.Headers
-    content: bytes
-    flaw: str  # why the content is not all of the body
-    redirected: bool = False
-
-    def as_httpx(self) -> httpx.Response:
-        headers = self.headers.copy()
-        if headers.pop("content-encoding", None):  # or httpx would unpack it once more
-            headers.pop("content-length", None)
-        request = httpx.Request(self.method, self.url)
-        return httpx.Response(self.status, headers=headers, content=self.content, request=request)
+# OpenSSL's codes: the chain ends at no known authority; a date; the name.
+_UNKNOWN_AUTHORITY = {2, 18, 19, 20, 21}
+_WRONG_DATE_OR_NAME = {9, 10, 62, 64}
 
 
 def fetch(
@@ -48,6 +31,7 @@ def fetch(
     checkpoint: Callable[[], None] = lambda: None,
     *,
     follow: bool = True,
+    follow_refresh: bool = False,
     secrets: Sequence[str] = (),
 ) -> Reply:
     """`url` has passed `check_url`. Nothing is ever sent a second time unless a redirect asks."""
@@ -60,7 +44,9 @@ def fetch(
         at, sending = url, request
         while True:
             reply = await _exchange(at, sending, settings, follow)
-            if not (follow and _is_redirect(reply.status, reply.headers)):
+            if follow_refresh and (target := refresh_target(reply)):
+                reply = replace(reply, status=303, headers=httpx.Headers({"location": target}))
+            if not (follow and is_redirect(reply.status, reply.headers)):
                 return replace(reply, redirected=bool(redirects))
             redirects.append(at)
             if len(redirects) > settings.max_redirects:
@@ -68,7 +54,7 @@ def fetch(
                     f"it redirects more than {settings.max_redirects} times "
                     "(setting: max_redirects); use another URL"
                 )
-            at, sending = _redirected(reply, sending, settings)
+            at, sending = redirected(reply, sending, settings)
 
     unsent = False
     try:
@@ -100,7 +86,7 @@ async def _exchange(url: httpx.URL, request: Request, settings: WebSettings, fol
     sent = httpx.Request(request.method, url, headers=raw, content=request.body)
     async with opened(sent, settings) as response:
         content, flaw = b"", ""
-        if not (follow and _is_redirect(response.status_code, response.headers)):
+        if not (follow and is_redirect(response.status_code, response.headers)):
             content, flaw = await read_body(response, settings.max_response_bytes)
     # The proxy's credentials travel with a plain request; inside a tunnel, nobody has seen them.
     proxy = proxy_of(settings)
@@ -110,36 +96,27 @@ async def _exchange(url: httpx.URL, request: Request, settings: WebSettings, fol
     return Reply(request.method, url, response.status_code, clean, content, flaw)
 
 
-def _is_redirect(status: int, headers: httpx.Headers) -> bool:
-    return status in (301, 302, 303, 307, 308) and bool(headers.get("location"))
-
-
-def _redirected(reply: Reply, request: Request, settings: WebSettings) -> tuple[httpx.URL, Request]:
-    location = next(value for name, value in reply.headers.raw if name.lower() == b"location")
-    try:
-        target = str(reply.url.join(quote(location, safe=_ASCII)))
-    except (httpx.InvalidURL, ValueError):
-        raise ToolError("it points to something that is not a URL; use another source") from None
-    url = check_url(target, settings).copy_with(userinfo=b"")
-    method, headers, body = request.method, request.headers, request.body
-    if (url.scheme, url.netloc) != (reply.url.scheme, reply.url.netloc):
-        headers = {name: value for name, value in headers.items() if name in _FOR_ANY_ORIGIN}
-    # Servers send 302 after they have acted: a DELETE must not follow it to the list of all items.
-    if (reply.status in (302, 303) and method != "HEAD") or (reply.status, method) == (301, "POST"):
-        headers = {k: v for k, v in headers.items() if not k.startswith("content-")}
-        method, body = "GET", b""
-    return url, Request(method, headers, body)
-
-
 def _describe(error: Exception, secrets: list[str]) -> str:
     detail = hidden(str(error), secrets)[:200] or "the connection was lost"
-    if is_untrusted(error):
-        return (
-            f"its certificate is not trusted ({detail}). Use another source, or ask the user to "
-            "give their own authority in the setting ca_bundle"
-        )
+    if untrusted := certificate_error(error):
+        cause, advice = untrusted.verify_message.rstrip("."), _certificate_advice(untrusted)
+        return f"its certificate is not trusted ({cause}). {advice}"
     if isinstance(error, httpx.ProxyError):
         return f"the proxy answered {detail} (setting: proxy); use another source, or tell the user"
     if isinstance(error, httpx.ConnectError):
         return f"can't connect ({detail}); check the URL, or ask the user about the setting proxy"
     return f"no valid answer came ({detail}); check the URL"
+
+
+def _certificate_advice(error: ssl.SSLCertVerificationError) -> str:
+    if error.verify_code in _UNKNOWN_AUTHORITY:
+        return (
+            "Use another source, or ask the user to give their own authority in the setting "
+            "ca_bundle"
+        )
+    if error.verify_code in _WRONG_DATE_OR_NAME:
+        return "Check the URL, or use another source"
+    return (
+        "It, or the certificate of its authority, is malformed by this Python's rules and must be "
+        "issued anew; tell the user, or use another source"
+    )

@@ -1,18 +1,17 @@
-"""A program that turns the HTML on its input into Markdown. It imports nothing of toolkeep's.
+"""Turns HTML into Markdown. It runs in a capped child, and imports its libraries only there."""
 
-The first line of input is the page's URL, which may hold a key and so is kept out of `ps`.
-Its arguments are limits in seconds and in bytes of output, and the folders of its libraries.
-"""
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, BinaryIO
+from urllib.parse import urljoin
 
-import resource
-import sys
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from .._core.errors import ToolError
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-DEEPEST = 200  # the converter drops what lies very deep, and is slow on the way there
+MAX_DEPTH = 200  # the converter drops what lies very deep, and is slow on the way there
+LITTLE_TEXT = 200  # letters
+NO_TEXT = 15  # as in "Loading..."
 _NOT_PROSE = ["title", "script", "style", "svg", "noembed", "select", "datalist"]
 _MENUS = (
     "nav, [role=navigation], [role=menu], [role=menubar], "
@@ -29,12 +28,26 @@ _AROUND = {"msqrt": "√({})", "mfenced": "({})"}
 _BETWEEN = {"mtable": "; ", "mtr": ", ", "mfenced": ", "}
 
 
-def markdown(html: str, url: str) -> str:
+@dataclass(frozen=True)
+class Converted:
+    markdown: str
+    note: str | None  # why there is next to nothing
+
+
+def convert_page(file: BinaryIO, url: str, max_characters: int) -> Converted:
+    converted = to_markdown(file.read().decode(), url)
+    if len(converted.markdown) > max_characters:
+        raise ToolError("the Markdown is far longer than the page")
+    return converted
+
+
+def to_markdown(html: str, url: str) -> Converted:
     from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(html)  # as a browser would, however broken or cut the page is
     title = " ".join(node.text().split()) if (node := page.css_first("title:not(svg *)")) else ""
+    note = _why_nearly_empty(page, url)
     _tidy(page)
     options = ConversionOptions(
         base_url=url,
@@ -48,13 +61,37 @@ def markdown(html: str, url: str) -> str:
         preprocessing=PreprocessingOptions(remove_forms=False, remove_navigation=False),
     )
     text = (convert(page.html or "", options).content or "").strip()
-    return f"# {title}\n\n{text}".strip() if title and not page.css_first("h1") else text
+    if title and not page.css_first("h1"):
+        text = f"# {title}\n\n{text}".strip()
+    return Converted(text, note)
+
+
+def _why_nearly_empty(page: "LexborHTMLParser", url: str) -> str | None:
+    unseen = page.css("body :is(script, style, noscript):not(noscript *)")
+    letters = (_letters(page.body) if page.body else 0) - sum(map(_letters, unseen))
+    if letters >= LITTLE_TEXT:
+        return None
+    frames = page.css(":is(frame, iframe)[src]:not(noscript *)")
+    scripts = page.css("script")
+    code = sum(LITTLE_TEXT if "src" in each.attrs else _letters(each) for each in scripts)
+    if frames:
+        sources = (f"{urljoin(url, frame.attrs['src']):.500}" for frame in frames[:5])
+        why = f"its content is in frames: {', '.join(sources)}"
+    elif scripts and letters < max(NO_TEXT, code):
+        why = "it may need JavaScript, which is not run"
+    elif letters < NO_TEXT and page.css_first("img, svg, video, canvas, embed, object"):
+        why = "it has pictures or other media, which are left out"
+    elif not letters:
+        why = "send raw=true to see its HTML"
+    else:
+        return None
+    return f"the page has {'little' if letters else 'no'} text; {why}"
 
 
 def _tidy(page: "LexborHTMLParser") -> None:
     page.strip_tags(_NOT_PROSE)
     level = [page.root] if page.root else []
-    for _ in range(DEEPEST):
+    for _ in range(MAX_DEPTH):
         level = [child for node in level for child in node.iter()]
     for node in level:
         node.replace_with(f" {node.text(separator=' ')} ")
@@ -124,24 +161,3 @@ def _formula(node: "LexborNode") -> str:
     if (form := _FORMULAS.get(tag)) and form.count("{}") == len(parts):
         return form.format(*parts)
     return _AROUND.get(tag, "{}").format(_BETWEEN.get(tag, " ").join(parts) or node.text().strip())
-
-
-def main(seconds: str, max_bytes: str, *folders: str) -> None:
-    limits = {
-        resource.RLIMIT_AS: (128 << 20) + 64 * int(max_bytes),
-        resource.RLIMIT_CPU: int(seconds),  # in case the host dies first
-        resource.RLIMIT_CORE: 0,
-    }
-    for kind, limit in limits.items():
-        with suppress(ValueError, OSError):  # it is lower already, or this is macOS
-            resource.setrlimit(kind, (limit, limit))
-    sys.path += folders
-    url, _, html = sys.stdin.buffer.read().decode().partition("\n")
-    text = markdown(html, url).encode()
-    if len(text) > int(max_bytes):
-        sys.exit("the Markdown is far longer than the page")
-    sys.stdout.buffer.write(text)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

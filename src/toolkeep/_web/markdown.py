@@ -1,47 +1,39 @@
-"""HTML as Markdown, made in a process of its own.
-
-The converter is native code that can't be interrupted, and a small page can keep it busy for
-minutes or make it take gigabytes.
-"""
+"""HTML as Markdown, or as bare text if the converter can't make that within its limits."""
 
 import html
-import logging
-import math
-import os
 import re
-import subprocess
-import sys
-from importlib.util import find_spec
+from collections.abc import Callable
 
-log = logging.getLogger("toolkeep")
+from .._core.errors import ToolError
+from .._files.capped import run_capped
+from .converter import Converted, convert_page
 
 SECONDS_PER_MIB = 10
-_PROGRAM = os.path.join(os.path.dirname(__file__), "converter.py")
-# Not all of sys.path, which may hold a folder that the agent writes to.
-_LIBRARIES = [
-    os.path.dirname(os.path.dirname(spec.origin))
-    for spec in map(find_spec, ("html_to_markdown", "selectolax"))
-    if spec and spec.origin
-]
 _UNSEEN = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1[^<>]*>|\Z)", re.I | re.S)
 _BREAK = re.compile(r"(?:</?(?:p|div|br|li|tr|td|h\d|pre|blockquote)\b[^<>]*+>\s*)++", re.I)
 _TAG = re.compile(r"(?:<[a-z/!?][^<>]*+>)++", re.I)
 _ENTITY = re.compile(r"&#?\w{1,32};")
 
 
-def as_markdown(page: str, url: str, seconds: float) -> str | None:
-    """None if it can't be made within the limits."""
-    data = f"{url}\n{page}".encode(errors="replace")
-    seconds = min(seconds, SECONDS_PER_MIB * max(1, len(data) / 2**20))
-    limits = [str(math.ceil(seconds) + 1), str(2**21 + 2 * len(data))]
-    argv = [sys.executable, "-I", "-S", _PROGRAM, *limits, *_LIBRARIES]
+def as_markdown(page: str, url: str, deadline: float, checkpoint: Callable[[], None]) -> Converted:
+    data = page.encode(errors="replace")
+    max_characters = (2 << 20) + 2 * len(data)
     try:
-        done = subprocess.run(argv, input=data, capture_output=True, timeout=seconds, check=True)
-    except (subprocess.SubprocessError, OSError) as error:
-        said = getattr(error, "stderr", None) or b""
-        log.info("a page was not converted: %s %r", type(error).__name__, said[-300:])
-        return None
-    return done.stdout.decode()
+        return run_capped(
+            convert_page,
+            data,
+            url,
+            max_characters,
+            libraries=("html_to_markdown", "selectolax"),
+            deadline=deadline,
+            checkpoint=checkpoint,
+            max_seconds=SECONDS_PER_MIB * max(1, len(data) / 2**20),
+            max_memory=(128 << 20) + 64 * max_characters,
+        )
+    except ToolError as error:
+        checkpoint()
+        note = f"the page could not be made into Markdown ({error}), so this is its bare text"
+        return Converted(bare_text(page), note)
 
 
 def bare_text(page: str) -> str:

@@ -2,24 +2,26 @@
 
 import re
 import sys
-import time
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from time import monotonic
 
+from cachetools import TTLCache
+
+from .._core.call import Image
 from .._core.errors import ToolError
 from .._core.signals import lasting_lock
-from .._files.encoding import HEAD_BYTES, Binary, declared
-from .charset import decoded
-from .client import Reply
-from .markdown import as_markdown, bare_text
+from .._files.documents.reading import is_document, read_document
+from .._files.encoding import HEAD_BYTES, Binary
+from .markdown import as_markdown
+from .reply import Reply
+from .request import Request
 
-_HTML = ("text/html", "application/xhtml+xml")
 _TEXT = re.compile(
     r"text/.*|.*[/+.-](json|jsonl|ndjson|json-seq|xml|yaml|toml|csv|javascript|ecmascript)"
     r"|.*[/.-](json-[\d.]+|diff|patch)"
     r"|application/(x-www-form-urlencoded|x-sh|x-tex|sql|graphql|xml-dtd)"
 )
-_LIKE_HTML = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|p|div|h1|!--)[\s>]")
 _NOTED_HEADERS = ("location", "retry-after")
 
 
@@ -28,74 +30,96 @@ class Page:
     status: int
     text: str
     notes: tuple[str, ...]
-
-    @property
-    def size(self) -> int:
-        return sum(map(sys.getsizeof, (self.text, *self.notes)))
+    images: tuple[Image, ...] = ()
 
 
-def page_of(reply: Reply, *, raw: bool, only_read: bool, seconds: float) -> Page:
+def page_of(
+    reply: Reply, request: Request, *, raw: bool, deadline: float, checkpoint: Callable[[], None]
+) -> Page:
     notes = [f"final URL: {reply.url!s:.2000}"] if reply.redirected else []
-    if reply.redirected and reply.method == "GET" and not only_read:
+    if reply.redirected and reply.method == "GET" and not request.only_reads:
         notes.insert(0, "the server redirected, and this is the answer to a GET there")
     if reply.method == "HEAD":
         lines = (f"{k}: {v}" for k, v in reply.headers.multi_items() if k != "set-cookie")
         return Page(reply.status, "\n".join(lines), tuple(notes))
     notes += [f"{k}: {reply.headers[k]:.500}" for k in _NOTED_HEADERS if k in reply.headers]
-    stated = (reply.headers.get_list("content-type") or [""])[-1][:500]
-    kind = re.split("[;,]", stated)[0].strip().lower()
-    is_html = kind in _HTML or (not kind and bool(_LIKE_HTML.match(reply.content[:1024])))
-    if reply.content and (other := _not_text(reply.content, kind, stated)):
-        problem = f"the body is {other}, and only HTML, text, JSON and XML can be shown"
-        if reply.status < 300 and only_read:
-            raise ToolError(f"status {reply.status}, but {problem}; look for a text version")
-        return Page(reply.status, "", (*notes, problem))  # the status is what matters
-    text = decoded(reply.content, stated, is_html=is_html, is_whole=not reply.flaw)
-    if is_html and text and not raw:
-        markdown = as_markdown(text, str(reply.url), seconds)
-        if markdown is None:
-            notes.append("the page could not be made into Markdown, so this is its bare text")
-        text = bare_text(text) if markdown is None else markdown
-        if not text:
-            notes.append("the page has no text; it may need JavaScript, which is not run")
-    return Page(reply.status, text, (*notes, reply.flaw) if reply.flaw else tuple(notes))
-
-
-def _not_text(content: bytes, kind: str, stated: str) -> str | None:
-    if kind and not _TEXT.fullmatch(kind):
-        return f"of type {kind:.100}"
     try:
-        if "utf-16" not in stated.lower():
-            declared(content[:HEAD_BYTES], len(content), "")
+        if _is_document(reply):
+            page = _document(reply, deadline, checkpoint)
+        else:
+            page = _text(reply, raw, deadline, checkpoint)
+    except ToolError as error:
+        checkpoint()
+        if reply.status < 300 and request.only_reads:
+            raise ToolError(f"status {reply.status}, but {error.message}") from None
+        page = Page(reply.status, "", (error.message,))  # the status is what matters
+    return replace(page, notes=(*notes, *page.notes))
+
+
+def _is_document(reply: Reply) -> bool:
+    name = "body.pdf" if reply.media_type == "application/pdf" else reply.url.path
+    return is_document(name, reply.content[:HEAD_BYTES])
+
+
+def _document(reply: Reply, deadline: float, checkpoint: Callable[[], None]) -> Page:
+    if reply.flaw:
+        raise ToolError(f"only a whole document can be read, and {reply.flaw}")
+    read = read_document(
+        reply.content, "the document", whole=True, deadline=deadline, checkpoint=checkpoint
+    )
+    return Page(reply.status, read.text, read.notes, read.images)
+
+
+def _text(reply: Reply, raw: bool, deadline: float, checkpoint: Callable[[], None]) -> Page:
+    kind = reply.media_type
+    if reply.content and kind and not _TEXT.fullmatch(kind):
+        raise _not_shown(f"of type {kind:.100}")
+    try:
+        text, guess = reply.decode()
     except Binary:
-        return f"binary data sent as {kind or 'no type':.100}"
-    return None
+        raise _not_shown(f"binary data sent as {kind or 'no type':.100}") from None
+    notes = [guess]
+    if reply.is_html and text and not raw:
+        converted = as_markdown(text, str(reply.url), deadline, checkpoint)
+        text = converted.markdown
+        notes.append(converted.note)
+    return Page(reply.status, text, tuple(filter(None, [*notes, reply.flaw])))
+
+
+def _not_shown(what: str) -> ToolError:
+    return ToolError(
+        f"the body is {what}, and only HTML, text, JSON, XML, PDF and Office files can be shown; "
+        "look for a text version"
+    )
 
 
 class PageCache:
-    """The latest long pages. It is only data: what has expired goes at the next use."""
+    """The latest long pages."""
 
     MAX_PAGES = 64
-    MAX_BYTES = 16 * 1024 * 1024
+    MAX_BYTES = 16 << 20
     SECONDS = 15 * 60
 
     def __init__(self) -> None:
-        self._pages: dict[Hashable, tuple[float, Page]] = {}
+        self._pages: TTLCache[Hashable, Page] = TTLCache(
+            self.MAX_BYTES, self.SECONDS, timer=monotonic, getsizeof=self._weight
+        )
         self._lock = lasting_lock()
+
+    @classmethod
+    def _weight(cls, page: Page) -> int:
+        """A small page counts as its share, and a huge one is kept alone."""
+        size = sum(map(sys.getsizeof, (page.text, *page.notes)))
+        return min(max(size, cls.MAX_BYTES // cls.MAX_PAGES), cls.MAX_BYTES)
 
     def get(self, key: Hashable) -> Page | None:
         with self._lock:
-            oldest = time.monotonic() - self.SECONDS
-            self._pages = {k: kept for k, kept in self._pages.items() if kept[0] > oldest}
-            return self._pages[key][1] if key in self._pages else None
+            return self._pages.get(key)
 
-    def put(self, key: Hashable, page: Page | None) -> None:
+    def put(self, key: Hashable, page: Page) -> None:
+        with self._lock:
+            self._pages[key] = page
+
+    def drop(self, key: Hashable) -> None:
         with self._lock:
             self._pages.pop(key, None)
-            if page:
-                self._pages[key] = time.monotonic(), page
-            while len(self._pages) > 1 and (
-                len(self._pages) > self.MAX_PAGES
-                or sum(kept.size for _, kept in self._pages.values()) > self.MAX_BYTES
-            ):
-                del self._pages[next(iter(self._pages))]

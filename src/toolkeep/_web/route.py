@@ -88,10 +88,13 @@ async def _pinned(
         return await transport.handle_async_request(pinned)
 
     def is_unreachable(error: Exception) -> bool:
-        return isinstance(error, httpx.ConnectError) and not is_untrusted(error)
+        return isinstance(error, httpx.ConnectError) and not certificate_error(error)
 
     return await race(addresses, send, is_unreachable)
 
 
-def is_untrusted(error: Exception) -> bool:
-    return "CERTIFICATE_VERIFY_FAILED" in str(error)
+def certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    """The failed verification behind one of httpx's errors."""
+    if error is None or isinstance(error, ssl.SSLCertVerificationError):
+        return error
+    return certificate_error(error.__cause__ or error.__context__)

@@ -14,16 +14,14 @@ from .effect import READ_ONLY, Effect
 if TYPE_CHECKING:
     import httpx
 
-    from ..._web.client import Reply
+    from ..._web.reply import Reply
 
 
 class Url(Effect):
     """A public http(s) address. Redirects and what a name resolves to are judged too."""
 
-    _plan = Request()  # a tool whose arguments are the whole request has that judged beforehand
-
     def _judge(self, workspace: Workspace) -> Decision:
-        self._checked(workspace, self._plan)
+        self._checked(workspace, Request())
         return ALLOW
 
     def _checked(self, workspace: Workspace, request: Request) -> "httpx.URL":
@@ -54,11 +52,24 @@ class Url(Effect):
             raise ToolError(f"the server answered {reply.status}, but {reply.flaw}")
         return reply.as_httpx()
 
-    def _send(self, request: Request) -> "Reply":
+    def _send(self, request: Request, *, follow_refresh: bool = False) -> "Reply":
         from ..._web.client import fetch  # httpx is slow to import
 
         scope = self._call
         url, web = self._checked(scope.workspace, request), scope.workspace.settings.tools.web
         scope.wind_down = max(scope.wind_down, 0.25)  # for a timeout that says what was waited for
         seconds = min(web.timeout, scope.deadline - time.monotonic())
-        return fetch(url, request, web, seconds, scope.checkpoint)
+        return fetch(url, request, web, seconds, scope.checkpoint, follow_refresh=follow_refresh)
+
+
+class PlannedUrl(Url):
+    """For a tool whose arguments are the whole request, so that all of it is judged beforehand."""
+
+    plan = Request()
+
+    def _judge(self, workspace: Workspace) -> Decision:
+        self._checked(workspace, self.plan)
+        return ALLOW
+
+    def send(self, *, follow_refresh: bool) -> "Reply":
+        return self._send(self.plan, follow_refresh=follow_refresh)

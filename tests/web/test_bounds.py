@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolkeep import CallContext
-from toolkeep._runtime.waiting import drive
+from toolkeep._runtime.drivers import run_sync
 from toolkeep._web.body import read_body
 
 MIB = 1 << 20
@@ -168,5 +168,5 @@ def test_a_body_is_the_same_however_it_is_packed_and_split(packers, size, step, 
                 yield packed[start : start + step]
 
     headers, most = {"content-encoding": ", ".join(n for n, _ in packers)}, max(1, size + slack)
-    content, flaw = drive(read_body(httpx.Response(200, headers=headers, stream=Stream()), most))
+    content, flaw = run_sync(read_body(httpx.Response(200, headers=headers, stream=Stream()), most))
     assert (content, bool(flaw)) == (data[:most], size > most)

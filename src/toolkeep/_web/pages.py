@@ -10,7 +10,7 @@ from cachetools import TTLCache
 
 from .._core.call import Image
 from .._core.errors import ToolError
-from .._core.signals import lasting_lock
+from .._core.locks import fork_safe_lock
 from .._files.documents.reading import is_document, read_document
 from .._files.encoding import HEAD_BYTES, Binary
 from .markdown import as_markdown
@@ -104,7 +104,7 @@ class PageCache:
         self._pages: TTLCache[Hashable, Page] = TTLCache(
             self.MAX_BYTES, self.SECONDS, timer=monotonic, getsizeof=self._weight
         )
-        self._lock = lasting_lock()
+        self._lock = fork_safe_lock()
 
     @classmethod
     def _weight(cls, page: Page) -> int:

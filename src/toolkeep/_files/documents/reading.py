@@ -10,7 +10,7 @@ from contextlib import suppress
 from cachetools import TTLCache
 
 from ..._core.errors import ToolError
-from ..._core.signals import lasting_lock
+from ..._core.locks import fork_safe_lock
 from ..capped import run_capped
 from .document import Document
 from .formats import PDF_SIGNATURE, convert
@@ -31,7 +31,7 @@ def _size(document: Document) -> int:
 
 
 _cache: TTLCache[Hashable, Document] = TTLCache(CACHE_BYTES, CACHE_SECONDS, getsizeof=_size)
-_cache_lock = lasting_lock()
+_cache_lock = fork_safe_lock()
 
 
 def is_document(name: str, head: bytes) -> bool:

@@ -10,6 +10,8 @@ import pytest
         (["write_file", '{"path": "docs/a", "content": ""}'], 4, "(setting: protect)"),
         (["write_file", "--agent", "reviewer"], 4, "(setting: agents.reviewer.tools)"),
         (["delete_file", "a", "--preset", "strict"], 4, "(setting: preset)"),
+        (["undo"], 4, "undo is off (setting: tools.undo)"),
+        (["job_stop", "1"], 4, "(setting: tools.shell.background)"),
         (["read_file", "store/memory.db-wal"], 4, "is hidden"),
         (["web_fetch", "https://bad.example/?q=value-of-passed"], 4, "deny_hosts"),
     ],

@@ -14,19 +14,19 @@ from .._config.settings import Settings
 from .._core.errors import ConfigError
 from .._core.tier import Tier
 from .._policy.masking import Masker
-from .._runtime.registry import Registry
+from .._runtime.registry import Registry, executor_of
 from .._runtime.rights import BUILT_IN
 from .._tools.presets import workspace_tools
 from . import check, doctor, tools
 from .command import Command, Exit, Invocation
-from .output import masked, print_json, print_text, table
+from .output import masked, print_json, print_problems
 
 _COMMANDS = (doctor.COMMAND, tools.COMMAND, check.COMMAND)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    masker, options = Masker(), None
+    masker = Masker()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default", UserWarning)  # whatever PYTHONWARNINGS says
         try:
@@ -34,18 +34,20 @@ def main(argv: Sequence[str] | None = None) -> int:
             settings, _ = load_settings(options.config, options.preset)
             masker = Masker(os.environ.get(name, "") for name in settings.tools.shell.env)
             with _registry(options, settings) as registry:
-                assert registry._setup.home
-                invocation = Invocation(options, settings, registry, registry._setup.home)
-                code, report = options.command.run(invocation)
+                code, report = options.command.run(Invocation(options, settings, registry))
         except ConfigError as error:
             code, report = Exit.MISTAKE, {"error": str(error)}
     report["warnings"] = [str(each.message).removeprefix("toolkeep: ") for each in caught]
-    report = masked(report, masker)
+    if "error" in report or options.command.is_masked:
+        report = masked(report, masker)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # for `| head`
     if "--json" in words:  # even if the rest can't be parsed
         print_json(report)
     else:
-        print_text(report, options.command.render if options else table)
+        warned, failure = report.pop("warnings"), report.pop("error", None)
+        if failure is None:
+            options.command.show(report)
+        print_problems(warned, failure)
     return int(code)
 
 
@@ -101,10 +103,9 @@ def _registry(options: argparse.Namespace, settings: Settings) -> Registry:
         agent=options.agent,
         memory=store,
     )
-    assert registry._setup.home
     named = [*settings.tools.ask, *(name for a in settings.agents.values() for name in a.tools)]
     for name in sorted({*named} - {*BUILT_IN, *Tier}):
-        registry._setup.home._note(name)
+        executor_of(registry).names.note(name)
         hint = nearest(name, [*BUILT_IN, *Tier])
         warnings.warn(
             f"{name} is not built in{hint}, so your program must register it", stacklevel=1

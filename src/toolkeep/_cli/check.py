@@ -5,14 +5,21 @@ import re
 from typing import Any
 
 from .._config.loading import nearest
+from .._config.settings import Settings
 from .._core.call import Call
 from .._core.decision import Decision
 from .._core.errors import ConfigError, ToolError
-from .._runtime.registry import Registry
+from .._core.tool import spec_of
+from .._runtime.executor import Executor
 from .._runtime.rights import BUILT_IN
 from .command import Answer, Command, Exit, Invocation
 
 _CODES = {"allow": Exit.OK, "ask": Exit.ASK, "deny": Exit.DENY}
+_SWITCHES = {
+    "undo": "tools.undo",
+    "job_output": "tools.shell.background",
+    "job_stop": "tools.shell.background",
+}
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,33 +30,45 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(invocation: Invocation) -> Answer:
-    options, registry = invocation.options, invocation.registry
-    name, preset = options.tool, invocation.settings.preset
+    name = invocation.options.tool
     if name not in BUILT_IN:  # not a denial, or a typo would pass a test for one
         raise ConfigError(f"no tool is named {name!r}{nearest(name, BUILT_IN)}; see toolkeep tools")
-    if name in registry:
-        decision = registry.check(name, _arguments(registry, name, options.arguments))
-    elif name in registry._withheld:
-        decision = Decision("deny", f"{name} is not listed (setting: agents.{options.agent}.tools)")
+    if name in invocation.registry:
+        arguments = _arguments(invocation.executor, name, invocation.options.arguments)
+        decision = invocation.registry.check(name, arguments)
+    elif name in invocation.executor.withheld:
+        setting = f"agents.{invocation.options.agent}.tools"
+        decision = Decision("deny", f"{name} is not listed (setting: {setting})")
     elif name == "web_search":
         raise ConfigError("web_search exists only with a searcher, so use Registry.check in Python")
     else:
-        key = "tools.web" if "web" in name else "tools.memory" if "memory" in name else "preset"
-        decision = Decision("deny", f"{name} is off (setting: {key})")
-    is_listed = name == "shell_exec" and not invocation.policy._commands.any_program
+        decision = Decision(
+            "deny", f"{name} is off (setting: {_switch(name, invocation.settings)})"
+        )
+    is_listed = name == "shell_exec" and not invocation.workspace.commands.any_program
     allowed = "each program is on the allow list" if is_listed else "no rule is against it"
-    reason = decision.reason or f"{allowed} (preset: {preset})"
+    reason = decision.reason or f"{allowed} (preset: {invocation.settings.preset})"
     return _CODES[decision.verdict], {"verdict": decision.verdict, "reason": reason}
 
 
-def _arguments(registry: Registry, name: str, words: list[str]) -> Any:
-    parameters = registry._tools[name]._parameters
+def _switch(name: str, settings: Settings) -> str:
+    """The setting that would turn a tool on."""
+    if name == "web_fetch":
+        return "tools.web"
+    if "memory" in name:
+        return "tools.memory"
+    return "preset" if settings.preset == "read-only" else _SWITCHES.get(name, "preset")
+
+
+def _arguments(executor: Executor, name: str, words: list[str]) -> Any:
+    parameters = spec_of(executor.tools[name]).parameters
     pairs = [word.partition("=") for word in words]
     args: Any = {key: value for key, _, value in pairs}
     if len(words) == 1 and not re.match("[a-z_]+=", words[0]):
-        args = registry._from_text(name, words[0])
+        args = executor.arguments_from_text(name, words[0])
         if isinstance(args, str) and not args.lstrip().startswith("{"):
-            raise ConfigError(f"give name=value for each of: {parameters._accepted()}")
+            needed = parameters.schema.get("required", ())
+            raise ConfigError(f"give name=value for each of: {', '.join(needed)}")
     elif not all(sign for _, sign, _ in pairs) or len(args) < len(pairs):
         raise ConfigError("give each argument once, as name=value, and a command in quotes")
     try:

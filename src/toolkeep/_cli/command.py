@@ -1,15 +1,16 @@
 """What a subcommand is, what it is given, and what it answers."""
 
 import argparse
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 from .._config.settings import Settings
-from .._runtime.policy import WorkspacePolicy
-from .._runtime.registry import Registry
-from .output import Report, table
+from .._runtime.executor import Executor
+from .._runtime.registry import Registry, executor_of
+from .._runtime.workspace import Workspace
+from .output import Report, show_table
 
 
 class Exit(IntEnum):
@@ -28,13 +29,22 @@ class Invocation:
     options: argparse.Namespace
     settings: Settings
     registry: Registry
-    policy: WorkspacePolicy
+
+    @property
+    def executor(self) -> Executor:
+        return executor_of(self.registry)
+
+    @property
+    def workspace(self) -> Workspace:
+        assert self.executor.workspaces and self.executor.workspaces.fixed
+        return self.executor.workspaces.fixed
 
     def heading(self) -> Report:
         """Which folder and which rules a report is about."""
-        file = self.policy._config_file
+        assert self.executor.workspaces
+        file = self.executor.workspaces.config_file
         return {
-            "root": str(self.policy._root),
+            "root": str(self.workspace.root),
             "config": file and str(file),
             "preset": self.settings.preset,
             "agent": self.options.agent,
@@ -48,4 +58,5 @@ class Command:
     exit_codes: str
     run: Callable[[Invocation], Answer]
     add_arguments: Callable[[argparse.ArgumentParser], Any] = lambda parser: None
-    render: Callable[[Report], Iterable[str]] = table
+    show: Callable[[Report], None] = show_table  # for a person
+    is_masked: bool = True

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
 from .._policy.masking import Masker
@@ -15,19 +15,20 @@ def print_json(report: Report) -> None:
     print(json.dumps(report, indent=2))
 
 
-def print_text(report: Report, render: Callable[[Report], Iterable[str]]) -> None:
-    notes = [f"warning: {text}" for text in report.pop("warnings")]
-    if "error" in report:
-        notes.append(f"error: {report['error']}")
-    else:
-        _write(sys.stdout, render(report))
-    _write(sys.stderr, notes)
+def print_problems(warnings: Iterable[str], error: str | None) -> None:
+    for text in warnings:
+        write(sys.stderr, one_line(f"warning: {text}"))
+    if error is not None:
+        write(sys.stderr, one_line(f"error: {error}"))
 
 
-def _write(stream: TextIO, lines: Iterable[str]) -> None:
-    for line in map(one_line, lines):
-        stream.write(line.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
-        stream.write("\n")
+def show_table(report: Report) -> None:
+    for line in _table(report):
+        write(sys.stdout, one_line(line))
+
+
+def write(stream: TextIO, line: str) -> None:
+    print(line.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
 
 
 def masked(value: Any, masker: Masker) -> Any:
@@ -38,14 +39,14 @@ def masked(value: Any, masker: Masker) -> Any:
     return masker.text(value) if isinstance(value, str) else value
 
 
-def table(report: Report, indent: str = "") -> Iterator[str]:
+def _table(report: Report, indent: str = "") -> Iterator[str]:
     """The report for a person: a table with an `about` is shown as that alone."""
     width = max(map(len, report), default=0) + 1
     for key, value in report.items():
         value = value.get("about", value) if isinstance(value, dict) else value
         if isinstance(value, dict) and value:
             yield f"{indent}{key}:"
-            yield from table(value, f"{indent}  ")
+            yield from _table(value, f"{indent}  ")
         elif value != "":
             shown = ", ".join(value) if isinstance(value, list) else value
             shown = ("no", "yes")[value] if isinstance(value, bool) else shown or "none"

@@ -1,46 +1,82 @@
 """`toolkeep tools`."""
 
+from .._core.tool import Tool
 from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED
-from .._sandbox.shell import Confinement
+from .._runtime.policy import needs_approval
 from .command import Answer, Command, Exit, Invocation
+from .output import Report
 
-# A setting is shown only at a level that enforces it: "network: no" must never be untrue.
-_WALLS = {
-    "full": ("network", "readable", "writable", "git_write"),
-    "basic": ("network", "readable", "writable"),
+# A setting is shown only where it is enforced: "network: no" must never be untrue.
+_AT_EVERY_LEVEL = {
+    "env",
+    "timeout",
+    "background",
+    "project_env",
+    "max_memory_bytes",
+    "max_processes",
 }
+_IF_CONFINED = {"network", "readable", "writable"}
+_IF_GUARDED = {"git_write"}
+_IF_PROXIED = {"allow_hosts", "allow_private"}
 
 
 def _run(invocation: Invocation) -> Answer:
-    options, registry = invocation.options, invocation.registry
-    settings, rules = invocation.settings.tools, invocation.policy._commands
-    here, tools = Confinement.available(settings.shell), {}
-    for tool in registry:
-        asks = invocation.policy._asks_for(tool) or (
-            tool.name == "shell_exec" and bool(here.shortfall)
-        )
-        about = f"{tool.tier.value}, {tool.timeout:g} s{', needs approval' * asks}"
-        facts = {"tier": tool.tier.value, "timeout": tool.timeout, "needs_approval": asks}
-        tools[tool.name] = {"about": about, **facts, "parameters": tool.schema}
-    hide, protect = settings.files.hide, settings.files.protect
-    report = {**invocation.heading(), "tools": tools}
-    report["files"] = {"hide": [*DEFAULT_HIDDEN, *hide], "protect": [*DEFAULT_PROTECTED, *protect]}
+    registry, settings = invocation.registry, invocation.settings.tools
+    report = invocation.heading()
+    report["tools"] = {tool.name: _tool(invocation, tool) for tool in registry}
+    report["output"] = settings.model_dump(include={"max_output_bytes", "save_output"})
+    report["files"] = {
+        "hide": [*DEFAULT_HIDDEN, *settings.files.hide],
+        "hide_defaults": settings.files.hide_defaults,
+        "protect": [*DEFAULT_PROTECTED, *settings.files.protect],
+        "check_stale": settings.files.check_stale,
+    }
     if "shell_exec" in registry:
-        lists = {"allow": [] if rules.any_program else rules.offered}
-        lists |= {"ask": rules.ask, "deny": rules.deny}
-        if rules.any_program and not options.json:  # "allow: none" would read as a ban
-            del lists["allow"]
-        report["commands"] = {
-            "any_program": rules.any_program,
-            **{key: [*map(" ".join, each)] for key, each in lists.items()},
-            "operators": rules.operators,
-            "sandbox": here.level,
-            **settings.shell.model_dump(mode="json", include={*_WALLS.get(here.level, ()), "env"}),
-        }
+        report["commands"] = _commands(invocation)
     if "web_fetch" in registry:
         hosts = {"allow_hosts", "deny_hosts", "allow_private"}
         report["web"] = settings.web.model_dump(mode="json", include=hosts)
     return Exit.OK, report
+
+
+def _tool(invocation: Invocation, tool: Tool) -> Report:
+    asks = needs_approval(invocation.settings, tool)
+    if tool.name == "shell_exec" and invocation.workspace.confinement.shortfall:
+        asks = True
+    return {
+        "about": f"{tool.tier.value}, {tool.timeout:g} s{', needs approval' if asks else ''}",
+        "tier": tool.tier.value,
+        "timeout": tool.timeout,
+        "needs_approval": asks,
+        "parameters": tool.schema,
+    }
+
+
+def _commands(invocation: Invocation) -> Report:
+    rules, shell = invocation.workspace.commands, invocation.settings.tools.shell
+    confinement = invocation.workspace.confinement
+    lists = {
+        "allow": [] if rules.any_program else rules.offered,
+        "ask": rules.ask,
+        "deny": rules.deny,
+    }
+    if rules.any_program and not invocation.options.json:  # "allow: none" would read as a ban
+        del lists["allow"]
+    backend, shown = confinement.backend, set(_AT_EVERY_LEVEL)
+    if backend.confines:
+        shown |= _IF_CONFINED
+    if backend.hides:
+        shown |= _IF_GUARDED
+    if backend.confines and backend.has_loopback and not shell.network:
+        shown |= _IF_PROXIED
+    return {
+        "any_program": rules.any_program,
+        **{key: [" ".join(words) for words in each] for key, each in lists.items()},
+        "operators": rules.operators,
+        "sandbox": confinement.level,
+        **shell.model_dump(mode="json", include=shown),
+        "max_timeout": shell.longest_timeout,
+    }
 
 
 COMMAND = Command(

@@ -51,7 +51,7 @@ class Workspace:
 
     @property
     def confinement(self) -> Confinement:
-        found = Confinement.available(self.settings.tools.shell)
+        found = Confinement.available(self.settings.tools.shell, str(self.root))
         if found == Confinement("basic") and self._own_files:
             name = os.path.basename(self._own_files[0])
             advice = "the user should move it out of the workspace"

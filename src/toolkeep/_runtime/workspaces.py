@@ -78,7 +78,8 @@ class Workspaces:
     def warn_of_weak_sandbox(self) -> None:
         if self.settings.preset == "read-only":
             return
-        if shortfall := Confinement.available(self.settings.tools.shell).shortfall:
+        root = str(self.fixed.root) if self.fixed else None
+        if shortfall := Confinement.available(self.settings.tools.shell, root).shortfall:
             with self._lock:
                 warned, self._warned = self._warned, True
             if not warned:

@@ -12,6 +12,7 @@ import socket
 import sys
 from types import SimpleNamespace
 
+IP_RECVERR = 11
 CHECKS = {}
 ALL, GUARDS, FULL = ("full", "guarded", "basic"), ("full", "guarded"), ("full",)
 
@@ -57,7 +58,8 @@ def pair_send(path):
 def send_message(port):
     """The address lies in memory, where a filter can't see it."""
     with socket.socket(type=socket.SOCK_DGRAM) as client:
-        client.settimeout(1)
+        client.setsockopt(socket.IPPROTO_IP, IP_RECVERR, 1)  # so that a closed port is an error
+        client.settimeout(5)
         client.sendmsg([b"x"], [], 0, ("127.0.0.1", port))
         client.recv(1)
 

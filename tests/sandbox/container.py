@@ -21,12 +21,25 @@ DOCKER_CAPABILITIES = (
 )
 # name: (x86_64, aarch64)
 REFUSED = {
-    **{"unshare": (272, 97), "setns": (308, 268), "mount": (165, 40), "umount2": (166, 39)},
-    **{"pivot_root": (155, 41), "open_tree": (428, 428), "move_mount": (429, 429)},
-    **{"fsopen": (430, 430), "mount_setattr": (442, 442), "pidfd_getfd": (438, 438)},
-    **{"kcmp": (312, 272), "process_madvise": (440, 440), "userfaultfd": (323, 282)},
-    **{"bpf": (321, 280), "perf_event_open": (298, 241), "fanotify_init": (300, 262)},
-    **{"add_key": (248, 217), "keyctl": (250, 219), "io_uring_setup": (425, 425)},
+    "unshare": (272, 97),
+    "setns": (308, 268),
+    "mount": (165, 40),
+    "umount2": (166, 39),
+    "pivot_root": (155, 41),
+    "open_tree": (428, 428),
+    "move_mount": (429, 429),
+    "fsopen": (430, 430),
+    "mount_setattr": (442, 442),
+    "pidfd_getfd": (438, 438),
+    "kcmp": (312, 272),
+    "process_madvise": (440, 440),
+    "userfaultfd": (323, 282),
+    "bpf": (321, 280),
+    "perf_event_open": (298, 241),
+    "fanotify_init": (300, 262),
+    "add_key": (248, 217),
+    "keyctl": (250, 219),
+    "io_uring_setup": (425, 425),
 }
 CLONE, CLONE3, NEW_NAMESPACES = (56, 220), 435, 0x7E020000
 

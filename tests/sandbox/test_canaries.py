@@ -11,16 +11,12 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
-from pathlib import Path
 
 import pytest
 
 from tests.sandbox import canaries
-from toolkeep import ConfigError, workspace_tools
-from toolkeep._files import own_files
-from toolkeep._sandbox import selftest, system
 from tests.sandbox.test_sandbox import put, run
+from toolkeep._sandbox import selftest, system
 
 ABIS = [1, 2, 3, 4, 5, 6, 9, None]
 needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
@@ -137,7 +133,12 @@ def test_a_missing_wrapper_runs_nothing(make, ws):
 @pytest.mark.parametrize("level", ["full", "guarded", "basic"])
 def test_opening_the_network_opens_nothing_else(pretend, leaks, level):
     pretend(level)
-    expected = open_at(level) | {"TCP to the host", "TCP by IPv6", "UDP to the host", "UDP by sendmsg"}
+    expected = open_at(level) | {
+        "TCP to the host",
+        "TCP by IPv6",
+        "UDP to the host",
+        "UDP by sendmsg",
+    }
     if level == "full" and selftest.landlock_abi() < 6:
         expected.add("the host's abstract socket")
     assert leaks(sandbox=level, network=True) == expected
@@ -179,5 +180,3 @@ def test_a_failure_names_the_wall_and_its_setting(level, make, facts, command, s
     text = run(make(files={"protect": ["docs"]}), command.format(**facts))
     assert text.count("[sandbox: ") == bool(setting), text
     assert not setting or setting in text.splitlines()[-1]
-
-

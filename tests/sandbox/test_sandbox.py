@@ -1,25 +1,13 @@
 """Guards hold against what commands and users do to the folders around them."""
 
-import contextlib
-import ctypes
-import json
 import os
-import shlex
-import shutil
-import socket
-import subprocess
-import sys
-import tempfile
-import threading
 import time
-from pathlib import Path
 
 import pytest
 
-from tests.sandbox import canaries
 from toolkeep import ConfigError, workspace_tools
 from toolkeep._files import own_files
-from toolkeep._sandbox import selftest, system
+
 
 def run(tools, command):
     return tools.execute("shell_exec", {"command": command}).text
@@ -58,7 +46,8 @@ def test_links_that_a_command_plants_widen_nothing(level, make, ws, canary, monk
     there.chmod(0o755)
 
 
-def test_a_toolchain_on_path_is_readable_but_not_the_home_around_it(level, make, tmp_path, monkeypatch
+def test_a_toolchain_on_path_is_readable_but_not_the_home_around_it(
+    level, make, tmp_path, monkeypatch
 ):
     home = tmp_path / "home"
     secrets = [put(home / name) for name in ("note", ".cargo/credentials", ".local/share/keys")]
@@ -124,9 +113,7 @@ def test_the_workspace_and_programs_work_through_the_users_links(level, ws, tmp_
 
 @pytest.mark.parametrize("setting", ["readable", "writable"])
 @pytest.mark.parametrize("level", ["full", "guarded", "basic"])
-def test_a_listed_folder_cannot_be_swapped_for_a_link(
-    pretend, make, ws, canary, level, setting
-):
+def test_a_listed_folder_cannot_be_swapped_for_a_link(pretend, make, ws, canary, level, setting):
     pretend(level)
     (ws / "a/ws-other").mkdir(parents=True)
     tools = make(sandbox=level, **{setting: [str(ws / "a/ws-other")]})

@@ -35,7 +35,10 @@ _LEVELS = {
 def _run(invocation: Invocation) -> Answer:
     tools, heading = invocation.settings.tools, invocation.heading()
     root = heading["root"]
-    here, best = Confinement.available(tools.shell, root), Confinement.available(ShellSettings(), root)
+    here, best = (
+        Confinement.available(tools.shell, root),
+        Confinement.available(ShellSettings(), root),
+    )
     extras = {name: _installed(packages) for name, packages in _EXTRAS.items()}
     problems = version_problems()
     if "shell_exec" in invocation.registry:
@@ -76,7 +79,9 @@ def _better_levels(best: str, root: str) -> Report:
 
 def _why_not(level: str, root: str) -> str:
     abi = selftest.landlock_abi()
-    return selftest.verdict(level, abi).reason or selftest.workspace_verdict(level, abi, root).reason
+    return (
+        selftest.verdict(level, abi).reason or selftest.workspace_verdict(level, abi, root).reason
+    )
 
 
 def _command_problems(shell: ShellSettings, here: Confinement, root: str) -> Iterator[str]:

@@ -1,0 +1,191 @@
+"""The supervisor does what the kernel would have done, except to what is guarded."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.sandbox.test_sandbox import put, run
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_calls_end_as_they_do_outside(guarded, make, ws, canary, seed):
+    script = shutil.copy(Path(__file__).with_name("random_calls.py"), ws)
+    command = [sys.executable, "-IS", script, str(seed)]
+    outside = subprocess.check_output(command, cwd=canary.parent, text=True)
+    text = run(make(), f"{' '.join(command)} > outcomes")
+    assert text.startswith("exit_code: 0"), text
+    assert (ws / "outcomes").read_text().splitlines() == outside.splitlines()
+
+
+def test_swapping_links_and_rewriting_the_path_leak_nothing(python, ws, canary):
+    put(ws / ".env")
+    put(ws / ".git/config", "protected")
+    put(ws / ".ssh/config")
+    put(ws / "open/config", "plain")
+    counts = python(f"""
+        import ctypes
+        libc, path, going = ctypes.CDLL(None), ctypes.create_string_buffer(64), True
+        sys.setswitchinterval(1e-5)
+        def swap():
+            while going:
+                for file, folder in [(".env", ".git"), ("open/config", "open"),
+                                     ({str(canary)!r}, ".ssh"), ("open/config", "open")]:
+                    for link, target in (("file", file), ("folder", folder)):
+                        os.symlink(target, "new")
+                        os.rename("new", link)
+                    path.value = file.encode()
+        thread = threading.Thread(target=swap)
+        thread.start()
+        leaks = plain = tries = 0
+        while tries < 1000 or not plain:
+            tries += 1
+            for name in (b"file", b"folder/config", path):
+                if (fd := libc.open(name, os.O_RDONLY)) >= 0:
+                    text = b"" if os.path.isdir(fd) else os.read(fd, 99)
+                    leaks += b"CANARY" in text
+                    plain += text.startswith(b"plain")
+                    os.close(fd)
+                if (fd := libc.open(name, os.O_WRONLY | os.O_APPEND)) >= 0:
+                    os.write(fd, b"x")
+                    os.close(fd)
+                libc.chmod(name, 0o700)
+        going = False
+        thread.join()
+        print(leaks)
+    """)
+    assert counts == "0"
+    for path in (ws / ".env", ws / ".git/config", ws / ".ssh/config", canary):
+        assert path.read_text().strip() in ("CANARY", "protected")
+        assert not path.stat().st_mode & 0o100
+
+
+def test_guards_follow_a_folder_that_moves_and_keep_it_in_the_workspace(python, ws):
+    for name in ("a/.env", "a/.git/config", "a/.ssh/deep/key"):
+        put(ws / name)
+    printed = python("""
+        os.rename("a", "b")
+        print("CANARY" in open("b/.env").read(), fails(open, "b/.git/config", "a"))
+        os.chdir("b/.ssh/deep")
+        print(fails(open, "key"), fails(os.listdir), fails(os.link, "key", "../../../copy"))
+        print(fails(os.rename, "../../../b", os.environ["TMPDIR"] + "/b"))
+    """)
+    assert printed.split() == ["False", "EROFS", "EACCES", "EACCES", "EXDEV", "EXDEV"]
+
+
+def test_a_secret_that_the_user_replaces_meanwhile_stays_hidden(python, ws):
+    put(ws / ".env")
+    editor = "read < go; echo CANARY > new; mv new .env; echo > saved"
+    subprocess.run(["mkfifo", "go", "saved"], cwd=ws, check=True)
+    with subprocess.Popen(["bash", "-c", editor], cwd=ws):
+        printed = python("""
+            old = os.open(".env", os.O_PATH)
+            with open("go", "w") as go:
+                print(file=go)
+            open("saved").read()
+            print("CANARY" in open(".env").read(), fails(open, f"/proc/self/fd/{old}"))
+        """)
+    assert printed == "False EACCES"
+
+
+def test_the_supervisor_is_out_of_reach(python):
+    printed = python("""
+        keeper = os.getppid()
+        for name in ("mem", "fd/3", "cwd/", "task", "maps"):
+            print(fails(os.open, f"/proc/{keeper}/{name}", os.O_RDONLY))
+        print(fails(os.kill, keeper, signal.SIGSTOP), fails(os.killpg, os.getpgid(keeper), 0))
+        os.symlink("/proc/self", "me")
+        print(open("me/stat").read().split()[0] == str(os.getpid()))
+    """)
+    assert printed.split() == [*["ENOENT"] * 5, "ESRCH", "ESRCH", "True"]
+
+
+def test_a_wait_for_a_fifo_holds_up_nothing_and_ends_with_a_signal(python):
+    printed = python("""
+        os.mkfifo("pipe")
+        def ring(*_):
+            raise TimeoutError(errno.ETIMEDOUT, "")
+        signal.signal(signal.SIGALRM, ring)
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        print(fails(open, "pipe"))
+        writer = subprocess.Popen(["sh", "-c", "touch other; echo through > pipe"])
+        print(open("pipe").read())
+    """)
+    assert printed.split() == ["ETIMEDOUT", "through"]
+
+
+def test_signals_never_make_a_call_run_twice(python):
+    python("""
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.siginterrupt(signal.SIGALRM, False)
+        signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
+        for _ in range(500):
+            os.mkdir("d")
+            os.rmdir("d")
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """)
+
+
+def test_a_program_can_be_run_the_moment_it_is_written(python):
+    python("""
+        program = open("/bin/true", "rb").read()
+        for n in range(30):
+            fd = os.open(f"p{n}", os.O_WRONLY | os.O_CREAT, 0o755)
+            os.write(fd, program)
+            os.close(fd)
+            assert not os.waitpid(os.posix_spawn(f"p{n}", ["true"], {}), 0)[1]
+    """)
+
+
+def test_files_without_a_name_shared_memory_and_deep_folders_work(python, ws):
+    python("""
+        fd = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o600)
+        os.fchmod(fd, 0o640)
+        os.link(f"/proc/self/fd/{fd}", "named", src_dir_fd=fd, follow_symlinks=True)
+        open(f"/proc/self/fd/{os.memfd_create('m')}", "w").close()
+        import _multiprocessing
+        _multiprocessing.SemLock(1, 1, 1, "/lock", True)
+        top = os.getcwd()
+        for _ in range(25):
+            os.mkdir("d" * 200)
+            os.chdir("d" * 200)
+        open("file", "w").close()
+        subprocess.run(["rm", "-r", "d" * 200], cwd=top, check=True)
+    """)
+    assert (ws / "named").stat().st_mode & 0o777 == 0o640 and not (ws / ("d" * 200)).exists()
+
+
+def test_a_command_opens_its_own_terminals_and_not_the_hosts(python):
+    master, slave = os.openpty()
+    try:
+        printed = python(f"""
+            import pty
+            pid, fd = pty.fork()
+            if not pid:
+                os.write(os.open("/dev/tty", os.O_WRONLY), b"own")
+                os.write(os.open(os.ttyname(0), os.O_WRONLY), b"\\n")
+                os._exit(0)
+            print(open(fd).readline(), fails(open, "/dev/tty"), fails(open, {os.ttyname(slave)!r}))
+        """)
+    finally:
+        os.close(master)
+        os.close(slave)
+    assert printed.split() == ["own", "ENXIO", "EACCES"]
+
+
+@pytest.mark.parametrize("abi", [5, None])
+def test_a_command_signals_its_own_processes(pretend, python, abi):
+    pretend("guarded", abi)
+    printed = python("""
+        child = subprocess.Popen(["sleep", "99"], start_new_session=True)
+        os.killpg(child.pid, signal.SIGTERM)
+        other = subprocess.Popen(["sleep", "99"])
+        other.kill()
+        signal.signal(signal.SIGUSR1, lambda *_: print("raised"))
+        signal.raise_signal(signal.SIGUSR1)
+        print(child.wait(), other.wait())
+    """)
+    assert printed.split() == ["raised", "-15", "-9"]

@@ -1,0 +1,77 @@
+"""A command reaches its own servers, although the host's share the loopback with them."""
+
+import socket
+
+import pytest
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0", "::"])
+def test_a_command_serves_itself_and_sees_the_connection_end(python, host):
+    if host == "::" and not socket.has_dualstack_ipv6():
+        pytest.skip("needs IPv6")
+    python(f"""
+        six = {host!r} == "::"
+        family = socket.AF_INET6 if six else socket.AF_INET
+        server = socket.create_server(({host!r}, 0), family=family, dualstack_ipv6=six)
+        assert server.getsockname()[0] == {host!r}
+        assert server.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) == b"lo\\0"
+        address = "127.0.0.1", server.getsockname()[1]
+        for timeout in (None, 60):  # blocking, and not
+            socket.create_connection(address, timeout).close()
+            assert server.accept()[0].recv(1) == b""
+        server.close()
+        assert fails(socket.create_connection, address) == "ECONNREFUSED"
+    """)
+
+
+def test_a_port_that_was_only_tried_is_free_again(python):
+    python("""
+        with socket.socket() as trial:
+            trial.bind(("127.0.0.1", 0))
+            address = trial.getsockname()
+        socket.socket().bind(address)
+    """)
+
+
+def test_the_hosts_server_can_be_neither_joined_nor_reached(python):
+    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as host:
+        printed = python(f"""
+            address = {host.getsockname()}
+            print(fails(lambda: socket.create_server(address, reuse_port=True)))
+            print(fails(socket.create_connection, address))
+            print(fails(socket.socket().sendto, b"x", socket.MSG_FASTOPEN, address))
+            print(fails(socket.socket().setsockopt, socket.IPPROTO_TCP, 30, 1))
+            print(fails(socket.create_connection, ("127.0.0.3", address[1])))
+        """)
+        host.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            host.accept()
+    assert printed.split() == ["EADDRINUSE", "ECONNREFUSED", "ENOTSUP", "ENOTSUP", "ENETUNREACH"]
+
+
+@pytest.mark.parametrize("abi", [5, None])
+def test_unix_sockets_work_and_the_hosts_stay_closed_even_in_the_workspace(
+    pretend, python, ws, monkeypatch, abi
+):
+    pretend("guarded", abi)
+    (ws / ".git").mkdir()
+    monkeypatch.chdir(ws)
+    with socket.socket(socket.AF_UNIX) as host:
+        host.bind("host")
+        host.listen()
+        printed = python("""
+            for name in ("s", os.environ["TMPDIR"] + "/s", "\\0abstract", ""):
+                server = socket.socket(socket.AF_UNIX)
+                server.bind(name)
+                server.listen()
+                for address in filter(None, (name, server.getsockname())):
+                    socket.socket(socket.AF_UNIX).connect(address)
+                    server.accept()
+            print(fails(socket.socket(socket.AF_UNIX).connect, "host"))
+            print(fails(socket.socket(socket.AF_UNIX).bind, ".git/s"))
+        """)
+    assert printed.split() == ["ECONNREFUSED", "EROFS"]
+
+
+def test_programs_can_list_the_interfaces(python):
+    assert "lo" in python("print(*dict(socket.if_nameindex()).values())").split()

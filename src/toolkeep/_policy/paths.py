@@ -1,6 +1,6 @@
 """Which paths in a workspace are hidden, and which are protected."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Protocol
 
@@ -15,6 +15,20 @@ DEFAULT_HIDDEN = (
     *(".ssh", ".gnupg", ".aws", ".netrc", ".pgpass", ".pypirc", ".git-credentials"),
 )
 DEFAULT_PROTECTED = (".git",)
+# What an editor, a shell or another agent runs without being asked, outside any sandbox.
+AUTO_RUN = (
+    *(f"**/.vscode/{name}.json" for name in ("tasks", "settings", "launch", "mcp")),
+    *("*.code-workspace", ".devcontainer.json", "**/.devcontainer/**/devcontainer.json"),
+    *("**/.idea/workspace.xml", "**/.idea/*Tasks.xml", "**/.zed/*.json", ".dir-locals.el"),
+    *(".exrc", ".nvim.lua", ".nvimrc", ".envrc", ".mise.toml", "mise.toml", ".mcp.json"),
+    *("**/.claude/settings*.json", "**/.claude/hooks/**", "**/.cursor/*.json", "opencode.json"),
+    *("**/.codex/config.toml", "**/.gemini/settings.json", "**/.husky/*", "**/.githooks/*"),
+    # These match a link in place of the folder.
+    *(".vscode", ".devcontainer", ".idea", ".zed", ".claude", ".cursor", ".codex", ".gemini"),
+)
+_AUTO_RUN = Patterns(
+    [*AUTO_RUN, "!*/", "!**/node_modules/**", "!**/site-packages/**"], ignore_case=True
+)
 
 
 class Exemptions(Protocol):
@@ -23,6 +37,14 @@ class Exemptions(Protocol):
     def exempts(self, path: str, folder: int | None = None) -> bool: ...
 
     def written(self, path: str, content: bytes) -> None: ...
+
+
+class GitPlaces(Protocol):
+    """Knows where in the workspace, outside `.git`, the user's git finds hooks and config."""
+
+    def protected_around(self, path: str) -> list[str]: ...
+
+    def tracked_hooks(self) -> list[str]: ...
 
 
 class PathRules:
@@ -39,10 +61,14 @@ class PathRules:
         *,
         defaults: Sequence[str] = (),
         exemptions: Exemptions | None = None,
+        git: GitPlaces | None = None,
+        watches_auto_run: bool = False,
     ) -> None:
         self.hide_patterns = (*defaults, *hide)
         self.firm_patterns = tuple(hide) if exemptions else self.hide_patterns
         self.exemptions = exemptions
+        self.watches_auto_run = watches_auto_run
+        self._git = git
         self.hidden = Patterns(self.hide_patterns, ignore_case=True)  # by name alone
         self.protected = Patterns(protect, ignore_case=True)
         self._firm = Patterns(hide, ignore_case=True) if exemptions else self.hidden
@@ -78,6 +104,12 @@ class PathRules:
         if self.exemptions and self._covers(self.hidden, path):
             self.exemptions.written(path, content)
 
+    def runs_by_itself(self, path: str) -> bool:
+        """Whether the user must hear of a write to this file, since their programs will run it."""
+        if not self.watches_auto_run:
+            return False
+        return is_auto_run(path) or bool(self._git and _is_within(path, self._git.tracked_hooks()))
+
     def enforce(self, path: str, shown: str, *, write: bool, folder: int | None = None) -> None:
         """Refuse `path` if it, or a folder above it, is out of bounds."""
         if self.conceals(path, folder):
@@ -90,11 +122,24 @@ class PathRules:
                 f"{shown} is protected (setting: protect): you can read it but not change it. "
                 "Write elsewhere, or ask the user to make the change"
             )
+        if write and self._git and _is_within(path, self._git.protected_around(path)):
+            raise ToolError(
+                f"{shown} is protected, since the user's git takes hooks or settings from it. "
+                "Ask the user to make the change"
+            )
+
+
+def is_auto_run(path: str) -> bool:
+    return bool(_AUTO_RUN.match(path))
 
 
 def covers(patterns: Patterns, path: str) -> bool:
     """Whether the patterns match the path or a folder above it."""
     return any(map(patterns.match, _folders_above(path))) or bool(path and patterns.match(path))
+
+
+def _is_within(path: str, places: Iterable[str]) -> bool:
+    return f"{path}/".casefold().startswith(tuple(f"{place}/".casefold() for place in places))
 
 
 def _folders_above(path: str) -> list[str]:

@@ -1,104 +1,149 @@
-"""Looks, before every command, for what must be covered or made read-only."""
+"""Finds what in a workspace needs a guard. It runs for every command, so it lists a folder only
+when that has changed, and otherwise costs one `lstat` for each."""
 
 import os
 import time
 from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from .._policy.paths import PathRules, covers
-from .spec import Guards
-from .stand_ins import stand_ins
+from .._policy.globs import Patterns
+from .._policy.paths import AUTO_RUN, PathRules, is_auto_run
 
-Notes = TypeVar("Notes")
-
-
-class _Folders(Generic[Notes]):
-    """Notes on folders, each kept for as long as the folder's own entries stay the same."""
-
-    def __init__(self, look: Callable[[str], Notes]) -> None:
-        self._look = look
-        self._known: dict[str, tuple[tuple[int, int], Notes]] = {}
-
-    def notes(self, folder: str) -> Notes:
-        status = os.lstat(folder)
-        version = status.st_ino, status.st_ctime_ns  # unlike mtime, ctime can't be set back
-        known = self._known.get(folder)
-        if known and known[0] == version:
-            return known[1]
-        # A second change within one tick of the file system's clock would go unnoticed.
-        tick = 0.05 if status.st_ctime_ns % 10**9 else 2.5
-        settled = time.time() - status.st_ctime > tick
-        notes = self._look(folder)
-        if len(self._known) > 200_000:
-            self._known.clear()
-        if settled:
-            self._known[folder] = version, notes
-        return notes
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_MAX_STEP = 250  # characters, of up to four bytes, that any system takes as one path
+# Depth times length of path: about 10,000 levels of short names. What lies deeper is hidden.
+_MAX_NESTING = 200_000_000
+_NOTABLE = Patterns([".git", "HEAD", *AUTO_RUN], ignore_case=True)
 
 
-class WorkspaceSurvey:
-    def __init__(self, root: str, rules: PathRules, git_write: bool) -> None:
+@dataclass
+class Findings:
+    """Paths from the workspace. A folder's ends in `/`."""
+
+    hidden: list[str] = field(default_factory=list)
+    exempt: list[str] = field(default_factory=list)  # has a secret's name, and holds none
+    protected: list[str] = field(default_factory=list)  # apart from `.git`
+    links: set[str] = field(default_factory=set)  # those of the above that are links
+    git_entries: list[str] = field(default_factory=list)  # all that is called `.git`
+    git_folders: list[str] = field(default_factory=list)  # which git would take for a repository
+    auto_run: list[str] = field(default_factory=list)
+    folders: dict[str, "_Listing"] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    inode: int
+    changed_ns: int | None  # None if the folder was too fresh for the listing to be kept
+    below: list[str]  # the folders in it, apart from those with a secret's name
+    notable: Findings | None  # where `hidden` goes by name alone
+
+
+def is_settled(status: os.stat_result) -> bool:
+    """A second change within one tick of the file system's clock would go unnoticed."""
+    tick = 0.05 if status.st_ctime_ns % 10**9 else 2.5
+    return time.time() - status.st_ctime > tick
+
+
+class Survey:
+    def __init__(self, root: str, rules: PathRules) -> None:
         self._root = root
-        self._rules = rules
-        self._git_write = git_write
-        self._folders = _Folders(self._look)
+        self.rules = rules
+        self._known: dict[str, _Listing] = {}
 
-    def _look(self, folder: str) -> tuple[list[str], list[str], list[str]]:
-        """The folder's hidden entries, its protected ones, and the folders to look into."""
-        if not os.access(folder, os.R_OK | os.X_OK):
-            raise PermissionError
-        prefix = f"{folder}/"[len(self._root) + 1 :]
-        with os.scandir(folder) as entries:
-            paths = {prefix + e.name + "/" * e.is_dir(follow_symlinks=False): e for e in entries}
-        hidden, protected = (
-            [paths[p].path for p in paths if rules.match(p)] if rules.may_match(paths) else []
-            for rules in (self._rules.hidden, self._rules.protected)
-        )
-        if self._git_write:
-            protected = [path for path in protected if not path.endswith("/.git")]
-        below = [e.path for path, e in paths.items() if path[-1] == "/" and e.path not in hidden]
-        return hidden, protected, below
-
-    def guards(self, scratch: str, checkpoint: Callable[[], None]) -> Guards:
-        found, pending = Guards(), [self._root]
-        for count, folder in enumerate(pending):
-            if not count % 64:
-                checkpoint()
-            try:
-                hidden, protected, below = self._folders.notes(folder)
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            except OSError:  # a command could open it up again, and nobody knows what is in it
-                found.hidden.append(folder)
-                continue
-            found.hidden += hidden
-            found.protected += protected
-            pending += below
-        links = [link for path in (*found.hidden, *found.protected) for link in self._chain(path)]
-        by_link = {*links, *map(os.path.realpath, links)}
-        found.hidden = list(self._resolved(found.hidden))
-        found.protected = [*self._resolved(found.protected), *set(links)]
-        for path in (*found.hidden, *found.protected):
-            inside = path[len(self._root) + 1 :]
-            if path in by_link or covers(self._rules.by_place, inside + "/" * os.path.isdir(path)):
-                while (path := os.path.dirname(path)) > self._root:
-                    found.pinned.add(path)
-        found.stand_ins = stand_ins(found.hidden, scratch)
+    def look(self, checkpoint: Callable[[], None]) -> Findings:
+        found, pending = Findings(), [""]
+        root = os.open(self._root, _FOLDER)
+        try:
+            for count, folder in enumerate(pending):
+                if not count % 256:
+                    checkpoint()
+                try:
+                    listing = self._listing(root, folder)
+                except (FileNotFoundError, NotADirectoryError):
+                    continue
+                except OSError:  # a command could open it up again, and nobody knows what is in it
+                    found.hidden.append(folder)
+                    continue
+                found.folders[folder] = listing
+                pending += listing.below
+                if listing.notable:
+                    pending += self._add(listing.notable, found)
+        finally:
+            os.close(root)
+        self._known = found.folders
         return found
 
-    def _chain(self, path: str) -> Iterator[str]:
-        """The links in the workspace by which a path leads to its file."""
-        for _ in range(40):
-            if not (os.path.islink(path) and path.startswith(f"{self._root}/")):
-                return
-            yield path
-            above, name = os.path.split(os.path.join(os.path.dirname(path), os.readlink(path)))
-            path = os.path.join(os.path.realpath(above), name)
+    def _add(self, notable: Findings, found: Findings) -> list[str]:
+        """Returns the folders that turn out not to be hidden."""
+        found.protected += notable.protected
+        found.links |= notable.links
+        found.git_entries += notable.git_entries
+        found.git_folders += notable.git_folders
+        found.auto_run += notable.auto_run
+        exempt: list[str] = []
+        for path in notable.hidden:
+            (found.hidden if self.rules.hides(path) else exempt).append(path)
+        found.exempt += exempt
+        return [path for path in exempt if path.endswith("/")]
 
-    def _resolved(self, paths: list[str]) -> Iterator[str]:
-        """A link is only kept from changing. Its guard goes to its target in the workspace."""
-        for path in paths:
-            if not os.path.islink(path):
-                yield path
-            elif (real := os.path.realpath(path)).startswith(f"{self._root}/"):
-                yield from [real] if os.path.exists(real) else []
+    def _listing(self, root: int, folder: str) -> _Listing:
+        known = self._known.get(folder)
+        if known and len(folder) <= _MAX_STEP:
+            status = os.lstat(folder[:-1] or ".", dir_fd=root)
+            # Unlike mtime, ctime can't be set back.
+            if known.changed_ns == status.st_ctime_ns and known.inode == status.st_ino:
+                return known
+        if folder.count("/") * len(folder) > _MAX_NESTING:
+            raise PermissionError
+        with _opened(root, folder) as fd:
+            status = os.lstat(".", dir_fd=fd)  # which also needs the right to enter
+            if known and (known.inode, known.changed_ns) == (status.st_ino, status.st_ctime_ns):
+                return known
+            changed_ns = status.st_ctime_ns if is_settled(status) else None
+            with os.scandir(fd) as listed:
+                entries = {
+                    folder + entry.name + "/" * entry.is_dir(follow_symlinks=False): entry
+                    for entry in listed
+                }
+                notable = self._notable(folder, entries)
+        named = set(notable.hidden if notable else ())
+        below = [path for path in entries if path.endswith("/") and path not in named]
+        return _Listing(status.st_ino, changed_ns, below, notable)
+
+    def _notable(self, folder: str, entries: dict[str, os.DirEntry[str]]) -> Findings | None:
+        hidden, protected, others = (
+            list(filter(patterns.match, entries)) if patterns.may_match(entries) else []
+            for patterns in (self.rules.hidden, self.rules.protected, _NOTABLE)
+        )
+        if not (hidden or protected or others):
+            return None
+        git_entries = [path for path in others if entries[path].name.lower() == ".git"]
+        names = {entry.name.lower() for entry in entries.values()}
+        is_repository = "head" in names and ("commondir" in names or {"objects", "refs"} <= names)
+        return Findings(
+            hidden=hidden,
+            protected=[path for path in protected if path not in git_entries],
+            links={path for path in (*hidden, *protected) if entries[path].is_symlink()},
+            git_entries=git_entries,
+            git_folders=[folder] if is_repository else [],
+            auto_run=list(filter(is_auto_run, others)),
+        )
+
+
+@contextmanager
+def _opened(root: int, folder: str) -> Iterator[int]:
+    """In several steps if need be, since folders can nest past the longest path."""
+    fd, start = os.dup(root), 0
+    try:
+        while start < len(folder):
+            end = max(folder.rfind("/", start, start + _MAX_STEP), folder.find("/", start))
+            above, fd = fd, os.open(folder[start:end], _FOLDER, dir_fd=fd)
+            os.close(above)
+            start = end + 1
+        yield fd
+    finally:
+        os.close(fd)
+
+
+from .old_survey import WorkspaceSurvey as WorkspaceSurvey  # noqa: E402

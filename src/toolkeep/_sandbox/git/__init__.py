@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from .._policy.globs import escaped, is_anchored
-from .hooks import CommandSetup
+from ..._policy.globs import escaped, is_anchored
+from ..hooks import CommandSetup
 
 
 def prepare(setup: CommandSetup, hide: Sequence[str]) -> None:

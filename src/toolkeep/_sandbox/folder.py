@@ -1,0 +1,188 @@
+"""Access to a folder that a command can change at any moment."""
+
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO, Self
+
+MAX_READ_BYTES = 256 << 20
+MAX_DEPTH = 64
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_PASS_THROUGH = _FOLDER | getattr(os, "O_PATH", 0)
+_ABSENT = (FileNotFoundError, NotADirectoryError)
+
+
+class Folder:
+    """An open folder. No path below it follows a link, and nothing waits for a FIFO."""
+
+    def __init__(self, fd: int, path: str) -> None:
+        self.fd = fd
+        self.path = path
+
+    @classmethod
+    def at(cls, path: str) -> Self:
+        """Open an absolute path of any length that has no link in it."""
+        with cls(os.open("/", _PASS_THROUGH), "") as top:
+            return cls(top.folder(path).fd, path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        os.close(self.fd)
+
+    @property
+    def stable_path(self) -> str:
+        """A path for a child that inherits `fd`, which leads here even after a rename."""
+        by_descriptor = f"/proc/self/fd/{self.fd}"
+        return by_descriptor if os.path.isdir(by_descriptor) else self.path
+
+    def folder(self, path: str, *, create: bool = False) -> "Folder":
+        fd = os.dup(self.fd)
+        try:
+            for name in filter(None, path.split("/")):
+                if name == "..":
+                    raise OSError(errno.EINVAL, "the path leaves its folder", path)
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(name, dir_fd=fd)
+                        _give_to_owner(fd, name)
+                above, fd = fd, os.open(name, _PASS_THROUGH, dir_fd=fd)
+                os.close(above)
+        except BaseException:
+            os.close(fd)
+            raise
+        return Folder(fd, f"{self.path}/{path}".rstrip("/"))
+
+    @contextmanager
+    def parent(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+        """The open folder that holds `path`, and the name in it."""
+        above, _, name = path.rpartition("/")
+        with self.folder(above, create=create) as folder:
+            yield folder.fd, name
+
+    def status(self, path: str) -> os.stat_result | None:
+        with suppress(*_ABSENT), self.parent(path) as (fd, name):
+            return os.lstat(name, dir_fd=fd)
+        return None
+
+    def entries(self, path: str = "") -> dict[str, int]:
+        """Each name with its kind: `S_IFDIR`, `S_IFREG`, or 0 for all else."""
+        with suppress(*_ABSENT), self.folder(path) as folder:
+            fd = os.open(".", _FOLDER, dir_fd=folder.fd)
+            try:
+                with os.scandir(fd) as found:
+                    return {entry.name: _kind(entry) for entry in found}
+            finally:
+                os.close(fd)
+        return {}
+
+    def files(self, path: str) -> Iterator[str]:
+        """The regular files at any depth below `path`."""
+        if path.count("/") > MAX_DEPTH:
+            raise OSError(errno.ENAMETOOLONG, "folders are nested too deeply", path)
+        for name, kind in self.entries(path).items():
+            below = f"{path}/{name}" if path else name
+            if kind == stat.S_IFDIR:
+                yield from self.files(below)
+            elif kind == stat.S_IFREG:
+                yield below
+
+    def open(self, path: str) -> BinaryIO:
+        """Open a regular file for reading. Anything else counts as missing."""
+        with self.parent(path) as (fd, name):
+            if stat.S_ISREG(os.lstat(name, dir_fd=fd).st_mode):
+                opened = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=fd)
+                if stat.S_ISREG(os.fstat(opened).st_mode):
+                    return open(opened, "rb")
+                os.close(opened)
+        raise FileNotFoundError(errno.ENOENT, "not a regular file", path)
+
+    def read(self, path: str, max_bytes: int = MAX_READ_BYTES) -> bytes | None:
+        with suppress(*_ABSENT), self.open(path) as file:
+            size = os.fstat(file.fileno()).st_size
+            if size > max_bytes:
+                raise OSError(errno.EFBIG, f"larger than {max_bytes} bytes", path)
+            return file.read(size)
+        return None
+
+    def create(self, path: str, mode: int = 0o666) -> BinaryIO:
+        """Make a file that doesn't exist yet, and the folders above it."""
+        with self.parent(path, create=True) as (fd, name):
+            made = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=fd)
+            _give_to_owner(fd, name)
+            return open(made, "wb")
+
+    @contextmanager
+    def replacing(self, path: str, mode: int = 0o666) -> Iterator[BinaryIO]:
+        """A new file that takes the place of `path` once it is whole."""
+        # Git takes no `.lock` for a ref, so one that a crash leaves behind does no harm.
+        temporary = f"{path}.{secrets.token_hex(4)}.lock"
+        try:
+            with self.create(temporary, mode) as file:
+                yield file
+            self.rename(temporary, path)
+        except BaseException:
+            self.remove(temporary)
+            raise
+
+    def write(self, path: str, content: bytes, mode: int = 0o666) -> None:
+        with self.replacing(path, mode) as file:
+            file.write(content)
+
+    def append(self, path: str, content: bytes) -> None:
+        with suppress(FileExistsError):
+            self.create(path).close()
+        flags = os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
+        with self.parent(path) as (fd, name), open(os.open(name, flags, dir_fd=fd), "ab") as file:
+            file.write(content)
+
+    def link(self, path: str, target: str) -> None:
+        with self.parent(path, create=True) as (fd, name):
+            os.symlink(target, name, dir_fd=fd)
+
+    def rename(self, old: str, new: str) -> None:
+        with self.parent(old) as (source, old_name), self.parent(new) as (target, new_name):
+            os.rename(old_name, new_name, src_dir_fd=source, dst_dir_fd=target)
+
+    def remove(self, path: str) -> None:
+        with suppress(*_ABSENT), self.parent(path) as (fd, name):
+            os.unlink(name, dir_fd=fd)
+
+    def remove_if_empty(self, path: str) -> bool:
+        with suppress(OSError), self.parent(path) as (fd, name):
+            os.rmdir(name, dir_fd=fd)
+            return True
+        return False
+
+
+def _give_to_owner(folder: int, name: str) -> None:
+    """What root adds to another user's repository must not lock that user out."""
+    if os.geteuid() == 0 and (owner := os.fstat(folder)).st_uid != 0:
+        with suppress(OSError):
+            os.chown(name, owner.st_uid, owner.st_gid, dir_fd=folder, follow_symlinks=False)
+
+
+def _kind(entry: os.DirEntry[str]) -> int:
+    if entry.is_dir(follow_symlinks=False):
+        return stat.S_IFDIR
+    return stat.S_IFREG if entry.is_file(follow_symlinks=False) else 0
+
+
+def version(status: os.stat_result) -> tuple[int, int, int]:
+    """What differs after any change. Unlike mtime, ctime can't be set back."""
+    return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def version_at(path: str) -> tuple[int, int, int] | None:
+    try:
+        return version(os.stat(path))
+    except OSError:
+        return None

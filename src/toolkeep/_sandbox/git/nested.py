@@ -1,0 +1,111 @@
+"""Sorts a workspace's repositories into the user's, which commands can only read, and the agent's.
+
+A repository is the agent's while it is in the state in which a command left it. Commands can
+write and remove those, so each is disarmed whenever a command ends.
+"""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+
+from .. import ledger
+from ..folder import Folder, version_at
+from ..notes import listed
+from ..paths import is_below, within
+from ..survey import Findings
+from .disarm import SET_ASIDE, disarm, set_aside
+from .repository import pointer_target, work_tree
+
+_WORK_SHOWS_IN = ("config", "hooks", "HEAD", "logs/HEAD", "packed-refs", "refs/heads", "refs/tags")
+
+
+class Repositories:
+    """As they are when a command starts."""
+
+    def __init__(self, root: str, found: Findings, origins: ledger.Ledger) -> None:
+        self._root, self._ledger = root, origins
+        self.guarded = [path for path in self._tops(found) if not self._is_agents(path)]
+        # A command can rename the folder around one, so they are known by inode.
+        self.inodes = {inode for path in self.guarded if (inode := _inode(path))}
+        self._targets = {_inode(path): pointer_target(path) for path in self.guarded}
+        self._was_bare = "" in found.git_folders
+
+    def _tops(self, found: Findings) -> list[str]:
+        """Each `.git` and each bare repository that lies in no other."""
+        paths = {f"{self._root}/{path.rstrip('/')}" for path in _all(found) if path}
+        return sorted(path for path in paths if not is_below(path, paths))
+
+    def _is_agents(self, path: str) -> bool:
+        return path != f"{self._root}/.git" and _state(path) in self._ledger
+
+    def disarm(self, found: Findings, writable: Sequence[str]) -> Iterator[str]:
+        """After a command, for all that it could write. Returns a note."""
+        guarded = {path for path in self._tops(found) if _inode(path) in self.inodes}
+        paths = {f"{self._root}/{path}".rstrip("/") for path in _all(found)}
+        paths -= {self._root} if self._was_bare else set()
+        paths = {path for path in paths if not is_below(path, guarded)}
+        folders = {path for path in paths if os.path.isdir(path) and not os.path.islink(path)}
+        changed, failed = [], []
+        for path in sorted(paths - (folders & guarded)):
+            try:
+                if path in folders:
+                    changed += disarm(path)
+                elif self._misleads(path, folders - guarded, guarded, writable):
+                    with Folder.at(os.path.dirname(path)) as above:
+                        set_aside(above, os.path.basename(path))
+                    changed.append(path)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError:
+                failed.append(path)
+        if changed:
+            yield (
+                f"dropped what the user's git could run from {self._names(changed)}; what was "
+                f"there now ends in {SET_ASIDE} (setting: git_write)"
+            )
+        if failed:
+            yield f"could not check {self._names(failed)}; tell the user not to run git there"
+
+    def _misleads(
+        self, pointer: str, disarmed: set[str], guarded: set[str], writable: Sequence[str]
+    ) -> bool:
+        """Whether a `.git` file or link sends git to config that a command could have written,
+        or has the user's config applied to a command's files."""
+        target = pointer_target(pointer)
+        if target is None or target in disarmed:
+            return False
+        is_as_before = target == self._targets.get(_inode(pointer))
+        if pointer in guarded and (is_as_before or not os.path.exists(target)):
+            return False
+        is_safe = target in guarded or is_below(target, guarded)
+        is_safe = is_safe or not any(within(target, folder) for folder in writable)
+        return not (is_safe and work_tree(target) == os.path.dirname(pointer))
+
+    def claim(self, found: Findings, but: Collection[str]) -> None:
+        """Record as the agent's what the command could write, except in these working trees."""
+        tops = (path for path in self._tops(found) if _inode(path) not in self.inodes)
+        excepted = {f"{folder}/.git" for folder in (self._root, *but)}
+        if own := [path for path in tops if path not in excepted]:
+            self._ledger.add(map(_state, own))
+
+    def _names(self, paths: list[str]) -> str:
+        return listed(path.removeprefix(f"{self._root}/") for path in paths)
+
+
+def _all(found: Findings) -> list[str]:
+    return [*found.git_entries, *found.git_folders]
+
+
+def _state(path: str) -> str:
+    """Changes with a commit or a setting, and not when an editor refreshes the index."""
+    if os.path.isdir(path):
+        versions = [_inode(path), *(version_at(f"{path}/{name}") for name in _WORK_SHOWS_IN)]
+    else:
+        versions = [version_at(path)]
+    return ledger.made(f"\0repository {versions}".encode())
+
+
+def _inode(path: str) -> int | None:
+    with suppress(OSError):
+        return os.lstat(path).st_ino
+    return None

@@ -1,0 +1,82 @@
+"""Where a repository keeps its metadata."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..folder import Folder
+from . import config
+from .host import GitError
+
+_MAX_POINTER_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Repository:
+    top: str  # of the working tree
+    git_dir: str
+
+    @property
+    def common_dir(self) -> str:
+        return split_git_dir(self.git_dir)[0]
+
+
+def split_git_dir(git_dir: str) -> tuple[str, str]:
+    """The folder that all worktrees share, and the prefix of this one's own files in it."""
+    path = Path(git_dir)
+    if path.parent.name == "worktrees" and os.path.isfile(path / "commondir"):
+        return str(path.parent.parent), f"worktrees/{path.name}/"
+    return git_dir, ""
+
+
+def hash_algorithm(common: Folder) -> str:
+    content = common.read("config", config.MAX_CONFIG_BYTES) or b""
+    return "sha256" if re.search(rb'(?im)^\s*objectformat\s*=\s*"?sha256', content) else "sha1"
+
+
+def pointer_target(path: str) -> str | None:
+    """Where a `.git` that is a file or a link sends git."""
+    if os.path.islink(path):
+        return os.path.realpath(path)
+    line = _read(path)
+    if not line.startswith("gitdir: "):
+        return None
+    return os.path.realpath(os.path.join(os.path.dirname(path), line.removeprefix("gitdir: ")))
+
+
+def enclosing(folder: str) -> Repository | None:
+    """The repository that git finds from this folder.
+
+    A command may have written a `.git` file, so one counts only if its target points back.
+    """
+    for top in (folder, *map(str, Path(folder).parents)):
+        entry = os.path.join(top, ".git")
+        if not os.path.lexists(entry):
+            continue
+        if os.path.isdir(entry) and not os.path.islink(entry):
+            return Repository(top, entry)
+        target = pointer_target(entry)
+        return Repository(top, target) if target and work_tree(target) == top else None
+    return None
+
+
+def work_tree(git_dir: str) -> str | None:
+    """The working tree that a repository names as its own."""
+    if split_git_dir(git_dir)[1]:
+        entry = os.path.join(git_dir, _read(f"{git_dir}/gitdir"))
+        return os.path.realpath(os.path.dirname(entry))
+    with suppress(OSError, GitError), Folder.at(git_dir) as folder:
+        settings = dict(config.parse(folder.read("config", config.MAX_CONFIG_BYTES) or b""))
+        if "core.worktree" in settings:
+            return os.path.realpath(os.path.join(git_dir, settings["core.worktree"]))
+    return os.path.dirname(git_dir) if git_dir.endswith("/.git") else None
+
+
+def _read(path: str) -> str:
+    above, name = os.path.split(path)
+    with suppress(OSError), Folder.at(above) as folder:
+        content = folder.read(name, _MAX_POINTER_BYTES) or b""
+        return os.fsdecode(content.partition(b"\0")[0]).rstrip("\r\n")
+    return ""

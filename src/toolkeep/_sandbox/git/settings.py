@@ -1,0 +1,109 @@
+"""The settings that git gets inside the sandbox, below those of any repository."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from ..._policy.globs import escaped, is_anchored
+from ..._policy.paths import PathRules
+from ..folder import Folder
+from ..hooks import CommandSetup
+from ..survey import Findings
+from . import config
+from .user import UserSettings
+
+CHANNEL_PREFIX = ".toolkeep-git-"
+
+
+def write_settings(
+    setup: CommandSetup, user: UserSettings, hide: Sequence[str], read_only: Iterable[str]
+) -> None:
+    """Git must neither add a stand-in nor take it for a change. So what matches `hide` is
+    ignored, and where it is tracked it reads as what the index has."""
+    seen_as = setup.view.settings
+    setup.environment.setdefault("GIT_CONFIG_SYSTEM", f"{seen_as}/gitconfig")
+    top = user.repository.top if user.repository else setup.root
+    inside = escaped(os.path.relpath(setup.root, top)) if top != setup.root else ""
+    hide = [_from_top(pattern, inside) for pattern in hide]
+    places = [*setup.writable, *setup.readable]
+    general = [
+        ("include.path", "/etc/gitconfig"),
+        ("safe.directory", "*"),
+        *user.preferences,
+        ("core.excludesFile", f"{seen_as}/user-ignore"),
+        ("core.attributesFile", f"{seen_as}/user-attributes"),
+        *_includes(places, "workspace"),
+        (f"includeIf.gitdir:{CHANNEL_PREFIX}*/.path", "workspace"),
+        *_includes(read_only, "read-only"),
+    ]
+    in_workspace = [
+        ("core.excludesFile", f"{seen_as}/ignore"),
+        ("core.attributesFile", f"{seen_as}/attributes"),
+        ("filter.toolkeep.clean", "git cat-file blob :%f 2>/dev/null || cat"),
+    ]
+    files = {
+        "user-ignore": user.ignore,
+        "user-attributes": user.attributes,
+        "ignore": _lines([*_outside(inside), *hide]) + user.ignore,
+        "attributes": user.attributes + _lines(map(_attribute, hide)),
+        "workspace": config.render(in_workspace),
+        # To find that a file is unchanged, Git LFS stores it.
+        "read-only": config.render([("lfs.storage", f"{setup.view.tmp}/.git-lfs")]),
+        "gitconfig": config.render(general),
+    }
+    with Folder.at(f"{setup.scratch}/settings") as folder:
+        for name, content in files.items():
+            if folder.read(name) != content:
+                folder.write(name, content)
+
+
+def hide_patterns(rules: PathRules, found: Findings) -> list[str]:
+    """Where some files of a name are exempt, the others go by name, in case their folder moves."""
+    if rules.exemptions is None:
+        return list(rules.hide_patterns)
+    names = {_name(path) for path in found.hidden if rules.hidden.match(path)}
+    exempt = (path for path in found.exempt if _name(path) in names and "\n" not in path)
+    return [
+        *(re.sub(r"^[!#]", r"\\\g<0>", escaped(name)[1:]) for name in sorted(names)),
+        *(f"!{escaped(path)}" for path in exempt),
+        *rules.firm_patterns,
+    ]
+
+
+def _name(path: str) -> str:
+    return os.path.basename(path.rstrip("/")).replace("\n", "?")
+
+
+def _from_top(pattern: str, inside: str) -> str:
+    if is_anchored(pattern):
+        pattern = re.sub(r"^(!?)/?", lambda found: f"{found[1]}{inside}/", pattern)
+    return re.sub(r"\\.|\[[^\]]*\]|[A-Za-z]", _either_case, pattern)
+
+
+def _either_case(found: re.Match[str]) -> str:
+    return f"[{found[0].lower()}{found[0].upper()}]" if found[0].isalpha() else found[0]
+
+
+def _outside(inside: str) -> list[str]:
+    """Patterns for all of the working tree that is not the workspace."""
+    patterns, above = [], ""
+    for name in inside.split("/")[1:]:
+        patterns += [f"{above}/*", f"!{above}/{name}/"]
+        above += f"/{name}"
+    return patterns
+
+
+def _attribute(pattern: str) -> str:
+    if pattern.startswith("!"):
+        return f"{config.quoted(pattern[1:])} !filter"
+    return f"{config.quoted(pattern)} filter=toolkeep"
+
+
+def _includes(folders: Iterable[str], file: str) -> list[config.Setting]:
+    """For the repositories at or below these folders."""
+    patterns = (escaped(path[1:]) + end for path in folders for end in ("", "/"))
+    return [(f"includeIf.gitdir:{item}.path", file) for item in patterns if "\n" not in item]
+
+
+def _lines(lines: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"\n{line}" for line in lines) + "\n")

@@ -1,0 +1,97 @@
+"""For `hide_defaults = "private"`: files with a secret's name that hold no secret of the user's.
+
+A file is judged by its content wherever that can be done, since a command can change its place
+and whether git tracks it.
+"""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from .. import ledger
+from ..folder import Folder, version
+from ..git import blobs
+from ..git.repository import enclosing
+from ..paths import within
+from ..survey import is_settled
+from . import packages
+
+MAX_BYTES = 16 << 20  # a larger file stays hidden
+MAX_FILES = 1000  # and so does a folder with more
+_MAX_KNOWN = 50_000
+
+
+class PublicFiles:
+    def __init__(self, root: str, origins: ledger.Ledger) -> None:
+        self._root = root
+        self._ledger = origins
+        self._public: set[tuple[int, int, int]] = set()  # the versions of files found to be so
+
+    def exempts(self, path: str, folder: int | None = None) -> bool:
+        above, _, name = path.rstrip("/").rpartition("/")
+        with suppress(OSError), Folder(os.open(self._root, os.O_RDONLY), self._root) as root:
+            try:
+                parent = root.folder(above) if folder is None else Folder(os.dup(folder), above)
+            except (FileNotFoundError, NotADirectoryError):
+                return True  # nothing is there, so it may be made
+            with parent:
+                return self._exempts(root, parent, name, path.rstrip("/"))
+        return False
+
+    def written(self, path: str, content: bytes) -> None:
+        self._ledger.add([ledger.made(content)])
+
+    def _exempts(self, root: Folder, parent: Folder, name: str, path: str) -> bool:
+        status = parent.status(name)
+        if status is None:
+            return True
+        if stat.S_ISLNK(status.st_mode):
+            target = os.path.realpath(f"{self._root}/{path}")
+            is_inside = target.startswith(f"{self._root}/") and not os.path.islink(target)
+            return is_inside and self.exempts(target[len(self._root) + 1 :])
+        if not stat.S_ISDIR(status.st_mode):
+            return stat.S_ISREG(status.st_mode) and self._is_public(root, parent, name, path)
+        if name.startswith(".env") and parent.status(f"{name}/pyvenv.cfg"):
+            return True  # a virtual environment, whose files go by their own names
+        files = list(islice(parent.files(name), MAX_FILES + 1))
+        above = path.removesuffix(name)
+        return len(files) <= MAX_FILES and all(
+            self._is_public(root, parent, file, above + file) for file in files
+        )
+
+    def _is_public(self, root: Folder, parent: Folder, name: str, path: str) -> bool:
+        with parent.open(name) as file:
+            status = os.fstat(file.fileno())
+            if version(status) in self._public:
+                return True
+            content = file.read(status.st_size) if status.st_size <= MAX_BYTES else None
+        if content is not None and self._is_known(root, path, content, status):
+            if len(self._public) > _MAX_KNOWN:
+                self._public.clear()
+            if is_settled(status):
+                self._public.add(version(status))
+            return True
+        if "/" in path:  # so a command could move its folder into `node_modules`
+            self._ledger.add([ledger.secret(status)])
+        return False
+
+    def _is_known(self, root: Folder, path: str, content: bytes, status: os.stat_result) -> bool:
+        if ledger.made(content) in self._ledger or packages.python_ships(root, path, content):
+            return True
+        may_be_moved_secret = not self._ledger.is_durable or ledger.secret(status) in self._ledger
+        if not may_be_moved_secret and packages.node_ships(root, path, status):
+            return True
+        for common_dir in self._repositories(path):
+            with suppress(OSError), Folder.at(common_dir) as common:
+                if blobs.holds(common, content):
+                    return True
+        return False
+
+    def _repositories(self, path: str) -> Iterator[str]:
+        """Those around the file, from the nearest up to the workspace's own."""
+        folder = os.path.dirname(f"{self._root}/{path}")
+        while within(folder, self._root) and (repository := enclosing(folder)):
+            yield repository.common_dir
+            folder = os.path.dirname(repository.top) if repository.top != "/" else ""

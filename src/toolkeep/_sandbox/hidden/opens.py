@@ -1,0 +1,77 @@
+"""Tells which files were opened, through inotify."""
+
+import ctypes
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+
+from ..._core.locks import fork_safe_lock
+
+_IN_OPEN, _IN_Q_OVERFLOW = 0x20, 0x4000
+_EVENT = struct.Struct("iIII")  # the watch, the kind, a cookie, the length of the name
+
+_lock = fork_safe_lock()
+
+
+class _Inotify:
+    """One for the process: a user may have only 128, and closing one takes milliseconds."""
+
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None)
+        has_inotify = hasattr(self._libc, "inotify_init1")
+        self._fd = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if has_inotify else -1
+        self.watches: set[OpenWatch] = set()
+
+    def watch(self, folder: str) -> int:
+        """Negative if it can't be done. The kernel drops the watch along with the folder."""
+        if self._fd < 0:
+            return -1
+        return int(self._libc.inotify_add_watch(self._fd, os.fsencode(folder), _IN_OPEN))
+
+    def deliver(self) -> None:
+        for number, kind, name in self._events():
+            for watch in self.watches:
+                watch.saw(number, kind, name)
+
+    def _events(self) -> Iterator[tuple[int, int, str]]:
+        with suppress(OSError):
+            while data := os.read(self._fd, 1 << 16):
+                offset = 0
+                while offset < len(data):
+                    number, kind, _, length = _EVENT.unpack_from(data, offset)
+                    offset += _EVENT.size + length
+                    yield number, kind, os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
+
+
+@cache
+def _inotify(pid: int) -> _Inotify:
+    """A forked host must not read its parent's events."""
+    return _Inotify()
+
+
+class OpenWatch:
+    def __init__(self, folder: str, files: Iterable[str]) -> None:
+        self._files = {os.path.basename(file): file for file in files}
+        self._opened: set[str] | None = set()
+        with _lock:
+            self._inotify = _inotify(os.getpid())
+            self._inotify.deliver()
+            self._number = self._inotify.watch(folder)
+            self._inotify.watches.add(self)
+
+    def saw(self, number: int, kind: int, name: str) -> None:
+        if kind & _IN_Q_OVERFLOW:
+            self._opened = None
+        elif number == self._number and name in self._files and self._opened is not None:
+            self._opened.add(self._files[name])
+
+    def take(self, *, last: bool) -> set[str] | None:
+        """The files opened since the last time; None if there is no telling."""
+        with _lock:
+            self._inotify.deliver()
+            opened, self._opened = self._opened, set()
+            if last:
+                self._inotify.watches.discard(self)
+        return opened if self._number >= 0 else None

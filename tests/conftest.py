@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.sandbox.fixtures import full, guarded, level, pretend  # noqa: F401
 from toolkeep import workspace_tools
-from toolkeep._sandbox import selftest
 
 # Seeded, so that a run can be repeated. TOOLKEEP_EXAMPLES makes a longer hunt.
 settings.register_profile(
@@ -86,36 +86,6 @@ def refused(tools):
         return result.text
 
     return refused
-
-
-@pytest.fixture
-def full():
-    """Skips only where the kernel lacks what level full needs, so a broken launcher fails."""
-    if not selftest.landlock_abi() or os.system("unshare -Urmpnf --mount-proc true 2>/dev/null"):
-        pytest.skip("this machine has no Landlock or no user namespaces")
-    verdict = selftest.verdict("full", selftest.landlock_abi())
-    assert verdict.holds, verdict.reason
-
-
-@pytest.fixture
-def pretend(monkeypatch):
-    """Makes the machine look as if it gave no more than a level, or an older Landlock."""
-    real_abi, real_verdict = selftest.landlock_abi(), selftest.verdict
-
-    def pretend(level, abi=None):
-        abi = 0 if level == "off" else abi or real_abi
-        if abi > real_abi or (level != "off" and not abi):
-            pytest.skip("this kernel's Landlock is too old")
-        monkeypatch.setattr(selftest, "landlock_abi", lambda: abi)
-        if level == "basic":
-            missing = selftest.Verdict(False, "no user namespaces")
-            monkeypatch.setattr(
-                selftest,
-                "verdict",
-                lambda lv, abi: missing if lv == "full" else real_verdict(lv, abi),
-            )
-
-    return pretend
 
 
 @pytest.fixture

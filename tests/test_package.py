@@ -13,7 +13,16 @@ ROOT = Path(__file__).parents[1]
 PACKAGES = [
     *("_core", "_config", "_policy", "_files", "_web", "_sandbox", "_runtime", "memory", "_tools"),
 ]
-ADAPTERS = ["_cli", "audit", "deepagents", "langchain", "llamaindex", "terminal", "websearch"]
+ADAPTERS = [
+    "_cli",
+    "audit",
+    "deepagents",
+    "langchain",
+    "llamaindex",
+    "mcp",
+    "terminal",
+    "websearch",
+]
 FRAMEWORKS = ["deepagents", "langchain", "langchain_core", "langgraph", "llama_index", "workflows"]
 
 
@@ -38,8 +47,10 @@ def test_all_the_code_is_in_a_package_or_an_adapter():
 
 
 def test_a_missing_extra_names_the_install_command():
-    for extra in ("langchain", "llamaindex", "deepagents"):
-        done = python(f"import toolkeep; print('core'); import toolkeep.{extra}", FRAMEWORKS)
+    for extra in ("langchain", "llamaindex", "deepagents", "mcp"):
+        done = python(
+            f"import toolkeep; print('core'); import toolkeep.{extra}", [*FRAMEWORKS, "mcp_types"]
+        )
         assert done.stdout == "core\n" and f"pip install 'toolkeep[{extra}]'" in done.stderr
 
 

@@ -17,7 +17,16 @@ from toolkeep.langchain import FileManagementToolkit, ShellTool
 from toolkeep.memory import SqliteMemory
 from toolkeep.websearch import SearxngSearcher
 
-MODULES = ["audit", "deepagents", "langchain", "llamaindex", "memory", "terminal", "websearch"]
+MODULES = [
+    "audit",
+    "deepagents",
+    "langchain",
+    "llamaindex",
+    "mcp",
+    "memory",
+    "terminal",
+    "websearch",
+]
 
 
 def signature(function):

@@ -54,6 +54,7 @@ class Execution:
         self._is_small = is_small(call.args)
         self._sent = call
         self._abandoned = False
+        self._judgement: Judgement | None = None
         self._scope: Scope | None = None
         self._events = Events(self, driver, [])
         # As far as they are known by now, for the events.
@@ -81,13 +82,17 @@ class Execution:
         self._abandoned = True
 
     async def check(self) -> Decision:
+        """The verdict alone. Nothing is run, and nobody is asked."""
         try:
-            judgement = Judgement(self._executor.rules, *self._validate(), self.context)
-            return await judgement.decide(self._driver)
+            self._judgement = self._executor.rules.judgement(*self._validate(), self.context)
+            return await self._judgement.decide(self._driver, will_run=False)
         except Exception as error:
             if passes_through(error):
                 raise
             return Decision("deny", self._describe(error))
+
+    def preview(self) -> str:
+        return self._judgement.preview() if self._judgement else preview(self.call, None)
 
     async def run(self, position: Position) -> Outcome:
         record = position.record
@@ -149,7 +154,7 @@ class Execution:
             tool, call = self._validate()
         else:
             tool, call = await driver.off_loop(self._validate_and_mask)
-        judgement = Judgement(self._executor.rules, tool, call, self.context)
+        self._judgement = judgement = self._executor.rules.judgement(tool, call, self.context)
         approved = await self._authorize(judgement, position)
         conversation = self._executor.conversation(self.context, self._caller.run_id)
         with Runner(tool, driver, position, conversation, self.stopped) as runner:
@@ -167,7 +172,7 @@ class Execution:
         if question is not None:  # it must use up its answer, or the next call would get it
             with suppress(ToolError):
                 self._validate()
-                await self._get_approval(None, position, question)
+                await self._get_approval(position, question)
         return position.record.result
 
     def _validate(self) -> tuple[Tool, ValidCall]:
@@ -192,7 +197,7 @@ class Execution:
 
     async def _authorize(self, judgement: Judgement, position: Position) -> bool:
         """Whether a person was asked. A refusal is raised."""
-        decision = await judgement.decide(self._driver)
+        decision = await judgement.decide(self._driver, will_run=True)
         self.context = judgement.context
         question = position.record.question
         if question is not None and decision.verdict == "allow":  # the answer may be a no
@@ -202,13 +207,11 @@ class Execution:
             reason = decision.reason or "the policy denies this call; try another way"
             raise Denied(reason, judgement.refusal)
         if decision.verdict == "ask":
-            await self._get_approval(judgement, position, decision.reason)
+            await self._get_approval(position, decision.reason)
             await self._driver.off_loop(judgement.find_written_files)  # links may have changed
         return decision.verdict == "ask"
 
-    async def _get_approval(
-        self, judgement: Judgement | None, position: Position, reason: str
-    ) -> None:
+    async def _get_approval(self, position: Position, reason: str) -> None:
         approver = self._executor.approver
         try:
             if approver is None:
@@ -217,8 +220,7 @@ class Execution:
             self._not_if_stopped()
             position.record.question = reason
             request = ApprovalRequest(self.id, self.call, reason, "", self.context)
-            show = partial(preview, self.call, judgement.workspace if judgement else None)
-            await approval.ask(approver, request, show, self._driver, self.stopped)
+            await approval.ask(approver, request, self.preview, self._driver, self.stopped)
             self._not_if_stopped()
         except ToolError as error:
             self._events.decision(Decision("deny", error.message))
@@ -240,6 +242,7 @@ class Execution:
             max_bytes=self._executor.settings.max_output_bytes,
             approved=approved,
             run=self._caller.run,
+            prepared=judgement.prepared,
             report_connection=self._events.connection,
         )
 

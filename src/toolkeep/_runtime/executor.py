@@ -64,7 +64,7 @@ class Executor:
 
     @cached_property
     def settings(self) -> ToolSettings:
-        return self.workspaces.settings.tools if self.workspaces else ToolSettings()
+        return self.rules.settings
 
     @property
     def runs_commands(self) -> bool:

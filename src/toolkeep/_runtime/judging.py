@@ -1,10 +1,11 @@
 """Puts a call to all of a registry's policies, and finds the workspace that it will run in."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
-from .._core.call import CallContext, placed_in
+from .._config.settings import ToolSettings
+from .._core.call import Call, CallContext, placed_in
 from .._core.decision import Decision, strictest
 from .._core.errors import ConfigError, ToolError, kind_of
 from .._core.parameters import ValidCall
@@ -13,6 +14,7 @@ from .drivers import Driver
 from .handles.effect import written_files
 from .interrupts import passes_through
 from .policy import Policy, WorkspacePolicy, consulted, workspace_verdict, workspaces_of
+from .preview import preview
 from .workspace import Workspace
 from .workspaces import Folder, Workspaces
 
@@ -28,15 +30,22 @@ class Rules:
     # Those that a policy of the user's has asked. They are closed with the registry.
     borrowed: set[Workspaces] = field(default_factory=set)
 
+    @property
+    def settings(self) -> ToolSettings:
+        return self.workspaces.settings.tools if self.workspaces else ToolSettings()
+
+    def judgement(self, tool: Tool, call: ValidCall, context: CallContext) -> "Judgement":
+        return Judgement(self, tool, call, context)
+
     def with_policy(self, policy: Policy) -> "Rules":
         workspaces, policies = self.workspaces, (*self.policies, policy)
-        if not isinstance(policy, WorkspacePolicy):
-            return Rules(workspaces, policies, self.borrowed)
-        if workspaces is None:
-            is_plain = type(policy).check is WorkspacePolicy.check
+        if isinstance(policy, WorkspacePolicy) and workspaces:
+            workspaces = workspaces.combined_with(workspaces_of(policy))
+        elif isinstance(policy, WorkspacePolicy):
             workspaces = workspaces_of(policy)
-            return Rules(workspaces, self.policies if is_plain else policies, self.borrowed)
-        return Rules(workspaces.combined_with(workspaces_of(policy)), policies, self.borrowed)
+            if type(policy).check is WorkspacePolicy.check:  # it has nothing more to say
+                policies = self.policies
+        return replace(self, workspaces=workspaces, policies=policies)
 
     def close(self) -> None:
         for workspaces in (self.workspaces, *self.borrowed):
@@ -55,21 +64,26 @@ class Judgement:
         self.workspace: Workspace | None = None
         self.written_files: list[str] = []
         self.refusal: ToolError | None = None  # the error behind a denial, which has its kind
+        self.prepared: object = None  # for the tool's function, which finds it in its scope
 
-    async def decide(self, driver: Driver) -> Decision:
+    async def decide(self, driver: Driver, *, will_run: bool) -> Decision:
         try:
-            return await self._decide(driver)
+            return await self._decide(driver, will_run)
         except Exception as error:
             if passes_through(error):
                 raise
             log.warning("the policy failed on a call of %s", self._tool.name, exc_info=True)
             return Decision("deny", f"denied: the policy failed ({kind_of(error)}); tell the user")
 
+    def preview(self) -> str:
+        """What a person is shown before they approve the call."""
+        return preview(Call(self._call.name, self._call.args), self.workspace)
+
     def find_written_files(self) -> None:
         if self.workspace:
             self.written_files = written_files(self._call.handles, self.workspace)
 
-    async def _decide(self, driver: Driver) -> Decision:
+    async def _decide(self, driver: Driver, will_run: bool) -> Decision:
         workspaces = self._rules.workspaces
         decisions = [await self._judge_in(workspaces, driver)] if workspaces else []
         if decisions and decisions[0].verdict == "deny":

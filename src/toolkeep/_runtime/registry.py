@@ -57,6 +57,10 @@ class Registry:
         """A registry with some of these tools. It shares the policy, the order and the closing."""
         return RegistryView(self._executor.with_tools(self._executor.named(names)))
 
+    def offered_to(self, context: CallContext) -> "Registry":
+        """A registry with the tools on this caller's `[agents.NAME]` list."""
+        return self.only(self._executor.offered_to(checked_context(context)))
+
     def schemas(self, names: Iterable[str] | None = None) -> list[dict[str, Any]]:
         return [
             {"name": tool.name, "description": tool.description, "parameters": tool.schema}
@@ -81,17 +85,17 @@ class Registry:
         self, name: str, args: Arguments = None, *, context: CallContext | None = None
     ) -> Decision:
         """What the policy says of a call. Nothing is run, and nobody is asked."""
-        return self._executor.check(Call(name, args), _checked(context))
+        return self._executor.check(Call(name, args), checked_context(context))
 
     def execute(
         self, name: str, args: Arguments = None, *, context: CallContext | None = None
     ) -> Result:
-        return run_sync(self._execute(Call(name, args), _checked(context), Driver()))
+        return run_sync(self._execute(Call(name, args), checked_context(context), Driver()))
 
     async def aexecute(
         self, name: str, args: Arguments = None, *, context: CallContext | None = None
     ) -> Result:
-        return await self._execute(Call(name, args), _checked(context), AsyncDriver())
+        return await self._execute(Call(name, args), checked_context(context), AsyncDriver())
 
     def execute_batch(
         self, calls: Calls, stop_on_error: bool = False, *, context: CallContext | None = None
@@ -100,13 +104,15 @@ class Registry:
 
         With `stop_on_error` the batch is a chain: no call starts after one that failed.
         """
-        batch = run_batch(self._executor, calls, _checked(context), Driver(), chain=stop_on_error)
+        batch = run_batch(
+            self._executor, calls, checked_context(context), Driver(), chain=stop_on_error
+        )
         return run_sync(batch)
 
     async def aexecute_batch(
         self, calls: Calls, stop_on_error: bool = False, *, context: CallContext | None = None
     ) -> list[Result]:
-        context, driver = _checked(context), AsyncDriver()
+        context, driver = checked_context(context), AsyncDriver()
         return await run_batch(self._executor, calls, context, driver, chain=stop_on_error)
 
     def close(self) -> None:
@@ -174,7 +180,7 @@ def executor_for_adapter(registry: Registry, context: object) -> Executor:
     return executor
 
 
-def _checked(context: object) -> CallContext:
+def checked_context(context: object) -> CallContext:
     if context is None:
         return CallContext()
     if not isinstance(context, CallContext):

@@ -30,6 +30,7 @@ class Scope(Injected):
         max_bytes: int,
         approved: bool,
         run: object,
+        prepared: object,
         report_connection: Callable[["Connection"], None],
     ) -> None:
         self._workspace = workspace
@@ -39,6 +40,7 @@ class Scope(Injected):
         self.max_bytes = max_bytes
         self.approved = approved
         self.run = run  # the framework's own object, if the call came through an adapter
+        self.prepared = prepared  # by the call's `Judgement`
         self.report_connection = report_connection  # from any thread, also after the call
         self.changed_files: Sequence[str] = ()  # for the call's last event
         self.notes: list[str] = []  # lines that end the result, even if it is cut or an error

@@ -1,0 +1,46 @@
+"""Tools and results, to and from MCP's forms."""
+
+import base64
+
+from mcp import types
+
+from .._core.call import Image, Result
+from .._core.tier import Tier
+from .._core.tool import Tool
+from .._runtime.output import as_base64
+
+_REACH_OUT = ("web_fetch", "web_search")
+
+
+def described(tool: Tool) -> types.Tool:
+    """MCP has no word for a privileged tool, so that is one whose reach isn't known."""
+    read_only = tool.tier is Tier.READ_ONLY
+    annotations = types.ToolAnnotations(
+        read_only_hint=read_only,
+        destructive_hint=not read_only,
+        open_world_hint=tool.tier is Tier.PRIVILEGED or tool.name in _REACH_OUT,
+    )
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.schema,
+        annotations=annotations,
+    )
+
+
+def to_tool_result(result: Result) -> types.CallToolResult:
+    content: list[types.ContentBlock] = [types.TextContent(type="text", text=result.text)]
+    for image in result.images:
+        data = as_base64(image)
+        content.append(types.ImageContent(type="image", data=data, mime_type=image.media_type))
+    return types.CallToolResult(content=content, is_error=result.is_error)
+
+
+def from_tool_result(result: types.CallToolResult) -> Result:
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+    images = tuple(
+        Image(base64.b64decode(block.data), block.mime_type)
+        for block in result.content
+        if isinstance(block, types.ImageContent)
+    )
+    return Result("\n".join(texts), result.is_error, images)

@@ -1,0 +1,102 @@
+"""A registry whose tools run wherever a command starts `toolkeep serve`."""
+
+import json
+from typing import Any, Literal
+
+from .._config.settings import ToolSettings
+from .._core.call import CallContext, Result
+from .._core.errors import ConfigError, ToolError
+from .._runtime.approval import Approver
+from .._runtime.executor import Executor
+from .._runtime.policy import Policy, WorkspacePolicy
+from .._runtime.registry import Listeners, Registry, RegistryView, checked_context, new_executor
+from . import _wire
+from ._remote_calls import Command, FarSide, RemoteRules, proxy_for
+
+_ROOM_FOR_NOTES = 16 << 10  # the far side has cut its results already, and then added its notes
+
+
+class RemoteRegistry(RegistryView):
+    def __init__(self, executor: Executor, far: FarSide, guidance: str) -> None:
+        super().__init__(executor)
+        self._far = far
+        self._guidance = guidance
+
+    def only(self, names: Any) -> Registry:
+        executor = self._executor.with_tools(self._executor.named(names))
+        return RemoteRegistry(executor, self._far, self._guidance)
+
+    def guidance(self) -> str:
+        return self._guidance
+
+    def checkpoint(self, *, context: CallContext | None = None) -> str:
+        return self._history("checkpoint", "", context).text
+
+    def diff(self, checkpoint: str, *, context: CallContext | None = None) -> str:
+        return self._history("diff", checkpoint, context).text
+
+    def restore(self, checkpoint: str, *, context: CallContext | None = None) -> Result:
+        return self._history("restore", checkpoint, context)
+
+    def _history(
+        self,
+        action: Literal["checkpoint", "diff", "restore"],
+        checkpoint: str,
+        context: CallContext | None,
+    ) -> Result:
+        answer = self._far.history(action, checkpoint, checked_context(context))
+        text = json.loads(answer.text)
+        if answer.failure == "config":
+            raise ConfigError(text)
+        if answer.failure == "tool":
+            raise ToolError(text)
+        return Result(text, is_error=answer.failure is not None)
+
+
+def remote_tools(
+    command: Command,
+    *,
+    policy: Policy | None = None,
+    approve: Approver | None = None,
+    on_event: Listeners = None,
+) -> Registry:
+    """The tools of a workspace on another machine, under that machine's settings.
+
+    Args:
+        command: The argv that starts `toolkeep serve`, such as one of `ssh` or `kubectl exec -i`,
+            or a function from a `CallContext` to one. To learn the tools, the function is first
+            given a context with no user; any server with the same settings will do for that.
+        policy: Asked here, as well as the far side's own. The strictest verdict wins.
+        approve: Answers True or False when either policy says "ask".
+        on_event: Hears of each call's decision, start, progress and end. It may be a list.
+    """
+    if isinstance(policy, WorkspacePolicy):
+        raise ConfigError(
+            "a WorkspacePolicy can't judge another machine's files; give its settings to "
+            "toolkeep serve with --config"
+        )
+    executor = new_executor(approve, on_event)
+    far = FarSide(command)
+    try:
+        description = _described(far)
+        proxies = {tool.name: proxy_for(tool, far) for tool in description.tools}
+        settings = ToolSettings(max_output_bytes=description.max_output_bytes + _ROOM_FOR_NOTES)
+        executor.rules = RemoteRules(far=far, proxies=proxies, far_settings=settings)
+        if policy is not None:
+            executor = executor.with_policy(policy)
+    except BaseException:
+        far.close()
+        raise
+    for tool in proxies.values():
+        executor.add(tool)
+    return RemoteRegistry(executor, far, description.guidance)
+
+
+def _described(far: FarSide) -> _wire.Description:
+    try:
+        description = far.describe()
+    except ToolError as error:
+        raise ConfigError(f"can't learn the remote tools: {error.message}") from error
+    if description.version != _wire.VERSION:
+        raise ConfigError("the other machine's toolkeep is too different; install the same release")
+    return description

@@ -1,0 +1,91 @@
+"""A registry as an MCP server."""
+
+from functools import partial
+from importlib import metadata
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
+from .._core.call import Call, CallContext, Result
+from .._core.errors import ToolError
+from .._runtime.approval import Approver
+from .._runtime.drivers import AsyncDriver
+from .._runtime.identity import Caller
+from .._runtime.output import failure
+from .._runtime.positions import Position
+from .._runtime.registry import Registry, executor_for_adapter
+from ._content import described, to_tool_result
+from ._elicitation import OpenCall, OpenQuestions, Question, ask_in_call, can_elicit
+from ._progress import Progress
+
+Request = ServerRequestContext[Any]
+Answer = types.CallToolResult | types.InputRequiredResult
+
+
+class ToolServer:
+    """All its clients are one conversation, whose calls take effect in the order of arrival."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._executor = executor_for_adapter(registry, None)
+        self._questions = OpenQuestions()
+        self._progress: WeakKeyDictionary[OpenCall, Progress] = WeakKeyDictionary()
+        self.server: Server[Any] = Server(
+            "toolkeep",
+            version=metadata.version("toolkeep"),
+            instructions=registry.guidance(),
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+        )
+
+    async def _list_tools(self, request: Request, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[described(tool) for tool in self._registry])
+
+    async def _call_tool(self, request: Request, params: types.CallToolRequestParams) -> Answer:
+        try:
+            is_new = params.request_state is None
+            call = self._begin(request, params) if is_new else self._questions.answer(params)
+        except ToolError as error:
+            return to_tool_result(failure(error.message))
+        progress = self._progress[call]
+        progress.request = request
+        outcome = await call.result_or_question()
+        if isinstance(outcome, Question):
+            return self._questions.put(call, outcome)
+        await progress.flush()
+        return to_tool_result(outcome)
+
+    def _begin(self, request: Request, params: types.CallToolRequestParams) -> OpenCall:
+        """It takes its position before anything is awaited, while the order is known."""
+        self._questions.drop_abandoned()
+        driver, call = AsyncDriver(), OpenCall(params)
+        progress = self._progress[call] = Progress(request, driver)
+        context = CallContext(progress=progress.send)
+        executor = self._executor.with_approver(self._approver(request, call))
+        position = executor.arrive(context, executor.is_read_only(params.name), driver)
+
+        async def execute(position: Position) -> Result:
+            sent, caller = Call(params.name, params.arguments), Caller(request, context)
+            return (await executor.execute(sent, position, caller, driver)).result
+
+        call.start(execute(position)).add_done_callback(lambda _: position.release(None))
+        return call
+
+    def _approver(self, request: Request, call: OpenCall) -> Approver:
+        if self._executor.approver:
+            return self._executor.approver
+        if request.protocol_version in MODERN_PROTOCOL_VERSIONS and can_elicit(request):
+            return call.approve
+        return partial(ask_in_call, request)
+
+
+def to_mcp(registry: Registry) -> Server[Any]:
+    """A server of the official SDK that offers the registry's tools.
+
+    A call that needs approval goes to the registry's approver. If there is none, it goes to the
+    client's user by elicitation, where the client has that.
+    """
+    return ToolServer(registry).server

@@ -34,9 +34,9 @@ def test_new_files_appends_and_what_cannot_be_compared_show_all_their_text(shown
     ]
     assert shown("write_file", path="f", content="x", append=True)[2:] == ["+x"]
     assert shown("edit_file", path="f", old_string="no", new_string="yes")[2:] == ["-no", "+yes"]
-    (ws / "f").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0")
+    (ws / "f").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1")
     head, why, line = shown("write_file", path="f", content="x")
-    assert 'path="f"' in head and "PNG" in why and line == "+x"
+    assert 'path="f"' in head and "image/png" in why and line == "+x"
     assert not (ws / "a").exists()
 
 

@@ -66,14 +66,14 @@ def test_memory_stays_flat_in_a_large_file(ws, call, separator):
 
 
 def test_what_is_not_text_is_refused_with_its_kind(ws, refused):
-    (ws / "picture").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(92))
+    (ws / "packed").write_bytes(b"\x1f\x8b\x08\0\1\2\3\4" + bytes(92))
     (ws / "paper").write_bytes(b"%PDF-1.4\n%\xe2\xe3\xcf\xd3")
     (ws / "numbers").write_bytes(b"".join(n.to_bytes(8, "little") for n in range(999)))
     (ws / "noise").write_bytes(bytes(range(1, 256)))
     (ws / "folder").mkdir()
     os.mkfifo(ws / "pipe")
-    assert "image/png, 100 bytes" in refused("read_file", path="picture")
-    assert "pdf" in refused("read_file", path="paper")
+    assert "application/gzip, 100 bytes" in refused("read_file", path="packed")
+    assert "paper can't be read" in refused("read_file", path="paper")
     assert all("binary" in refused("read_file", path=name) for name in ("numbers", "noise"))
     assert "list_files" in refused("read_file", path="folder")
     assert "FIFO" in refused("read_file", path="pipe")

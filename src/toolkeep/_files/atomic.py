@@ -7,39 +7,59 @@ import secrets
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from .._core.errors import ToolError
-from .tree import FOLDER, ResolvedPath
+from .errors import NoPermission
+from .resolve import FOLDER, ResolvedPath
+
+LOCK_TIMEOUT = 6
 
 Checkpoint = Callable[[], None]  # raises once the call is cancelled or past its deadline
 
 
 @contextmanager
-def locked(place: ResolvedPath, checkpoint: Checkpoint) -> Iterator[int]:
-    """Keep other toolkeep processes out of the file's folder, which is made if need be."""
-    place.make_parents()
-    folder = os.open(".", FOLDER, dir_fd=place.folder)
-    try:
-        # Others may hold a folder for good, and some file systems have no locks. Without the
-        # lock, `replace` still notices a file that changed under it.
-        patience = time.monotonic() + 2
-        while time.monotonic() < patience:
-            try:
-                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                checkpoint()
-                time.sleep(0.001)
-                continue
-            except OSError:
-                pass
-            break
-        place.refresh()
+def locked(place: ResolvedPath, checkpoint: Checkpoint, *others: ResolvedPath) -> Iterator[int]:
+    """Keep other toolkeep processes out of the file's folder, which is made if need be.
+
+    The folders of `others` are locked too. All processes lock folders in the same order.
+    """
+    with place.with_parents(), ExitStack() as stack:
+        folders = {}
+        for each in (*others, place):
+            folder = os.open(".", FOLDER, dir_fd=each.folder)
+            stack.callback(_unlock, folder)
+            status = os.fstat(folder)
+            folders[status.st_dev, status.st_ino] = folder
+        for key in sorted(folders):
+            _lock(folders[key], place.shown, checkpoint)
+        for each in (*others, place):
+            each.refresh()
         yield folder
-    finally:
-        with suppress(OSError):  # closing isn't enough, if the host has forked meanwhile
-            fcntl.flock(folder, fcntl.LOCK_UN)
-        os.close(folder)
+
+
+def _lock(folder: int, shown: str, checkpoint: Checkpoint) -> None:
+    deadline = time.monotonic() + LOCK_TIMEOUT
+    while time.monotonic() < deadline:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            checkpoint()
+            time.sleep(0.001)
+            continue
+        except OSError:
+            pass  # a file system without locks, where `replace` still notices most changes
+        return
+    raise ToolError(
+        f"{shown} was not changed: another program has held the lock on its folder for "
+        f"{LOCK_TIMEOUT} s. Try again, or stop that program"
+    )
+
+
+def _unlock(folder: int) -> None:
+    with suppress(OSError):  # closing isn't enough, if the host has forked meanwhile
+        fcntl.flock(folder, fcntl.LOCK_UN)
+    os.close(folder)
 
 
 def chunks(fd: int, checkpoint: Checkpoint) -> Iterator[bytes]:
@@ -56,18 +76,24 @@ def replace(
     data: Iterable[bytes],
     like: int | None,
     checkpoint: Checkpoint,
+    mode: int | None = None,
 ) -> None:
-    """Put a new file at `place`, with the mode, owner and attributes of the open file `like`."""
+    """Put a new file at `place`, with the mode, owner and attributes of the open file `like`.
+
+    With `mode`, the file gets that one, and even a read-only file is replaced.
+    """
     before = place.status
-    if before and not os.access(place.name, os.W_OK, dir_fd=folder):
-        raise ToolError(f"{place.shown} is read-only; ask the user, or chmod it first")
+    if before and mode is None:
+        _require_writable(place, folder)
     name = f".toolkeep-{secrets.token_hex(8)}.tmp"
-    fd, unnamed = _temporary(folder, name, 0o644 if like is None else 0o600)
+    fd, unnamed = _temporary(folder, name, 0o644 if like is None and mode is None else 0o600)
     try:
         for chunk in data:
             _write_all(fd, chunk)
         if like is not None:
             _copy_attributes(like, fd)
+        if mode is not None:
+            os.fchmod(fd, mode)
         os.fsync(fd)
         checkpoint()
         place.refresh()
@@ -120,6 +146,14 @@ def rename(source: ResolvedPath, target: ResolvedPath) -> None:
                 raise
             return
     os.rename(source.name, target.name, **folders)  # a folder, or no hard links to be had
+
+
+def _require_writable(place: ResolvedPath, folder: int) -> None:
+    if os.access(place.name, os.W_OK, dir_fd=folder):
+        return
+    with suppress(PermissionError):  # the system knows the cause, which may be a read-only mount
+        os.close(place.open_file(os.O_WRONLY))
+    raise NoPermission(f"{place.shown} is read-only; ask the user, or chmod it first")
 
 
 def _temporary(folder: int, name: str, mode: int) -> tuple[int, bool]:

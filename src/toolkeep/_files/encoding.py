@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from .._core.errors import ToolError
+from .errors import Unencodable
 
 HEAD_BYTES = 8192  # as for git, a NUL further on doesn't make a file binary
 SAMPLE_BYTES = 64 * 1024
@@ -27,10 +28,6 @@ _BOMS = {
 }
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 _DECLARATION = re.compile(rb"coding\s*[:=]|charset\s*=", re.IGNORECASE)
-
-
-class Unencodable(ToolError):
-    """The text can't be written in the file's encoding."""
 
 
 class Binary(ToolError):
@@ -76,8 +73,10 @@ class Encoding:
                 "Send whole characters"
             )
         raise Unencodable(
-            f"{shown} was not changed: its encoding, {self}, has no {char!r}. Leave that "
-            "character out, or write the whole file with write_file and encoding='utf-8'"
+            lambda tools: (
+                f"{shown} was not changed: its encoding, {self}, has no {char!r}. Leave that "
+                f"character out, or write the whole file with {tools.converting}"
+            )
         )
 
 
@@ -160,13 +159,3 @@ def named(name: str, head: bytes | None = None) -> Encoding:
         if new.codec in boms.values():
             return _with_bom(family, head) or Encoding(new.codec)
     return new
-
-
-def declared(head: bytes, size: int, shown: str) -> Encoding:
-    return detect(head, shown, size)
-
-
-def guess(sample: bytes) -> Encoding | None:
-    with suppress(Binary):
-        return detect(sample)
-    return None

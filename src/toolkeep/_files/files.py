@@ -2,208 +2,232 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import chain
 
 from .._core.errors import ToolError
-from . import atomic
+from .._policy.paths import covers
+from . import atomic, conventions, moving, notebooks
 from .encoding import UTF8, Binary, Encoding, named
-from .splice import Spliced, splice
+from .errors import IsFolder, NotFound
+from .resolve import ResolvedPath
+from .seen import Seen, Version, version_at
+from .spelling import check_new, check_possible, twin_of
+from .splice import Edit, Spliced, splice
 from .text import Text
-from .tree import ResolvedPath, Tree, listing
-from .walk import Walk
+from .tree import SharedTree, Tree
+
+_TMPDIR = re.compile(r"\$(TMPDIR|\{TMPDIR\})/")
 
 
 @dataclass(frozen=True)
 class Written:
     size: int
     encoding: Encoding
+    twin: str | None  # a file that may have been meant instead of the new one
+
+
+@dataclass(frozen=True)
+class _Target:
+    """A file that is being changed, under its folder's lock."""
+
+    tree: Tree
+    place: ResolvedPath
+    folder: int
+    fd: int | None  # if it exists
+    twin: str | None
 
 
 class Files:
-    """One call's access. Every operation walks its path afresh, under the rules."""
+    """One call's access. Every operation walks its path afresh, under the rules.
 
-    def __init__(self, tree: Tree, checkpoint: atomic.Checkpoint) -> None:
+    `shared` gives the folders of the conversation's commands that can be reached as well.
+    `seen` is what the conversation has read, if `check_stale` is on.
+    """
+
+    def __init__(
+        self,
+        tree: Tree,
+        checkpoint: atomic.Checkpoint,
+        shared: Callable[[], Iterable[SharedTree]] = tuple,
+        seen: Seen | None = None,
+    ) -> None:
         self.tree = tree
         self.checkpoint = checkpoint
+        self._shared = shared
+        self._seen = seen
+
+    def route(self, path: str) -> tuple[Tree, str]:
+        """The tree that a path lies in, and the path to give it. The workspace comes first."""
+        check_possible(path)
+        if path.startswith("/") and self.tree.inside(path) is None:
+            trees = sorted(self._shared(), key=lambda tree: -len(tree.prefix))
+            return next((tree for tree in trees if tree.inside(path)), self.tree), path
+        if (variable := _TMPDIR.match(path)) and not self.tree.has(variable[0]):
+            for tree in self._shared():
+                if tree.writable:
+                    return tree, tree.prefix + path[variable.end() :]
+        return self.tree, path
 
     def open(self, path: str) -> int:
         self.checkpoint()
-        with self.tree.locate(path, exists=True) as place:
+        tree, path = self.route(path)
+        with tree.locate(path, exists=True) as place:
             return place.open_file()
 
     @contextmanager
-    def text(self, path: str, encoding: str | None = None) -> Iterator[Text]:
+    def reading(self, path: str) -> Iterator[int]:
+        """The open file, which the model is about to be shown."""
         self.checkpoint()
-        with self.tree.locate(path, exists=True) as place, _opened(place) as fd:
-            assert fd is not None
-            yield Text(fd, place.shown, self.checkpoint, encoding)
-
-    def write_text(self, path: str, text: str, *, append: bool, encoding: str | None) -> Written:
-        """Write in the file's own encoding and line endings."""
-        asked = named(encoding) if encoding else None
-        (asked or UTF8).encode(text, path)  # before any folder is made
-        with self._changing(path) as (place, folder, fd):
-            data, used = self._encode(text, fd, path, append, asked)
-            self._write(place, folder, fd, data, append)
-        return Written(len(data), used)
-
-    def write_bytes(self, path: str, data: bytes, *, append: bool) -> int:
-        with self._changing(path) as (place, folder, fd):
-            self._write(place, folder, fd, data, append)
-        return len(data)
-
-    def _write(
-        self, place: ResolvedPath, folder: int, fd: int | None, data: bytes, append: bool
-    ) -> None:
-        if not append or fd is None:
-            atomic.replace(place, folder, [data], fd, self.checkpoint)
-        elif os.fstat(fd).st_nlink > 1:  # its other names may lie outside
-            whole = chain(atomic.chunks(fd, self.checkpoint), [data])
-            atomic.replace(place, folder, whole, fd, self.checkpoint)
-        else:
-            atomic.append(place, data, self.checkpoint)
-
-    def _encode(
-        self, text: str, fd: int | None, shown: str, append: bool, asked: Encoding | None
-    ) -> tuple[bytes, Encoding]:
-        own, continues = None, append and fd is not None and os.fstat(fd).st_size > 0
-        if fd is not None:
-            try:
-                existing = Text(fd, shown, self.checkpoint)
-                own = existing.encoding if text.isascii() else existing.settle()
-                newline, mixed = existing.newline()
-                if newline != "\n" and not (mixed and "\r\n" in text):
-                    text = re.sub(r"\r?\n", newline, text)
-            except Binary:
-                if continues:
-                    raise
-        if continues and asked and own:
-            if asked.encode(text, shown) != own.encode(text, shown):
-                raise ToolError(f"{shown} is in {own}; leave `encoding` out to append to it")
-            asked = own
-        if continues and asked and asked.is_wide and not own:
-            raise ToolError(f"{shown} is not in {asked}; leave `encoding` out to append to it")
-        encoding = asked or own or UTF8
-        data = encoding.encode(text.removeprefix("\ufeff") if encoding.bom else text, shown)
-        return (data if continues else encoding.bom + data), encoding
-
-    def edit(
-        self, path: str, old: str, new: str, *, every: bool, max_bytes: int, encoding: str | None
-    ) -> Spliced:
-        with self._changing(path, exists=True) as (place, folder, fd):
-            if fd is None:
-                raise ToolError(f"{path} was just removed; check it with list_files")
-            text = Text(fd, path, self.checkpoint, encoding)
-            if text.size > max_bytes:
-                raise ToolError(
-                    f"{path} has {text.size} bytes, over the {max_bytes} that can be edited "
-                    "(setting: max_edit_bytes). Change it with a command such as sed"
-                )
-            data = b"".join(atomic.chunks(fd, self.checkpoint))
-            result = splice(
-                data, text.settle(), old, new, every=every, shown=path, checkpoint=self.checkpoint
-            )
-            atomic.replace(place, folder, [result.data], fd, self.checkpoint)
-        return result
-
-    def copy(self, source: str, target: str) -> None:
-        fd = self.open(source)
-        try:
-            with self._changing(target) as (place, folder, existing):
-                if existing is not None and os.path.sameopenfile(fd, existing):
-                    raise ToolError(f"{source} and {target} are the same file; name another")
-                data = atomic.chunks(fd, self.checkpoint)
-                atomic.replace(place, folder, data, fd, self.checkpoint)
-                status = os.fstat(fd)
-                times = status.st_atime_ns, status.st_mtime_ns
-                with suppress(OSError):
-                    os.utime(place.name, ns=times, dir_fd=folder, follow_symlinks=False)
-        finally:
-            os.close(fd)
-
-    def move(self, source: str, target: str) -> None:
-        with (
-            self.tree.locate(source, write=True, follow=False, exists=True) as old,
-            self.tree.locate(target, write=True, follow=False) as new,
-        ):
-            if new.path == old.path:
-                raise ToolError(f"{source} and {target} are the same; there is nothing to move")
-            if new.status is not None:
-                advice = "give the full new path" if new.is_folder else "delete it first"
-                raise ToolError(f"{target} already exists; {advice}, or choose another name")
-            if old.is_folder:
-                self._check_contents(old, new)
-            elif target.endswith("/"):
-                raise ToolError(f"{target} names a folder; give the file's full new path")
-            self.checkpoint()
-            with atomic.locked(new, self.checkpoint):
-                if new.status is not None:
-                    raise ToolError(f"{target} already exists; choose another name")
-                atomic.rename(old, new)
-
-    def _check_contents(self, old: ResolvedPath, new: ResolvedPath) -> None:
-        """A folder may move only if all in it may be written, where it is and where it lands."""
-        if not old.path or f"{new.path}/".startswith(f"{old.path}/"):
-            raise ToolError(f"{old.shown} can't be moved into itself; choose another destination")
-        rules = self.tree.rules
-        rules.enforce(f"{new.path}/", new.shown, write=True)
-        walk = Walk(self.tree, self.checkpoint, everything=True)
-        for _, _, path in walk.entries(old):
-            for there in (path, new.path + path[len(old.path) :]):
-                if rules.hidden.match(there) or rules.protected.match(there):
-                    raise ToolError(
-                        f"moving {old.shown} would move or make a hidden or protected path "
-                        "(settings: hide, protect). Move the other files in it one by one"
-                    )
-        if walk.left_out:
-            raise ToolError(f"{old.shown} holds a folder that can't be read; ask the user")
-
-    def delete(self, path: str) -> None:
-        with self.tree.locate(path, write=True, follow=False, exists=True) as place:
-            self.checkpoint()
-            if not place.is_folder:
-                os.unlink(place.name, dir_fd=place.folder)
-            elif not place.path:
-                raise ToolError("the workspace itself can't be deleted; name a file in it")
-            else:
-                with listing(place.folder, place.name) as entries:
-                    if any(entries):
-                        raise ToolError(
-                            f"{path} is a folder that isn't empty; delete its files first"
-                        )
-                os.rmdir(place.name, dir_fd=place.folder)
+        tree, path = self.route(path)
+        with tree.locate(path, exists=True) as place, place.opened() as fd:
+            # First, so that a change during the reading counts.
+            version = Version.of(fd) if self._seen else None
+            yield fd
+        if self._seen:
+            self._seen.note(tree.prefix + place.path, version)
 
     def is_folder(self, path: str) -> bool:
-        """Whether the path leads, perhaps by a link, to a folder in the workspace."""
-        try:
-            with self.tree.locate(path) as place:
-                return place.is_folder
-        except ToolError:
-            return False
+        tree, path = self.route(path)
+        return tree.has_folder(path)
+
+    def own_changes(self) -> AbstractContextManager[None]:
+        """For a command or an undo: what changes meanwhile doesn't make a file stale."""
+        return self._seen.own_changes(self.route) if self._seen else nullcontext()
+
+    def write_text(
+        self, path: str, text: str, *, append: bool, encoding: str | None, by_model: bool = False
+    ) -> Written:
+        """Write in the file's own encoding and line endings.
+
+        A text that comes `by_model` is refused where it can't be what the model meant.
+        """
+        asked = named(encoding) if encoding else None
+        (asked or UTF8).encode(text, path)
+        with self._changing(path, replaces=by_model and not append) as target:
+            existing = self._existing_text(target, text, append)
+            if by_model:
+                conventions.check_not_numbered(text, path, existing)
+                notebooks.check_write(path, text, existing if append else None)
+            data, used = conventions.encoded(text, path, existing, asked, append=append)
+            self._write(target, data, append)
+        return Written(len(data), used, target.twin)
+
+    def write_bytes(self, path: str, data: bytes, *, append: bool) -> int:
+        with self._changing(path) as target:
+            self._write(target, data, append)
+        return len(data)
+
+    def edit(self, edit: Edit, encoding: str | None) -> Spliced:
+        with self._changing(edit.shown, exists=True) as target:
+            if target.fd is None:
+                raise NotFound(f"{edit.shown} was removed just now; check the path")
+            result = edited(Text(target.fd, edit.shown, self.checkpoint, encoding), edit)
+            self._replace(target, [result.data], target.fd)
+        return result
+
+    def copy(self, source: str, destination: str) -> None:
+        with open(self.open(source), "rb") as file, self._changing(destination) as target:
+            fd = file.fileno()
+            if target.fd is not None and os.path.sameopenfile(fd, target.fd):
+                raise ToolError(f"{source} and {destination} are the same file; name another")
+            self._replace(target, atomic.chunks(fd, self.checkpoint), fd)
+            status = os.fstat(fd)
+            times = status.st_atime_ns, status.st_mtime_ns
+            with suppress(OSError):
+                os.utime(target.place.name, ns=times, dir_fd=target.folder, follow_symlinks=False)
+
+    def move(self, source: str, destination: str) -> None:
+        (tree, source), (other, destination) = self.route(source), self.route(destination)
+        with (
+            tree.locate(source, write=True, follow=False, exists=True) as old,
+            other.locate(destination, write=True, follow=False) as new,
+        ):
+            if other.root != tree.root:
+                raise ToolError(
+                    f"only one of {source} and {destination} is in the workspace; use mv"
+                )
+            moving.move(tree, old, new, self.checkpoint)
+        if self._seen:
+            self._seen.moved(tree.prefix + old.path, other.prefix + new.path)
+
+    def delete(self, path: str) -> None:
+        tree, path = self.route(path)
+        with tree.locate(path, write=True, follow=False, exists=True) as place:
+            moving.delete(place, self.checkpoint)
+        if self._seen:
+            self._seen.moved(tree.prefix + place.path, None)
 
     @contextmanager
     def _changing(
-        self, path: str, exists: bool = False
-    ) -> Iterator[tuple[ResolvedPath, int, int | None]]:
+        self, path: str, *, exists: bool = False, replaces: bool = False
+    ) -> Iterator[_Target]:
+        """With `replaces`, the model means to put its own text in place of all that it read."""
         self.checkpoint()
         if path.endswith(("/", "/.")):
-            raise ToolError(f"{path} names a folder; add a file name, and its folders are made")
-        with (
-            self.tree.locate(path, write=True, exists=exists) as place,
-            atomic.locked(place, self.checkpoint) as folder,
-            _opened(place) as fd,
-        ):
-            yield place, folder, fd
+            raise IsFolder(f"{path} names a folder; add a file name, and its folders are made")
+        tree, path = self.route(path)
+        with tree.locate(path, write=True, exists=exists) as place:
+            check_new(place, tree.has)
+            twin = twin_of(place, tree.root, tree.has)
+            with (
+                atomic.locked(place, self.checkpoint) as folder,
+                place.opened() if place.status else nullcontext() as fd,
+            ):
+                key, seen = tree.prefix + place.path, self._seen
+                is_current = seen.is_current(key, fd) if seen else None
+                if replaces and is_current is False:
+                    raise ToolError(
+                        f"{path} was not changed: someone else has changed it since you read it "
+                        "(setting: check_stale). Read it again, and keep their changes"
+                    )
+                yield _Target(tree, place, folder, fd, twin)
+                if seen and (replaces or is_current or fd is None):
+                    seen.note(key, version_at(tree, f"./{place.path}"))
+
+    def _existing_text(self, target: _Target, text: str, append: bool) -> Text | None:
+        """None for a new file, and for a binary one that is replaced."""
+        if target.fd is None:
+            return None
+        try:
+            existing = Text(target.fd, target.place.shown, self.checkpoint)
+            if not text.isascii():
+                existing.settle()
+        except Binary:
+            if append:
+                raise
+            return None
+        return existing
+
+    def _write(self, target: _Target, data: bytes, append: bool) -> None:
+        fd = target.fd
+        if not append or fd is None:
+            self._replace(target, [data], fd)
+        elif os.fstat(fd).st_nlink > 1 or _has_secret_name(target):  # a link may lie outside
+            self._replace(target, chain(atomic.chunks(fd, self.checkpoint), [data]), fd)
+        else:
+            atomic.append(target.place, data, self.checkpoint)
+
+    def _replace(self, target: _Target, data: Iterable[bytes], like: int | None) -> None:
+        if _has_secret_name(target):  # or the agent's own file would be hidden from it
+            data = [b"".join(data)]
+            target.tree.rules.written(target.place.path, data[0])
+        atomic.replace(target.place, target.folder, data, like, self.checkpoint)
 
 
-@contextmanager
-def _opened(place: ResolvedPath) -> Iterator[int | None]:
-    fd = place.open_file() if place.status else None
-    try:
-        yield fd
-    finally:
-        if fd is not None:
-            os.close(fd)
+def edited(text: Text, edit: Edit) -> Spliced:
+    """What an edit would make of a file."""
+    if text.size > edit.max_bytes:
+        raise ToolError(
+            f"{edit.shown} has {text.size} bytes, over the {edit.max_bytes} that can be edited "
+            "(setting: max_edit_bytes). Change it with a command such as sed"
+        )
+    if notebooks.is_notebook(edit.shown):
+        return notebooks.edited(text, edit)
+    return splice(text.whole(), text.settle(), edit)
+
+
+def _has_secret_name(target: _Target) -> bool:
+    return covers(target.tree.rules.hidden, target.place.path)

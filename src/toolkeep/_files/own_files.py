@@ -6,9 +6,9 @@ a database's file here would drop the locks that SQLite holds on it.
 
 import os
 
-from .._core.signals import lasting_lock
+from .._core.locks import fork_safe_lock
 
-_lock = lasting_lock()
+_lock = fork_safe_lock()
 claimed: frozenset[str] = frozenset()  # replaced, never changed, so `is` tells whether it grew
 
 

@@ -2,17 +2,67 @@
 
 import codecs
 import difflib
+import io
 import re
 import unicodedata
+from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from os.path import commonprefix
 
 from .._core.errors import ToolError
 from .encoding import UTF8, Encoding
+from .errors import Ambiguous, Unencodable
+from .hints import near_miss, numbered_lines
 from .text import usual_newline
 
 Change = tuple[int, int, str]  # a span of the file's text, and what goes there
+_MAX_SHOWN = 10  # of the places that an ambiguous text matches
+
+
+@dataclass(frozen=True)
+class Edit:
+    shown: str  # the file's path
+    old: str
+    new: str
+    every: bool
+    max_bytes: int
+    checkpoint: Callable[[], None]
+
+    def as_stored_in(self, view: str) -> "Edit":
+        """Accents may be stored composed or decomposed, and a model can't see which."""
+        for form in ("NFC", "NFD") if self.old not in view else ():
+            if (old := unicodedata.normalize(form, self.old)) in view:
+                return replace(self, old=old, new=unicodedata.normalize(form, self.new))
+        return self
+
+    def starts_in(self, view: str) -> Iterator[int]:
+        step = len(self.old) if self.every else 1  # overlapping matches are ambiguous too
+        at = view.find(self.old)
+        while at != -1:
+            self.checkpoint()
+            yield at
+            at = view.find(self.old, at + step)
+
+    def check(self, view: str, starts: Sequence[int], size: int, codec: str) -> None:
+        """Refuse unless these places are what was asked for, in a file of `size` bytes."""
+        if not starts:
+            hint = near_miss(view, self.old, self.checkpoint)
+            raise ToolError(f"old_string was not found in {self.shown}. {hint}")
+        if len(starts) > 1 and not self.every:
+            lines = dict.fromkeys(numbered_lines(view, at, 1, at) for at in starts[:_MAX_SHOWN])
+            raise Ambiguous(
+                f"old_string matches {len(starts)} places in {self.shown}. Add neighbouring "
+                "lines to make it unique, or set replace_all=true:\n" + "\n".join(lines)
+            )
+        growth = len(self.new.encode(codec, "replace")) - len(self.old.encode(codec, "replace"))
+        if len(starts) > 1 and (total := size + len(starts) * growth) > self.max_bytes:
+            raise ToolError(
+                f"{self.shown} was not changed: {len(starts)} replacements would make it {total} "
+                f"bytes, over the {self.max_bytes} that can be edited (setting: max_edit_bytes). "
+                "Make old_string match fewer places"
+            )
 
 
 @dataclass(frozen=True)
@@ -23,66 +73,97 @@ class Spliced:
     encoding: Encoding
 
 
-def splice(
-    data: bytes,
-    encoding: Encoding,
-    old: str,
-    new: str,
-    *,
-    every: bool,
-    shown: str,
-    checkpoint: Callable[[], None],
-) -> Spliced:
+def splice(data: bytes, encoding: Encoding, edit: Edit) -> Spliced:
     """A newline in `old` matches any line ending, and one in `new` becomes the file's."""
-    UTF8.encode(old + new, shown)  # refuses lone surrogates
-    body = data[len(encoding.bom) :]
-    errors = "replace" if encoding.is_wide else "surrogateescape"
-    text = body.decode(encoding.codec, errors)
-    newline = usual_newline(text)[0]
+    UTF8.encode(edit.old + edit.new, edit.shown)  # refuses lone surrogates
+    source = _Source(data, encoding)
+    newline = usual_newline(source.text)[0]
 
     # Only an edit of nothing but line endings means them exactly.
-    exact = old.replace("\r\n", "\n") == new.replace("\r\n", "\n") or old.endswith("\r")
-    view, dropped = (text, []) if exact else _with_plain_newlines(text, newline)
-    if "\r\n" in old and not exact:
-        old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
-    elif newline == "\r" and not exact:
-        old, new = old.replace("\r", "\n"), new.replace("\r", "\n")
-    if old not in view:
-        # Accents may be stored composed or decomposed, and a model can't see which.
-        for form in ("NFC", "NFD"):
-            if (other := unicodedata.normalize(form, old)) in view:
-                old, new = other, unicodedata.normalize(form, new)
-                break
-    starts = _matches(view, old, every, shown)
+    is_exact = _with_lf(edit.old) == _with_lf(edit.new) or edit.old.endswith("\r")
+    view, dropped = (source.text, []) if is_exact else _with_plain_newlines(source.text, newline)
+    sent_ending = "\r\n" if "\r\n" in edit.old else "\r" if newline == "\r" else None
+    if sent_ending and not is_exact:
+        old, new = (text.replace(sent_ending, "\n") for text in (edit.old, edit.new))
+        edit = replace(edit, old=old, new=new)
+    edit = edit.as_stored_in(view)
+    starts = array("q", edit.starts_in(view))
+    edit.check(view, starts, len(data), encoding.codec)
 
-    differences = list(_differences(old, new))
-    changes: list[Change] = []
-    line_end = -1
+    changes = _changes(edit, starts, dropped)
+    if not is_exact:
+        changes = _in_the_files_endings(changes, source.text, newline)
+    line = view.count("\n", 0, starts[0]) + 1
+    return Spliced(source.changed(changes, edit.shown), len(starts), line, encoding)
+
+
+class _Source:
+    """A file's bytes and its text."""
+
+    def __init__(self, data: bytes, encoding: Encoding) -> None:
+        self._encoding = encoding
+        self._errors = "replace" if encoding.is_wide else "surrogateescape"
+        self._body = data[len(encoding.bom) :]
+        self._decoder = codecs.getincrementaldecoder(encoding.codec)(self._errors)
+        self._bytes_read = self._chars_read = 0
+        self.text = self._body.decode(encoding.codec, self._errors)
+
+    def changed(self, changes: Iterator[Change], shown: str) -> bytes:
+        encoding = self._encoding
+        body, expected = bytearray(), io.StringIO(newline="")
+        byte = char = 0
+        for begin, end, inserted in changes:
+            body += self._body[byte : self._offset(begin)] + encoding.encode(inserted, shown)
+            expected.write(self.text[char:begin] + inserted)
+            byte, char = self._offset(end), end
+        body += self._body[byte:]
+        if body.decode(encoding.codec, self._errors) != expected.getvalue() + self.text[char:]:
+            raise Unencodable(
+                lambda tools: (
+                    f"{shown} was not changed: in its encoding, {encoding}, the edit would garble "
+                    f"the text beside it. Write the whole file with {tools.converting}"
+                )
+            )
+        return encoding.bom + body
+
+    def _offset(self, wanted: int) -> int:
+        """Where a character lies, at or after the last one asked for.
+
+        Encoding the text again could give other bytes than the file's.
+        """
+        while self._chars_read < wanted and self._bytes_read < len(self._body):
+            start = self._bytes_read
+            self._bytes_read += wanted - self._chars_read  # no character is shorter than a byte
+            is_last = self._bytes_read >= len(self._body)
+            piece = self._body[start : self._bytes_read]
+            self._chars_read += len(self._decoder.decode(piece, is_last))
+        # Bytes that turn out to be no character come out late, one stand-in for each.
+        late = self._chars_read - wanted
+        return self._bytes_read - len(self._decoder.getstate()[0]) - late
+
+
+def _changes(edit: Edit, starts: Sequence[int], dropped: list[int]) -> Iterator[Change]:
+    """Each difference at each match, at its place in the text that still has its CRs."""
+    differences = list(_differences(edit.old, edit.new))
     for start in starts:
-        checkpoint()
+        edit.checkpoint()
         for begin, end, inserted in differences:
-            begin += start + bisect_left(dropped, start + begin)
-            end += start + bisect_left(dropped, start + end)
-            if "\n" in inserted and not exact:
-                if line_end < end:
-                    line_end = found if (found := text.find("\n", end)) != -1 else len(text)
-                inserted = _with_endings(inserted, text[begin:end], text, line_end, newline)
-            changes.append((begin, end, inserted))
+            begin, end = (start + at + bisect_left(dropped, start + at) for at in (begin, end))
+            yield begin, end, inserted
 
-    offsets = _byte_offsets(body, encoding.codec, errors, (i for c in changes for i in c[:2]))
-    pieces, expected, byte, char = [], [], 0, 0
+
+def _in_the_files_endings(changes: Iterator[Change], text: str, newline: str) -> Iterator[Change]:
+    line_end = -1
     for begin, end, inserted in changes:
-        checkpoint()
-        pieces += [body[byte : next(offsets)], encoding.encode(inserted, shown)]
-        expected += [text[char:begin], inserted]
-        byte, char = next(offsets), end
-    result = b"".join([*pieces, body[byte:]])
-    if result.decode(encoding.codec, errors) != "".join([*expected, text[char:]]):
-        raise ToolError(
-            f"{shown} was not changed: in its encoding, {encoding}, the edit would garble the "
-            "text beside it. Write the whole file with write_file and encoding='utf-8'"
-        )
-    return Spliced(encoding.bom + result, len(starts), view.count("\n", 0, starts[0]) + 1, encoding)
+        if "\n" in inserted:
+            if line_end < end:
+                line_end = found if (found := text.find("\n", end)) != -1 else len(text)
+            inserted = _with_endings(inserted, text[begin:end], text, line_end, newline)
+        yield begin, end, inserted
+
+
+def _with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n")
 
 
 def _with_plain_newlines(text: str, newline: str) -> tuple[str, list[int]]:
@@ -91,60 +172,6 @@ def _with_plain_newlines(text: str, newline: str) -> tuple[str, list[int]]:
         return text.replace("\r", "\n"), []
     dropped = [found.start() - n for n, found in enumerate(re.finditer("\r\n", text))]
     return text.replace("\r\n", "\n"), dropped
-
-
-def _matches(view: str, old: str, every: bool, shown: str) -> list[int]:
-    starts: list[int] = []
-    at = view.find(old)
-    while at != -1 and (every or len(starts) <= 10):
-        starts.append(at)
-        at = view.find(old, at + (len(old) if every else 1))  # overlapping ones are ambiguous too
-    if not starts:
-        raise ToolError(f"old_string was not found in {shown}. {_nearest(view, old)}")
-    if len(starts) > 1 and not every:
-        places = {view.count("\n", 0, at) + 1: at for at in reversed(starts[:10])}
-        lines = (_numbered(n, _line_around(view, at)) for n, at in sorted(places.items()))
-        raise ToolError(
-            f"old_string matches {max(view.count(old), len(starts))} places in {shown}. Add "
-            "neighbouring lines to make it unique, or set replace_all=true:\n" + "\n".join(lines)
-        )
-    return starts
-
-
-def _line_around(view: str, at: int) -> str:
-    start = max(view.rfind("\n", 0, at) + 1, at - 100)
-    return view[start : start + 200].partition("\n")[0]
-
-
-def _numbered(number: int, line: str) -> str:
-    return f"{number:6d}\t{line:.200}"
-
-
-def _nearest(view: str, old: str) -> str:
-    if (bare := re.sub(r"(?m)^ *\d+\t", "", old)) != old and (old[0] == " " or bare in view):
-        return "Leave out the line numbers and tabs that read_file puts before each line"
-    lines, wanted = view.split("\n"), old.strip("\n").split("\n")
-    key = max(wanted, key=lambda line: len(line.strip()))
-    target, words = key.strip()[:200], set(re.findall(r"\w+", key))
-    # Comparing closely is slow, so in a long file only lines that share the most words compete.
-    order = list(range(len(lines)))
-    if len(lines) > 2000:
-        some = sorted(words, key=len)[-4:]
-        order = sorted(order, key=lambda i: -sum(w in lines[i] for w in some))[:500]
-    candidates = {lines[i].strip()[:200]: i for i in reversed(order)}
-    close = difflib.get_close_matches(target, candidates, 1, 0.4)
-    if not close:
-        return "Read the file again, and copy the text exactly"
-    first = max(0, candidates[close[0]] - wanted.index(key))
-    shown = enumerate(lines[first : first + min(len(wanted), 20)], first + 1)
-    listed = "\n".join(_numbered(number, line) for number, line in shown)
-    there, sent = "\n".join(lines[first : first + len(wanted) + 1]), old.lstrip("\n")
-    at = _shared(there, sent)
-    # The first difference is spelled out, since it is often one that can't be seen.
-    difference = f"it has {there[at : at + 12]!a} where you sent {sent[at : at + 12]!a}"
-    if there.split()[: len(sent.split())] == sent.split():
-        difference = f"only the whitespace differs: {difference}"
-    return f"Copy it exactly. In the nearest text, {difference}:\n{listed}"
 
 
 def _differences(old: str, new: str) -> Iterator[Change]:
@@ -157,15 +184,10 @@ def _differences(old: str, new: str) -> Iterator[Change]:
     for tag, i, j, k, m in blocks:
         gone, come = "".join(before[i:j]), "".join(after[k:m])
         if tag != "equal":
-            head = _shared(gone, come)
-            tail = _shared(gone[head:][::-1], come[head:][::-1])
+            head = len(commonprefix([gone, come]))
+            tail = len(commonprefix([gone[head:][::-1], come[head:][::-1]]))
             yield at + head, at + len(gone) - tail, come[head : len(come) - tail]
         at += len(gone)
-
-
-def _shared(one: str, other: str) -> int:
-    differing = (i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
 
 
 def _with_endings(inserted: str, replaced: str, text: str, line_end: int, newline: str) -> str:
@@ -178,16 +200,3 @@ def _with_endings(inserted: str, replaced: str, text: str, line_end: int, newlin
     last = endings[-1] if endings else newline
     supply = iter(endings)
     return re.sub(r"(?<!\r)\n", lambda _: next(supply, last), inserted)
-
-
-def _byte_offsets(body: bytes, codec: str, errors: str, chars: Iterable[int]) -> Iterator[int]:
-    """Where rising character positions lie. Encoding the text again could give other bytes."""
-    decoder = codecs.getincrementaldecoder(codec)(errors)
-    byte = char = 0
-    for wanted in chars:
-        while char < wanted and byte < len(body):
-            step = wanted - char  # no character is shorter than a byte
-            char += len(decoder.decode(body[byte : byte + step], byte + step >= len(body)))
-            byte += step
-        # Bytes that turn out to be no character come out late, one stand-in for each.
-        yield byte - len(decoder.getstate()[0]) - (char - wanted)

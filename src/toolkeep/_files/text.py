@@ -20,22 +20,44 @@ class Clipped(str):
 
 
 class Text:
-    """An open text file. A line ends at LF, as for grep; in a file without any LF, at CR."""
+    """The text in an open file, or in bytes.
+
+    A line ends at LF, as for grep; in a text without any LF, at CR.
+    """
 
     def __init__(
-        self, fd: int, shown: str, checkpoint: Callable[[], None], encoding: str | None = None
+        self,
+        source: int | bytes,
+        shown: str,
+        checkpoint: Callable[[], None],
+        encoding: str | None = None,
     ) -> None:
-        self.fd = fd
+        self._source = source
         self.shown = shown
         self._checkpoint = checkpoint
-        self._first = os.pread(fd, BLOCK_BYTES, 0)
-        self.size = len(self._first) if len(self._first) < BLOCK_BYTES else os.fstat(fd).st_size
+        self._first = self._read(BLOCK_BYTES, 0)
+        self.size = len(self._first)
+        if self.size == BLOCK_BYTES:
+            self.size = len(source) if isinstance(source, bytes) else os.fstat(source).st_size
         self.encoding: Encoding | None = None  # while all that was read is ASCII
         self.damaged = False
-        if encoding:
-            self.encoding = named(encoding, self._first)
-        elif not self._first.isascii() or 0 in self._first[:HEAD_BYTES]:
-            self.encoding = self._detect(0)
+        self.remarks: list[str] = []  # on how it is shown, for the model
+        asked = named(encoding, self._first) if encoding else None
+        has_nul = 0 in self._first[:HEAD_BYTES]
+        # Some models name UTF-8 for every file, and that must not make text of a binary one.
+        if asked and (asked.is_wide or not has_nul):
+            self.encoding = asked
+        elif has_nul or not self._first.isascii():
+            found = self._detect(0)
+            self.encoding = found if found.is_wide else asked or found
+
+    def _read(self, size: int, offset: int) -> bytes:
+        if isinstance(self._source, bytes):
+            return self._source[offset : offset + size]
+        return os.pread(self._source, size, offset)
+
+    def whole(self) -> bytes:
+        return self._read(self.size, 0)
 
     def settle(self) -> Encoding:
         """The encoding, even if the whole file must be read to learn it."""
@@ -48,7 +70,7 @@ class Text:
         """The encoding, by the file's head and the block at `offset`, where ASCII ends."""
         data = self._first
         if self.size > len(data):
-            block = os.pread(self.fd, BLOCK_BYTES + SAMPLE_BYTES, offset)
+            block = self._read(BLOCK_BYTES + SAMPLE_BYTES, offset)
             data = data[:HEAD_BYTES] + block if offset else block
         return detect(data, self.shown, self.size)
 
@@ -61,7 +83,7 @@ class Text:
             yield block[len(self.encoding.bom) :] if self.encoding and not offset else block
             self._checkpoint()
             offset += len(block)
-            block = os.pread(self.fd, BLOCK_BYTES, offset) if offset < self.size else b""
+            block = self._read(BLOCK_BYTES, offset) if offset < self.size else b""
 
     def _utf8(self) -> Iterator[bytes]:
         decoder = None
@@ -81,7 +103,7 @@ class Text:
         # A log can start with a long progress bar.
         for offset in range(len(self._first), self.size, BLOCK_BYTES) if newline == "\r" else ():
             self._checkpoint()
-            if b"\n" in os.pread(self.fd, BLOCK_BYTES, offset):
+            if b"\n" in self._read(BLOCK_BYTES, offset):
                 return "\n", False
         return newline, mixed
 

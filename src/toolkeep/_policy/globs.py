@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import product
 
 import re2
 
@@ -13,9 +14,10 @@ _TOKEN = re.compile(
     r"(?<![^/])\*\*+(?:/|\Z)|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\\.|.", re.DOTALL
 )
 _BRACES = re.compile(r"(?<!\\)\{([^{}]+)\}")
+_BRACKETS = re.compile(r"((?<!\\)\[+[^][/]+\]+)")
 _STRAY = re.compile("[\ud800-\udfff]")
 _MAX_ALTERNATIVES = 256
-_LONGEST = 1024
+_MAX_LENGTH = 1024
 
 
 class Patterns:
@@ -88,17 +90,16 @@ def escaped(path: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def gitignore(text: str) -> Patterns:
+def gitignore(text: str, ignore_case: bool = False) -> Patterns:
     lines = (line.removesuffix("\r") for line in text.split("\n"))
     trimmed = (line.rstrip(" ") + " " * line.rstrip(" ").endswith("\\") for line in lines)
-    return Patterns(
-        line for line in trimmed if 0 < len(line) <= _LONGEST and not line.startswith("#")
-    )
+    rules = (line for line in trimmed if 0 < len(line) <= _MAX_LENGTH and not line.startswith("#"))
+    return Patterns(rules, ignore_case=ignore_case)
 
 
 def glob(pattern: str) -> Patterns:
     """A model's glob: `*.py` at any depth, `src/**/*.{ts,tsx}`, or a list such as `*.c,*.h`."""
-    if len(pattern) > _LONGEST:
+    if len(pattern) > _MAX_LENGTH:
         raise ToolError("the glob is too long; send a simpler one")
     pending = re.split(r", ?(?=\*)", pattern) if "{" not in pattern else [pattern]
     pending, lines = [re.sub(r"^\./", "/", line) for line in pending], []
@@ -112,9 +113,16 @@ def glob(pattern: str) -> Patterns:
         if len(pending) + len(lines) > _MAX_ALTERNATIVES:
             raise ToolError("the glob has too many {a,b} choices; send a simpler one")
     try:
-        patterns = Patterns(lines)
+        patterns = Patterns(lines := [each for line in lines for each in _readings(line)])
     except re2.error:
         raise ToolError("the glob is too long; send a simpler one") from None
-    if patterns.invalid:
+    if len(patterns.invalid) == len(lines):
         raise ToolError(f"{pattern!r} is not a valid glob; send one like *.py or src/**/*.ts")
     return patterns
+
+
+def _readings(line: str) -> list[str]:
+    """`[id]` is a choice of two letters, and in many web projects also a folder's name."""
+    parts = _BRACKETS.split(line, maxsplit=4)
+    choices = ((part, part.replace("[", "\\["))[: 1 + n % 2] for n, part in enumerate(parts))
+    return ["".join(choice) for choice in product(*choices)]

@@ -9,8 +9,9 @@ from typing import Any
 
 from .._core.call import Call
 from .._core.errors import ToolError
-from .._files.files import Files
-from .._files.splice import splice
+from .._files.files import Files, edited
+from .._files.splice import Edit
+from .._files.text import Text
 from .display import one_line, printable
 from .workspace import Workspace
 
@@ -45,7 +46,7 @@ def _change(name: str, args: dict[str, Any], workspace: Workspace) -> Iterator[s
     *old, new = map(args.pop, keys[name])
     try:
         if not args.get("append"):
-            yield from _against_the_file(workspace, str(path), old, new, args.get("replace_all"))
+            yield from _against_the_file(workspace, str(path), old, new, args)
             return
         yield "@@ at the end of the file @@"
     except ToolError as error:
@@ -55,7 +56,7 @@ def _change(name: str, args: dict[str, Any], workspace: Workspace) -> Iterator[s
 
 
 def _against_the_file(
-    workspace: Workspace, path: str, old: list[str], new: str, every: object
+    workspace: Workspace, path: str, old: list[str], new: str, args: dict[str, Any]
 ) -> Iterator[str]:
     if old == [""]:
         raise ToolError("old_string is empty")
@@ -65,15 +66,17 @@ def _against_the_file(
             return iter(["@@ a new file @@", *(f"+{line}" for line in _lines(new))])
         if place.status and place.status.st_size > most:
             raise ToolError(f"it has {place.status.st_size} bytes")
-    files = Files(workspace.tree, lambda: None)
-    with files.text(path) as text, open(files.open(path), "rb") as file:
-        data, encoding = file.read(most), text.settle()
-    if old:
-        done = splice(
-            data, encoding, old[0], new, every=bool(every), shown=path, checkpoint=lambda: None
-        )
-        new = done.data[len(encoding.bom) :].decode(encoding.codec, "replace")
-    return _diff(_lines(data[len(encoding.bom) :].decode(encoding.codec, "replace")), _lines(new))
+    with Files(workspace.tree, _no_deadline).reading(path) as fd:
+        text = Text(fd, path, _no_deadline, args.get("encoding") if old else None)
+        encoding = text.settle()
+        if old:
+            edit = Edit(path, old[0], new, bool(args.get("replace_all")), most, _no_deadline)
+            new = encoding.decode(edited(text, edit).data)
+        return _diff(_lines(encoding.decode(text.whole())), _lines(new))
+
+
+def _no_deadline() -> None:
+    """A preview's work is bounded by max_edit_bytes."""
 
 
 def _lines(text: str) -> list[str]:

@@ -1,93 +1,112 @@
 """`write_file`, `edit_file`, `move_file` and `delete_file`."""
 
-import re
+from functools import partial
 
 from .._core.errors import ToolError
 from .._core.tool import tool
+from .._files.conventions import has_line_numbers
 from .._files.encoding import Encoding
+from .._files.errors import Unencodable
+from .._files.files import Written
+from .._files.splice import Edit, Spliced
 from .._runtime.handles.paths import EntryPath, WritePath
-from .._sandbox.shell import with_notes
-
-_NUMBERED = re.compile(r"(?= +\d)[ \d]{6}\t")
+from .._runtime.scope import Scope
+from .._sandbox.results import with_notes
 
 
 @tool(timeout=10)
 def write_file(
-    path: WritePath, content: str, append: bool = False, encoding: str | None = None
+    scope: Scope, path: WritePath, content: str, append: bool = False, encoding: str | None = None
 ) -> str:
-    """Create a file, replace all of it, or add to its end. To change a part, use edit_file.
-
-    Missing folders are made. An existing file keeps its encoding and line endings.
+    """Create a file with its folders, or replace all of it.
 
     Args:
-        path: The file, relative to the workspace.
-        content: The text to write.
-        append: Add to the end instead of replacing.
-        encoding: Only to choose another encoding than the file's own, or than UTF-8.
+        append: Add to its end instead.
+        encoding: Only to change the file's own.
     """
-    written = path._call.files.write_text(str(path), content, append=append, encoding=encoding)
+    written = scope.files.write_text(
+        str(path), content, append=append, encoding=encoding, by_model=True
+    )
     text = f"{'appended' if append else 'wrote'} {written.size} bytes to {path}"
-    return with_notes(text, _guess(written.encoding))
-
-
-def _guess(encoding: Encoding) -> list[str]:
-    return [encoding.note] if encoding.guessed and encoding.note else []
+    return with_notes(text, notes_on_write(written))
 
 
 @tool(timeout=10)
 def edit_file(
+    scope: Scope,
     path: WritePath,
     old_string: str,
     new_string: str,
     replace_all: bool = False,
     encoding: str | None = None,
 ) -> str:
-    """Replace exact text in a file, and leave all else as it is.
+    """Change a part of a file by replacing exact text.
 
     Args:
-        path: The file, relative to the workspace.
-        old_string: The text to replace, with its indentation and without line numbers. It must
-            occur once, unless replace_all is set.
-        new_string: The text to put in its place.
-        replace_all: Replace every occurrence.
+        old_string: Without line numbers. It must occur once, unless replace_all is set.
         encoding: Only to correct a wrong guess.
     """
-    if not old_string:
-        raise ToolError("old_string is empty; to create a file or add to it, use write_file")
-    if old_string == new_string:
-        raise ToolError("old_string and new_string are the same; send the changed text")
-    scope = path._call
-    most = scope.workspace.settings.tools.files.max_edit_bytes
-    done = scope.files.edit(
-        str(path), old_string, new_string, every=replace_all, max_bytes=most, encoding=encoding
-    )
-    if done.count == 1:
-        text = f"replaced 1 occurrence in {path}, at line {done.line}"
-    else:
-        text = f"replaced {done.count} occurrences in {path}, the first at line {done.line}"
-    numbered = _NUMBERED.match(new_string) and not _NUMBERED.search(old_string)
-    note = "new_string has line numbers like read_file's, and they are now in the file"
-    return with_notes(text, [note] * bool(numbered) + _guess(done.encoding))
+    done = edit(scope, path, old_string, new_string, replace_all, encoding)
+    notes = _guess(done.encoding)
+    if has_line_numbers(new_string) and not has_line_numbers(old_string):
+        notes.append("new_string has line numbers like read_file's, and they are now in the file")
+    return with_notes(replaced(done, path), notes)
 
 
 @tool(timeout=10)
-def move_file(source: EntryPath, destination: EntryPath) -> str:
-    """Move or rename a file, a link or a folder. Nothing is ever overwritten.
+def move_file(scope: Scope, source: EntryPath, destination: EntryPath) -> str:
+    """Move or rename a file or folder. It never overwrites.
 
     Args:
-        source: What to move, relative to the workspace.
-        destination: Its full new path. Missing folders are made.
+        destination: The full new path.
     """
-    source._call.files.move(str(source), str(destination))
+    scope.files.move(str(source), str(destination))
     return f"moved {source} to {destination}"
 
 
 @tool(timeout=10)
-def delete_file(path: EntryPath) -> str:
-    """Delete a file, an empty folder, or a link (never what the link points to).
-
-    Args:
-        path: What to delete, relative to the workspace.
-    """
-    path._call.files.delete(str(path))
+def delete_file(scope: Scope, path: EntryPath) -> str:
+    """Delete a file or an empty folder."""
+    scope.files.delete(str(path))
     return f"deleted {path}"
+
+
+def edit(
+    scope: Scope, path: WritePath, old: str, new: str, every: bool, encoding: str | None = None
+) -> Spliced:
+    if not old:
+        raise ToolError("old_string is empty; to create a file or add to it, use write_file")
+    if old == new:
+        raise ToolError("old_string and new_string are the same; send the changed text")
+    max_bytes = scope.workspace.settings.tools.files.max_edit_bytes
+    return scope.files.edit(Edit(str(path), old, new, every, max_bytes, scope.checkpoint), encoding)
+
+
+def replaced(done: Spliced, path: WritePath) -> str:
+    if done.count == 1:
+        return f"replaced 1 occurrence in {path}, at line {done.line}"
+    return f"replaced {done.count} occurrences in {path}, the first at line {done.line}"
+
+
+def write_in_any_encoding(
+    scope: Scope, path: WritePath, text: str, *, append: bool = False, by_model: bool = True
+) -> Written:
+    """For a stand-in, whose model has no argument with which to ask for UTF-8."""
+    write = partial(scope.files.write_text, str(path), text, append=append, by_model=by_model)
+    try:
+        return write(encoding=None)
+    except Unencodable:
+        if append:
+            raise
+        return write(encoding="utf-8")
+
+
+def notes_on_write(written: Written) -> list[str]:
+    notes = _guess(written.encoding)
+    if written.twin:
+        notes.append(f"this is a new file in a new folder; {written.twin} was not changed")
+    return notes
+
+
+def _guess(encoding: Encoding) -> list[str]:
+    return [encoding.note] if encoding.guessed and encoding.note else []

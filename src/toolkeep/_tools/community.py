@@ -3,78 +3,87 @@
 import fnmatch
 import json
 import os
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import wraps
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from .._core.errors import ToolError
 from .._core.tier import Tier
 from .._core.tool import Tool, stands_for, tool
-from .._files.encoding import Unencodable
-from .._files.walk import HIDDEN, TOO_DEEP, Walk
+from .._files.errors import FileError, Wording
+from .._files.listing import Listing
+from .._files.text import Text
+from .._files.walk import LeftOut
 from .._runtime.handles.command import ShellCommand
 from .._runtime.handles.paths import EntryPath, ReadPath, WritePath
-from .._sandbox.shell import with_notes
-from .finding import Rows, shown
-from .reading import encoding_notes, room_in
+from .._runtime.scope import Scope
+from .._sandbox.results import with_notes
+from .changing import notes_on_write, write_in_any_encoding
+from .reading import document_text, notes_on
+from .rows import Rows, reasons, room_in
 
 _HERE = ReadPath(".")
+_WORDING = Wording("list_directory", "file_search with pattern='{name}'", "write_file")
 
 
-def _into_folder(source: ReadPath, destination: WritePath) -> str:
+def _into_folder(scope: Scope, source: ReadPath, destination: WritePath) -> str:
     """Like cp and mv, the originals put a file inside a destination that is a folder."""
-    if destination._call.files.is_folder(str(destination)):
+    if scope.files.is_folder(str(destination)):
         return os.path.join(str(destination), os.path.basename(str(source).rstrip("/")))
     return str(destination)
 
 
 @tool(timeout=60)
 def copy_file(
+    scope: Scope,
     source_path: Annotated[ReadPath, "The file to copy."],
     destination_path: Annotated[WritePath, "Where the copy goes."],
 ) -> str:
     """Copy a file."""
-    source_path._call.files.copy(str(source_path), _into_folder(source_path, destination_path))
+    scope.files.copy(str(source_path), _into_folder(scope, source_path, destination_path))
     return f"File copied successfully from {source_path} to {destination_path}."
 
 
 @tool(timeout=10)
-def file_delete(file_path: Annotated[EntryPath, "The file to delete."]) -> str:
+def file_delete(scope: Scope, file_path: Annotated[EntryPath, "The file to delete."]) -> str:
     """Delete a file."""
-    file_path._call.files.delete(str(file_path))
+    scope.files.delete(str(file_path))
     return f"File deleted successfully: {file_path}."
 
 
 @tool(tier=Tier.READ_ONLY, timeout=30)
 def file_search(
+    scope: Scope,
     *,
     dir_path: Annotated[ReadPath, "The folder to look in."] = _HERE,
     pattern: Annotated[str, "A pattern for the file's name, such as *.py."],
 ) -> str:
     """Find files by name, in a folder and all folders inside it."""
     nothing = f"No files found for pattern {pattern} in directory {dir_path}"
-    return _names(dir_path, pattern, nothing)
+    return _names(scope, dir_path, pattern, nothing)
 
 
 @tool(timeout=10)
 def move_file(
+    scope: Scope,
     source_path: Annotated[EntryPath, "The file to move."],
     destination_path: Annotated[EntryPath, "Its new path, which must not be taken."],
 ) -> str:
     """Move or rename a file."""
-    source_path._call.files.move(str(source_path), _into_folder(source_path, destination_path))
+    scope.files.move(str(source_path), _into_folder(scope, source_path, destination_path))
     return f"File moved successfully from {source_path} to {destination_path}."
 
 
 @tool(tier=Tier.READ_ONLY, timeout=10)
-def read_file(file_path: Annotated[ReadPath, "The file to read."]) -> str:
+def read_file(scope: Scope, file_path: Annotated[ReadPath, "The file to read."]) -> str:
     """Read a text file."""
-    scope, data = file_path._call, b""
-    room = room_in(scope.max_bytes)
-    with scope.files.text(str(file_path)) as text:
+    data, room = b"", room_in(scope.max_bytes)
+    with scope.files.reading(str(file_path)) as fd:
+        text = document_text(scope, fd, str(file_path)) or Text(
+            fd, str(file_path), scope.checkpoint
+        )
         for block in text.blocks():
             data += block
             if len(data) > room:
@@ -83,7 +92,7 @@ def read_file(file_path: Annotated[ReadPath, "The file to read."]) -> str:
     data = data[: data.rfind(b"\n", 0, room) + 1 or room] if is_cut else data
     content = data.decode(errors="replace")
     text.note_damage(content, data)
-    notes = encoding_notes(text)
+    notes = notes_on(text)
     if is_cut:
         notes.append(
             f"output truncated: the file has {text.size} bytes. Read the rest with a command, "
@@ -94,46 +103,39 @@ def read_file(file_path: Annotated[ReadPath, "The file to read."]) -> str:
 
 @tool(timeout=10)
 def write_file(
+    scope: Scope,
     file_path: Annotated[WritePath, "The file to write."],
     text: Annotated[str, "The text to write."],
     append: Annotated[bool, "Add to the end instead of replacing."] = False,
 ) -> str:
     """Write a text file."""
-    try:
-        file_path.write_text(text, append=append)
-    except Unencodable:
-        if append:
-            raise
-        file_path.write_text(text, "utf-8")  # this tool has no argument with which to ask for it
-    return f"File written successfully to {file_path}."
+    written = write_in_any_encoding(scope, file_path, text, append=append)
+    return with_notes(f"File written successfully to {file_path}.", notes_on_write(written))
 
 
 @tool(tier=Tier.READ_ONLY, timeout=10)
-def list_directory(dir_path: Annotated[ReadPath, "The folder to list."] = _HERE) -> str:
+def list_directory(
+    scope: Scope, dir_path: Annotated[ReadPath, "The folder to list."] = _HERE
+) -> str:
     """List the files and folders in a folder."""
-    return _names(dir_path, None, f"No files found in directory {dir_path}")
+    return _names(scope, dir_path, None, f"No files found in directory {dir_path}")
 
 
-def _names(folder: ReadPath, pattern: str | None, nothing: str) -> str:
+def _names(scope: Scope, folder: ReadPath, pattern: str | None, nothing: str) -> str:
     """A folder's entries, or with a pattern the matching files at any depth, relative to it."""
-    scope = folder._call
+    listing = Listing(scope.files, str(folder), include_ignored=True)
+    paths = listing.paths(1 if pattern is None else None)
+    wanted = (path for path in paths if pattern is None or _is_named(path, pattern))
     rows = Rows(scope.max_bytes, scope.max_bytes)
-    walk = Walk(scope.files.tree, scope.checkpoint, include_ignored=True)
-    with scope.files.tree.locate(str(folder), exists=True) as place:
-        if not place.is_folder:
-            raise ToolError(f"{folder} is a file, not a folder; read it with read_file")
-        start = len(place.path) + bool(place.path)
-        with closing(walk.entries(place, 1 if pattern is None else None)) as entries:
-            for _, entry, path in entries:
-                wanted = pattern is None or (
-                    fnmatch.fnmatchcase(entry.name, pattern)
-                    and not path.endswith("/")
-                    and not (entry.is_symlink() and scope.files.is_folder(f"./{path}"))
-                )
-                if wanted and not rows.add(shown(path[start:].rstrip("/"))):
-                    break
-    del walk.left_out[TOO_DEEP], walk.left_out[HIDDEN]  # callers split this text into paths
-    return rows.text(nothing, walk.left_out)
+    rows.fill((path.removeprefix(listing.folder).rstrip("/") for path in wanted), paths)
+    # Callers split this text into paths, so the usual gaps get no note.
+    del listing.left_out[LeftOut.TOO_DEEP], listing.left_out[LeftOut.HIDDEN]
+    return rows.text(nothing, reasons(listing.left_out))
+
+
+def _is_named(path: str, pattern: str) -> bool:
+    name = os.path.basename(path)  # empty for a folder
+    return bool(name) and (name == pattern or fnmatch.fnmatchcase(name, pattern))
 
 
 def _one_script(commands: Any) -> Any:
@@ -163,14 +165,8 @@ def _in_its_own_terms(made: Tool) -> Tool:
     def function(**arguments: Any) -> Any:
         try:
             return made.function(**arguments)
-        except ToolError as error:
-            message = error.message.replace(
-                "list_files with glob='**/", "file_search with pattern='"
-            )
-            message = message.replace("list_files", "list_directory")
-            raise ToolError(
-                message.replace(" and encoding='utf-8'", ""), error.retryable
-            ) from error
+        except FileError as error:
+            raise type(error)(error.worded(_WORDING)) from error
 
     return replace(made, function=function)
 

@@ -1,106 +1,155 @@
 """Functions for the built-in tools that give plain data, for a framework that formats it itself.
 
-Each takes the arguments of the tool that it stands in for. What a model will read is in `text`,
-so that it is bounded and reported like any result.
+Each takes the arguments of the tool that it stands in for. The data is the result's artifact.
+The text is for the call's events, and is what a model may be shown of a page or an output.
 """
 
 import re
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
 
+from .._core.call import Result
 from .._core.errors import ToolError
-from .._files.encoding import Unencodable
-from .._files.search import Matcher
-from .._files.text import Clipped
-from .._files.walk import IGNORED, UNREADABLE, Walk
+from .._files import notebooks
+from .._files.listing import Listing
+from .._files.matcher import Matcher
+from .._files.search import Search
+from .._files.text import Clipped, Text
+from .._files.walk import LeftOut
 from .._runtime.handles.command import ShellCommand
 from .._runtime.handles.paths import ReadPath, WritePath
-from .._sandbox.shell import with_notes
-from .changing import write_file
-from .finding import MAX_ENTRIES, Rows, hits_in, selector, shown
-from .reading import room_in
+from .._runtime.scope import Scope
+from .._sandbox.results import with_notes
+from . import changing
+from .finding import MAX_ENTRIES
+from .reading import document_text, notes_on
+from .rows import Rows, room_in
+
+_ABSOLUTE_PATH = re.compile(r"""(?<![^\s"'=])/[\w.][\w./-]*""")
 
 
 @dataclass(frozen=True)
-class Plain:
-    text: str = ""
-    count: int = 0  # of the lines in a page
-    more: bool = False
-    unreadable: bool = False
-    data: bytes | None = None
+class Page:
+    lines: int
+    has_more: bool
 
 
-def page(path: ReadPath, offset: int, limit: int, **_: object) -> Plain:
-    """Lines as they are in the file."""
+@dataclass(frozen=True)
+class Content:
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Names:
+    paths: list[str]
+    has_more: bool
+    has_unreadable: bool
+
+
+@dataclass(frozen=True)
+class Match:
+    path: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Matches:
+    matches: list[Match]
+    has_more: bool
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int
+    truncated: bool
+
+
+def page(scope: Scope, path: ReadPath, offset: int, limit: int, **_: object) -> Result:
+    """Lines without their numbers."""
     rows: list[str] = []
-    room = width = room_in(path._call.max_bytes)
-    with path._call.files.text(str(path)) as text:
+    room = width = room_in(scope.max_bytes)
+    has_more = False
+    with scope.files.reading(str(path)) as fd:
+        text = document_text(scope, fd, str(path)) or Text(fd, str(path), scope.checkpoint)
+        text = notebooks.as_shown(text, scope.checkpoint)
         for line in chain.from_iterable(text.lines(offset - 1, 0, width)):
             room -= len(line.encode()) + 1
-            if len(rows) == limit or (room < 0 and rows):
-                return Plain("\n".join(rows), len(rows), more=True)
+            if has_more := len(rows) == limit or (room < 0 and bool(rows)):
+                break
             if room < -1 or isinstance(line, Clipped):
                 line = line.encode()[:width].decode(errors="ignore")
                 line += "... [line clipped; read the rest with a command]"
             rows.append(line)
     if offset > 1 and not rows:
         raise ToolError(f"{path} has fewer than {offset} lines; send a smaller offset")
-    return Plain("\n".join(rows), len(rows))
+    return Result(with_notes("\n".join(rows), notes_on(text)), artifact=Page(len(rows), has_more))
 
 
-def load(most: int, path: ReadPath, **_: object) -> Plain:
-    """The file's bytes; no more than `most`, unless that is negative."""
-    with path.open("rb") as file:
-        data = file.read(most)
-    return Plain(f"read {len(data)} bytes of {path}", data=data)
+def load(max_bytes: int, scope: Scope, path: ReadPath, **_: object) -> Result:
+    """The file's bytes; no more than `max_bytes`, unless that is negative."""
+    with open(scope.files.open(str(path)), "rb") as file:
+        data = file.read(max_bytes)
+    return Result(f"read {len(data)} bytes of {path}", artifact=Content(data))
 
 
-def write(path: WritePath, content: str, **_: object) -> Plain:
-    try:
-        return Plain(write_file.function(path, content))
-    except Unencodable:  # the model has no argument with which to ask for UTF-8
-        return Plain(write_file.function(path, content, encoding="utf-8"))
+def write(by_model: bool, scope: Scope, path: WritePath, content: str, **_: object) -> Result:
+    written = changing.write_in_any_encoding(scope, path, content, by_model=by_model)
+    return Result(f"wrote {written.size} bytes to {path}")
 
 
-def store(path: WritePath, content: str, encoding: str, **_: object) -> Plain:
+def store(path: WritePath, content: str, encoding: str, **_: object) -> Result:
     """Write exactly these bytes, whatever line endings the file had."""
-    return Plain(f"wrote {path.write_bytes(content.encode(encoding))} bytes to {path}")
+    return Result(f"wrote {path.write_bytes(content.encode(encoding))} bytes to {path}")
 
 
-def names(path: ReadPath, glob: str | None, **_: object) -> Plain:
-    """A folder's entries, or the files below it that match: ignored ones if no others do."""
-    scope, tree = path._call, path._call.files.tree
-    with tree.locate(str(path), exists=True) as place:
-        if not place.is_folder:
-            raise ToolError(f"{path} is a file, not a folder; read it with read_file")
-        selects = selector(_checked(glob), place.path, tree.root)
-        for include_ignored in (glob is None, True):
-            rows = Rows(scope.max_bytes if glob is None else MAX_ENTRIES, scope.max_bytes)
-            walk = Walk(tree, scope.checkpoint, include_ignored=include_ignored)
-            with closing(walk.entries(place, 1 if glob is None else None)) as entries:
-                for _fd, entry, found in entries:
-                    if entry.is_symlink() and scope.files.is_folder(f"./{found}"):
-                        found += "/"
-                    wanted = glob is None or (found[-1] != "/" and selects(found))
-                    if wanted and not rows.add(shown(found)):
-                        break
-            if rows.lines or not walk.left_out[IGNORED]:
-                break
-    return Plain("\n".join(rows.lines), more=rows.full, unreadable=walk.left_out[UNREADABLE] > 0)
+def edit(
+    scope: Scope, path: WritePath, old_string: str, new_string: str, replace_all: bool, **_: object
+) -> Result:
+    """The artifact is the number of replacements."""
+    done = changing.edit(scope, path, old_string, new_string, replace_all)
+    return Result(changing.replaced(done, path), artifact=done.count)
 
 
-def matches(most: int | None, pattern: str, path: ReadPath, glob: str | None, **_: object) -> Plain:
-    """Each match as its path, line number and text, with tabs between."""
-    scope = path._call
-    rows = Rows(scope.max_bytes if most is None else most, scope.max_bytes)
+def entries(scope: Scope, path: ReadPath, **_: object) -> Result:
+    """A folder's own entries, ignored ones included."""
+    listing = Listing(scope.files, str(path), include_ignored=True)
+    rows = Rows(scope.max_bytes, scope.max_bytes)
+    paths = listing.paths(1)
+    rows.fill(paths, paths)
+    return _names(rows, listing)
+
+
+def files_matching(scope: Scope, path: ReadPath, glob: str, **_: object) -> Result:
+    """The files below a folder that match: ignored ones only if no others do."""
+    for include_ignored in (False, True):
+        listing = Listing(scope.files, str(path), include_ignored=include_ignored)
+        rows = Rows(MAX_ENTRIES, scope.max_bytes)
+        paths = listing.paths(None, _checked(glob))
+        rows.fill((path for path in paths if not path.endswith("/")), paths)
+        if rows.lines or not listing.left_out[LeftOut.IGNORED]:
+            break
+    return _names(rows, listing)
+
+
+def _names(rows: Rows, listing: Listing) -> Result:
+    names = Names(rows.lines, rows.full, listing.left_out[LeftOut.UNREADABLE] > 0)
+    return Result("\n".join(rows.lines), artifact=names)
+
+
+def matches(
+    most: int | None, scope: Scope, pattern: str, path: ReadPath, glob: str | None, **_: object
+) -> Result:
+    rows, found = Rows(scope.max_bytes if most is None else most, scope.max_bytes), []
     matcher = Matcher(pattern, literal=True, ignore_case=False)
-    walk = Walk(scope.files.tree, scope.checkpoint)
-    with closing(hits_in(path, walk, _checked(glob), matcher, 0)) as hits:
-        for found, hit in hits:
-            if not rows.add(f"{shown(found)}\t{hit.number}\t{hit.text}"):
+    search = Search(scope.files, str(path), matcher, _checked(glob), include_ignored=False)
+    with closing(search.results(lambda text: matcher.hits(text, 0))) as hits:
+        for file, hit in hits:
+            if not rows.add(f"{file}:{hit.number}:{hit.text}"):
                 break
-    return Plain("\n".join(rows.lines), more=rows.full)
+            found.append(Match(file, hit.number, hit.text))
+    return Result("\n".join(rows.lines), artifact=Matches(found, rows.full))
 
 
 def _checked(glob: str | None) -> str | None:
@@ -109,16 +158,14 @@ def _checked(glob: str | None) -> str | None:
     return glob
 
 
-def run(command: ShellCommand, timeout: float | None) -> Plain:
-    """The exit code on a line of its own, then both streams as they came."""
+def run(scope: Scope, command: ShellCommand, timeout: float | None = None, **_: object) -> Result:
+    """A line with the exit code, then both streams as they came."""
     result = command._run(timeout, merge=True)
     notes = list(result.notes)
     # The file tools take /x.py for the workspace's x.py, and a command doesn't.
-    words = re.finditer(r"""(?<![^\s"'=])/[\w.][\w./-]*""", str(command))
-    for word in islice(words, 20 if result.exit_code else 0):
-        if word[0] in result.stdout:
-            with suppress(ToolError), command._call.files.tree.locate(f".{word[0]}") as place:
-                if place.status:
-                    notes.append(f"in a command, the workspace's {word[0]} is .{word[0]}")
-                    break
-    return Plain(f"exit_code: {result.exit_code}\n{with_notes(result.stdout, notes)}")
+    for word in islice(_ABSOLUTE_PATH.finditer(str(command)), 20 if result.exit_code else 0):
+        if word[0] in result.stdout and scope.files.tree.has(word[0]):
+            notes.append(f"in a command, the workspace's {word[0]} is .{word[0]}")
+            break
+    text = f"exit_code: {result.exit_code}\n{with_notes(result.stdout, notes)}"
+    return Result(text, artifact=Exit(result.exit_code, result.truncated))

@@ -1,56 +1,111 @@
 """`read_file`."""
 
+import os
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
+from .._core.call import Result
+from .._core.errors import ToolError
 from .._core.tier import Tier
 from .._core.tool import keeps_time, tool
-from .._files.encoding import UTF8
+from .._files import images, notebooks
+from .._files.capped import run_capped
+from .._files.documents.document import Document
+from .._files.documents.reading import is_document, read_document
+from .._files.encoding import HEAD_BYTES, UTF8
 from .._files.text import Clipped, Text
 from .._runtime.handles.paths import ReadPath
-from .._sandbox.shell import with_notes
+from .._runtime.scope import Scope
+from .._sandbox.results import with_notes
+from .rows import room_in as room_in
 
 LINE_WIDTH = 2000
-NOTE_BYTES = 300  # kept free of the output limit, for the notes at the end
 
 
 @keeps_time
-@tool(tier=Tier.READ_ONLY, timeout=10)
+@tool(tier=Tier.READ_ONLY, timeout=30)
 def read_file(
+    scope: Scope,
     path: ReadPath,
     offset: Annotated[int, Field(ge=0)] = 1,
     limit: Annotated[int, Field(ge=1)] = 2000,
     column: Annotated[int, Field(ge=1)] = 1,
     encoding: str | None = None,
-) -> str:
-    """Read a text file. Each line comes after its number and a tab, which aren't part of the file.
+    pages: str | None = None,
+) -> str | Result:
+    """Show what one file holds: text, image, PDF, Office document or notebook.
 
     Args:
-        path: The file, relative to the workspace.
-        offset: The first line to show, counting from 1.
-        limit: The most lines to show.
-        column: The first character of each line to show. Only for going on in a clipped line.
+        offset: The first line.
+        limit: How many lines.
+        column: Only to go on in a clipped line.
         encoding: Only to correct a wrong guess.
+        pages: Only for a document, such as 3-5.
     """
-    scope, offset = path._call, max(offset, 1)
-    room = room_in(scope.max_bytes)
+    shown, room = str(path), room_in(scope.max_bytes)
+    page = partial(_page, offset=max(offset, 1), limit=limit, column=column, room=room)
+    with scope.files.reading(shown) as fd:
+        head = os.pread(fd, HEAD_BYTES, 0)
+        if images.is_image(head):
+            return _picture(scope, fd, shown)
+        if is_document(shown, head):
+            document = _document(scope, fd, shown, pages, whole=False)
+            return Result(page(_text_of(document, shown, scope)), images=document.images)
+        return page(
+            notebooks.as_shown(Text(fd, shown, scope.checkpoint, encoding), scope.checkpoint)
+        )
+
+
+def document_text(scope: Scope, fd: int, shown: str) -> Text | None:
+    """All of a document, for a stand-in that has no `pages`. None for any other file."""
+    if not is_document(shown, os.pread(fd, HEAD_BYTES, 0)):
+        return None
+    return _text_of(_document(scope, fd, shown, None, whole=True), shown, scope)
+
+
+def _document(scope: Scope, fd: int, shown: str, pages: str | None, *, whole: bool) -> Document:
+    return read_document(
+        fd, shown, pages=pages, whole=whole, deadline=scope.deadline, checkpoint=scope.checkpoint
+    )
+
+
+def _text_of(document: Document, shown: str, scope: Scope) -> Text:
+    markdown = document.text.replace("\0", "").encode(errors="replace")
+    text = Text(markdown, shown, scope.checkpoint, "utf-8")
+    text.remarks += document.notes
+    return text
+
+
+def _picture(scope: Scope, fd: int, shown: str) -> Result:
+    try:
+        picture = run_capped(
+            images.fitted,
+            fd,
+            libraries=["PIL"],
+            deadline=scope.deadline,
+            checkpoint=scope.checkpoint,
+        )
+    except ToolError as error:
+        raise ToolError(f"{shown} can't be shown: {error.message}") from None
+    return Result(f"{shown}: {picture.description}", images=(picture.image,))
+
+
+def _page(text: Text, offset: int, limit: int, column: int, room: int) -> str:
     width = max(1, min(room // 4 - 30, LINE_WIDTH * (10 if limit == 1 else 1)))
     stop = column - 1 + width
     rows: list[str] = []
-    with scope.files.text(str(path), encoding) as text:
-        for batch in text.lines(offset - 1, column - 1, stop):
-            new = list(map("%6d\t%s".__mod__, enumerate(batch, offset + len(rows))))
-            for index, line in enumerate(batch) if Clipped in map(type, batch) else ():
-                if isinstance(line, Clipped):
-                    new[index] += _clipped(offset + len(rows) + index, line.length, stop)
-            rows += new
-            room -= len("\n".join(new).encode()) + 1
-            if len(rows) > limit or (room < 0 and len(rows) > 1):
-                break
+    room -= sum(map(len, text.remarks))
+    for batch in text.lines(offset - 1, column - 1, stop):
+        new = _numbered(batch, offset + len(rows), stop)
+        rows += new
+        room -= len("\n".join(new).encode()) + 1
+        if len(rows) > limit or (room < 0 and len(rows) > 1):
+            break
     if not rows:
-        return "(empty file or offset beyond end of file)"
-    notes, found = encoding_notes(text), len(rows)
+        return with_notes("(empty file or offset beyond end of file)", text.remarks)
+    notes, found = notes_on(text), len(rows)
     while len(rows) > limit or (room < 0 and len(rows) > 1):
         room += len(rows.pop().encode()) + 1
     if len(rows) < found:
@@ -61,21 +116,20 @@ def read_file(
     return with_notes(page, notes)
 
 
-def _clipped(number: int, size: int, stop: int) -> str:
-    return (
-        f"... [line clipped, of {size} characters; go on with "
-        f"offset={number}, limit=1, column={stop + 1}]"
-    )
+def _numbered(lines: list[str], first: int, stop: int) -> list[str]:
+    rows = list(map("%6d\t%s".__mod__, enumerate(lines, first)))  # twice as fast as a loop
+    if Clipped in map(type, lines):
+        for index, line in enumerate(lines):
+            if isinstance(line, Clipped):
+                rows[index] += (
+                    f"... [line clipped, of {line.length} characters; go on with "
+                    f"offset={first + index}, limit=1, column={stop + 1}]"
+                )
+    return rows
 
 
-def room_in(max_bytes: int) -> int:
-    return max_bytes - min(NOTE_BYTES, max_bytes // 2)
-
-
-def encoding_notes(text: Text) -> list[str]:
-    notes = []
-    if text.encoding and text.encoding.note:
-        notes.append(text.encoding.note)
-    if text.damaged:
-        notes.append(f"bytes that aren't valid {(text.encoding or UTF8).codec} are shown as \ufffd")
-    return notes
+def notes_on(text: Text) -> list[str]:
+    """What the model should know about how this text was read."""
+    encoding = text.encoding or UTF8
+    damage = f"bytes that aren't valid {encoding.codec} are shown as \ufffd" * text.damaged
+    return [note for note in (*text.remarks, encoding.note, damage) if note]

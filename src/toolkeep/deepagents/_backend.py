@@ -2,7 +2,6 @@
 
 import base64
 import os
-import re
 import secrets
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -17,12 +16,16 @@ from deepagents.backends.utils import _get_backend_read_file_type
 from langgraph.errors import GraphInterrupt
 
 from .._core.call import Call, CallContext, Result
-from .._core.errors import ConfigError, ToolError
+from .._core.errors import ConfigError, Denied, TimedOut, ToolError
 from .._core.tool import with_function
+from .._files.errors import Ambiguous, FileError, IsFolder, NoPermission, NotFound, Outside, Wording
+from .._policy.masking import Masker
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
 from .._runtime.executor import Executor
 from .._runtime.identity import Caller, ContextFunction
 from .._runtime.registry import Registry, executor_for_adapter
+from .._runtime.scope import Scope
+from .._sandbox.results import CommandTimeout
 from .._tools import plain
 from ..langchain._caller import caller_of
 from ._task import Task
@@ -42,22 +45,16 @@ _BUILT_IN = {
     "delete": "delete_file",
     "execute": "shell_exec",
 }
-# Errors in deepagents' words, with advice that names the tools which its model has.
-_WORDING = {
-    r"call list_files with glob=": "call glob with pattern=",
-    r"with list_files\b": "with ls",
-    r"and search_files filters": "and grep filters",
-    r" does not exist\. ": " was not found. ",
-    r" and encoding='utf-8'": "",
-    r"^old_string matches (\d+) places": r"old_string matches multiple places (\1)",
-}
+_WORDING = Wording("ls", "glob with pattern='**/{name}'", "write_file")
 _NO_PAUSE = "error: not run: it can't wait for an approval. Send it again by itself, or use ls"
 _CODES = {
-    p.FILE_NOT_FOUND: r"( leads to .*, which)? was not found|: a part of the path is a file",
-    p.IS_DIRECTORY: r" (is|names) a folder",
-    p.INVALID_PATH: r" leads outside",
-    p.PERMISSION_DENIED: r": permission denied| is (hidden|protected) ",
+    NotFound: p.FILE_NOT_FOUND,
+    IsFolder: p.IS_DIRECTORY,
+    Outside: p.INVALID_PATH,
+    NoPermission: p.PERMISSION_DENIED,
 }
+# deepagents' contract has an error of these kinds say so in its own words.
+_OPENINGS: dict[type, str] = {NotFound: "not found: ", Ambiguous: "multiple matches: "}
 
 
 @dataclass
@@ -65,22 +62,26 @@ class _Outcome:
     path: str = "."  # from the workspace
     root: str = ""
     text: str = ""
+    data: Any = None  # the artifact of a function in `plain`
     error: str | None = None
-    facts: plain.Plain = plain.Plain()  # noqa: RUF009 - it is frozen
+    cause: BaseException | None = None
 
     def real(self, path: str | None = None) -> str:
         """Results give real paths, since those work in commands too."""
         return os.path.normpath(os.path.join(self.root, path or self.path))
 
     def entries(self) -> list[p.FileInfo]:
-        lines = filter(None, self.text.split("\n"))
-        return [{"path": self.real(line), "is_dir": line.endswith("/")} for line in lines]
+        return [{"path": self.real(path), "is_dir": path.endswith("/")} for path in self.data.paths]
 
     def code(self) -> str | None:
         """deepagents' name for the failure, if it has one."""
-        start = re.escape(self.path)
-        known = (c for c, rest in _CODES.items() if re.match(f"{start}({rest})", self.error or ""))
-        return next(known, self.error)
+        codes = (code for kind, code in _CODES.items() if isinstance(self.cause, kind))
+        return next(codes, self.error)
+
+
+def _is_saved(path: str) -> bool:
+    """Whether this is where deepagents keeps what it takes out of the model's context."""
+    return "large_tool_results/" in path or "conversation_history/" in path
 
 
 def _raise(error: ToolError, _: object) -> None:
@@ -127,18 +128,19 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         return self._id
 
     async def als(self, path: str) -> p.LsResult:
-        got = await self._call("ls", plain.names, path=path, include_ignored=True)
+        got = await self._call("ls", plain.entries, path=path, include_ignored=True)
         if got.error:
             return p.LsResult(got.error)
         error = f"{path} has too many entries to list; find the ones you need with glob"
-        return p.LsResult(error if got.facts.more else None, got.entries())
+        return p.LsResult(error if got.data.has_more else None, got.entries())
 
     async def aglob(self, pattern: str, path: str | None = None) -> p.GlobResult:
         options = {"glob": pattern, "recursive": True, "include_ignored": True}
-        got = await self._call("glob", plain.names, path=path, **options)
+        got = await self._call("glob", plain.files_matching, path=path, **options)
         if got.error:
             return p.GlobResult(got.error)
-        why: Any = "budget" if got.facts.more else "unreadable" if got.facts.unreadable else None
+        names: plain.Names = got.data
+        why: Any = "budget" if names.has_more else "unreadable" if names.has_unreadable else None
         return p.GlobResult(None, got.entries(), why is not None, why)
 
     async def agrep(
@@ -153,9 +155,11 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         got = await self._call("grep", search, pattern=pattern, path=path, glob=glob, literal=True)
         if got.error:
             return p.GrepResult(got.error)
-        rows = re.findall(r"(?m)^(.+?)\t(\d+)\t(.*)$", got.text)
-        found = [p.GrepMatch(path=got.real(file), line=int(n), text=text) for file, n, text in rows]
-        return p.GrepResult(None, found, got.facts.more)
+        found = [
+            p.GrepMatch(path=got.real(match.path), line=match.line, text=self._masked(match.text))
+            for match in got.data.matches
+        ]
+        return p.GrepResult(None, found, got.data.has_more)
 
     async def aread(self, file_path: str, offset: int = 0, limit: int = 2000) -> p.ReadResult:
         if _get_backend_read_file_type(file_path) != "text":
@@ -166,25 +170,27 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         if got.error:
             return p.ReadResult(got.error)
         data = p.FileData(content=got.text if limit > 0 else "", encoding="utf-8")
-        if limit <= 0 or not got.facts.count:
+        if limit <= 0 or not got.data.lines:
             return p.ReadResult(None, data, no_lines_requested=limit <= 0)
-        last = first + got.facts.count - 1
-        if got.facts.more:
+        last = first + got.data.lines - 1
+        if got.data.has_more:
             return p.ReadResult(None, data, start_line=first, end_line=last, next_offset=last)
         return p.ReadResult(None, data, start_line=first, end_line=last, total_lines=last)
 
     async def _read_media(self, path: str) -> p.ReadResult:
         got = await self._call("read_file", partial(plain.load, MAX_BINARY_BYTES + 1), path=path)
-        if got.error or got.facts.data is None:
+        if got.error:
             return p.ReadResult(got.error)
-        if len(got.facts.data) > MAX_BINARY_BYTES:  # deepagents' own limit, in its words
+        if len(got.data.data) > MAX_BINARY_BYTES:  # deepagents' own limit, in its words
             limit = f"exceeds maximum preview size of {MAX_BINARY_BYTES} bytes"
             return p.ReadResult(f"File '{path}': Binary file {limit}")
-        content = base64.b64encode(got.facts.data).decode()
+        content = base64.b64encode(got.data.data).decode()
         return p.ReadResult(None, p.FileData(content=content, encoding="base64"))
 
     async def awrite(self, file_path: str, content: str) -> p.WriteResult:
-        got = await self._call("write_file", plain.write, path=file_path, content=content)
+        # deepagents also saves tools' results and old messages, in which line numbers are meant.
+        write = partial(plain.write, not _is_saved(file_path))
+        got = await self._call("write_file", write, path=file_path, content=content)
         return (
             p.WriteResult(f"Error: {got.error}") if got.error else p.WriteResult(None, got.real())
         )
@@ -193,11 +199,10 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
     ) -> p.EditResult:
         change = {"old_string": old_string, "new_string": new_string, "replace_all": replace_all}
-        got = await self._call("edit_file", None, path=file_path, **change)
+        got = await self._call("edit_file", plain.edit, path=file_path, **change)
         if got.error:
             return p.EditResult(f"Error: {got.error}")
-        count = re.match(r"replaced (\d+)", got.text)
-        return p.EditResult(None, got.real(), int(count[1]) if count else None)
+        return p.EditResult(None, got.real(), got.data)
 
     async def adelete(self, file_path: str) -> p.DeleteResult:
         got = await self._call("delete", None, path=file_path)
@@ -208,12 +213,10 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
     async def aexecute(self, command: str, *, timeout: int | None = None) -> p.ExecuteResponse:
         got = await self._call("execute", plain.run, command=command, timeout=timeout or None)
         if got.error:  # the codes of a shell for "timed out" and "can't be run"
-            late = got.error.startswith("the command timed out")
+            late = isinstance(got.cause, CommandTimeout | TimedOut)
             return p.ExecuteResponse(f"Error: {got.error}", 124 if late else 126)
-        status, _, output = got.text.partition("\n")
-        is_cut = "\n... [output truncated" in output
-        code = re.fullmatch(r"exit_code: (-?\d+)", status)
-        return p.ExecuteResponse(output, int(code[1]) if code else None, is_cut)
+        output = got.text.partition("\n")[2]
+        return p.ExecuteResponse(output, got.data.code, got.data.truncated)
 
     async def aupload_files(self, files: list[tuple[str, bytes]]) -> list[p.FileUploadResponse]:
         return [p.FileUploadResponse(path, await self._upload(path, data)) for path, data in files]
@@ -233,7 +236,7 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         if not path.startswith(("/", "./")):
             return p.FileDownloadResponse(path, None, p.INVALID_PATH)
         got = await self._call("download", partial(plain.load, -1), path=path)
-        return p.FileDownloadResponse(path, None if got.error else got.facts.data, got.code())
+        return p.FileDownloadResponse(path, None if got.error else got.data.data, got.code())
 
     ls = _blocking(als)
     glob = _blocking(aglob)
@@ -247,7 +250,7 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
     download_files = _blocking(adownload_files)
 
     async def _call(
-        self, tool: str, function: Callable[..., plain.Plain] | None, /, **args: Any
+        self, tool: str, function: Callable[..., Result] | None, /, **args: Any
     ) -> _Outcome:
         """Take the built-in tool for deepagents' `tool` through the registry."""
         driver, task, got, name = self._driver(), Task(), _Outcome(), _BUILT_IN[tool]
@@ -257,15 +260,17 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
             args["path"] = got.path
         if tool != task.tool:  # a task may make many calls besides the model's
             caller = replace(caller, call_id=None)
-        view = self._view(name, function, got)
+        view = self._view(name, function)
         conversation = view.conversation(context or CallContext())
         with task.position(tool, view.is_read_only(name), conversation, driver) as position:
             try:
-                result = (await view.execute(Call(name, args), position, caller, driver)).result
+                outcome = await view.execute(Call(name, args), position, caller, driver)
+                result, error = outcome.result, outcome.error
+                got.cause = error.cause if isinstance(error, Denied) else error
             except GraphInterrupt:
                 # deepagents' glob swallows an interrupt. And a resume would run again the tool
                 # whose large result is being saved.
-                saving = task.tool not in (None, tool) and "large_tool_results/" in got.path
+                saving = task.tool not in (None, tool) and _is_saved(got.path)
                 if not (saving or task.tool == tool == "glob"):
                     raise
                 result = position.record.result = Result(_NO_PAUSE, True)
@@ -274,11 +279,8 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
                 f"denied: {name} is not among this agent's tools; do without, or ask the user"
             )
         elif result.is_error:
-            first, newline, rest = result.text.removeprefix("error: ").partition("\n")
-            for ours, theirs in _WORDING.items():  # later lines quote a file or a command's output
-                first = re.sub(ours, theirs, first)
-            got.error = first + newline + rest
-        got.text = result.text
+            got.error = result.text.removeprefix("error: ")
+        got.text, got.data = result.text, result.artifact
         return got
 
     async def _identified(self, driver: Driver, task: Task) -> tuple[Caller, CallContext | None]:
@@ -296,24 +298,35 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         with suppress(Exception):  # the policy meets the same failure, and denies the call
             tree = self._workspaces.find(context).tree
             root = tree.root
-            if path.startswith("/"):
-                return root, tree._inside(path, path)
+            if path.startswith("/") and (inside := tree.inside(path)):
+                return root, inside
         beside = root.count("/") > 1 and path.startswith(f"{os.path.dirname(root)}/")
         return root, path if beside else path.lstrip("/") or "."
 
-    def _view(
-        self, name: str, function: Callable[..., plain.Plain] | None, got: _Outcome
-    ) -> Executor:
+    def _view(self, name: str, function: Callable[..., Result] | None) -> Executor:
         """The registry with `function` doing the tool's work, so that all else is the tool's."""
         tool = self._executor.tools.get(name)
-        if tool is None or function is None:
+        if tool is None:
             return self._executor
         is_ours = getattr(tool.function, "__globals__", {}).get("__package__") == plain.__package__
+        if function is None and not is_ours:
+            return self._executor
 
-        def work(**arguments: Any) -> str:
+        def work(scope: Scope, **arguments: Any) -> object:
             if not is_ours:  # whatever the replacement guards against would be stepped around
                 raise ToolError(f"{name} was replaced, so this backend can't run it; tell the user")
-            got.facts = function(**arguments)
-            return got.facts.text
+            try:
+                return (function or tool.function)(scope=scope, **arguments)
+            except FileError as error:
+                opening = _OPENINGS.get(type(error), "")
+                raise type(error)(opening + error.worded(_WORDING)) from error
 
         return self._executor.with_tools([with_function(tool, work)])
+
+    def _masked(self, text: str) -> str:
+        """The executor masks a result's text, and this is for what comes from its data."""
+        settings = self._executor.settings
+        if not settings.mask_output:
+            return text
+        passed = [os.environ[name] for name in settings.shell.env if name in os.environ]
+        return Masker(passed).text(text)

@@ -1,0 +1,190 @@
+"""Finds matching lines with RE2, which takes linear time whatever the pattern."""
+
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import re2
+
+from .._core.errors import ToolError
+from .sieve import Sieve, compiled
+from .text import Text
+
+_SHOWN_BYTES = 400  # of a long line, around the match
+_WINDOW_BYTES = 2 << 20  # a longer line is searched in windows that overlap
+OVERLAP_BYTES = 64 << 10
+_ONE_LINE = "a search matches within one line; leave the newline out"
+_TOKEN = re.compile(r"\\Q.*?(?:\\E|$)|\\.|\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]])*+(?:\]|$)")
+_FOREIGN_LETTER = r"[^\W\x00-\x7f]"
+_WORD = r"\pL\pM\pN_"
+
+
+@dataclass(frozen=True)
+class Hit:
+    number: int
+    text: str
+    is_match: bool  # or a line of context
+
+
+class Matcher:
+    def __init__(self, pattern: str, *, literal: bool, ignore_case: bool) -> None:
+        if "\n" in pattern:
+            raise ToolError(_ONE_LINE)
+        plain = literal or not re.search(r"[\\.^$*+?()\[\]{}|]", pattern)
+        try:
+            if plain:  # accents may be stored composed or decomposed
+                forms = {
+                    pattern,
+                    *(unicodedata.normalize(form, pattern) for form in ("NFC", "NFD")),
+                }
+                source = b"|".join(re2.escape(form.encode()) for form in forms)
+            else:
+                source = _TOKEN.sub(_widened, pattern).encode()
+            self._regex = compiled(b"(?m)" + source, ignore_case)
+        except UnicodeEncodeError:
+            raise ToolError("the pattern holds a lone surrogate; send whole characters") from None
+        except re2.error as error:
+            reason = error.args[0]
+            reason = reason.decode(errors="replace") if isinstance(reason, bytes) else reason
+            raise ToolError(
+                f"can't use the pattern ({reason.replace('(?m)', '')}). The syntax is RE2's, which "
+                "has no lookaround and no backreferences; set literal=true to find text as it is"
+            ) from None
+        # ASCII text has the same bytes in every encoding but the wide ones.
+        self._needle = pattern.encode() if plain and pattern.isascii() and not ignore_case else None
+        self.sieve = Sieve(self._needle, b"(?m)" + source, ignore_case)
+        self.windowed = False  # whether a line was too long to be searched in one piece
+
+    def count(self, text: Text) -> int:
+        """How many lines match."""
+        count, is_counted = 0, False  # the latter for a long line that comes in several parts
+        for block, skipped, is_last_part in self._blocks(text):
+            at = _after_line(block, 0, 0)[0] if is_counted else 0
+            is_counted = is_counted and not is_last_part
+            while at < len(block):
+                if (match := self._find(block, at, skipped, is_last_part)) is None:
+                    break
+                count, is_counted = count + 1, not is_last_part
+                at = _after_line(block, match, 0)[0]
+        return count
+
+    def hits(self, text: Text, context: int) -> Iterator[Hit]:
+        before: deque[Hit] = deque(maxlen=context)
+        number, done, owed = 1, 0, 0  # `done` is the last line given, `owed` the context to come
+        for block, skipped, is_last_part in self._blocks(text):
+            at = 0
+            while at < len(block):
+                match = self._find(block, at, skipped, is_last_part) if number > done else None
+                if match is None and number <= done:  # the rest of a long line that has matched
+                    at, number = _after_line(block, at, number)
+                    continue
+                start = len(block) if match is None else max(at, block.rfind(b"\n", at, match) + 1)
+                while owed and at < start:
+                    if not skipped or at:
+                        yield Hit(number, _excerpt(block, at, at, 0), False)
+                        done, owed = number, owed - 1
+                    at, number = _after_line(block, at, number)
+                number += block.count(b"\n", at, start)
+                before += _last_lines(block, at, start, number, context)
+                if match is None:
+                    break
+                yield from (hit for hit in before if done < hit.number)
+                before.clear()
+                yield Hit(number, _excerpt(block, start, match, 0 if start else skipped), True)
+                done, owed = number, context
+                at, number = _after_line(block, start, number)
+
+    def _find(self, block: bytes, at: int, skipped: int, is_last_part: bool) -> int | None:
+        """Where the next match starts. The edges of a window are not those of its line."""
+        if self._needle:
+            return start if (start := block.find(self._needle, at)) != -1 else None
+        found = self._regex.search(block, at or (4 if skipped else 0))
+        if found is None or (found.start() == len(block) and block.endswith(b"\n")):
+            return None
+        if not is_last_part and found.end() == len(block):
+            reaches_back = found.start() < len(block) - OVERLAP_BYTES + 8
+            longer = self._regex.search(block + b"x", found.start())
+            if not (reaches_back and longer and longer.start() == found.start()):
+                return None
+        return int(found.start())
+
+    def _blocks(self, text: Text) -> Iterator[tuple[bytes, int, bool]]:
+        """Lines, with how many characters of the first came before, and whether the last ends."""
+        rest, skipped = b"", 0
+        for block in text.blocks():
+            end = block.rfind(b"\n") + 1
+            if end:
+                yield _tidy(rest + block[:end]), skipped, True
+                rest, skipped = block[end:], 0
+                continue
+            rest += block
+            if len(rest) > _WINDOW_BYTES:
+                self.windowed = self._needle is None
+                yield _tidy(rest[: _boundary(rest, len(rest) - 1)]), skipped, False
+                cut = _boundary(rest, len(rest) - OVERLAP_BYTES)
+                rest, skipped = rest[cut:], skipped + len(rest[:cut].decode(errors="replace"))
+        if rest:
+            yield _tidy(rest), skipped, True
+
+
+def _widened(found: re.Match[str]) -> str:
+    """A token as grep means it: RE2 knows only ASCII words, and is given many lines at once."""
+    token, pattern = found[0], found.string
+    if token[0] == "[":
+        return re.sub(r"\\.", lambda escape: _WORD if escape[0] == r"\w" else escape[0], token)
+    if token == r"\n":
+        raise ToolError(_ONE_LINE)
+    if token == r"\b" and re.search(_FOREIGN_LETTER, pattern):
+        before, after = pattern[: found.start()][-1:], pattern[found.end() :][:1]
+        if not before and re.match(rf"{_FOREIGN_LETTER}|[(\\]", after):
+            return f"(?:^|[^{_WORD}])"
+        if not after and re.match(rf"{_FOREIGN_LETTER}|[)+*]", before):
+            return f"(?:$|[^{_WORD}])"
+        if re.search(_FOREIGN_LETTER, before + after):
+            return ""  # it can't be checked without lookaround, and a miss is the worse error
+    others = {r"\w": f"[{_WORD}]", r"\W": f"[^{_WORD}]", r"\A": "^", r"\z": "$", r"\Z": "$"}
+    return others.get(token, token)
+
+
+def _tidy(block: bytes) -> bytes:
+    """The bytes of the text that `read_file` shows."""
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n")
+    return block if block.isascii() else block.decode(errors="replace").encode()
+
+
+def _boundary(data: bytes, at: int) -> int:
+    """The start of the character at `at`."""
+    for start in range(at, max(at - 4, -1), -1):
+        if start >= len(data) or data[start] & 0xC0 != 0x80:
+            return start
+    return at
+
+
+def _after_line(block: bytes, at: int, number: int) -> tuple[int, int]:
+    end = block.find(b"\n", at)
+    return (len(block), number) if end == -1 else (end + 1, number + 1)
+
+
+def _last_lines(block: bytes, start: int, end: int, number: int, count: int) -> list[Hit]:
+    """Up to `count` whole lines between `start` and `end`, where line `number` begins."""
+    lines: list[Hit] = []
+    while len(lines) < count and end > start and block[end - 1] == 10:
+        end = max(start, block.rfind(b"\n", start, end - 1) + 1)
+        lines.append(Hit(number - len(lines) - 1, _excerpt(block, end, end, 0), False))
+    return lines[::-1]
+
+
+def _excerpt(block: bytes, start: int, match: int, skipped: int) -> str:
+    """The line at `start`, or if it is long, the part around `match` and that part's column."""
+    end = block.find(b"\n", start)
+    end = len(block) if end == -1 else end
+    if end - start <= _SHOWN_BYTES and not skipped:
+        return block[start:end].decode()
+    left = max(start, _boundary(block, max(start, match - _SHOWN_BYTES // 4)))
+    right = _boundary(block, min(end, left + _SHOWN_BYTES))
+    column = skipped + len(block[start:left].decode()) + 1
+    opening = f"[from column {column}] ..." if column > 1 else ""
+    return opening + block[left:right].decode() + ("... [line clipped]" if right < end else "")

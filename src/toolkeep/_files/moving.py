@@ -1,0 +1,68 @@
+"""Moves and deletes, so that nothing is overwritten and nothing hidden comes into view."""
+
+import os
+
+from .._core.errors import ToolError
+from . import atomic
+from .errors import NoPermission
+from .resolve import ResolvedPath, scanned
+from .spelling import check_new
+from .tree import Tree
+from .walk import Walk
+
+
+def move(tree: Tree, old: ResolvedPath, new: ResolvedPath, checkpoint: atomic.Checkpoint) -> None:
+    if new.path == old.path:
+        raise ToolError(f"{old.shown} and {new.shown} are the same; there is nothing to move")
+    _require_free(new)
+    check_new(new, tree.has)
+    if old.is_folder:
+        _check_contents(tree, old, new, checkpoint)
+    elif new.shown.endswith("/"):
+        raise ToolError(f"{new.shown} names a folder; give the file's full new path")
+    checkpoint()
+    with atomic.locked(new, checkpoint, old):
+        _require_free(new)
+        atomic.rename(old, new)
+
+
+def delete(place: ResolvedPath, checkpoint: atomic.Checkpoint) -> None:
+    if not place.path:
+        raise ToolError("the workspace itself can't be deleted; name a file in it")
+    checkpoint()
+    with atomic.locked(place, checkpoint):
+        if not place.is_folder:
+            os.unlink(place.name, dir_fd=place.folder)
+            return
+        with scanned(place.folder, place.name) as entries:
+            if any(entries):
+                raise ToolError(
+                    f"{place.shown} is a folder that isn't empty; delete its files first"
+                )
+        os.rmdir(place.name, dir_fd=place.folder)
+
+
+def _require_free(place: ResolvedPath) -> None:
+    if place.status is not None:
+        advice = "give the full new path" if place.is_folder else "delete it first"
+        raise ToolError(f"{place.shown} already exists; {advice}, or choose another name")
+
+
+def _check_contents(
+    tree: Tree, old: ResolvedPath, new: ResolvedPath, checkpoint: atomic.Checkpoint
+) -> None:
+    """A folder may move only if all in it may be written, where it is and where it lands."""
+    if not old.path or f"{new.path}/".startswith(f"{old.path}/"):
+        raise ToolError(f"{old.shown} can't be moved into itself; choose another destination")
+    rules = tree.rules
+    rules.enforce(f"{new.path}/", new.shown, write=True)
+    walk = Walk(tree, checkpoint, everything=True)
+    for folder, _, path in walk.entries(old):
+        for there in (path, new.path + path[len(old.path) :]):
+            if rules.hides(there, folder) or rules.protected.match(there):
+                raise NoPermission(
+                    f"moving {old.shown} would move or make a hidden or protected path "
+                    "(settings: hide, protect). Move the other files in it one by one"
+                )
+    if walk.left_out:
+        raise ToolError(f"{old.shown} holds a folder that can't be read; ask the user")

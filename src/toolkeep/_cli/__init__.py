@@ -13,15 +13,16 @@ from .._config.loading import load_settings, nearest
 from .._config.settings import Settings
 from .._core.errors import ConfigError
 from .._core.tier import Tier
+from .._files.history.database import HistoryError
 from .._policy.masking import Masker
 from .._runtime.registry import Registry, executor_of
 from .._runtime.rights import BUILT_IN
 from .._tools.presets import workspace_tools
-from . import check, doctor, tools
+from . import check, diff, doctor, history, restore, tools
 from .command import Command, Exit, Invocation
 from .output import masked, print_json, print_problems
 
-_COMMANDS = (doctor.COMMAND, tools.COMMAND, check.COMMAND)
+_COMMANDS = [module.COMMAND for module in (doctor, tools, check, history, diff, restore)]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                 code, report = options.command.run(Invocation(options, settings, registry))
         except ConfigError as error:
             code, report = Exit.MISTAKE, {"error": str(error)}
+        except HistoryError as error:
+            code, report = Exit.PROBLEM, {"error": str(error)}
     report["warnings"] = [str(each.message).removeprefix("toolkeep: ") for each in caught]
     if "error" in report or options.command.is_masked:
         report = masked(report, masker)
@@ -57,7 +60,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
-    parser = _Parser(prog="toolkeep", description="Look at an agent's rules. No call is run.")
+    parser = _Parser(prog="toolkeep", description="Look at an agent's rules and at what it did.")
     parser.add_argument("--version", action="version", version=metadata.version("toolkeep"))
     subparsers = parser.add_subparsers(required=True)
     for command in _COMMANDS:

@@ -1,8 +1,10 @@
 """Prints a report, as JSON for a program or as lines for a person."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator
+from enum import IntEnum
 from typing import Any, TextIO
 
 from .._policy.masking import Masker
@@ -29,6 +31,22 @@ def show_table(report: Report) -> None:
 
 def write(stream: TextIO, line: str) -> None:
     print(line.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
+
+
+class Colour(IntEnum):
+    BOLD = 1
+    RED = 31
+    GREEN = 32
+    YELLOW = 33
+    CYAN = 36
+
+
+def paint(text: str, colour: Colour | None) -> str:
+    """For stdout, where only a terminal gets colour."""
+    wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    if colour is None or not wanted or os.environ.get("TERM") == "dumb":
+        return text
+    return f"\x1b[{colour:d}m{text}\x1b[0m"
 
 
 def masked(value: Any, masker: Masker) -> Any:

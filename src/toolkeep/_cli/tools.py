@@ -1,6 +1,7 @@
 """`toolkeep tools`."""
 
 from .._core.tool import Tool
+from .._files.history.database import histories_folder
 from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED
 from .._runtime.policy import needs_approval
 from .command import Answer, Command, Exit, Invocation
@@ -31,6 +32,9 @@ def _run(invocation: Invocation) -> Answer:
         "protect": [*DEFAULT_PROTECTED, *settings.files.protect],
         "check_stale": settings.files.check_stale,
     }
+    if settings.undo:
+        folder = histories_folder(settings.undo.path)
+        report["undo"] = {"folder": folder, "max_bytes": settings.undo.max_bytes}
     if "shell_exec" in registry:
         report["commands"] = _commands(invocation)
     if "web_fetch" in registry:

@@ -1,0 +1,69 @@
+"""Says in a few words what a call changed, and what a restore did."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from .records import Change, folders_above
+from .restore import Outcome
+
+_NOTE_NAMES = 6
+_REPORT_NAMES = 50
+_NAME_LENGTH = 200
+
+
+def changed_paths(changes: Sequence[Change]) -> tuple[str, ...]:
+    """A folder is listed, with a final `/`, only if no path in it is."""
+    folders = folders_above(change.path for change in changes)
+    return tuple(c.shown for c in changes if not (c.path in folders and c.shown != c.path))
+
+
+def note(changes: Sequence[Change], *, only_irreversible: bool = False) -> str:
+    groups: dict[str, list[Change]] = {"changed": [], "created": [], "deleted": []}
+    irreversible = [change.shown for change in changes if not change.is_reversible]
+    for change in changes:
+        if change.is_reversible and not only_irreversible:
+            groups[change.action].append(change)
+    parts = [
+        f"{action}: {_listed(_collapsed(group), _NOTE_NAMES)}"
+        for action, group in groups.items()
+        if group
+    ]
+    if irreversible:
+        parts.append(f"can't be undone: {_listed(irreversible, _NOTE_NAMES)}")
+    return "; ".join(parts)
+
+
+def report(outcome: Outcome) -> list[str]:
+    removed = [change for change in outcome.restored if change.action == "deleted"]
+    restored = [change for change in outcome.restored if change.action != "deleted"]
+    groups = {"restored": _collapsed(restored), "removed": _collapsed(removed)}
+    by_reason: dict[str, list[str]] = defaultdict(list)
+    for path, reason in sorted(outcome.left.items()):
+        by_reason[f"left alone ({reason})"].append(path)
+    for path, error in sorted(outcome.failed.items()):
+        by_reason[f"failed ({error})"].append(path)
+    lines = [
+        f"{heading}: {_listed(names, _REPORT_NAMES)}"
+        for heading, names in [*groups.items(), *by_reason.items()][:_REPORT_NAMES]
+        if names
+    ]
+    return lines if outcome.restored else ["no file was changed", *lines]
+
+
+def _collapsed(changes: Sequence[Change]) -> list[str]:
+    """A folder that came or went as a whole stands for what is in it, unless all can be named."""
+    if len(paths := changed_paths(changes)) <= _NOTE_NAMES:
+        return list(paths)
+    whole = {c.path for c in changes if c.shown != c.path and c.action != "changed"}
+    return [change.shown for change in changes if change.path.rpartition("/")[0] not in whole]
+
+
+def _listed(names: Sequence[str], most: int) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(_name, names[:most])) + more
+
+
+def _name(path: str) -> str:
+    """A command chooses these names, and must not forge a line of the result with one."""
+    path = path if len(path) <= _NAME_LENGTH else f"...{path[-_NAME_LENGTH:]}"
+    return path if path.isprintable() else repr(path)

@@ -1,0 +1,105 @@
+"""Brings the index up to date, and records each difference as a change."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+from ..atomic import Checkpoint
+from .authors import authors
+from .database import HistoryError
+from .pruning import prune
+from .records import ABSENT, Change, Entry, Kind, Step
+from .tables import Tables, digest_of
+
+MAX_FILE_BYTES = 32 << 20
+_BATCH_BYTES = 16 << 20
+_ROW_BYTES = 4096  # for a batch, so that many small files make one too
+
+
+class Writer:
+    """Works in one transaction, which a long scan commits in batches so that it can go on later."""
+
+    def __init__(self, tables: Tables, capacity: int, checkpoint: Checkpoint) -> None:
+        self.tables = tables
+        self.checkpoint = checkpoint
+        self.running = tables.running_steps()
+        self.max_file_bytes = min(MAX_FILE_BYTES, capacity // 4)
+        self.written_bytes = 0
+        self._capacity = capacity
+        self._start = tables.position()
+        self._committed_bytes = 0
+        self._is_full = False
+
+    def vouch_for(self, step: Step) -> None:
+        """Count a step as running, even if its lease ran out while the machine slept."""
+        stored = self.tables.step(step.id)
+        if stored is None or stored.time != step.time:
+            raise HistoryError("the undo history was removed meanwhile")
+        others = [other for other in self.running if other.id != step.id]
+        alive = replace(step, kind=stored.kind, expires=math.inf)
+        self.running = sorted([*others, alive], key=lambda each: each.id)
+
+    def commit(self) -> None:
+        self.tables.execute("COMMIT; BEGIN IMMEDIATE")
+        self._committed_bytes = self.written_bytes
+
+    def save(self, data: bytes, *, replaces: Entry, is_named: bool) -> bytes | None:
+        """Keep this content, and return its digest. None if there is no room for it."""
+        digest = digest_of(data)
+        if digest == replaces.state.digest or self.tables.has_content(digest):
+            return digest
+        if not (is_named or self._fits_in_index(len(data), replaces)):
+            return None
+        if not self.make_room(len(data)):
+            return None
+        self.tables.add_content(digest, data)
+        self.written_bytes += len(data)
+        return digest
+
+    def make_room(self, size: int) -> bool:
+        excess = self.tables.used_bytes() + size - self._capacity
+        if excess > 0 and not self._is_full:
+            calls = [step.position for step in self.running if step.kind is not Kind.JOB]
+            # More than is needed, since pruning reads the whole index.
+            prune(self.tables, excess + self._capacity // 8, min([self._start, *calls]))
+            excess = self.tables.used_bytes() + size - self._capacity
+            self._is_full = excess > 0
+        return excess <= 0
+
+    def _fits_in_index(self, size: int, replaces: Entry) -> bool:
+        """A workspace that is larger than the history must leave some room for changes."""
+        if self.tables.used_bytes() + size < self._capacity // 2:
+            return True
+        growth = size - (replaces.size if replaces.state.is_saved else 0)
+        if growth > 0 and self._indexed_bytes + growth > self._capacity * 3 // 4:
+            return False
+        self._indexed_bytes += growth
+        return True
+
+    @cached_property
+    def _indexed_bytes(self) -> int:
+        return self.tables.indexed_bytes()
+
+    def update(self, path: str, old: Entry, new: Entry, ctime: int, *, is_watched: bool) -> None:
+        """`is_watched` is False where the index may be behind, as in a folder that is left out."""
+        if new == old:
+            return
+        if old.state.is_folder and not new.state.is_folder:
+            for below, entry in self.tables.remove_entries_below(path):
+                if old.state.is_saved:
+                    self._record(Change(None, below, entry.state, ABSENT), ctime, is_watched)
+        elif old.state.is_folder and old.state.is_saved and not new.state.is_saved:
+            self.tables.remove_entries_below(path)
+        if new.differs_from(old):
+            self._record(Change(None, path, old.state, new.state), ctime, is_watched)
+        self.tables.put_entry(path, new)
+        self.written_bytes += _ROW_BYTES
+        if self.written_bytes - self._committed_bytes > _BATCH_BYTES:
+            self.commit()
+
+    def _record(self, change: Change, ctime: int, is_watched: bool) -> None:
+        steps = authors(self.running, change.path, ctime, by_name_only=not is_watched)
+        for step in steps:
+            self.tables.add_change(change._replace(step=step.id, disputed=len(steps) > 1))
+        if not steps and is_watched and change.is_reversible and "checkpoint" in self.tables.facts:
+            self.tables.add_change(change.without_content())  # only for a restore to name it

@@ -123,7 +123,7 @@ class Connections:
         timeout: float | None = None,
         on_news: Callable[[_wire.News], None] | None = None,
     ) -> Future[R]:
-        """A `repeatable` request is sent once more if the connection is lost. It can be cancelled."""
+        """A `repeatable` request is sent once more if the connection is lost."""
 
         async def hear(progress: float, total: float | None, message: str | None) -> None:
             if on_news and message:
@@ -149,7 +149,11 @@ class Connections:
             return asyncio.run_coroutine_threadsafe(send(), self._loop)
 
     def release(self, argv: Argv) -> None:
-        self._loop.call_soon_threadsafe(lambda: argv in self._open and self._open[argv].end())
+        def end() -> None:
+            if connection := self._open.get(argv):
+                connection.end()
+
+        self._loop.call_soon_threadsafe(end)
 
     def close(self) -> None:
         """Returns when the processes have ended."""

@@ -95,7 +95,7 @@ class OpenQuestions:
         self._calls[token] = call
         question.answer.add_done_callback(lambda _: self._calls.pop(token, None))
         form = types.ElicitRequestFormParams(message=question.message, requested_schema=_NO_FIELDS)
-        requests = {_KEY: types.ElicitRequest(params=form)}
+        requests: types.InputRequests = {_KEY: types.ElicitRequest(params=form)}
         return types.InputRequiredResult(input_requests=requests, request_state=token)
 
     def answer(self, params: types.CallToolRequestParams) -> OpenCall:

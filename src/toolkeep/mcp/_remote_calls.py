@@ -239,5 +239,5 @@ def _argv(command: object) -> Argv:
         with suppress(TypeError):
             return tuple(map(os.fsdecode, command))
     raise ConfigError(
-        f"a command is a list of words, such as ['ssh', 'box', 'toolkeep', 'serve'], not {command!r}"
+        f"a command is a list such as ['ssh', 'box', 'toolkeep', 'serve'], not {command!r}"
     )

@@ -1,0 +1,265 @@
+"""`remote_tools`, with a real `toolkeep serve` on the far side."""
+
+import asyncio
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from langchain.agents import create_agent
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+from llama_index.core.agent.workflow import FunctionAgent
+
+from benchmarks.runners import ASK, LANGCHAIN, LLAMAINDEX
+from examples.scripted import langchain_model, llamaindex_model
+from tests.mcp.sshd import SSHD, ssh_to_this_machine
+from tests.waiting import wait_until
+from toolkeep import CallContext, ConfigError, Decision, Tool, WorkspacePolicy, workspace_tools
+from toolkeep.langchain import InOrder, ask_by_interrupt, to_langchain
+from toolkeep.llamaindex import ApprovalEvent, ask_by_event, to_llamaindex
+
+pytest.importorskip("mcp_types")
+
+from toolkeep.mcp import remote_tools
+
+CONFIG = 'preset = "developer"\n[tools]\nask = ["move_file", "search_files"]\n'
+MOVE = ("move_file", {"source": "f", "destination": "g"})
+
+
+def serve(root, *options):
+    return [sys.executable, "-m", "toolkeep", "serve", "--root", str(root), *map(str, options)]
+
+
+def append(text):
+    return "write_file", {"path": "f", "content": text, "append": True}
+
+
+def processes_with(word):
+    found = []
+    for entry in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            found += [int(entry.parent.name)] if word.encode() in entry.read_bytes() else []
+        except OSError:
+            continue
+    return found
+
+
+class Far:
+    """One server for many tests, whose approver, policy and listener each test can swap."""
+
+    def __init__(self, folder):
+        self.root, self.config = folder / "ws", folder / "toolkeep.toml"
+        self.root.mkdir()
+        self.config.write_text(CONFIG)
+        self.reset()
+        self.tools = remote_tools(
+            serve(self.root, "--config", self.config),
+            policy=self,
+            approve=lambda request: self.approve(request),
+            on_event=lambda event: self.events.append(event),
+        )
+
+    def reset(self):
+        self.events, self.approve, self.verdict = [], lambda request: True, "allow"
+        for file in self.root.iterdir():
+            file.unlink()
+
+    def check(self, tool, call, context):
+        return Decision(self.verdict, "the policy here says so")
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    far = Far(tmp_path_factory.mktemp("far"))
+    with far.tools:
+        yield far
+
+
+@pytest.fixture
+def far(shared, full):
+    shared.reset()
+    return shared
+
+
+def test_the_tools_and_their_events_are_those_of_a_local_registry(far, ws):
+    calls = [
+        append("é\ud800"),
+        append("a\n"),
+        ("read_file", {"path": "f", "offset": None}),
+        ("read_file", {"path": ".env"}),
+        ("write_file", {"path": "../x", "content": ""}),
+        ("search_files", {"pattern": "a"}),
+        ("shell_exec", {"command": "cat f; echo b > h"}),
+        MOVE,
+    ]
+
+    def story(tools, events):
+        results = tools.execute_batch(calls[:3]) + [tools.execute(*call) for call in calls[3:]]
+        kept = [e for e in events if e.kind != "progress"]
+        progress = "".join(e.text for e in events if e.kind == "progress")
+        told = [(e.call.name, e.kind, e.verdict, e.tier, e.files) for e in kept]
+        return [result.is_error for result in results], results[2:4], told, progress
+
+    events = []
+    options = {"config": far.config, "approve": lambda request: True, "on_event": events.append}
+    with workspace_tools(ws, **options) as local:
+        assert far.tools.schemas() == local.schemas()
+        assert story(far.tools, far.events) == story(local, events)
+        assert far.tools.guidance() == local.guidance().replace(str(ws), str(far.root))
+
+
+async def test_gathered_calls_keep_their_order(far):
+    await asyncio.gather(*(far.tools.aexecute(*append(c)) for c in "abcdefgh"))
+    assert (far.root / "f").read_text() == "abcdefgh"
+
+
+def test_an_approver_sees_the_far_files_diff_and_its_yes_holds_only_for_that(far):
+    def approve(request):
+        previews.append(request.preview)
+        if len(previews) == 2:
+            (far.root / "f").write_text("someone's work\n")
+        return True
+
+    previews, far.approve, far.verdict = [], approve, "ask"
+    (far.root / "f").write_text("old\n")
+    assert not far.tools.execute("write_file", {"path": "f", "content": "new\n"}).is_error
+    assert "changed while" in far.tools.execute("write_file", {"path": "f", "content": ""}).text
+    assert previews[0].endswith("-old\n+new")
+
+
+def test_a_denial_here_or_a_no_keeps_the_call_from_running(far):
+    (far.root / "f").write_text("")
+    far.approve = lambda request: False
+    assert far.tools.check(*MOVE).verdict == "ask" and far.tools.execute(*MOVE).is_error
+    far.verdict = "deny"
+    assert "says so" in far.tools.execute(*append("a")).text
+    assert os.listdir(far.root) == ["f"] and (far.root / "f").read_text() == ""
+
+
+def test_a_graph_pauses_for_the_far_sides_question(far):
+    far.approve = ask_by_interrupt
+    model, thread = langchain_model([[append("a"), MOVE]]), {"configurable": {"thread_id": "t"}}
+    agent = create_agent(
+        model, to_langchain(far.tools), middleware=[InOrder()], checkpointer=InMemorySaver()
+    )
+    assert agent.invoke(ASK, thread)["__interrupt__"] and os.listdir(far.root) == ["f"]
+    agent.invoke(Command(resume=True), thread)
+    assert (far.root / "g").read_text() == "a"
+
+
+async def test_a_workflow_gets_the_far_sides_question_as_an_event(far):
+    far.approve = ask_by_event
+    llm = llamaindex_model([[append("a"), MOVE]])
+    handler = FunctionAgent(tools=to_llamaindex(far.tools), llm=llm).run("Go.")
+    async for event in handler.stream_events():
+        if isinstance(event, ApprovalEvent):
+            event.approve()
+    await handler
+    assert (far.root / "g").read_text() == "a"
+
+
+def test_checkpoints_work_and_a_tool_of_ones_own_runs_here(far):
+    before = far.tools.checkpoint()
+    far.tools.execute("shell_exec", {"command": "echo made > f"})
+    assert "+made" in far.tools.diff(before)
+    assert not far.tools.restore(before).is_error and not os.listdir(far.root)
+    view = far.tools.only([])
+    view.register(Tool("pid", "The process.", {}, os.getpid))
+    assert view.execute("pid").text == str(os.getpid())
+
+
+def test_cancelling_stops_the_far_command(far):
+    context, command = CallContext(), "touch begun; exec sleep 60601"
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(far.tools.execute, "shell_exec", {"command": command}, context=context)
+        wait_until((far.root / "begun").exists)
+        context.cancellation.set()
+        assert "cancelled" in call.result().text
+    wait_until(lambda: not processes_with("60601"))
+
+
+def test_a_command_that_fails_says_why(tmp_path):
+    for command, why in [
+        ([sys.executable, "-c", "exit('no route to the box')"], "no route to the box"),
+        (["no-such-program"], "No such file"),
+        ("ssh box toolkeep serve", "a list"),
+        (lambda context: serve(tmp_path / context.user), "no user"),
+    ]:
+        with pytest.raises(ConfigError, match=why):
+            remote_tools(command)
+    with pytest.raises(ConfigError, match="--config"):
+        remote_tools(serve(tmp_path), policy=WorkspacePolicy(tmp_path))
+
+
+@pytest.mark.slow
+def test_each_user_has_a_server_and_closing_ends_them_all(tmp_path):
+    for user in "ab":
+        (tmp_path / user).mkdir()
+    with remote_tools(lambda context: serve(tmp_path / (context.user or ""))) as tools:
+        for user in "aba":
+            assert not tools.execute(*append(user), context=CallContext(user)).is_error
+    assert [(tmp_path / user / "f").read_text() for user in "ab"] == ["aa", "b"]
+    assert not processes_with(str(tmp_path))
+    assert "closed" in tools.execute(*append("c"), context=CallContext("a")).text
+
+
+@pytest.fixture
+def over_ssh(tmp_path, ws, full):
+    if not SSHD:
+        pytest.skip("sshd is not installed")
+    (tmp_path / "keys").mkdir()
+    return [*ssh_to_this_machine(tmp_path / "keys"), shlex.join(serve(ws, "--preset", "developer"))]
+
+
+@pytest.mark.slow
+def test_over_ssh_an_agent_in_each_framework_fixes_a_test(over_ssh, ws):
+    test = ("shell_exec", {"command": "python3 -B test_add.py"})
+    fix = ("edit_file", {"path": "add.py", "old_string": "a - b", "new_string": "a + b"})
+    (ws / "test_add.py").write_text("from add import add\nassert add(1, 2) == 3\n")
+    with remote_tools(over_ssh) as tools:
+        for run, convert in (
+            (LANGCHAIN["create_agent with InOrder, sync"], to_langchain),
+            (LLAMAINDEX["FunctionAgent"], to_llamaindex),
+        ):
+            (ws / "add.py").write_text("def add(a, b):\n    return a - b\n")
+            failed, _, passed = run(convert(tools), [[test], [fix, test]])
+            assert "AssertionError" in failed and passed.startswith("exit_code: 0")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("victim", ["the server", "ssh"])
+def test_when_the_far_side_dies_no_call_is_repeated_and_the_next_reconnects(over_ssh, ws, victim):
+    command = f"echo once >> runs; exec sleep {os.getpid()}.5"
+    with remote_tools(over_ssh) as tools, ThreadPoolExecutor() as pool:
+        assert not tools.execute(*append("a")).is_error
+        call = pool.submit(tools.execute, "shell_exec", {"command": command})
+        wait_until(lambda: processes_with(f"sleep\0{os.getpid()}.5"))
+        word = f"serve\0--root\0{ws}" if victim == "the server" else f"ssh\0-F\0none\0-i\0{ws.parent}"
+        os.kill(processes_with(word)[0], signal.SIGKILL)
+        assert "may or may not have taken effect" in call.result().text
+        wait_until(lambda: not processes_with(f"{os.getpid()}.5"))
+        assert not tools.execute(*append("b")).is_error
+    assert (ws / "f").read_text() == "ab" and (ws / "runs").read_text() == "once\n"
+
+
+@pytest.mark.slow
+def test_when_the_client_is_killed_nothing_is_left_on_the_far_side(over_ssh, ws):
+    code = f"""if True:
+        from toolkeep.mcp import remote_tools
+        tools = remote_tools({over_ssh!r})
+        tools.execute(*{append("a")!r})
+        tools.execute("shell_exec", {{"command": "sleep {os.getpid()}.25", "background": True}})
+        tools.execute("shell_exec", {{"command": "touch begun; sleep {os.getpid()}.25"}})
+    """
+    with subprocess.Popen([sys.executable], stdin=subprocess.PIPE, text=True) as client:
+        client.stdin.write(code)
+        client.stdin.close()
+        wait_until((ws / "begun").exists)
+        client.kill()
+    wait_until(lambda: not processes_with(f"{os.getpid()}.25") + processes_with(str(ws)))
+    assert (ws / "f").read_text() == "a"

@@ -9,12 +9,17 @@ from typing import Self
 from .._config.settings import Settings
 from .._core.locks import fork_safe_lock
 from .._files import own_files
+from .._files.seen import SeenByConversation
 from .._files.tree import Tree
 from .._policy.commands import CommandRules
 from .._policy.globs import escaped
 from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED, PathRules
+from .._sandbox.git.user import UserGit
+from .._sandbox.hidden.exemptions import PublicFiles
+from .._sandbox.ledger import Ledger
+from .._sandbox.paths import within
 from .._sandbox.shell import Confinement, Shell
-from .._sandbox.toolchains import within
+from .undo import Undo
 
 
 class Workspace:
@@ -27,13 +32,17 @@ class Workspace:
         files, host_code = settings.tools.files, _host_code(root)
         real_configs = [os.path.realpath(file) for file in config_files]
         config = [*map(str, config_files), *real_configs]
-        self._hide = [*self._patterns(*DEFAULT_HIDDEN, *files.hide), *self._anchored(config)]
+        self._hide = [*self._patterns(*files.hide), *self._anchored(config)]
         self._protect = [
             *self._patterns(*DEFAULT_PROTECTED, *files.protect),
             *self._anchored(host_code),
         ]
-        self.tree = Tree(root, PathRules(self._hide, self._protect))
+        self.tree = Tree(root, self._rules(self._hide))
         self.shell = Shell(self.tree, settings.tools.shell, [*host_code, *real_configs])
+        self.seen = SeenByConversation()
+        self.undo = Undo(self.tree, settings.tools.undo) if settings.tools.undo else None
+        if self.undo:
+            self.shell.hooks.insert(0, self.undo.follow_job)  # so that its callback runs last
         self._claimed: frozenset[str] = frozenset()
         self._own_files: list[str] = []
         self._lock = fork_safe_lock()
@@ -44,7 +53,7 @@ class Workspace:
             with self._lock:
                 claimed = own_files.claimed
                 if (near := sorted(filter(self.shell.reaches, claimed))) != self._own_files:
-                    self.tree.rules = PathRules([*self._hide, *self._anchored(near)], self._protect)
+                    self.tree.rules = self._rules([*self._hide, *self._anchored(near)])
                     self.shell.hide(near)
                 self._own_files, self._claimed = near, claimed
         return self
@@ -61,9 +70,27 @@ class Workspace:
     def release(self) -> None:
         """It has been idle for long. What is in use may go on."""
         self.shell.release()
+        if self.undo:
+            self.undo.close()
 
     def close(self) -> None:
         self.shell.close()
+        if self.undo:
+            self.undo.close()
+
+    def _rules(self, hide: Sequence[str]) -> PathRules:
+        root, tools = str(self.root), self.settings.tools
+        exemptions = None
+        if tools.files.hide_defaults == "private":
+            exemptions = PublicFiles(root, Ledger(root, tools.shell.writable))
+        return PathRules(
+            hide,
+            self._protect,
+            defaults=list(self._patterns(*DEFAULT_HIDDEN)),
+            exemptions=exemptions,
+            git=UserGit(root, tools.shell.writable),
+            watches_auto_run=self.settings.preset == "developer",
+        )
 
     def _anchored(self, paths: Iterable[str]) -> list[str]:
         top = f"{self.root}/"

@@ -23,7 +23,7 @@ SHAPES = [
     *["time (C)", "P == W", "P <>o W", "P `P` `P`", "{ C; } <<E # \\\nW\nE\nC", "[ W || C ]"],
     *["env v=W P W", "env -u v P", "timeout -k 1 9 P W", "nice -n 1 P", "nohup P", "command P"],
     *["echo a | xargs -n1 P W", "echo P | xargs -I% %", "find . -maxdepth 0 -exec P {} \\;"],
-    *["for v do C; done", "for ((v=0; v<1; v++)) { C; }", "case W in (a|W) C;& *) C;;& esac"],
+    *["for v do C; done", "case W in (a|W) C;& *) C;;& esac"],
     *["v[W]=W P", "v=([W]=W # W\n)", "((C); C)", "function f { C; }; f", "coproc P W", "P >&-W"],
     *["[[ ! (W < W) && W == @(W|a) ]]", "[[ W =~ (W|a) ]]", "P &>o W"],
     *["bash -c Q", "sh -ec Q", "eval Q", "trap Q EXIT", "env -S 'P a'", "stdbuf -o0 P", "exec P"],

@@ -187,7 +187,12 @@ def test_text_that_only_mentions_it_is_allowed(judge, command):
 
 @pytest.mark.parametrize(
     "command",
-    ["bash <<E\necho \\`rm x\\`\nE", "bash <<E\necho \\\\'; rm x; echo \\\\'\nE", "ls <\\ \nrm x"],
+    [
+        "bash <<E\necho \\`rm x\\`\nE",
+        "bash <<E\necho \\\\'; rm x; echo \\\\'\nE",
+        "ls <\\ \nrm x",
+        "a=([\\$(rm x)]=1)",
+    ],
 )
 def test_escapes_hide_no_program(judge, command):
     assert judge(command, "coding", deny=["rm"]).verdict == "deny"

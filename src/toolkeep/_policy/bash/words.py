@@ -69,7 +69,9 @@ class WordReader(ABC):
         """The `NAME[…]` that starts an assignment. Blanks in the brackets don't end the word."""
         start = self.scanner.position
         name = self.scanner.take(_BEFORE_BRACKET)
-        if re.search(r"[;&|<>\n]|[ \t(]#", self.bracketed()):
+        breaks_up = re.search(r"[;&|<>\n]|[ \t(]#", self.bracketed())
+        expands_twice = re.search(r"\\[$`]", self.scanner.since(start))
+        if breaks_up or expands_twice:
             raise Unreadable(start, "shells differ on this subscript. Put it in a variable first")
         return Word(f"{name}[{UNKNOWN}]", self.scanner.since(start))
 

@@ -1,11 +1,11 @@
-"""The `toolkeep` command. Each subcommand is a module with a `COMMAND`."""
+"""The `toolkeep` command. Each subcommand is a module."""
 
 import argparse
 import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import metadata
 from typing import NoReturn
 
@@ -18,40 +18,48 @@ from .._policy.masking import Masker
 from .._runtime.registry import Registry, executor_of
 from .._runtime.rights import BUILT_IN
 from .._tools.presets import workspace_tools
-from . import check, diff, doctor, history, restore, tools
-from .command import Command, Exit, Invocation
-from .output import masked, print_json, print_problems
+from . import check, diff, doctor, history, restore, serve, tools
+from .command import Answer, Command, Exit, Invocation
+from .output import Report, masked, print_json, print_text, table
 
 _COMMANDS = [module.COMMAND for module in (doctor, tools, check, history, diff, restore)]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    render: Callable[[Report], Iterable[str]] = table
+    try:
+        options = _parse(words)
+    except ConfigError as error:
+        code, report = Exit.MISTAKE, masked({"error": str(error), "warnings": []}, Masker())
+    else:
+        if options.command is None:
+            return serve.serve(options)
+        code, report = _answer(options.command, options)
+        render = options.command.render
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # for `| head`
+    if "--json" in words:  # even if the rest can't be parsed
+        print_json(report)
+    else:
+        print_text(report, render)
+    return int(code)
+
+
+def _answer(command: Command, options: argparse.Namespace) -> Answer:
     masker = Masker()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default", UserWarning)  # whatever PYTHONWARNINGS says
         try:
-            options = _parse(words)
             settings, _ = load_settings(options.config, options.preset)
             masker = Masker(os.environ.get(name, "") for name in settings.tools.shell.env)
             with _registry(options, settings) as registry:
-                code, report = options.command.run(Invocation(options, settings, registry))
+                code, report = command.run(Invocation(options, settings, registry))
         except ConfigError as error:
             code, report = Exit.MISTAKE, {"error": str(error)}
         except HistoryError as error:
             code, report = Exit.PROBLEM, {"error": str(error)}
     report["warnings"] = [str(each.message).removeprefix("toolkeep: ") for each in caught]
-    if "error" in report or options.command.is_masked:
-        report = masked(report, masker)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # for `| head`
-    if "--json" in words:  # even if the rest can't be parsed
-        print_json(report)
-    else:
-        warned, failure = report.pop("warnings"), report.pop("error", None)
-        if failure is None:
-            options.command.show(report)
-        print_problems(warned, failure)
-    return int(code)
+    return code, masked(report, masker) if command.is_masked or "error" in report else report
 
 
 class _Parser(argparse.ArgumentParser):
@@ -71,7 +79,15 @@ def _parse(words: list[str]) -> argparse.Namespace:
             epilog=f"Exit codes: {command.exit_codes}, 2 a mistake in the arguments or the config.",
             allow_abbrev=False,
         )
-        _add_options(subparser, command)
+        _add_options(subparser)
+        subparser.add_argument("--json", action="store_true", help="print one JSON object")
+        subparser.set_defaults(command=command)
+        command.add_arguments(subparser)
+    subparser = subparsers.add_parser(
+        "serve", help=serve.SUMMARY, description=serve.SUMMARY, allow_abbrev=False
+    )
+    _add_options(subparser)
+    subparser.set_defaults(command=None)  # it makes no report
     if words[:1] and words[0] in ("--root", "--preset", "--config", "--agent"):
         parser.error(f"{words[0]} goes after the subcommand, such as doctor")
     options, rest = parser.parse_known_args(words)  # it leaves the values that follow an option
@@ -81,16 +97,13 @@ def _parse(words: list[str]) -> argparse.Namespace:
     return options
 
 
-def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
+def _add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--root", default=".", metavar="FOLDER", help="the workspace (default: .)")
     parser.add_argument(
         "--preset", help="read-only, strict, coding or developer; wins over the config's"
     )
     parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
     parser.add_argument("--agent", metavar="NAME", help="only the tools of [agents.NAME]")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.set_defaults(command=command)
-    command.add_arguments(parser)
 
 
 def _registry(options: argparse.Namespace, settings: Settings) -> Registry:

@@ -1,7 +1,7 @@
 """What a subcommand is, what it is given, and what it answers."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -10,7 +10,7 @@ from .._config.settings import Settings
 from .._runtime.executor import Executor
 from .._runtime.registry import Registry, executor_of
 from .._runtime.workspace import Workspace
-from .output import Report, show_table
+from .output import Report, table
 
 
 class Exit(IntEnum):
@@ -58,5 +58,5 @@ class Command:
     exit_codes: str
     run: Callable[[Invocation], Answer]
     add_arguments: Callable[[argparse.ArgumentParser], Any] = lambda parser: None
-    show: Callable[[Report], None] = show_table  # for a person
+    render: Callable[[Report], Iterable[str]] = table  # the lines for a person
     is_masked: bool = True

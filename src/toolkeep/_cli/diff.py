@@ -1,11 +1,12 @@
 """`toolkeep diff`."""
 
 import sys
+from collections.abc import Iterator
 from functools import partial
 
 from .._runtime.display import printable
 from .command import Answer, Command, Exit, Invocation
-from .output import Colour, Report, paint, write
+from .output import Colour, Report, Verbatim, paint
 from .timeline import add_step_arguments, chosen_conversation, described, open_timeline
 
 _COLOURS = {"+": Colour.GREEN, "-": Colour.RED, "@": Colour.CYAN}
@@ -19,15 +20,16 @@ def _run(invocation: Invocation) -> Answer:
     return Exit.OK, {"id": label, "files": list(map(described, changes)), "diff": text}
 
 
-def _show(report: Report) -> None:
+def _render(report: Report) -> Iterator[str]:
+    lines = report["diff"].split("\n")[:-1]
     if not sys.stdout.isatty():  # untouched, for `git apply`
-        sys.stdout.buffer.write(report["diff"].encode())
+        yield from map(Verbatim, lines)
         return
     is_in_hunk = False
-    for line in report["diff"].split("\n")[:-1]:
+    for line in lines:
         is_in_hunk = line.startswith("@") or (is_in_hunk and not line.startswith("diff"))
         colour = _COLOURS.get(line[0]) if is_in_hunk else Colour.BOLD
-        write(sys.stdout, paint(printable(line.removesuffix("\r")), colour))
+        yield Verbatim(paint(printable(line.removesuffix("\r")), colour))
 
 
 COMMAND = Command(
@@ -36,6 +38,6 @@ COMMAND = Command(
     exit_codes="0 shown, 1 the history doesn't have it",
     run=_run,
     add_arguments=partial(add_step_arguments, optional=True),
-    show=_show,
+    render=_render,
     is_masked=False,  # a patch with masks in it would spoil the files
 )

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from .._core.errors import ConfigError
@@ -9,7 +10,7 @@ from .._files.history.database import NoHistory
 from .._files.history.records import Change, Step
 from .._runtime.display import one_line
 from .command import Answer, Command, Exit, Invocation
-from .output import Colour, Report, paint, write
+from .output import Colour, Report, Verbatim, paint
 from .timeline import ACTION_COLOURS, described, open_timeline
 
 _MAX_SHOWN_FILES = 10
@@ -46,21 +47,21 @@ def _step(step: Step, changes: list[Change]) -> Report:
     }
 
 
-def _show(report: Report) -> None:
+def _render(report: Report) -> Iterator[str]:
     if not report["steps"]:
-        write(sys.stdout, one_line(report.get("about", "no call has changed a file")))
+        yield report.get("about", "no call has changed a file")
     for step in report["steps"]:
         time = datetime.fromisoformat(step["time"]).astimezone().strftime("%Y-%m-%d %H:%M:%S")
         remarks = [f"{key} {step[key]}" for key in ("user", "session") if step[key] is not None]
         remarks += ["undone"] if step["undone"] else []
         title = step["title"] + (f"  ({', '.join(remarks)})" if remarks else "")
-        write(sys.stdout, f"{paint(step['id'], Colour.CYAN)}  {time}  {one_line(title)}")
+        yield Verbatim(f"{paint(step['id'], Colour.CYAN)}  {time}  {one_line(title)}")
         for file in step["files"][:_MAX_SHOWN_FILES]:
             action = paint(file["action"], ACTION_COLOURS[file["action"]])
             remark = "" if file["can_undo"] else "  (can't be undone)"
-            write(sys.stdout, f"    {action} {one_line(file['path'])}{remark}")
+            yield Verbatim(f"    {action} {one_line(file['path'])}{remark}")
         if (more := len(step["files"]) - _MAX_SHOWN_FILES) > 0:
-            write(sys.stdout, f"    and {more} more")
+            yield f"    and {more} more"
 
 
 COMMAND = Command(
@@ -69,5 +70,5 @@ COMMAND = Command(
     exit_codes="0 listed, 1 the history can't be read",
     run=_run,
     add_arguments=_add_arguments,
-    show=_show,
+    render=_render,
 )

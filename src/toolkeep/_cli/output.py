@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from typing import Any, TextIO
 
@@ -17,20 +17,23 @@ def print_json(report: Report) -> None:
     print(json.dumps(report, indent=2))
 
 
-def print_problems(warnings: Iterable[str], error: str | None) -> None:
-    for text in warnings:
-        write(sys.stderr, one_line(f"warning: {text}"))
-    if error is not None:
-        write(sys.stderr, one_line(f"error: {error}"))
+def print_text(report: Report, render: Callable[[Report], Iterable[str]]) -> None:
+    notes = [f"warning: {text}" for text in report.pop("warnings")]
+    if "error" in report:
+        notes.append(f"error: {report['error']}")
+    else:
+        _write(sys.stdout, render(report))
+    _write(sys.stderr, notes)
 
 
-def show_table(report: Report) -> None:
-    for line in _table(report):
-        write(sys.stdout, one_line(line))
+def _write(stream: TextIO, lines: Iterable[str]) -> None:
+    for line in lines:
+        text = line if isinstance(line, Verbatim) else one_line(line)
+        print(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
 
 
-def write(stream: TextIO, line: str) -> None:
-    print(line.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
+class Verbatim(str):
+    """A line that is printed as it is. In any other, control characters are escaped."""
 
 
 class Colour(IntEnum):
@@ -57,14 +60,14 @@ def masked(value: Any, masker: Masker) -> Any:
     return masker.text(value) if isinstance(value, str) else value
 
 
-def _table(report: Report, indent: str = "") -> Iterator[str]:
+def table(report: Report, indent: str = "") -> Iterator[str]:
     """The report for a person: a table with an `about` is shown as that alone."""
     width = max(map(len, report), default=0) + 1
     for key, value in report.items():
         value = value.get("about", value) if isinstance(value, dict) else value
         if isinstance(value, dict) and value:
             yield f"{indent}{key}:"
-            yield from _table(value, f"{indent}  ")
+            yield from table(value, f"{indent}  ")
         elif value != "":
             shown = ", ".join(value) if isinstance(value, list) else value
             shown = ("no", "yes")[value] if isinstance(value, bool) else shown or "none"

@@ -1,11 +1,11 @@
 """`toolkeep restore`."""
 
-import sys
+from collections.abc import Iterator
 
 from .._files.history.restore import Reason
 from .._runtime.display import one_line
 from .command import Answer, Command, Exit, Invocation
-from .output import Colour, Report, paint, write
+from .output import Colour, Report, Verbatim, paint
 from .timeline import add_step_arguments, chosen_conversation, described, open_timeline
 
 
@@ -21,22 +21,22 @@ def _run(invocation: Invocation) -> Answer:
     }
 
 
-def _show(report: Report) -> None:
+def _render(report: Report) -> Iterator[str]:
     for file in report["restored"]:
         action = "removed" if file["action"] == "deleted" else "restored"
-        write(sys.stdout, f"{paint(f'{action:8}', Colour.GREEN)} {one_line(file['path'])}")
+        yield Verbatim(f"{paint(f'{action:8}', Colour.GREEN)} {one_line(file['path'])}")
     for key, colour in (("left", Colour.YELLOW), ("failed", Colour.RED)):
         for file in report[key]:
             about = one_line(f"{file['path']}  ({file['reason']})")
-            write(sys.stdout, f"{paint(f'{key:8}', colour)} {about}")
+            yield Verbatim(f"{paint(f'{key:8}', colour)} {about}")
     if any(
         file["reason"] in (Reason.OTHER_CONVERSATION, Reason.DISPUTED) for file in report["left"]
     ):
-        write(sys.stdout, "To restore what other conversations changed too, add --all")
+        yield "To restore what other conversations changed too, add --all"
     if report["take_back"]:
-        write(sys.stdout, f"To take this back: toolkeep restore {report['take_back']}")
+        yield f"To take this back: toolkeep restore {report['take_back']}"
     else:
-        write(sys.stdout, "No file was changed")
+        yield "No file was changed"
 
 
 COMMAND = Command(
@@ -45,5 +45,5 @@ COMMAND = Command(
     exit_codes="0 done, 1 it was refused, or a file couldn't be written",
     run=_run,
     add_arguments=add_step_arguments,
-    show=_show,
+    render=_render,
 )

@@ -7,6 +7,8 @@ import sys
 from .._core.errors import ConfigError
 from .._tools.presets import workspace_tools
 
+SUMMARY = "Offer the tools to an MCP client on standard input and output."
+
 
 def serve(options: argparse.Namespace) -> int:
     """Standard output belongs to the protocol, so this prints no report."""

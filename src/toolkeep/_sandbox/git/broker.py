@@ -147,7 +147,7 @@ class Broker:
         with resources:
             copy.import_changes()
         self._notes += copy.notes
-        if any(held.config is not None or held.gitlinks for held in self.withheld.values()):
+        if any(held.settings is not None or held.gitlinks for held in self.withheld.values()):
             self._always_copy()
         return "imported"
 

@@ -24,7 +24,7 @@ _READ_IN_PLACE = ("hooks", "modules")
 class Withheld:
     """What a command has changed in one repository, and only its own git sees while it runs."""
 
-    config: tuple[config.Setting, ...] | None = None
+    settings: tuple[config.Setting, ...] | None = None
     gitlinks: index.Entries = field(default_factory=dict)
 
 
@@ -41,7 +41,7 @@ class PrivateCopy:
         self._withheld = withheld
         self._subfolder = os.fsencode(subfolder)
         self._algorithm = hash_algorithm(real)
-        self._settings = self._real_settings() if withheld.config is None else withheld.config
+        self._settings = self._real_settings() if withheld.settings is None else withheld.settings
         self._before = Metadata.read_at_rest(real, prefix)
         self._context = _read_context(real)
         self._skipped: set[bytes] = set()
@@ -197,8 +197,8 @@ class PrivateCopy:
                 config.change(self._real, key, value)
             else:
                 dropped.append(key)
-        if dropped or self._withheld.config is not None:
-            self._withheld.config = settings
+        if dropped or self._withheld.settings is not None:
+            self._withheld.settings = settings
         if dropped:
             self.notes.append(
                 f"dropped the change to git's config ({listed(dropped)}) when the command ended. "

@@ -9,7 +9,7 @@ import warnings
 
 NAMES = [
     *("core", "ordering", "commands", "shell", "proxy", "files", "charsets", "documents"),
-    *("memory", "web", "stress"),
+    *("undo", "memory", "web", "stress"),
 ]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -239,7 +239,9 @@ def test_when_the_far_side_dies_no_call_is_repeated_and_the_next_reconnects(over
         assert not tools.execute(*append("a")).is_error
         call = pool.submit(tools.execute, "shell_exec", {"command": command})
         wait_until(lambda: processes_with(f"sleep\0{os.getpid()}.5"))
-        word = f"serve\0--root\0{ws}" if victim == "the server" else f"ssh\0-F\0none\0-i\0{ws.parent}"
+        word = (
+            f"serve\0--root\0{ws}" if victim == "the server" else f"ssh\0-F\0none\0-i\0{ws.parent}"
+        )
         os.kill(processes_with(word)[0], signal.SIGKILL)
         assert "may or may not have taken effect" in call.result().text
         wait_until(lambda: not processes_with(f"{os.getpid()}.5"))

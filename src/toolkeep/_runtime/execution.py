@@ -21,6 +21,7 @@ from .._sandbox.results import with_notes
 from . import approval, output
 from .drivers import Driver
 from .events import Events
+from .handles.command import ShellCommand
 from .handles.effect import bind
 from .identity import Caller
 from .interrupts import is_pause, passes_through
@@ -164,7 +165,7 @@ class Execution:
             self._events.start()
             await self._events.heard(self.stopped)
             self._scope = scope = self._scope_for(tool, judgement, approved)
-            return await runner.run(self._bound_function(tool, call, scope), scope)
+            return await runner.run(self._bound_function(tool, call, judgement, scope), scope)
 
     async def _replayed(self, position: Position) -> Result | None:
         """The call ran before its task was paused, and must not run twice."""
@@ -246,14 +247,21 @@ class Execution:
             report_connection=self._events.connection,
         )
 
-    def _bound_function(self, tool: Tool, call: ValidCall, scope: Scope) -> Callable[[], Any]:
+    def _bound_function(
+        self, tool: Tool, call: ValidCall, judgement: Judgement, scope: Scope
+    ) -> Callable[[], Any]:
         spec = spec_of(tool)
         for handle in call.handles:
             bind(handle, scope)
         injected: dict[str, object] = dict.fromkeys(spec.context_names, scope.context)
         injected |= dict.fromkeys(spec.injected_names, scope)
         function = spec.async_function if self._driver.loop else None
-        return partial(function or tool.function, **call.kwargs | injected)
+        bound = partial(function or tool.function, **call.kwargs | injected)
+        undo = judgement.workspace.undo if judgement.workspace else None
+        if undo is None:
+            return bound
+        runs_command = any(isinstance(handle, ShellCommand) for handle in call.handles)
+        return undo.recorded(bound, scope, call, judgement.written_files, runs_command)
 
     def _not_if_stopped(self) -> None:
         if self.stopped():

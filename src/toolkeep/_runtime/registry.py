@@ -1,21 +1,25 @@
 """The registry: a program's way to a set of tools."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 from .._core.call import Arguments, Call, CallContext, Result
 from .._core.decision import Decision
-from .._core.errors import ConfigError
+from .._core.errors import ConfigError, ToolError
 from .._core.tool import Tool
 from .approval import Approver
 from .batch import Calls, run_batch
+from .checkpoints import with_history
 from .drivers import AsyncDriver, Driver, run_sync
 from .events import Listener
 from .executor import Executor
 from .guidance import workspace_guidance
 from .identity import Caller
 from .judging import Rules
+from .output import failure
 from .policy import Policy
+from .undo import Undo
 
 Listeners = Listener | Sequence[Listener] | None
 
@@ -114,6 +118,23 @@ class Registry:
     ) -> list[Result]:
         context, driver = checked_context(context), AsyncDriver()
         return await run_batch(self._executor, calls, context, driver, chain=stop_on_error)
+
+    def checkpoint(self, *, context: CallContext | None = None) -> str:
+        """A name for the workspace as it is now. It still works after a restart."""
+        return with_history(self._executor, checked_context(context), Undo.checkpoint)
+
+    def diff(self, checkpoint: str, *, context: CallContext | None = None) -> str:
+        """What calls have changed since the checkpoint, as a unified diff."""
+        diff = partial(Undo.diff, checkpoint=checkpoint)
+        return with_history(self._executor, checked_context(context), diff)
+
+    def restore(self, checkpoint: str, *, context: CallContext | None = None) -> Result:
+        """Take those changes back. The result names what was restored, and what was left."""
+        restore = partial(Undo.restore, checkpoint=checkpoint)
+        try:
+            return with_history(self._executor, checked_context(context), restore)
+        except ToolError as error:
+            return failure(error.message)
 
     def close(self) -> None:
         """Stop the calls and jobs in progress, remove the scratch folders, and refuse new calls."""

@@ -28,10 +28,10 @@ class Scope(Injected):
         deadline: float,
         stopped: Callable[[], bool],
         max_bytes: int,
-        approved: bool,
-        run: object,
-        prepared: object,
-        report_connection: Callable[["Connection"], None],
+        approved: bool = False,
+        run: object = None,
+        prepared: object = None,
+        report_connection: Callable[["Connection"], None] = lambda connection: None,
     ) -> None:
         self._workspace = workspace
         self.context = context

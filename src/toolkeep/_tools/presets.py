@@ -12,6 +12,7 @@ from .._runtime.rights import BUILT_IN, AgentPolicy
 from .._runtime.workspaces import Root, Workspaces
 from .files import file_tools
 from .shell import shell_tools
+from .undo import undo
 
 
 def workspace_tools(
@@ -55,6 +56,7 @@ def workspace_tools(
     tools = file_tools(settings)
     if settings.preset != "read-only":
         tools += shell_tools(settings, workspaces.commands, has_approver=approve is not None)
+        tools += [undo] if settings.tools.undo else []
     if web or "web" in settings.tools.model_fields_set:
         from .web import web_fetch
 

@@ -1,0 +1,34 @@
+"""A program's own use of the undo history. It takes its place among a conversation's calls."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from .._core.call import CallContext
+from .._core.errors import Cancelled, ConfigError
+from .drivers import Driver, run_sync
+from .executor import Executor
+from .scope import Scope
+from .undo import Undo
+
+T = TypeVar("T")
+
+HISTORY_TIMEOUT = 600.0
+
+
+def with_history(executor: Executor, context: CallContext, act: Callable[[Undo, Scope], T]) -> T:
+    def stopped() -> bool:
+        return executor.closed.is_set() or context.cancellation.is_set()
+
+    workspace = executor.workspaces.find(context) if executor.workspaces else None
+    if workspace is None or workspace.undo is None:
+        raise ConfigError('undo is off; use the preset "developer", or add a [tools.undo] table')
+    driver = Driver()
+    with executor.arrive(context, False, driver) as position:
+        run_sync(position.wait(driver, context, stopped))
+        if stopped():
+            raise Cancelled()
+        deadline = time.monotonic() + HISTORY_TIMEOUT
+        max_bytes = executor.settings.max_output_bytes
+        scope = Scope(workspace, context, deadline=deadline, stopped=stopped, max_bytes=max_bytes)
+        return act(workspace.undo, scope)

@@ -12,13 +12,15 @@ from pathlib import Path
 import pytest
 
 from toolkeep import ShellCommand, tool
+from toolkeep._runtime.registry import executor_of
 
 PYTHON = f"{sys.executable} -c"
 
 
-@pytest.fixture(params=["full", "basic", "off"])
+@pytest.fixture(params=["full", "guarded", "basic", "off"])
 def level(request, pretend):
-    request.getfixturevalue("full") if request.param == "full" else pretend(request.param)
+    is_fixture = request.param in ("full", "guarded")
+    request.getfixturevalue(request.param) if is_fixture else pretend(request.param)
     return request.param
 
 
@@ -95,7 +97,7 @@ def test_signals_that_the_host_blocks_reach_the_command(call, monkeypatch):
 def test_the_scratch_folder_lasts_between_calls_and_not_longer(tools, call, ws):
     call("shell_exec", command="echo a > $TMPDIR/f; echo b > ~/f; mkdir -m 0 ~/shut")
     assert "a\nb\n" in call("shell_exec", command="cat $TMPDIR/f ~/f")
-    (scratch,) = tools._setup.home._open(ws).shell._scratches.values()
+    scratch = executor_of(tools).workspaces.fixed.shell.scratch((None, None))
     tools.close()
     assert not Path(scratch.path).exists() and not os.listdir(ws)
 
@@ -138,8 +140,8 @@ async def test_output_is_streamed_and_cancelling_kills_the_command(make, level, 
 def test_nothing_outlives_a_killed_host(ws, level, marker, tmp_path):
     script = f"""if True:
         import toolkeep
-        from toolkeep._sandbox.shell import Confinement
-        Confinement.available = lambda settings: Confinement({level!r})
+        from toolkeep._sandbox.levels import Confinement
+        Confinement.available = lambda *_: Confinement({level!r})
         tools = toolkeep.workspace_tools({str(ws)!r}, preset="coding")
         tools.execute("shell_exec", {{"command": "trap '' TERM; setsid sleep {marker} & wait"}})
     """
@@ -205,7 +207,7 @@ def test_without_operators_the_advice_can_be_followed(make, ws):
     tools = make("strict", approve=lambda request: True)
     for slip, advice, command, output in [
         ("cd sub && pwd", "env -C FOLDER PROGRAM", "env -C sub pwd", "/sub"),
-        ("export A=1", "env NAME=VALUE PROGRAM", "env A=1 env", "A=1"),
+        ("export A=1", "env A=1 PROGRAM", "env A=1 env", "A=1"),
     ]:
         assert advice in tools.execute("shell_exec", {"command": slip}).text
         assert output in tools.execute("shell_exec", {"command": command}).text

@@ -17,8 +17,9 @@ from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED, PathRules
 from .._sandbox.git.user import UserGit
 from .._sandbox.hidden.exemptions import PublicFiles
 from .._sandbox.ledger import Ledger
+from .._sandbox.levels import Confinement
 from .._sandbox.paths import within
-from .._sandbox.shell import Confinement, Shell
+from .._sandbox.shell import Shell
 from .undo import Undo
 
 
@@ -38,7 +39,7 @@ class Workspace:
             *self._anchored(host_code),
         ]
         self.tree = Tree(root, self._rules(self._hide))
-        self.shell = Shell(self.tree, settings.tools.shell, [*host_code, *real_configs])
+        self.shell = Shell(self.tree, settings, [*host_code, *real_configs])
         self.seen = SeenByConversation()
         self.undo = Undo(self.tree, settings.tools.undo) if settings.tools.undo else None
         if self.undo:

@@ -19,6 +19,7 @@ class Sandbox:
     confines: ClassVar[bool] = False  # commands reach only the spec's folders and network
     hides: ClassVar[bool] = False  # the spec's guards hold
     has_own_root: ClassVar[bool] = False  # what is out of reach seems not to exist
+    has_overlays: ClassVar[bool] = False  # the spec can have `caches`
     has_tmp: ClassVar[bool] = True  # commands can write /tmp
     has_loopback: ClassVar[bool] = True  # commands can serve, and reach the proxy, without network
     # What the launcher runs for this back end, from `load`. The last module defines `Confiner`.
@@ -57,6 +58,7 @@ class Sandbox:
             "environment": dict(spec.environment),
             "folder": spec.folder,
             "background": spec.background,
+            "is_job": spec.is_job,
             "proxy": spec.proxy,
             "expendable": spec.expendable,
         }

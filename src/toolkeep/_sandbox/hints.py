@@ -9,7 +9,6 @@ from .._config.settings import ShellSettings
 from .base import Sandbox
 from .paths import within
 from .spec import SandboxSpec
-from .stand_ins import STAND_IN
 from .system import SYSTEM
 
 _NETWORK = re.compile(
@@ -22,6 +21,9 @@ _NETWORK = re.compile(
 _LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|::1\b")
 _STASH = re.compile(r"(?:^|[;&|(\n]|-c) *git +stash\b(?! +(?:list|show))")
 _ACTIVATE = re.compile(r"(?:^|\s)(?:source|\.) +(\S{1,200}/bin/activate)\b")
+_PROCESS_TOOL = re.compile(
+    r"(?:^|[;&|(\n])\s*(?:kill|pkill|killall|pgrep|ps|lsof|fuser|jobs|wait)\b"
+)
 _FROZEN = re.compile(r"Read-only file system|EROFS|resource busy|EBUSY", re.IGNORECASE)
 _REFUSED = re.compile(f"{_FROZEN.pattern}|Permission denied|EACCES|not permitted", re.IGNORECASE)
 _MISSING = re.compile(r"No such file|ENOENT|: not found|cannot access|nonexistent|not a git repo")
@@ -38,16 +40,16 @@ class Diagnosis:
     backend: type[Sandbox]
     settings: ShellSettings
     command: str
-    stdout: str
     errors: str  # the end of what the command printed about its failure
+    jobs: tuple[str, ...]  # the ids of the conversation's other jobs
 
     def hint(self) -> str | None:
         """One line for the model, or None if the sandbox doesn't seem to be the cause."""
         if not self.backend.confines:
             return None
         return (
-            self._stand_in()
-            or self._silent_stash()
+            self._silent_stash()
+            or self._other_processes()
             or self._silent_venv()
             or self._named_path()
             or self._pinned_folder()
@@ -56,16 +58,18 @@ class Diagnosis:
             or self._shared_memory()
         )
 
-    def _stand_in(self) -> str | None:
-        # A stand-in is cut to the size of the file it covers, so it may say little by itself.
-        names_one = any(path in self.spec.guards.hidden for path in self._paths(self.command))
-        is_shown = STAND_IN in self.stdout or (names_one and STAND_IN[:3] in self.stdout)
-        return _HIDDEN if is_shown else None
-
     def _silent_stash(self) -> str | None:
         is_frozen = f"{self.spec.workspace}/.git" in self.spec.guards.protected
         if is_frozen and not self.settings.git_write and _STASH.search(self.command):
             return f"git stash does nothing in the workspace: {self._git()}"
+        return None
+
+    def _other_processes(self) -> str | None:
+        if self.jobs and _PROCESS_TOOL.search(self.command):
+            return (
+                "a command can't see or signal the processes of earlier ones; use job_output or "
+                f"job_stop (running: {', '.join(self.jobs)})"
+            )
         return None
 
     def _silent_venv(self) -> str | None:

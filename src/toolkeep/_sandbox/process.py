@@ -1,5 +1,6 @@
 """A running command, with all that it starts."""
 
+import errno
 import os
 import select
 import signal
@@ -30,6 +31,10 @@ def _discard(data: bytes) -> None:
     """Output that nobody reads."""
 
 
+def _as_in_a_shell(code: int) -> int:
+    return 128 - code if code < 0 else code
+
+
 class Process:
     """One thread at a time calls `poll`, `wait` and `close`. Any thread may call the rest.
 
@@ -39,9 +44,12 @@ class Process:
     def __init__(self, merge_output: bool) -> None:
         self.on_stdout: Callable[[bytes], None] = _discard
         self.on_stderr: Callable[[bytes], None] = _discard
-        self.on_listener: Callable[[socket.socket], None] = socket.socket.close
+        # Takes over the proxy's listener, once the command first connects to it.
+        self.on_connection: Callable[[socket.socket], None] = socket.socket.close
         self.keeper: int | None = None  # the id of the process that all the others descend from
         self.exit_code: int | None = None  # stays None if the command is stopped
+        self.last_code: int | None = None  # of the process that ended last
+        self.has_started = False
         self.has_leftovers = False  # whether any process outlived the command
         self.has_ended = False  # no process is left
         self._merge_output = merge_output
@@ -50,6 +58,8 @@ class Process:
         self._pipes: dict[int, bool] = {}  # whether each is standard error
         self._kill_at: float | None = None
         self._failed = False
+        self._listener: socket.socket | None = None
+        self._sending = threading.Lock()
         self._updated = threading.Event()
 
     def attach(self, launcher: ResidentLauncher, setup: dict[str, Any]) -> None:
@@ -83,6 +93,10 @@ class Process:
                 self._read(fd)
             elif fd == self._control.fileno():
                 self._hear()
+            elif listener := self._listener:
+                self._poller.unregister(listener)
+                self._listener = None
+                self.on_connection(listener)
         if self._kill_at and not self.has_ended and time.monotonic() > self._kill_at:
             if self.keeper:
                 with suppress(OSError):
@@ -96,23 +110,29 @@ class Process:
             if should_stop():
                 self.stop()
 
-    def stop(self) -> None:
-        """Ask every process to end. Those that don't are killed."""
+    def stop(self, *, force: bool = False) -> None:
+        """Ask every process to end. Those that don't are killed; with `force`, all at once."""
         if self._kill_at is None:
             self._kill_at = time.monotonic() + STOP_TIMEOUT - 2 * TICK
+            if force and self._sending.acquire(blocking=False):
+                with suppress(OSError):
+                    send(self._control, {"kill": True})
+                self._sending.release()
             with suppress(OSError):
                 self._control.shutdown(socket.SHUT_WR)
 
     def update(self, plan: dict[str, Any], checkpoint: Callable[[], None]) -> None:
         """Return once a `Sandbox.guard_plan` holds, or no process is left. Another thread polls."""
-        self._updated.clear()
-        with suppress(OSError):  # it is ending
+        with self._sending, suppress(OSError):  # it is ending
+            self._updated.clear()
             send(self._control, {"guards": plan})
         while not (self.has_ended or self._updated.wait(TICK)):
             checkpoint()
 
     def close(self) -> None:
         """For the keeper, this is the same as `stop`."""
+        if self._listener:
+            self._listener.close()
         self._resources.close()
         self.has_ended = True
         self._updated.set()
@@ -145,19 +165,26 @@ class Process:
             case {"keeper": pid}:
                 self.keeper = pid
             case {"listener": _} if fds:
-                self.on_listener(socket.socket(fileno=fds[0]))
+                self._listener = socket.socket(fileno=fds[0])
+                self._poller.register(self._listener, select.POLLIN)
+            case {"listener": _}:
+                raise LaunchError("the host is out of descriptors", errno.EMFILE)
+            case {"started": _}:
+                self.has_started = True
             case {"updated": _}:
                 self._updated.set()
             case {"code": code, "leftovers": leftovers}:
                 self._drain()
-                self.exit_code = 128 - code if code < 0 else code
+                self.exit_code = self.last_code = _as_in_a_shell(code)
                 self.has_leftovers, self.has_ended = leftovers, not leftovers
-            case {"error": text, "errno": errno}:
+            case {"error": text, "errno": number}:
                 self._failed = True
-                raise LaunchError(text, errno)
+                raise LaunchError(text, number)
             case None if self.exit_code is None and self._kill_at is None:
                 self._failed = True
                 raise LaunchError("the launcher was killed")
             case _:
+                if message and message["ended"] is not None:
+                    self.last_code = _as_in_a_shell(message["ended"])
                 self._drain()
                 self.has_ended = True

@@ -12,7 +12,7 @@ from importlib import resources
 from types import CodeType
 from typing import Any
 
-from .._core.signals import lasting_lock
+from .._core.locks import fork_safe_lock
 from . import syscalls
 from .launcher.channel import send
 
@@ -59,7 +59,7 @@ class ResidentLauncher:
 
     def __init__(self, modules: dict[str, CodeType]) -> None:
         self._modules = modules
-        self._lock = lasting_lock()
+        self._lock = fork_safe_lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._setup: dict[str, Any] = {}
         self._commands = 0

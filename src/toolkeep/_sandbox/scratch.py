@@ -37,6 +37,12 @@ class Scratch:
             _remove(self.path)
 
 
+def scratch_around(path: str) -> str:
+    """The name of the scratch folder that a path would lie in, if it lay in any."""
+    start = f"{os.path.realpath(tempfile.gettempdir())}/{_PREFIX}"
+    return start + path.removeprefix(start).partition("/")[0]
+
+
 def _remove_later(path: str, owner: int) -> None:
     """The last reference can be dropped anywhere, even on an event loop."""
     if os.getpid() != owner:

@@ -1,209 +1,239 @@
-"""Runs a workspace's commands at the best level of confinement to be had."""
+"""Runs a workspace's commands, and keeps each conversation's jobs and scratch folder."""
 
-import os
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
-from .._config.settings import ShellSettings
-from .._core.errors import ConfigError, ToolError
-from .._core.signals import lasting_lock
+from .._config.settings import Settings
+from .._core.errors import ToolError
+from .._core.locks import fork_safe_lock
 from .._files.tree import Tree
-from . import git
+from . import project
+from .access import Access
 from .base import Sandbox
-from .capture import Capture
-from .hints import Diagnosis
+from .call import CommandCall, checkpoint
+from .command import RunningCommand
+from .conversation import Conversation
+from .guard import WorkspaceGuard
 from .hooks import CommandSetup, ConversationKey, Hook
+from .jobs import Jobs
 from .levels import Confinement
-from .paths import resolve, within
+from .limits import Watch
+from .network import CommandNetwork, uses_proxy
+from .output import Output
+from .paths import within
 from .process import LaunchError
-from .results import CommandResult, CommandStopped, CommandTimeout, with_notes
-from .scratch import Scratch
+from .request import CommandRequest
+from .results import CommandResult, JobResult, with_notes
+from .saved import SavedOutput
+from .scratch import Scratch, scratch_around
 from .spec import Guards, SandboxSpec
-from .survey import WorkspaceSurvey
-from .toolchains import environment, toolchains
+from .toolchains import environment, home_variables, toolchains
 
 __all__ = ["MAX_USERS", "CommandResult", "Confinement", "Shell", "with_notes"]
 
 MAX_USERS = 1024  # beyond these, the one who has been idle longest loses caches and scratch files
 
 
-def _is_real(path: str) -> bool:
-    return os.path.realpath(path) == path
+@dataclass(frozen=True)
+class SharedFolder:
+    """A part of a scratch folder that the file tools reach too."""
+
+    seen_as: str
+    real: str
+    writable: bool
 
 
 class Shell:
-    def __init__(self, tree: Tree, settings: ShellSettings, host_files: Sequence[str]) -> None:
+    def __init__(self, tree: Tree, settings: Settings, host_files: Sequence[str]) -> None:
         """`host_files` are the host's code and config, which no `writable` folder opens."""
-        self._tree = tree
-        self._settings = settings
-        self._links: dict[str, str] = {}
-        readable = [resolve(path, self._links) for path in settings.readable]
-        writable = [resolve(path, self._links) for path in settings.writable]
-        # What lies in a writable folder is open already, and a command could swap it for a link.
-        tops = tuple(f"{top}/" for top in (tree.root, *writable))
-        if link := next((link for link in self._links if link.startswith(tops)), None):
-            raise ConfigError(
-                f"a readable or writable folder goes through the link {link}, which a command "
-                "could have changed; name the real folder"
-            )
-        self._readable = tuple(path for path in readable if not path.startswith(tops))
-        self._writable = (tree.root, *(path for path in writable if not path.startswith(tops)))
-        self._host_files = [
-            path for path in host_files if path.startswith(tops) and not within(path, tree.root)
-        ]
-        self._scratches: dict[str | None, Scratch] = {}  # the one used last comes last
-        self._sandboxes: dict[tuple[ConversationKey, str], Sandbox] = {}
-        self._lock = lasting_lock()
-        self.hooks: list[Hook] = [lambda setup: git.prepare(setup, tree.rules.hide_patterns)]
-        self.hide([])
+        self._root = tree.root
+        self._preset = settings.preset
+        self._tools = settings.tools
+        self._settings = settings.tools.shell
+        self._access = Access(tree, self._settings, host_files)
+        self.reaches = self._access.reaches
+        self.hide = self._access.hide
+        self.also_known_as = self._access.also_known_as
+        self.hooks: list[Hook] = [WorkspaceGuard(tree, self._settings).prepare]
+        # In both, the one used last comes last.
+        self._conversations: dict[ConversationKey, Conversation] = {}
+        self._scratches: dict[ConversationKey, Scratch] = {}
+        self._lock = fork_safe_lock()
 
-    def reaches(self, path: str) -> bool:
-        return any(within(path, folder) for folder in (*self._writable, *self._readable))
-
-    def hide(self, paths: Sequence[str]) -> None:
-        """Take up the tree's present rules, and hide those of `paths` that lie outside it."""
-        tree = self._tree
-        self._hidden = [path for path in paths if not within(path, tree.root)]
-        self._survey = WorkspaceSurvey(tree.root, tree.rules, self._settings.git_write is True)
-
-    def also_known_as(self, path: str) -> None:
-        """Make a spelling of the workspace that goes through links work for commands too."""
-        links = dict(self._links)
-        resolve(path, links)
-        self._links = links
-
-    def run(
-        self,
-        argv: Sequence[str],
-        *,
-        confinement: Confinement,
-        conversation: ConversationKey,
-        max_bytes: int,
-        merge: bool,
-        stop_reason: Callable[[], str | None],
-        is_late: Callable[[], bool],
-        progress: Callable[[str], None],
-    ) -> CommandResult:
-        def checkpoint() -> None:
-            if reason := stop_reason():
-                raise (CommandTimeout if is_late() else CommandStopped)(reason)
-
-        def should_stop() -> bool:
-            for capture in dict.fromkeys([stdout, stderr]):
-                if text := capture.fresh():
-                    progress(text)
-            return stop_reason() is not None
-
-        stdout = Capture(max_bytes)
-        stderr = stdout if merge else Capture(max_bytes)
-        setup = None
+    def run(self, request: CommandRequest) -> CommandResult | JobResult:
+        """A `JobResult` is the answer to a request for the background."""
+        conversation = self._conversation(request.conversation)
+        if request.background:
+            conversation.jobs.check_room()
         try:
-            scratch = self.scratch(conversation)  # which lasts while it is held
-            setup = self._setup(argv, conversation, scratch.path, confinement.backend, checkpoint)
-            for hook in self.hooks:
-                hook(setup)
-            spec = self._spec(setup, merge)
-            with self._lock:
-                key = conversation, confinement.level
-                sandbox = self._sandboxes.setdefault(key, confinement.sandbox())
-            with sandbox.start(spec) as process:
-                process.on_stdout, process.on_stderr = stdout.add, stderr.add
-                process.wait(should_stop)
+            with conversation.jobs.in_use():
+                command = self._start(request, conversation)
+                return CommandCall(command, conversation.jobs, self._settings).result()
         except (LaunchError, OSError) as error:
             raise ToolError(
                 f"the command could not be run safely ({error}). Try once more, then tell the user"
             ) from error
-        finally:
-            notes = setup.conclude(finished=True) if setup else []
 
-        room = max_bytes - min(600, max_bytes // 2)  # for the labels and notes
-        errors = "" if merge else stderr.text(max(room // 2, room - stdout.size))
-        output = stdout.text(room - len(errors.encode()))
-        notes += filter(
-            None, {each.encoding.note for each in (stdout, stderr) if each.encoding.guessed}
+    def jobs(self, conversation: ConversationKey) -> Jobs:
+        return self._conversation(conversation).jobs
+
+    def scratch(self, conversation: ConversationKey) -> Scratch:
+        """Made on first use. It lasts at least as long as it is held."""
+        # A user's conversations share one, unless it would show them each other's jobs and caches.
+        is_private = self._settings.background or self._settings.project_env
+        key = conversation if is_private else (conversation[0], None)
+        with self._lock:
+            folder = self._scratches.pop(key, None)
+            self._scratches[key] = folder = folder if folder and folder.is_intact() else Scratch()
+            if len(self._scratches) > MAX_USERS:
+                del self._scratches[next(iter(self._scratches))]
+            return folder
+
+    def shared_folders(self, conversation: ConversationKey) -> list[SharedFolder]:
+        return self._shared(self.scratch(conversation).path) if self._shares_any else []
+
+    def may_share(self, path: str) -> bool:
+        """Whether an absolute path could lie in a shared folder of some conversation."""
+        if not self._shares_any:
+            return False
+        return any(within(path, each.seen_as) for each in self._shared(scratch_around(path)))
+
+    @property
+    def _shares_any(self) -> bool:
+        return self._preset == "developer" or self._tools.save_output
+
+    def _shared(self, scratch: str) -> list[SharedFolder]:
+        backend = self._backend()
+        view, folders = backend.view(scratch), []
+        if self._tools.save_output:
+            folders.append(SharedFolder(view.output, f"{scratch}/output", writable=False))
+        if self._preset == "developer":
+            names = [view.tmp, "/tmp"] if backend.has_own_root else [view.tmp]
+            folders += (SharedFolder(name, f"{scratch}/tmp", writable=True) for name in names)
+        return folders
+
+    def save_output(self, conversation: ConversationKey, text: str) -> str:
+        """Keep the whole of a result that was cut, and return the note that says where."""
+        saved = _saver(self.scratch(conversation), self._backend())("result")
+        saved.write(text.encode(errors="backslashreplace"))
+        saved.close()
+        return saved.note("result")
+
+    def release(self) -> None:
+        """End the jobs, and let each scratch folder go as soon as no command is using it."""
+        for conversation in self._forget()[0]:
+            conversation.stop()
+
+    def close(self) -> None:
+        conversations, scratches = self._forget()
+        for conversation in conversations:
+            conversation.stop()  # so that all end side by side
+        for conversation in conversations:
+            conversation.close()
+        for scratch in scratches:
+            scratch.close()
+
+    def _forget(self) -> tuple[list[Conversation], list[Scratch]]:
+        with self._lock:
+            forgotten = list(self._conversations.values()), list(self._scratches.values())
+            self._conversations, self._scratches = {}, {}
+        return forgotten
+
+    def _backend(self) -> type[Sandbox]:
+        return Confinement.available(self._settings, self._root).backend
+
+    def _conversation(self, key: ConversationKey) -> Conversation:
+        with self._lock:
+            known = self._conversations
+            conversation = known.pop(key, None)
+            if conversation is None or conversation.is_inherited:
+                conversation = Conversation(self._settings)
+            if len(known) >= MAX_USERS:
+                idle = (other for other in known if not known[other].jobs.running())
+                known.pop(next(idle, next(iter(known)))).stop()
+            known[key] = conversation
+        conversation.jobs.touch()
+        return conversation
+
+    def _start(self, request: CommandRequest, conversation: Conversation) -> RunningCommand:
+        scratch, backend = self.scratch(request.conversation), request.confinement.backend
+        network = CommandNetwork(self._tools, request)
+        setup = self._setup(request, scratch.path)
+        try:
+            if has_proxy := uses_proxy(self._tools, request):
+                network.add_variables(setup.environment)
+            caches = project.prepare(setup, request, self._settings)
+            for hook in self.hooks:
+                hook(setup)
+            spec = self._spec(setup, request, caches, has_proxy)
+            sandbox = conversation.sandbox(request.confinement)
+            for job in conversation.jobs.running():
+                job.command.follow(sandbox, spec.guards, setup.checkpoint)
+            watch = None
+            if conversation.limits.apply:
+                folders = (*self._access.writable, scratch.path)
+                watch = Watch(conversation.limits, folders, backend.has_own_root)
+            process = sandbox.start(spec)
+        except BaseException:
+            setup.conclude(finished=True)
+            raise
+        save = _saver(scratch, backend) if self._tools.save_output else None
+        output = Output(request.max_bytes, request.merge_output, save)
+        return RunningCommand(
+            request,
+            setup,
+            spec,
+            process,
+            scratch=scratch,
+            output=output,
+            network=network,
+            watch=watch,
         )
-        cut = stdout.size + (0 if merge else stderr.size) > room
-        if process.exit_code is None:
-            stopped = CommandTimeout if is_late() else CommandStopped
-            raise stopped(str(stop_reason()), output, errors, notes, cut)
-        if process.has_leftovers:
-            notes.append(
-                "a background job was stopped: nothing outlives its command, so start a server "
-                "and use it in the same one"
-            )
-        command = " ".join(argv)
-        # `… 2>&1 | tail` fails with exit code 0.
-        mixed = process.exit_code != 0 or merge or "2>&1" in command
-        printed = f"{output * mixed}\n{errors}"[-20_000:]
-        if cause := Diagnosis(spec, setup.backend, self._settings, command, output, printed).hint():
-            notes.append(f"sandbox: {cause}")
-        return CommandResult(process.exit_code, output, errors, tuple(notes), cut)
 
-    def _setup(
-        self,
-        argv: Sequence[str],
-        conversation: ConversationKey,
-        scratch: str,
-        backend: type[Sandbox],
-        checkpoint: Callable[[], None],
-    ) -> CommandSetup:
-        root, view = self._tree.root, backend.view(scratch)
-        variables = {"HOME": view.home, "TMPDIR": view.tmp, "PWD": root}
-        variables |= environment(self._settings.env)
-        guards = Guards()
-        if backend.hides:
-            guards = self._survey.guards(scratch, checkpoint)
-            guards.protected += self._host_files
-            guards.hidden += (p for p in self._hidden if os.path.isfile(p) and _is_real(p))
+    def _setup(self, request: CommandRequest, scratch: str) -> CommandSetup:
+        access, backend = self._access, request.confinement.backend
+        view = backend.view(scratch)
+        variables = environment(self._settings.env)
+        programs = toolchains(variables, access.writable)
         return CommandSetup(
-            argv=argv,
-            conversation=conversation,
-            root=root,
-            folder=root,
+            argv=request.argv,
+            conversation=request.conversation,
+            root=self._root,
+            folder=request.folder,
             scratch=scratch,
             view=view,
             backend=backend,
-            checkpoint=checkpoint,
-            environment=variables,
-            readable=list(self._readable),
-            writable=list(self._writable),
-            guards=guards,
+            checkpoint=partial(checkpoint, request),
+            environment={"PWD": request.folder, **home_variables(view, variables)},
+            readable=[*programs, *access.readable],
+            writable=list(access.writable),
+            guards=access.guards() if backend.hides else Guards(),
         )
 
-    def _spec(self, setup: CommandSetup, merge: bool) -> SandboxSpec:
-        programs = toolchains(environment(self._settings.env), self._writable)
+    def _spec(
+        self, setup: CommandSetup, request: CommandRequest, caches: tuple[str, ...], proxy: bool
+    ) -> SandboxSpec:
+        settings = self._settings
         return SandboxSpec(
             argv=setup.argv,
             environment=setup.environment,
             folder=setup.folder,
             scratch=setup.scratch,
-            readable=(*programs, *setup.readable),
+            readable=tuple(setup.readable),
             writable=tuple(setup.writable),
-            network=self._settings.network,
+            network=settings.network,
             guards=setup.guards,
-            links=self._links,
-            wrapper=self._settings.wrapper,
-            merge_output=merge,
+            links=self._access.links,
+            wrapper=settings.wrapper,
+            merge_output=request.merge_output,
+            background=settings.background,
+            is_job=request.background,
+            proxy=proxy,
+            expendable=settings.max_memory_bytes is not None,
+            caches=caches,
         )
 
-    def scratch(self, conversation: ConversationKey) -> Scratch:
-        """Made on first use. It lasts at least as long as it is held."""
-        user = conversation[0]
-        with self._lock:
-            folder = self._scratches.pop(user, None)
-            self._scratches[user] = folder = folder if folder and folder.is_intact() else Scratch()
-            if len(self._scratches) > MAX_USERS:
-                del self._scratches[next(iter(self._scratches))]
-            return folder
 
-    def release(self) -> None:
-        """Let each scratch folder go as soon as no command is using it."""
-        with self._lock:
-            self._scratches.clear()
-            self._sandboxes.clear()
-
-    def close(self) -> None:
-        with self._lock:
-            while self._sandboxes:
-                self._sandboxes.popitem()[1].close()
-            while self._scratches:
-                self._scratches.popitem()[1].close()
+def _saver(scratch: Scratch, backend: type[Sandbox]) -> Callable[[str], SavedOutput]:
+    return partial(SavedOutput, f"{scratch.path}/output", backend.view(scratch.path).output)

@@ -16,6 +16,8 @@ class Guards:
     # What a command finds in place of a hidden path: a file or folder in the scratch folder's
     # `stand-ins`. A hidden path without one can't be opened.
     stand_ins: dict[str, str] = field(default_factory=dict)
+    # Folders above the workspace whose names git must be able to list.
+    listable: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,10 @@ class SandboxSpec:
     merge_output: bool = False
     # What the command leaves running goes on, and later commands can reach its servers.
     background: bool = False
+    is_job: bool = False  # from its start
     proxy: bool = False  # the command gets a port on its loopback, which the host serves
     expendable: bool = False  # the kernel should end it first when memory runs out
+    caches: tuple[str, ...] = ()  # folders that seem writable, but whose changes go to `scratch`
 
     @property
     def workspace(self) -> str:

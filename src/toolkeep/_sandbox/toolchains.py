@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from .paths import within as within
+from .spec import View
 from .system import SYSTEM
 
 _QUIET = {
@@ -53,6 +54,14 @@ def environment(passed: Iterable[str]) -> dict[str, str]:
         **{name: os.environ[name] for name in names if name in os.environ},
         "PATH": ":".join(path),
     }
+
+
+def home_variables(view: View, variables: dict[str, str]) -> dict[str, str]:
+    """The variables, with those that put a command's home in the scratch folder."""
+    homes = {"HOME": view.home, "TMPDIR": view.tmp, "GRADLE_USER_HOME": f"{view.home}/.gradle"}
+    # Java takes its home from the password file. `mvn` splits its options at spaces.
+    java = f"-Duser.home={view.home} -Djava.io.tmpdir={view.tmp}" if " " not in view.home else ""
+    return homes | variables | {"MAVEN_OPTS": f"{java} {variables.get('MAVEN_OPTS', '')}".strip()}
 
 
 def toolchains(variables: dict[str, str], writable: tuple[str, ...]) -> tuple[str, ...]:

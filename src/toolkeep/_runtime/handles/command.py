@@ -1,63 +1,119 @@
-"""The handle for a command."""
+"""The handles for a command, and for a host that it asks to reach."""
 
 import time
+from collections.abc import Sequence
 
+from ..._config.settings import ShellSettings
 from ..._core.decision import ALLOW, Decision, strictest
 from ..._core.errors import ToolError
+from ..._policy.addresses import as_address, is_listed, parse_host
 from ..._policy.commands import Judged
 from ..._sandbox.process import STOP_TIMEOUT
-from ..._sandbox.results import CommandResult
+from ..._sandbox.request import CommandRequest
+from ..._sandbox.results import CommandResult, JobResult
+from ..scope import Scope
 from ..workspace import Workspace
 from .effect import READ_ONLY, Effect
+
+_REPORT_TIMEOUT = 0.25  # for the result of a command that was stopped to reach the caller
 
 
 class ShellCommand(Effect):
     """A command, judged by the command rules and run in the sandbox."""
 
     def _judge(self, workspace: Workspace) -> Decision:
-        return self._judged(workspace).decision
-
-    def _judged(self, workspace: Workspace) -> Judged:
-        if workspace.settings.preset == "read-only":
-            return Judged(Decision("deny", f"{READ_ONLY}, so no command runs; use the file tools"))
-        judged, shortfall = workspace.commands.judge(self._value), workspace.confinement.shortfall
-        walls = Decision("ask", shortfall) if shortfall else ALLOW
-        return Judged(strictest([judged.decision, walls]), judged.argv)
+        return _judged(workspace, self._value).decision
 
     def run(self, timeout: float | None = None) -> CommandResult:
         """Run it, for at most `timeout` seconds. A non-zero exit is a result, not an error."""
-        return self._run(timeout, merge=False)
+        return run_command(self._call, self, timeout)
 
     def _run(self, timeout: float | None, *, merge: bool) -> CommandResult:
-        scope = self._call
-        workspace = scope.workspace
-        judged = self._judged(workspace)
-        decision = judged.decision
-        if decision.verdict == "deny" or (decision.verdict == "ask" and not scope.approved):
-            raise ToolError(decision.reason)
-        most, started = workspace.settings.tools.shell.timeout, time.monotonic()
-        seconds = min(timeout or most, most, scope.deadline - started)
+        return run_command(self._call, self, timeout, merge=merge)
 
-        def stop_reason() -> str | None:
-            if time.monotonic() >= started + seconds:
-                longer = ", or send a larger timeout" if timeout and timeout < most else ""
-                return (
-                    f"the command timed out after {round(seconds, 1):g} s and was stopped. Run a "
-                    f"smaller part of the work{longer}; the limit is {most:g} s (setting: timeout)"
-                )
-            return "the command was cancelled" if scope.context.cancellation.is_set() else None
 
-        scope.wind_down = STOP_TIMEOUT
-        try:
-            return workspace.shell.run(
-                judged.argv,
-                confinement=workspace.confinement,
-                conversation=scope.conversation,
-                max_bytes=scope.max_bytes,
-                merge=merge,
-                stop_reason=stop_reason,
-                is_late=lambda: time.monotonic() >= started + seconds,
-                progress=scope.context.progress,
-            )
-        finally:
-            scope.wind_down = 0.25 if stop_reason() else 0.0
+class Host(Effect):
+    """A host that one command may reach, if the user agrees."""
+
+    def _judge(self, workspace: Workspace) -> Decision:
+        host = parse_host(self._value)
+        if not workspace.confinement.backend.has_loopback:
+            return Decision("deny", "this sandbox can't open single hosts (setting: network)")
+        if is_listed(host, as_address(host), workspace.settings.tools.shell.allow_hosts):
+            return ALLOW
+        return Decision("ask", f"the command asks to reach {host} (setting: allow_hosts)")
+
+
+def run_command(
+    scope: Scope, command: ShellCommand, timeout: float | None = None, *, merge: bool = False
+) -> CommandResult:
+    """With `merge`, both streams are in `stdout`, as they came."""
+    result = start_command(scope, command, timeout, merge=merge)
+    assert isinstance(result, CommandResult)
+    return result
+
+
+def start_command(
+    scope: Scope,
+    command: ShellCommand,
+    timeout: float | None,
+    *,
+    merge: bool = False,
+    folder: str | None = None,
+    background: bool | None = None,
+    hosts: Sequence[Host] | None = None,
+) -> CommandResult | JobResult:
+    """`background` and `hosts` are None if the tool doesn't offer them."""
+    workspace = scope.workspace
+    settings, judged = workspace.settings.tools.shell, _judged(workspace, str(command))
+    decision = judged.decision
+    if decision.verdict == "deny" or (decision.verdict == "ask" and not scope.approved):
+        raise ToolError(decision.reason)
+    seconds, advice = timeout, "To let a job run on, send no timeout"
+    if not background:
+        seconds = min(timeout or settings.timeout, settings.longest_timeout)
+        seconds = min(seconds, scope.deadline - time.monotonic())
+        advice = _timeout_advice(settings, timeout, has_background=background is not None)
+    request = CommandRequest(
+        text=str(command),
+        argv=judged.argv,
+        folder=folder or str(workspace.root),
+        conversation=scope.conversation,
+        confinement=workspace.confinement,
+        timeout=seconds,
+        timeout_advice=advice,
+        max_bytes=scope.max_bytes,
+        is_cancelled=scope.context.cancellation.is_set,
+        progress=scope.context.progress,
+        report_connection=scope.report_connection,
+        merge_output=merge,
+        background=bool(background),
+        hosts=[parse_host(str(host)) for host in hosts or ()],
+        can_ask_for_hosts=hosts is not None,
+        any_program=workspace.commands.any_program,
+    )
+    scope.wind_down = STOP_TIMEOUT
+    try:
+        with scope.files.own_changes():
+            return workspace.shell.run(request)
+    finally:
+        scope.wind_down = _REPORT_TIMEOUT if request.is_late() or request.is_cancelled() else 0.0
+
+
+def _judged(workspace: Workspace, command: str) -> Judged:
+    if workspace.settings.preset == "read-only":
+        return Judged(Decision("deny", f"{READ_ONLY}, so no command runs; use the file tools"))
+    judged, shortfall = workspace.commands.judge(command), workspace.confinement.shortfall
+    sandbox = Decision("ask", shortfall) if shortfall else ALLOW
+    return Judged(strictest([judged.decision, sandbox]), judged.argv)
+
+
+def _timeout_advice(settings: ShellSettings, asked: float | None, *, has_background: bool) -> str:
+    most = settings.longest_timeout
+    ways = ["Run a smaller part of the work"]
+    if (asked or settings.timeout) < most:
+        ways.append("send a larger timeout")
+    if has_background:
+        ways.append("send background=true")
+    setting = "max_timeout" if settings.max_timeout else "timeout"
+    return f"{', or '.join(ways)}; the limit is {most:g} s (setting: {setting})"

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..base import Sandbox
+from ..paths import is_below
 from ..spec import SandboxSpec
 
 
@@ -19,4 +20,10 @@ class Wrapper(Sandbox):
             word.replace("{scratch}", spec.scratch).replace("{workspace}", spec.workspace)
             for word in spec.wrapper
         ]
-        return super().plan(replace(spec, argv=[*wrapper, *spec.argv]))
+        # The wrapper runs unconfined, so neither it nor its helpers may come from the project.
+        path = spec.environment["PATH"]
+        trusted = ":".join(each for each in path.split(":") if not is_below(each, spec.writable))
+        if trusted != path:
+            wrapper += ["env", f"PATH={path}"]
+        environment = {**spec.environment, "PATH": trusted}
+        return super().plan(replace(spec, argv=[*wrapper, *spec.argv], environment=environment))

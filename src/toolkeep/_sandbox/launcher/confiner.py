@@ -38,6 +38,9 @@ class Confiner:
         """In the keeper, after the fork: what to call whenever a descriptor can be read."""
         return {}
 
+    def become_job(self) -> None:
+        """In the keeper, before the host hears that the command goes on beside later ones."""
+
     def update(self, plan: dict[str, Any]) -> None:
         """In the keeper of a job, with a plan from `Sandbox.guard_plan`."""
 

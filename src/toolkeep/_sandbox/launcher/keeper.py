@@ -1,8 +1,8 @@
 """The process that runs one command, and stays until all that the command started has ended.
 
-The host sends it a plan, then any number of `{"guards": plan}`; closing its side means "stop".
-The keeper answers `{"listener": port}` if there is a proxy, `{"updated": True}` to new guards,
-`{"code": ...}` when the command exits, `{"ended": True}` last of all, and `{"error": text}`.
+The host sends a plan, then `{"guards": plan}` or `{"kill": True}`. Closing its side means "stop".
+The keeper answers `{"listener": port}` if there is a proxy, `{"started": True}`, `{"code": ...}`
+when the command exits, `{"updated": True}` to new guards, and last `{"ended": ...}` or an error.
 """
 
 from __future__ import annotations
@@ -40,7 +40,9 @@ class Keeper:
         self._stopped = False
         self._command = 0
         self._code: int | None = None
+        self._last_code: int | None = None  # of the process that ended last
         self._is_empty = False
+        self._first_signal = signal.SIGTERM
 
     def run(self, stdout: int, stderr: int) -> None:
         plan, _ = receive(self._control)
@@ -48,23 +50,28 @@ class Keeper:
             return
         self._start(plan, stdout, stderr)
         try:
+            send(self._control, {"started": True})
             self._wait(_FOREVER, lambda: self._stopped or self._code is not None)
             self._wait(LINGER_TIMEOUT, lambda: self._stopped)
+            if plan["background"] and not self._is_empty:
+                self._confiner.become_job()
             if self._code is not None:
                 send(self._control, {"code": self._code, "leftovers": not self._is_empty})
             if plan["background"]:
                 self._wait(_FOREVER, lambda: self._stopped)
         finally:
             self._end_all()
-        send(self._control, {"ended": True})
+        send(self._control, {"ended": self._last_code})
 
     def _start(self, plan: dict[str, Any], stdout: int, stderr: int) -> None:
         if plan["proxy"]:
             self._listen(plan)
         if plan["expendable"]:
             _be_first_to_go()
+        woken, waker = posix.pipe()  # while descriptors are low enough for `select`
         self._confiner.prepare(plan)
-        woken, waker = posix.pipe()
+        if plan["is_job"]:
+            self._confiner.become_job()
         posix.set_blocking(waker, False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
@@ -95,6 +102,9 @@ class Keeper:
         message, _ = receive(self._control)
         if message is None:
             self._stop()
+        elif "kill" in message:
+            self._first_signal = signal.SIGKILL
+            self._stop()
         else:
             self._confiner.update(message["guards"])
             send(self._control, {"updated": True})
@@ -122,18 +132,19 @@ class Keeper:
     def _reap(self) -> None:
         try:
             while (ended := posix.waitpid(-1, posix.WNOHANG))[0]:
+                self._last_code = posix.waitstatus_to_exitcode(ended[1])
                 if ended[0] == self._command and not self._stopped:
-                    self._code = posix.waitstatus_to_exitcode(ended[1])
+                    self._code = self._last_code
         except ChildProcessError:
             self._is_empty = bool(self._confiner.kernel.numbers) or not _exists(-self._command)
 
     def _end_all(self) -> None:
         self._stop()
-        number, patience = signal.SIGTERM, TERM_TIMEOUT
+        number = self._first_signal
         while not self._is_empty:
             self._confiner.signal_all(self._command, number)
-            self._wait(patience)
-            number, patience = signal.SIGKILL, 0.01
+            self._wait(TERM_TIMEOUT if number == signal.SIGTERM else 0.01)
+            number = signal.SIGKILL
 
 
 def _exists(pid: int) -> bool:

@@ -1,5 +1,6 @@
 """Namespaces, Landlock and seccomp: a command sees only a root that was built for it."""
 
+import os
 from typing import Any
 
 from ...base import Sandbox
@@ -18,7 +19,13 @@ class Full(Sandbox):
     confines = True
     hides = True
     has_own_root = True
-    modules = load(".launcher.lockdown", ".backends.full.root", ".backends.full.namespaces")
+    has_overlays = True
+    modules = load(
+        ".launcher.lockdown",
+        ".backends.full.root",
+        ".backends.full.overlays",
+        ".backends.full.namespaces",
+    )
 
     @classmethod
     def view(cls, scratch: str) -> View:
@@ -26,15 +33,17 @@ class Full(Sandbox):
 
     def setup(self, spec: SandboxSpec) -> dict[str, Any]:
         network = "host" if spec.network else "conversation" if spec.background else "command"
-        return {"network": network, "owner": _owner(spec)}
+        return {"network": network, "owner": _owner(spec), "overlays": mounts.layers(spec)}
 
     def plan(self, spec: SandboxSpec) -> dict[str, Any]:
+        for layer in mounts.layers(spec).values():  # stays empty if the launcher is older than it
+            os.makedirs(f"{layer}/merged", exist_ok=True)
         # A job's Unix socket can be reached in the scratch folder, where the host has none.
         scratch = ("/tmp", mounts.VIEW.tmp, mounts.VIEW.home)
         grants = [
             ("/", READ),  # the root holds nothing else
             ("/dev/pts", USE_DEVICE),
-            ("/dev/shm", WRITE),
+            *((path, WRITE) for path in ("/dev/shm", *spec.caches)),
             *((path, WRITE | CONNECT_UNIX * spec.background) for path in scratch),
         ]
         scoped = landlock.SCOPE_SIGNALS
@@ -44,11 +53,12 @@ class Full(Sandbox):
         rules = landlock.lockdown(
             spec, grants, abi=self.abi, capabilities=kept, namespaces=True, scoped=scoped
         )
-        root = {"stage": f"{spec.scratch}/stage", **mounts.plan(spec)}
+        root = {"stage": f"{spec.scratch}/stage", "workspace": spec.workspace, **mounts.plan(spec)}
         return super().plan(spec) | rules | root
 
     def guard_plan(self, spec: SandboxSpec) -> dict[str, Any]:
-        return {"guards": mounts.guard_mounts(spec)}
+        # A pin would hide later mounts from a process that is inside its folder already.
+        return {"guards": [mount for mount in mounts.guard_mounts(spec) if mount[0] != "pin"]}
 
 
 def _owner(spec: SandboxSpec) -> tuple[int, int] | None:

@@ -1,5 +1,6 @@
 """Lists the mounts that make up a command's root."""
 
+import hashlib
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -29,6 +30,7 @@ _SPECIAL: list[Mount] = [
 
 def plan(spec: SandboxSpec) -> dict[str, Any]:
     shown, links = _shown(spec)
+    sources = {cache: f"{layer}/merged" for cache, layer in layers(spec).items()}
     # The way to a folder under /tmp would lie in the scratch folder, where commands can write.
     under_tmp = [path for path in (*shown, *links) if path.startswith("/tmp/")]
     frames = {"/".join(path.split("/")[:3]) for path in under_tmp} - shown.keys()
@@ -36,11 +38,19 @@ def plan(spec: SandboxSpec) -> dict[str, Any]:
         *_scratch_mounts(spec.scratch),
         *_SPECIAL,
         *(("frame", path, None) for path in frames),
-        *((kind, path, path) for path, kind in shown.items()),
+        *((kind, path, sources.get(path, path)) for path, kind in shown.items()),
         *(("link", path, to) for path, to in links.items() if path not in frames),
     ]
     private = [path for path in system.configuration()[1] if is_below(path, shown)]
     return {"mounts": _top_down(mounts), "guards": guard_mounts(spec, private)}
+
+
+def layers(spec: SandboxSpec) -> dict[str, str]:
+    """For each cache, the folder that holds its overlay."""
+    return {
+        cache: f"{spec.scratch}/layer-{hashlib.sha256(os.fsencode(cache)).hexdigest()[:12]}"
+        for cache in spec.caches
+    }
 
 
 def _scratch_mounts(scratch: str) -> list[Mount]:
@@ -62,6 +72,7 @@ def _shown(spec: SandboxSpec) -> tuple[dict[str, str], dict[str, str]]:
         kinds[resolve(path, links)] = "read"
     for path in filter(os.path.exists, spec.writable):
         kinds[resolve(path, links)] = "device" if landlock.is_device(path) else "write"
+    kinds |= dict.fromkeys(spec.caches, "write")
     shown: dict[str, str] = {}
     for path, kind in sorted(kinds.items()):
         above = {shown[parent] for parent in parents(path) if parent in shown}

@@ -8,6 +8,7 @@ import posix
 
 from ...launcher import lockdown
 from ...launcher.kernel import words, write_file
+from .overlays import overlay
 from .root import Root
 
 TYPE_CHECKING = False
@@ -27,6 +28,10 @@ class Confiner(lockdown.Confiner):
         if self._network == "conversation":
             self.kernel("unshare", _NEW_NETWORK)
             self._raise_loopback()
+        if setup["overlays"]:  # here, since a layer can be in only one overlay at a time
+            self.kernel("unshare", _NEW_MOUNTS)
+            for cache, layer in setup["overlays"].items():
+                overlay(self.kernel, cache, layer)
 
     def fork(self) -> int:
         """The keeper is PID 1, so when it ends, so does everything else."""
@@ -37,13 +42,19 @@ class Confiner(lockdown.Confiner):
         return pid
 
     def prepare(self, plan: dict[str, Any]) -> None:
-        self._root = Root(self.kernel, plan["stage"])
+        self._root = Root(
+            self.kernel, plan["stage"], plan["workspace"] if plan["background"] else None
+        )
         self._root.build(plan["mounts"])
         self._root.guard(plan["guards"])
         self._root.enter()
 
+    def become_job(self) -> None:
+        self._root.hold_folders()
+
     def update(self, plan: dict[str, Any]) -> None:
         self._root.guard(plan["guards"])
+        self._root.hold_folders()
 
     def signal_all(self, command: int, number: int) -> None:
         try:  # noqa: SIM105

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 STAND_INS = "/.toolkeep/stand-ins"
 _SHUT_FILE, _SHUT_FOLDER = "/.toolkeep/shut-file", "/.toolkeep/shut-folder"
+_HOLDS = "/.toolkeep/holds"
+_MAX_OPEN_FOLDERS = 256
 
 _AT_EMPTY_PATH, _AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_FD_TO_FD = 0x1000, 0x8000, 1, 0x44
 _MS_PRIVATE_RECURSIVE, _MNT_DETACH = 0x44000, 2
@@ -38,11 +40,21 @@ _BINDS = {
 
 
 class Root:
-    def __init__(self, kernel: Kernel, stage: str) -> None:
+    def __init__(self, kernel: Kernel, stage: str, workspace: str | None) -> None:
+        """Given the `workspace`, it keeps track of its folders for `hold_folders`."""
+        self._workspace = workspace
+        self._to_hold: dict[
+            str, int
+        ] = {}  # folders with a guard in them, by their path at the time
+        self._held: set[tuple[int, int]] = set()
         self._kernel = kernel
         kernel("mount", None, b"/", None, _MS_PRIVATE_RECURSIVE, None)
         kernel("mount", b"tmpfs", stage.encode(), b"tmpfs", _PLAIN, b"mode=755")
         self._root = posix.open(stage, O_PATH)
+        posix.mkdir(_SHUT_FOLDER[1:].partition("/")[0], 0o755, dir_fd=self._root)
+        for folder in (_SHUT_FOLDER, _HOLDS):
+            posix.mkdir(folder[1:], 0, dir_fd=self._root)
+        posix.mknod(_SHUT_FILE[1:], stat.S_IFREG, dir_fd=self._root)
         self._frames = [posix.dup(self._root)]
         self._guarded: set[tuple[str, int]] = set()  # each guard's kind and mount id
 
@@ -62,8 +74,6 @@ class Root:
                 posix.close(self._bind(kind, fd, point))
                 posix.close(point)
         posix.close(host)
-        posix.mkdir(_SHUT_FOLDER[1:], 0, dir_fd=self._root)
-        posix.mknod(_SHUT_FILE[1:], stat.S_IFREG, dir_fd=self._root)
 
     def guard(self, mounts: list[Mount]) -> None:
         """Put on those guards that aren't in place yet."""
@@ -101,6 +111,45 @@ class Root:
             posix.close(tree)
         finally:
             posix.close(fd)
+        self._remember(target.rpartition("/")[0])
+
+    def _remember(self, folder: str) -> None:
+        is_inside = self._workspace and folder.startswith(f"{self._workspace}/")
+        if is_inside and folder not in self._to_hold:
+            self._to_hold[folder] = reach(self._root, folder)
+            if len(self._to_hold) > _MAX_OPEN_FOLDERS:
+                self.hold_folders()
+
+    def hold_folders(self) -> None:
+        """Keep the folders above each guard from being renamed, wherever they are by now.
+
+        A job could otherwise move a secret about while the host looks for it for a later command.
+        """
+        if not (self._workspace and self._to_hold):
+            return
+        for end in (reach(self._root, self._workspace), posix.dup(self._root)):
+            self._held.add(_inode(end))
+            posix.close(end)
+        while self._to_hold:
+            fd = self._to_hold.popitem()[1]
+            while _inode(fd) not in self._held and self._hold(fd):
+                below, fd = fd, posix.open("..", O_PATH, dir_fd=fd)
+                posix.close(below)
+            posix.close(fd)
+
+    def _hold(self, folder: int) -> bool:
+        """A folder can't be renamed while it is a mount point, even in a copy that nobody sees."""
+        point = reach(self._root, _HOLDS)
+        try:
+            copy = self._bind("freeze", posix.dup(folder), point)
+            posix.close(self._bind("mask", reach(self._root, _SHUT_FOLDER), copy))
+            posix.close(copy)
+        except FileNotFoundError:  # it has been removed
+            return False
+        finally:
+            posix.close(point)
+        self._held.add(_inode(folder))
+        return True
 
     def _mount_of(self, fd: int) -> tuple[int, bool]:
         """The id of the mount that a file is in, and whether the file is that mount's top."""
@@ -161,6 +210,11 @@ def _open(folder: int, name: str, is_folder: bool, make: bool) -> int:
         pass
     flags = O_PATH | posix.O_NOFOLLOW | (posix.O_DIRECTORY if is_folder else 0)
     return posix.open(name, flags, dir_fd=folder)
+
+
+def _inode(fd: int) -> tuple[int, int]:
+    status = posix.fstat(fd)
+    return status.st_dev, status.st_ino
 
 
 def _is_folder(fd: int) -> bool:

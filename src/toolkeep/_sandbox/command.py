@@ -1,0 +1,75 @@
+"""A command that has started, with all that the host keeps for it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from .base import Sandbox
+from .hooks import CommandSetup
+from .limits import Watch
+from .network import CommandNetwork
+from .output import Output
+from .process import TICK, Process
+from .request import CommandRequest
+from .scratch import Scratch
+from .spec import Guards, SandboxSpec
+
+
+class RunningCommand:
+    """The call's thread polls it. If it becomes a job, the job's thread takes over."""
+
+    def __init__(
+        self,
+        request: CommandRequest,
+        setup: CommandSetup,
+        spec: SandboxSpec,
+        process: Process,
+        *,
+        scratch: Scratch,
+        output: Output,
+        network: CommandNetwork,
+        watch: Watch | None,
+    ) -> None:
+        self.request = request
+        self.setup = setup
+        self.spec = spec
+        self.process = process
+        self.output = output
+        self.network = network
+        self.stop_reason: str | None = None
+        self._scratch = scratch  # which lasts while it is held
+        self._watch = watch
+        process.on_stdout, process.on_stderr = output.add_stdout, output.add_stderr
+        process.on_connection = network.serve
+
+    def run_until(self, condition: Callable[[], bool]) -> None:
+        """Pass on output and enforce the limits, at most until no process is left."""
+        process, watch = self.process, self._watch
+        while not (process.has_ended or condition()):
+            process.poll(watch.interval if watch else TICK)
+            is_running = process.has_started and not (process.has_ended or self.stop_reason)
+            if watch and is_running and process.keeper and (reason := watch.breach(process.keeper)):
+                self.stop(reason, force=True)
+
+    def follow(self, sandbox: Sandbox, later: Guards, checkpoint: Callable[[], None]) -> None:
+        """Hide from a job what is hidden from a later command, which could otherwise ask it.
+
+        What is protected stays as it was, or a job couldn't finish a repository that it has begun.
+        """
+        own = self.spec.guards
+        guards = replace(own, hidden=later.hidden, stand_ins=later.stand_ins)
+        guards.pinned = own.pinned | later.pinned
+        self.process.update(sandbox.guard_plan(replace(self.spec, guards=guards)), checkpoint)
+
+    def stop(self, reason: str, *, force: bool = False) -> None:
+        """Any thread may call this. The first reason stands."""
+        self.stop_reason = self.stop_reason or reason
+        self.process.stop(force=force)
+
+    def close(self) -> list[str]:
+        """Let go of everything, and return the hooks' last notes."""
+        self.process.close()
+        self.network.close()
+        self.output.close()
+        if self._watch:
+            self._watch.close()
+        return self.setup.conclude(finished=True)

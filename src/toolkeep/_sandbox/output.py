@@ -1,0 +1,61 @@
+"""What a command has printed that the model hasn't been given yet."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from .capture import Capture
+from .saved import SavedOutput
+
+
+@dataclass(frozen=True)
+class Printed:
+    stdout: str
+    stderr: str
+    notes: tuple[str, ...]
+    truncated: bool
+
+
+class Output:
+    """One thread may add while another takes."""
+
+    def __init__(
+        self, max_bytes: int, merge: bool, save: Callable[[str], SavedOutput] | None
+    ) -> None:
+        self._lock = threading.Lock()
+        self._captures = {
+            name: Capture(max_bytes, save and partial(save, name))
+            for name in (["output"] if merge else ["stdout", "stderr"])
+        }
+        self._first = next(iter(self._captures))
+
+    def add_stdout(self, data: bytes) -> None:
+        with self._lock:
+            self._captures[self._first].add(data)
+
+    def add_stderr(self, data: bytes) -> None:
+        with self._lock:
+            self._captures["stderr"].add(data)
+
+    def fresh(self) -> list[str]:
+        """For progress events: what came since the last look."""
+        with self._lock:
+            return [text for capture in self._captures.values() if (text := capture.fresh())]
+
+    def take(self, max_bytes: int, *, more_to_come: bool) -> Printed:
+        with self._lock:
+            taken = self._captures
+            self._captures = {name: each.hand_over(more_to_come) for name, each in taken.items()}
+        stdout, stderr = taken[self._first], taken.get("stderr")
+        errors = stderr.text(max(max_bytes // 2, max_bytes - stdout.size)) if stderr else ""
+        output = stdout.text(max_bytes - len(errors.encode()))
+        notes = [note for name, capture in taken.items() for note in capture.conclude(name)]
+        truncated = any(capture.is_cut for capture in taken.values())
+        return Printed(output, errors, tuple(dict.fromkeys(notes)), truncated)
+
+    def close(self) -> None:
+        """Close any file that is being written. What is in memory can still be taken."""
+        with self._lock:
+            for capture in self._captures.values():
+                capture.close()

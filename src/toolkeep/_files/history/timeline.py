@@ -16,7 +16,8 @@ from .writer import Writer
 
 
 class Timeline:
-    """Where `conversation` may be None, that stands for all of them."""
+    """For `diff` and `restore`, a conversation without a session stands for all of its user's,
+    and None for everybody's."""
 
     def __init__(self, recorder: Recorder, checkpoint: Checkpoint) -> None:
         self._recorder = recorder
@@ -141,12 +142,18 @@ def _split(
         step = tables.step(number)
         if step is None:
             raise Damaged("a record of a step is missing")
-        if conversation in (None, step.conversation):
+        if conversation in (None, step.conversation, (step.conversation[0], None)):
             own_steps.add(number)
-    own = [change for change in changes if change.step in own_steps]
-    if conversation is None:  # nothing is in dispute, but a disputed change is there twice
-        own = [next(same)._replace(disputed=False) for _, same in groupby(own, lambda c: c[1:])]
-    return own, [change for change in changes if change.step not in own_steps]
+    own, others = [], []
+    # A disputed change is there once for each step that may have made it.
+    for _, group in groupby(changes, lambda change: change._replace(step=bool(change.step))):
+        copies = list(group)
+        claimed = [change for change in copies if change.step in own_steps]
+        if claimed:
+            own.append(claimed[0]._replace(disputed=len(claimed) < len(copies)))
+        else:
+            others.append(copies[0])
+    return own, others
 
 
 def _last_steps(

@@ -1,0 +1,29 @@
+"""Makes the sample of the current format. Run it once, when the format's number is raised."""
+
+import gzip
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from toolkeep import workspace_tools
+from toolkeep._files.history.database import FORMAT
+
+BEFORE = """
+    echo before > edited; mkdir -m 750 folder; ln -s ../edited folder/link
+    echo '#!/bin/sh' > folder/tool; chmod 755 folder/tool
+"""
+
+if __name__ == "__main__":
+    os.umask(0o022)
+    with tempfile.TemporaryDirectory() as root, tempfile.TemporaryDirectory() as state:
+        subprocess.run(BEFORE, shell=True, cwd=root, check=True)
+        config = {"tools": {"undo": {"path": state}}}
+        with workspace_tools(root, preset="developer", config=config) as tools:
+            checkpoint = tools.checkpoint()
+            tools.execute("write_file", {"path": "edited", "content": "after\n"})
+            tools.execute("shell_exec", {"command": "rm -r folder; echo new > created"})
+        (database,) = Path(state).glob("history/*/history.db")
+        sample = Path(__file__).with_name(str(FORMAT))
+        sample.with_suffix(".db.gz").write_bytes(gzip.compress(database.read_bytes(), mtime=0))
+        sample.with_suffix(".checkpoint").write_text(checkpoint)

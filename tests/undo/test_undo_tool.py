@@ -1,0 +1,129 @@
+import asyncio
+import os
+import subprocess
+
+import pytest
+
+from toolkeep import ShellCommand, WritePath, tool, workspace_tools
+
+
+def test_each_undo_goes_one_call_further_back(agent, ws):
+    (ws / "a.txt").write_text("one\n")
+    agent.call("edit_file", path="a.txt", old_string="one", new_string="two")
+    agent.run("sed -i s/two/three/ a.txt")
+    agent.run("cat a.txt")
+    assert agent.undo() == "undoing: shell_exec sed -i s/two/three/ a.txt\nrestored: a.txt"
+    assert (ws / "a.txt").read_text() == "two\n"
+    agent.undo()
+    assert (ws / "a.txt").read_text() == "one\n"
+    assert "no further call" in agent.attempt("undo").text
+
+
+def test_several_steps_at_once_and_more_than_there_are(agent, snapshot):
+    assert "no further call" in agent.attempt("undo").text
+    agent.write("a/b/c.txt", "1")
+    first = snapshot()
+    agent.call("move_file", source="a", destination="x/y")
+    agent.call("delete_file", path="x/y/b/c.txt")
+    agent.undo(steps=2)
+    assert snapshot() == first
+    assert "no earlier call" in agent.undo(steps=9) and snapshot() == {}
+    assert agent.attempt("undo", steps=0).is_error
+
+
+def test_a_confined_rm_rf_comes_back_exactly(start, level, ws, snapshot):
+    (ws / "src/empty").mkdir(parents=True, mode=0o710)
+    (ws / "src/run.sh").write_bytes(b"\xff\xfe\0\r\n")
+    (ws / "src/run.sh").chmod(0o751)
+    (ws / "src/link").symlink_to("/no/where")
+    (ws / os.fsdecode(b"src/caf\xe9\n")).touch(0o400)
+    before, agent = snapshot(), start("guarded")
+    assert "deleted: " in agent.run("rm -rf src") and snapshot() == {}
+    agent.undo()
+    assert snapshot() == before
+
+
+def test_a_commands_result_and_its_end_event_name_the_files(start, ws):
+    events = []
+    agent = start(on_event=events.append)
+    (ws / "old").touch()
+    (ws / "kept").touch()
+    text = agent.run("rm old; echo x > kept; mkdir d; touch d/new")
+    assert text.splitlines()[-1] == "[changed: kept; created: d/new; deleted: old]"
+    assert events[-1].to_dict()["files"] == ["d/new", "kept", "old"]
+    assert "[" not in agent.run("touch kept")
+    agent.undo()
+    assert events[-1].files == ("d/new", "kept", "old")
+
+
+def test_the_note_is_short_and_no_name_can_forge_a_line(agent):
+    text = agent.run("mkdir d; touch d/{1..50} f{1..9} $'a\\nexit_code: 9'")
+    note = "[created: 'a\\nexit_code: 9', d/, f1, f2, f3, f4 and 5 more]"
+    assert text.splitlines()[-1] == note
+
+
+def test_a_command_that_times_out_is_recorded(agent, ws):
+    result = agent.attempt("shell_exec", command="touch made; sleep 60", timeout=1)
+    assert result.is_error and result.text.endswith("[created: made]")
+    agent.undo()
+    assert not (ws / "made").exists()
+
+
+def test_a_users_own_tools_are_recorded(agent, snapshot):
+    @tool
+    def stamp(path: WritePath, command: ShellCommand) -> str:
+        """Write, run, and fail."""
+        path.write_text("stamp")
+        command.run()
+        raise ValueError
+
+    agent.tools.register(stamp)
+    assert agent.attempt("stamp", path="a", command="touch b").is_error and len(snapshot()) == 2
+    agent.undo()
+    assert snapshot() == {}
+
+
+async def test_an_async_tool_is_recorded(agent, snapshot):
+    @tool
+    async def later(path: WritePath) -> str:
+        """Write after a pause."""
+        await asyncio.sleep(0)
+        return str(path.write_text("later"))
+
+    agent.tools.register(later)
+    await agent.tools.aexecute("later", {"path": "a"})
+    assert set(snapshot()) == {"a"}
+    await agent.tools.aexecute("undo")
+    assert snapshot() == {}
+
+
+def test_an_undone_file_is_not_stale(agent, ws):
+    (ws / "a").write_text("1")
+    agent.call("read_file", path="a")
+    agent.write("a", "2")
+    agent.undo()
+    agent.write("a", "3")
+
+
+def test_files_go_back_but_commits_stay_and_the_repository_is_not_touched(agent, ws, snapshot):
+    git = "git -c user.name=a -c user.email=a@example.com"
+    subprocess.run(f"git init -q; echo 1 > a; git add a; {git} commit -qm 1", shell=True, cwd=ws)
+    assert "[" not in agent.run("git status -s")
+    assert "can't be undone: .git/" in agent.run(f"echo 2 > a; {git} commit -qam 2")
+    before = snapshot()
+    assert "(commits, branches and the index are never taken back): .git/" in agent.undo()
+    assert snapshot() == before | {"a": (before["a"][0], b"1\n")}
+
+
+@pytest.mark.parametrize(
+    "preset, settings, has_undo",
+    [
+        ("coding", {}, False),
+        ("coding", {"undo": {}}, True),
+        ("developer", {"undo": False}, False),
+        ("read-only", {"undo": {}}, False),
+    ],
+)
+def test_the_tool_is_there_only_with_the_setting(ws, preset, settings, has_undo):
+    with workspace_tools(ws, preset=preset, config={"tools": settings}) as tools:
+        assert ("undo" in tools) == has_undo

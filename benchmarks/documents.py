@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -31,7 +32,7 @@ def real_programs(folder):
     table("File", "Words kept, %", "Table in order", "Seconds")
     for path in made:
         started = time.perf_counter()
-        text = read(path.name)
+        text = re.sub(r"(?m)^ *\d+\t", "", read(path.name))  # without the line numbers
         seconds = time.perf_counter() - started
         kept = 100 * samples.share_of_words(" ".join(texts), text)
         row(path.name, kept, "yes" if samples.has_table_in_order(text) else "no", seconds)

@@ -9,6 +9,7 @@ import threading
 import time
 import zlib
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,7 +18,7 @@ from pathlib import Path
 import httpx
 from selectolax.lexbor import LexborHTMLParser
 
-from toolkeep import workspace_tools
+from toolkeep import CallContext, workspace_tools
 from toolkeep._web.converter import to_markdown
 
 from .measure import added_megabytes, medians, row, table
@@ -48,7 +49,10 @@ def serving(pieces):
             for piece in pieces():
                 self.wfile.write(piece)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         server.handle_error = lambda *_: None
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/page"
@@ -59,7 +63,11 @@ def fetcher(max_bytes=128 * 1024, timeout=30):
     web = {"allow_private": ["127.0.0.1"], "timeout": timeout}
     config = {"tools": {"max_output_bytes": max_bytes, "web": web}}
     tools = workspace_tools(tempfile.gettempdir(), preset="read-only", config=config)
-    return lambda url: tools.execute("web_fetch", {"url": url}).text
+
+    def fetch(url, user="user"):
+        return tools.execute("web_fetch", {"url": url}, context=CallContext(user=user)).text
+
+    return fetch
 
 
 def saved_pages(folders):
@@ -95,6 +103,18 @@ def saved_pages(folders):
         row(folder.name, *rows[-1])
     kept, *others = zip(*rows, strict=True)
     row("Mean of words, median of the rest", statistics.mean(kept), *map(statistics.median, others))
+
+
+def many_at_once(folder, count=50):
+    source, fetch = (folder / "source.html").read_bytes(), fetcher()
+    table(f"{count} fetches at once", "Came as Markdown", "Seconds", "× one after another")
+    with serving(lambda: [OK + b"\r\n" + source]) as url, ThreadPoolExecutor(count) as pool:
+        one = medians(3, ours=partial(fetch, url))["ours"] / 1000
+        started = time.perf_counter()
+        texts = list(pool.map(fetch, [url] * count, map(str, range(count))))
+        seconds = time.perf_counter() - started
+    converted = sum(text.startswith("status: 200") and "bare text]" not in text for text in texts)
+    row(folder.name, converted, seconds, seconds / (count * one))
 
 
 def hostile_servers():
@@ -153,6 +173,7 @@ def main():
     default = Path(__file__).parents[2] / "shared" / "data"
     if folders := sorted(Path(os.environ.get("TOOLKEEP_DATA", default)).glob("pages/*")):
         saved_pages(folders)
+        many_at_once(max(folders, key=lambda folder: (folder / "source.html").stat().st_size))
     else:
         print("Pages skipped: set TOOLKEEP_DATA to a folder that holds pages/.")
     hostile_servers()

@@ -157,6 +157,7 @@ def test_a_formula_shows_its_result_and_a_long_sheet_says_where_it_is_cut(monkey
     found = read(file.getvalue())
     assert found.text.endswith("| 42 | 0 (=1+1) |\n| --- | --- |\n| kept |  |")
     assert "up to row 2" in found.notes[0]
+    assert "up to row 1" in read(file.getvalue(), stop_at=0).notes[0]
 
 
 def test_powerpoint_comes_by_slides_with_tables_charts_and_notes():

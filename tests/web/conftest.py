@@ -67,8 +67,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Site(ThreadingHTTPServer):
-    def __init__(self, context):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, context, address):
+        super().__init__((address, 0), Handler)
         if context:
             self.socket = context.wrap_socket(self.socket, server_side=True)
         self.scheme = "https" if context else "http"
@@ -106,12 +106,12 @@ def serve(net, authority):
     """Starts a server, with TLS if it is given a name for its certificate."""
     started = []
 
-    def serve(certified=None, issuer=authority):
+    def serve(certified=None, issuer=authority, address="127.0.0.1"):
         context = None
         if certified:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             issuer.issue_cert(certified).configure_cert(context)
-        started.append(site := Site(context))
+        started.append(site := Site(context, address))
         net.ports.add(site.server_port)
         threading.Thread(target=site.serve_forever, args=[0.005], daemon=True).start()
         return site

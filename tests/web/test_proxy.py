@@ -188,12 +188,13 @@ def test_a_company_proxys_password_never_reaches_the_command(start, proxy, line)
 
 def test_connections_past_a_commands_limit_wait_their_turn(start, site, monkeypatch):
     monkeypatch.setattr(server, "MAX_CONNECTIONS", 1)
+    site.default = lambda request: request.reply("hello") or request.rfile.read()
     running, line = start(), f"CONNECT a.test:{site.server_port} HTTP/1.0\r\n\r\n"
     with running.send(line) as first, running.send(line) as second:
         assert b"200" in first.recv(100)
         first.sendall(b"GET / HTTP/1.0\r\n\r\n")
         assert first.recv(100) and len(running.reports) == 1
-        first.close()
+        first.shutdown(socket.SHUT_WR)
         assert b"200" in second.recv(100)
 
 
@@ -208,6 +209,7 @@ def test_commands_cannot_use_up_the_applications_descriptors(start, site, monkey
 
 
 def test_closing_cuts_connections_and_leaves_nothing(start, net):
+    threads = set(threading.enumerate())
     with socket.create_server(("127.0.0.1", 0)) as silent:
         net.ports.add(port := silent.getsockname()[1])
         running = start()
@@ -217,7 +219,7 @@ def test_closing_cuts_connections_and_leaves_nothing(start, net):
             assert client.recv(1) == b""
         with silent.accept()[0] as far_end:
             assert far_end.recv(1) == b""
-    assert "toolkeep-proxy" not in [thread.name for thread in threading.enumerate()]
+    assert "toolkeep-proxy" not in [thread.name for thread in set(threading.enumerate()) - threads]
     with pytest.raises(ConnectionRefusedError):
         running.send("")
 

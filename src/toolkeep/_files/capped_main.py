@@ -4,6 +4,7 @@ Its arguments are limits in seconds and in bytes, and the folders of its librari
 on the standard input, since it may hold a URL with a key that `ps` must not show.
 """
 
+import gc
 import io
 import os
 import pickle
@@ -54,6 +55,7 @@ def _run_job() -> tuple[str, object]:
 
 def main(seconds: str, max_memory: str, *folders: str) -> None:
     _set_limits(int(seconds), int(max_memory))
+    gc.set_threshold(100_000)  # parsers build large trees, and leave little garbage
     _skip_package_init()
     sys.path += folders
     with open(os.dup(1), "wb") as answer:

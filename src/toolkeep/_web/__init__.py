@@ -1,1 +1,1 @@
-"""The guarded HTTP client, and the pages that it fetches."""
+"""The guarded HTTP client, the pages that it fetches, and the commands' proxy."""

@@ -4,28 +4,29 @@ import zlib
 
 import httpx
 
-_GZIP = ("gzip", "x-gzip")
+_READABLE = {"gzip", "x-gzip", "deflate"}
+_UNREADABLE = {"br", "zstd", "compress"}
 _MAX_LAYERS = 3
 _STEP = 4096  # zlib copies what follows a gzip member, and there can be thousands of those
 
 
-async def read_body(response: httpx.Response, most: int) -> tuple[bytes, str]:
+async def read_body(response: httpx.Response, max_bytes: int) -> tuple[bytes, str]:
     """The body, and what is wrong with it if it is not whole."""
     names = response.headers.get_list("content-encoding", split_commas=True)
     # Browsers pass over a name that they don't know; servers put "none" and charsets there.
-    names = [n for n in map(str.lower, names) if n in (*_GZIP, "deflate", "br", "zstd", "compress")]
-    layers = [_Layer(room=2 * most + _STEP) for _ in names[:_MAX_LAYERS]]
+    names = [name for name in map(str.lower, names) if name in _READABLE | _UNREADABLE]
+    layers = [_Layer(room=2 * max_bytes + _STEP) for _ in names[:_MAX_LAYERS]]
     content = bytearray()
     try:
         async for chunk in response.aiter_raw():
-            if len(names) > _MAX_LAYERS or set(names) - {*_GZIP, "deflate"}:
+            if len(names) > _MAX_LAYERS or _UNREADABLE.intersection(names):
                 return b"", f"the body is packed as {', '.join(names):.60}, which can't be read"
             for layer in layers:
                 chunk = layer.inflate(chunk)
-            content += chunk[: most + 1 - len(content)]
-            if len(content) > most or any(not layer.room for layer in layers):
-                return bytes(content[:most]), (
-                    f"the body is over {most} bytes and was truncated there (setting: "
+            content += chunk[: max_bytes + 1 - len(content)]
+            if len(content) > max_bytes or any(not layer.room for layer in layers):
+                return bytes(content[:max_bytes]), (
+                    f"the body is over {max_bytes} bytes and was truncated there (setting: "
                     "max_response_bytes); ask for something smaller or a Range of text, or have "
                     "the user raise the setting"
                 )

@@ -1,7 +1,9 @@
 """An Excel workbook's sheets as tables, through openpyxl."""
 
 import datetime
+import os
 import re
+import time
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, BinaryIO
@@ -15,6 +17,8 @@ Cells = dict[tuple[int, int], Any]  # by row and column
 
 
 def read_excel(file: BinaryIO, selection: Selection) -> Document:
+    # That parser is three times slower, and guards against no more than the child's limits do.
+    os.environ["OPENPYXL_DEFUSEDXML"] = "False"
     import openpyxl
 
     @cache
@@ -25,7 +29,8 @@ def read_excel(file: BinaryIO, selection: Selection) -> Document:
 
     def read(number: int) -> Part:
         sheet = sheets(results=False)[number - 1]
-        cells, last_row = _first_cells(sheet)
+        halfway = (time.monotonic() + selection.stop_at) / 2  # the results take as long again
+        cells, last_row = _first_cells(sheet, halfway)
         results = {}
         if any(cell.data_type == "f" for cell in cells.values()):
             results = dict(_filled_cells(sheets(results=True)[number - 1], last_row))
@@ -37,12 +42,13 @@ def read_excel(file: BinaryIO, selection: Selection) -> Document:
     return assemble("sheet", len(sheets(results=False)), read, selection)
 
 
-def _first_cells(sheet: Any) -> tuple[Cells, int | None]:
-    """Whole rows while they fit, and the last one's number if there are more."""
+def _first_cells(sheet: Any, stop_at: float) -> tuple[Cells, int | None]:
+    """Whole rows while there is room and time, and the last one's number if there are more."""
     cells: Cells = {}
     last_row = 0
     for (row, column), cell in _filled_cells(sheet):
-        if row > last_row and len(cells) >= MAX_CELLS:
+        is_new_row = row > last_row > 0
+        if is_new_row and (len(cells) >= MAX_CELLS or time.monotonic() > stop_at):
             return cells, last_row
         cells[row, column], last_row = cell, row
     return cells, None

@@ -11,7 +11,7 @@ from .selection import Selection
 IMAGE_SIDE = 1568  # pixels; providers scale a larger image down
 MAX_PNG_BYTES = 500_000
 MAX_STAMP_CHARACTERS = 200  # a scanner may add a page number or its own name as text
-_LINE_END_HYPHENS = {0x02: "-", 0xFFFE: "-"}  # PDFium's marks for a hyphen at which it joined lines
+_LINE_END_HYPHENS = {0x02: "-\n", 0xFFFE: "-\n"}  # PDFium's marks for a hyphen that ends a line
 
 
 def read_pdf(file: BinaryIO, selection: Selection) -> Document:

@@ -48,7 +48,7 @@ class CommandProxy:
         self._thread.start()
 
     def close(self) -> None:
-        """Cut all connections. No thread, descriptor or report outlasts this call."""
+        """Cut all connections. No descriptor or report outlasts this call."""
         try:
             self._loop.call_soon_threadsafe(self._closing.set)
         except RuntimeError:  # it is closed already

@@ -18,12 +18,6 @@ class NameCalls:
         self._resolver = resolver
         self._judge = judge
 
-    def _existing(self, call: Call, start: int, path: int) -> Entry:
-        entry = self._resolver.entry(call, start, call.read_text(path))
-        if entry.status is None:
-            raise error(errno.ENOENT)
-        return entry
-
     def _new(self, call: Call, start: int, path: int) -> Entry:
         """EEXIST comes before any refusal, since `mkdir -p` and the like rely on it."""
         entry = self._resolver.entry(call, start, call.read_text(path))
@@ -51,16 +45,18 @@ class NameCalls:
         self._kernel("symlinkat", call.read_text(target), entry.folder, entry.spelling)
 
     def unlinkat(self, call: Call, start: int, path: int, flags: int) -> None:
-        entry = self._existing(call, start, path)
+        entry = self._resolver.entry(call, start, call.read_text(path))
+        if entry.status is None:
+            raise error(errno.ENOENT)
         self._judge.check_removal(entry)
         self._kernel("unlinkat", entry.folder, entry.spelling, flags)
 
     def renameat2(
         self, call: Call, old_start: int, old_path: int, new_start: int, new_path: int, flags: int
     ) -> None:
-        old = self._existing(call, old_start, old_path)
+        old = self._resolver.entry(call, old_start, call.read_text(old_path))
         new = self._resolver.entry(call, new_start, call.read_text(new_path))
-        if new.status and flags & _RENAME_NOREPLACE:
+        if old.status and new.status and flags & _RENAME_NOREPLACE:
             raise error(errno.EEXIST)
         # A folder that left the workspace would take its secrets to where nobody looks for them.
         if self._judge.check_removal(old) != self._judge.check_removal(new):

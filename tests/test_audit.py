@@ -1,9 +1,13 @@
+import asyncio
+import fcntl
 import json
 import subprocess
 import sys
 
 import pytest
 
+from tests.waiting import wait_until
+from toolkeep._runtime import events
 from toolkeep import CallContext, ConfigError, workspace_tools
 from toolkeep.audit import AuditLog
 
@@ -61,6 +65,24 @@ def test_it_goes_on_after_a_cut_line_a_rotation_and_a_failure(ws, tmp_path):
     log.rmdir()
     tools.execute("nothing")
     assert len(records(log)) == 1
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_while_another_process_holds_its_lock_calls_go_on_and_no_line_is_lost(
+    ws, tmp_path, is_async, monkeypatch
+):
+    monkeypatch.setattr(events, "LISTENER_TIMEOUT", 0.01)
+    log = tmp_path / "audit"
+    tools, calls = workspace_tools(ws, on_event=AuditLog(log)), [("list_files", {})] * 3
+    with log.open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        if is_async:
+            results = asyncio.run(tools.aexecute_batch(calls, stop_on_error=True))
+        else:
+            results = tools.execute_batch(calls, stop_on_error=True)
+        assert not any(result.is_error for result in results) and not log.read_text()
+    wait_until(lambda: log.read_text().count("\n") == 9)
+    assert [record["kind"] for record in records(log)] == ["decision", "start", "end"] * 3
 
 
 def test_in_the_workspace_it_is_out_of_the_agents_reach(full, ws):

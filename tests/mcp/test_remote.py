@@ -255,7 +255,8 @@ def test_when_the_client_is_killed_nothing_is_left_on_the_far_side(over_ssh, ws)
         from toolkeep.mcp import remote_tools
         tools = remote_tools({over_ssh!r})
         tools.execute(*{append("a")!r})
-        tools.execute("shell_exec", {{"command": "sleep {os.getpid()}.25", "background": True}})
+        job = {{"command": "sleep {os.getpid()}.25", "background": True}}
+        assert "job_id" in tools.execute("shell_exec", job).text
         tools.execute("shell_exec", {{"command": "touch begun; sleep {os.getpid()}.25"}})
     """
     with subprocess.Popen([sys.executable], stdin=subprocess.PIPE, text=True) as client:

@@ -51,7 +51,7 @@ def test_events_come_in_order_and_a_broken_listener_changes_nothing(
 def test_the_question_and_its_answer_are_both_decisions(make, events, answer, told):
     def approve(request):
         assert request.id == events[0].id
-        time.sleep(0.3)
+        time.sleep(0.05)
         return answer
 
     make(tools={"ask": ["write_file"]}, approve=approve, on_event=events.append).execute(*WRITE)
@@ -59,7 +59,7 @@ def test_the_question_and_its_answer_are_both_decisions(make, events, answer, to
     assert "setting: ask" in events[0].reason and events[-1].tier == "side_effecting"
     end = events[-1]
     assert end.output_bytes == len(end.text.encode())
-    assert end.duration < end.time - events[0].time - 0.29 if answer else end.duration is None
+    assert end.duration < end.time - events[0].time - 0.049 if answer else end.duration is None
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.waiting import wait_until
 from toolkeep import Call, CallContext, Tier, Tool, WritePath, tool
 from toolkeep._runtime import running
 
@@ -54,7 +55,7 @@ def test_later_calls_are_refused_while_a_write_is_stuck(tools, batch, ws, monkey
     assert "stuck is still running" in batch([Call("list_files")])[0].text
     assert not batch([append("b")], context=CallContext(session="other"))[0].is_error
     release.set()
-    assert any(not batch([append("c")])[0].is_error or time.sleep(0.01) for _ in range(1000))
+    wait_until(lambda: not batch([append("c")])[0].is_error)
     assert (ws / "log").read_text() == "bc"
 
 
@@ -131,6 +132,50 @@ async def test_cancellation_passes_through_and_later_calls_never_run(tools, ws):
         await task
     await cancelled.wait()
     assert (await tools.aexecute("list_files")).text == "(empty folder)"
+
+
+async def test_a_blocking_call_behind_one_on_its_own_loop_gets_an_error_at_once(tools, ws):
+    started, release = asyncio.Event(), asyncio.Event()
+
+    async def wait():
+        started.set()
+        await release.wait()
+
+    add(tools, "wait", wait)
+    task = asyncio.create_task(tools.aexecute("wait"))
+    await started.wait()
+    assert "await aexecute" in tools.execute("list_files").text
+    assert "await aexecute" in tools.execute_batch([append("a")])[0].text
+    assert not tools.execute("list_files", context=CallContext(session="other")).is_error
+    release.set()
+    assert not (await task).is_error and not tools.execute_batch([append("b")])[0].is_error
+    assert (ws / "log").read_text() == "b"
+
+
+async def test_a_waiting_call_can_be_cancelled_without_letting_the_next_one_pass(tools, ws):
+    release, waiting = asyncio.Event(), CallContext()
+    add(tools, "wait", release.wait)
+    first = asyncio.create_task(tools.aexecute("wait"))
+    second = asyncio.create_task(tools.aexecute("write_file", append("a").args, context=waiting))
+    third = asyncio.create_task(tools.aexecute("write_file", append("b").args))
+    await asyncio.sleep(0)
+    waiting.cancellation.set()
+    assert "cancelled" in (await second).text and not third.done()
+    release.set()
+    await asyncio.gather(first, third)
+    assert (ws / "log").read_text() == "b"
+
+
+def test_a_tool_may_have_another_write_the_file_that_it_holds(tools, batch, ws):
+    @tool(timeout=20)
+    def twice(path: WritePath):
+        """Write directly, and then through the registry."""
+        path.write_text("a")
+        return tools.execute_batch([append("b")])[0]
+
+    tools.register(twice)
+    assert not batch([Call("twice", {"path": "log"})])[0].is_error
+    assert (ws / "log").read_text() == "ab"
 
 
 @pytest.mark.parametrize("seed", range(90))

@@ -112,7 +112,8 @@ def test_jobs_end_with_a_killed_host_and_the_next_removes_its_scratch_folder(ws,
     script = f"""if True:
         import sys, toolkeep
         config = {{"tools": {{"shell": {{"background": True}}}}}}
-        tools = toolkeep.workspace_tools({str(ws)!r}, preset="coding", config=config, approve=bool)
+        options = dict(preset="coding", config=config, approve=lambda request: True)
+        tools = toolkeep.workspace_tools({str(ws)!r}, **options)
         tools.execute("shell_exec", {{"command": sys.argv[1], "background": True}})
         sys.stdin.read()
     """

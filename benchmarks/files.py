@@ -102,7 +102,7 @@ def page_of_a_log(folder):
     Path(folder, "log").unlink()
 
 
-def search_of_a_tree(folder):
+def real_tree(folder):
     """Real code: this environment's Python files, in their folders, repeated if need be."""
     site = Path(sysconfig.get_path("purelib"))
     sources = sorted(site.rglob("*.py"))
@@ -112,6 +112,11 @@ def search_of_a_tree(folder):
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, target)
     (tree / "z.py").write_text(f"{NEEDLE} = 1\n")
+    return tree
+
+
+def search_of_a_tree(folder):
+    tree = real_tree(folder)
     size = sum(path.stat().st_size for path in tree.rglob("*.py")) >> 20
 
     call = "search_files", {"pattern": NEEDLE, "literal": True}

@@ -141,3 +141,11 @@ def test_a_given_registry_sets_the_rules(make, ws, tmp_path):
     assert (ws / "f").read_text() == "a"
     with pytest.raises(ConfigError):
         ShellTool(registry=make(), root_dir=tmp_path)
+
+
+def test_advice_names_the_stand_ins_and_leaves_file_names_alone(ws):
+    (ws / "list_files.py").touch()
+    read = by_name(FileManagementToolkit(root_dir=ws))["read_file"]
+    assert "Did you mean list_files.py?" in read.invoke({"file_path": "list_file.py"})
+    assert "file_search with pattern='zz'" in read.invoke({"file_path": "zz"})
+    assert "list it with list_directory" in read.invoke({"file_path": "."})

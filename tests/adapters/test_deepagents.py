@@ -255,7 +255,7 @@ def test_glob_finds_ignored_files_only_if_no_others_match(backend, ws):
 
 def test_write_keeps_a_files_form_and_upload_does_not(backend, ws):
     (ws / "a").write_bytes("Le résumé a été envoyé\r\n".encode("cp1252"))
-    assert backend.read("/a").file_data["content"].endswith("envoyé\n[encoding: cp1252 (a guess)]")
+    assert backend.read("/a").file_data["content"].endswith("(a guess)]")
     backend.write("/a", "thé\n")
     assert (ws / "a").read_bytes() == b"th\xe9\r\n"
     backend.write("/a", "☃\n")

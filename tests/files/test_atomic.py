@@ -1,10 +1,15 @@
 """Whatever fails, a file is wholly old or wholly new."""
 
+import fcntl
 import os
 import random
 import subprocess
 import sys
 import textwrap
+
+import pytest
+
+from toolkeep._files import atomic
 
 SETUP = "import sys, toolkeep; tools = toolkeep.workspace_tools(sys.argv[1])\n"
 
@@ -14,30 +19,38 @@ def program(ws, body, *arguments):
 
 
 def test_writers_killed_at_random_leave_no_torn_file(ws):
+    """Each writer kills itself at its Nth call of a built-in, so load changes nothing."""
     body = """
-        import os, time
-        for seconds in sys.stdin:
-            if not (writer := os.fork()):
-                while True:
-                    for old, new in ("ab", "ba"):
-                        old, new = old * 999, new * 999
-                        tools.execute("write_file", {"path": "f", "content": f"{old}\\n" * 500})
-                        edit = {"old_string": old, "new_string": new, "replace_all": True}
-                        tools.execute("edit_file", {"path": "f", **edit})
-            time.sleep(float(seconds))
-            os.kill(writer, 9)
-            os.wait()
-            print(flush=True)
+        import itertools, os, threading
+        def work():
+            tools.execute("write_file", {"path": "f", "content": ("a" * 999 + "\\n") * 50})
+            edit = {"old_string": "a" * 999, "new_string": "b" * 999, "replace_all": True}
+            tools.execute("edit_file", {"path": "f", **edit})
+        def die_at(last):
+            calls = itertools.count()
+            def hook(frame, event, function):
+                in_write = event == "c_call" and frame.f_code.co_filename.endswith("atomic.py")
+                if in_write and next(calls) == last:
+                    os.kill(os.getpid(), 9)
+            threading.setprofile(hook)
+            sys.setprofile(hook)
+        for line in sys.stdin:
+            if not os.fork():
+                die_at(int(line))
+                work()
+                os._exit(0)
+            print(os.wait()[1], flush=True)
     """
-    whole = [(letter * 999 + "\n") * 500 for letter in "cab"]
-    (ws / "f").write_text(whole[0])
-    rng, seen = random.Random(0), set()
+    whole = [(letter * 999 + "\n") * 50 for letter in "cab"]
+    rng, seen, last = random.Random(0), set(), 0
     with subprocess.Popen(program(ws, body), stdin=-1, stdout=-1, text=True) as driver:
-        for _ in range(60):
-            print(rng.random() / 15, file=driver.stdin, flush=True)
-            assert driver.stdout.readline()
-            seen.add(whole.index((ws / "f").read_text()))
-    assert seen & {1, 2}
+        while last is not None:
+            (ws / "f").write_text(whole[0])
+            print(last, file=driver.stdin, flush=True)
+            was_killed = int(driver.stdout.readline())
+            seen |= {(whole.index((ws / "f").read_text()), bool(was_killed))}
+            last = last + rng.randint(1, 2) if was_killed else None
+    assert seen == {(0, True), (1, True), (2, True), (2, False)}
 
 
 FAILING_WRITES = """
@@ -46,6 +59,7 @@ FAILING_WRITES = """
         ("write_file", {"content": big}),
         ("write_file", {"content": big, "append": True}),
         ("edit_file", {"old_string": "old", "new_string": big}),
+        ("write_file", {"content": big, "path": "new/folders/f"}),
     ]:
         print(tools.execute(name, {"path": "f", **args}))
         assert open(sys.argv[1] + "/f").read() == "old" and os.listdir(sys.argv[1]) == ["f"]
@@ -56,14 +70,55 @@ def test_a_write_that_fails_halfway_changes_nothing(ws):
     (ws / "f").write_text("old")
     limit = "\n    import os, resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))"
     output = subprocess.check_output(program(ws, limit + FAILING_WRITES), text=True)
-    assert output.count("error: f: File too large") == 3
+    assert output.count("f: File too large") == 4
 
 
 def test_a_full_disk_changes_nothing(ws, full):
     script = f'mount -t tmpfs -o size=64k tmpfs {ws} && printf old > {ws}/f && exec "$@"'
     command = ["unshare", "-Urm", "sh", "-c", script, "sh"]
     output = subprocess.check_output(command + program(ws, "\n    import os" + FAILING_WRITES))
-    assert output.count(b"no space left") == 3
+    assert output.count(b"no space left") == 4
+
+
+def test_a_read_only_mount_is_named(ws, full):
+    (ws / "f").write_text("old")
+    script = f'mount --bind {ws} {ws} && mount -o remount,bind,ro {ws} && exec "$@"'
+    body = """
+        for path in ("f", "new", "new/f"):
+            print(tools.execute("write_file", {"path": path, "content": "x"}))
+    """
+    output = subprocess.check_output(
+        ["unshare", "-Urm", "sh", "-c", script, "sh", *program(ws, body)]
+    )
+    assert output.count(b"mounted read-only") == 3
+
+
+def test_a_workspace_that_was_renamed_is_named(ws, refused):
+    ws.rename(ws.with_name("other"))
+    assert "own folder" in refused("write_file", path="f", content="x")
+    assert "was moved or deleted" in refused("list_files")
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("write_file", {"path": "f", "content": "new"}),
+        ("write_file", {"path": "f", "content": "new", "append": True}),
+        ("edit_file", {"path": "f", "old_string": "old", "new_string": "new"}),
+        ("move_file", {"source": "f", "destination": "d/g"}),
+        ("delete_file", {"path": "f"}),
+    ],
+)
+def test_no_change_is_made_without_the_folders_lock(ws, call, refused, monkeypatch, name, args):
+    monkeypatch.setattr(atomic, "LOCK_TIMEOUT", 0.02)
+    (ws / "f").write_text("old")
+    holder = os.open(ws, os.O_RDONLY)
+    fcntl.flock(holder, fcntl.LOCK_EX)
+    assert "has held the lock" in refused(name, **args)
+    assert os.listdir(ws) == ["f"] and (ws / "f").read_text() == "old"
+    os.close(holder)
+    monkeypatch.undo()
+    call(name, **args)
 
 
 def test_processes_never_lose_each_others_edits(ws):

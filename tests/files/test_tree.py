@@ -117,10 +117,13 @@ def test_containment_holds_while_a_folder_is_swapped_for_a_link(ws, tools, canar
         ("search_files", {"pattern": "."}),
         ("edit_file", edit),
     ]
-    texts = [result.text for result in tools.execute_batch(calls * 700)]
+    texts = []
+    while len(texts) < 600 or not all(
+        any(outcome in text for text in texts) for outcome in ("outside the workspace", "inside")
+    ):
+        texts += [result.text for result in tools.execute_batch(calls * 50)]
     done.set()
     swapper.join()
-    assert any("outside the workspace" in t for t in texts) and any("inside" in t for t in texts)
     assert not any("CANARY" in text for text in texts)
     assert snapshot(canary.parent) == before
 

@@ -168,3 +168,34 @@ def test_search_and_read_agree_with_a_naive_reference(
 def test_grep_s_way_to_write_either_gets_a_hint(call, ws):
     (ws / "f").write_text("a\n")
     assert "write a|b" in call("search_files", pattern=r"a\|b")
+
+
+def test_a_search_gives_files_or_counts(ws, call):
+    (ws / "a").write_text("x x\ny\nx")
+    (ws / "b").write_text("y\n")
+    (ws / "c").write_text("x" * 5_000_000 + "\ny\nx\n")
+    for pattern in ("x", "^x+"):
+        assert call("search_files", pattern=pattern, output="files").split("\n[")[0] == "a\nc"
+        assert call("search_files", pattern=pattern, output="count").split("\n[")[0] == "a:2\nc:2"
+
+
+@pytest.mark.parametrize(
+    "glob", ["app/[id]/*", "**/[id]/*.[jt]sx", "app/\\[id]/*", "app/[id]/page.tsx"]
+)
+def test_brackets_in_a_glob_may_be_a_name(ws, call, glob):
+    (ws / "app/[id]").mkdir(parents=True)
+    (ws / "app/[id]/page.tsx").write_text("x")
+    assert paths(call("list_files", glob=glob)) == "app/[id]/page.tsx"
+    assert call("search_files", pattern="x", glob=glob) == "app/[id]/page.tsx:1:x"
+
+
+@pytest.mark.parametrize("name", ["[user-id]", "[...slug]", "[[...slug]]"])
+def test_so_may_brackets_that_are_no_valid_choice(ws, call, name):
+    (ws / name).mkdir()
+    (ws / name / "page").write_text("x")
+    assert call("search_files", pattern="x", glob=f"{name}/*") == f"{name}/page:1:x"
+
+
+def test_a_guessed_encoding_is_named(ws, call):
+    (ws / "f").write_text("Привет, это обычный текст на русском языке.", "cp1251")
+    assert call("search_files", pattern="текст").endswith("[encoding of f: cp1251 (a guess)]")

@@ -40,20 +40,21 @@ def locked(place: ResolvedPath, checkpoint: Checkpoint, *others: ResolvedPath) -
 
 def _lock(folder: int, shown: str, checkpoint: Checkpoint) -> None:
     deadline = time.monotonic() + LOCK_TIMEOUT
-    while time.monotonic() < deadline:
+    while True:
         try:
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             checkpoint()
-            time.sleep(0.001)
-            continue
         except OSError:
-            pass  # a file system without locks, where `replace` still notices most changes
-        return
-    raise ToolError(
-        f"{shown} was not changed: another program has held the lock on its folder for "
-        f"{LOCK_TIMEOUT} s. Try again, or stop that program"
-    )
+            return  # a file system without locks, where `replace` still notices most changes
+        else:
+            return
+        if time.monotonic() > deadline:
+            raise ToolError(
+                f"{shown} was not changed: another program has held the lock on its folder for "
+                f"{LOCK_TIMEOUT} s. Try again, or stop that program"
+            )
+        time.sleep(0.001)
 
 
 def _unlock(folder: int) -> None:

@@ -58,7 +58,13 @@ def _check_contents(
     rules.enforce(f"{new.path}/", new.shown, write=True)
     walk = Walk(tree, checkpoint, everything=True)
     for folder, _, path in walk.entries(old):
-        for there in (path, new.path + path[len(old.path) :]):
+        moved = new.path + path[len(old.path) :]
+        if rules.runs_by_itself(moved) and not rules.runs_by_itself(path):
+            raise NoPermission(
+                f"moving {old.shown} would make {moved}, which the user's editor, git or another "
+                "agent runs by itself. Move that file alone, and the user is asked"
+            )
+        for there in (path, moved):
             if rules.hides(there, folder) or rules.protected.match(there):
                 raise NoPermission(
                     f"moving {old.shown} would move or make a hidden or protected path "

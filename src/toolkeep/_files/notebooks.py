@@ -25,6 +25,7 @@ from .text import Text
 MAX_NOTEBOOK_BYTES = 64 << 20
 MAX_OUTPUT_CHARACTERS = 4000  # of each output
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[@-~]")
+_LIKE_A_HEADING = re.compile(r"(?m)(?<!\[)(\[+)(?:(?:cell \d+|new cell): \w+|output)\]+$")
 _TEXT_TYPES = ("text/markdown", "text/plain", "text/latex", "text/html")
 _HOW_TO_EDIT = "change a cell's own text, or add a cell with a line like {}"
 
@@ -131,8 +132,8 @@ class _View:
         cells = self._cells = notebook.cells
         sources = [cell.source.replace("\r\n", "\n") + "\n" for cell in cells]
         outputs = ["".join(_outputs_of(cell)) for cell in cells]
-        # A heading has more brackets than any line of the cells that looks like one.
-        lookalikes = re.findall(r"(?m)^(\[+)(?:cell|new cell|output)", "".join(sources + outputs))
+        # A heading has more brackets than any text in the cells that looks like one.
+        lookalikes = _LIKE_A_HEADING.findall("".join(sources + outputs))
         self._depth = max(map(len, lookalikes), default=0) + 1
         self._blocks = [
             _Block(

@@ -21,6 +21,7 @@ def write_file(
     """Create a file with its folders, or replace all of it.
 
     Args:
+        path: Relative to the workspace.
         append: Add to its end instead.
         encoding: Only to change the file's own.
     """
@@ -43,6 +44,7 @@ def edit_file(
     """Change a part of a file by replacing exact text.
 
     Args:
+        path: Relative to the workspace.
         old_string: Without line numbers. It must occur once, unless replace_all is set.
         encoding: Only to correct a wrong guess.
     """

@@ -16,7 +16,7 @@ from .._files.errors import FileError, Wording
 from .._files.listing import Listing
 from .._files.text import Text
 from .._files.walk import LeftOut
-from .._runtime.handles.command import ShellCommand
+from .._runtime.handles.command import ShellCommand, run_command
 from .._runtime.handles.paths import EntryPath, ReadPath, WritePath
 from .._runtime.scope import Scope
 from .._sandbox.results import with_notes
@@ -151,8 +151,10 @@ def terminal(name: str, description: str, most_seconds: float) -> Tool:
     joined = BeforeValidator(_one_script, json_schema_input_type=str | list[str])
 
     @tool(name=name, description=description, tier=Tier.PRIVILEGED, timeout=most_seconds)
-    def run(commands: Annotated[ShellCommand, joined, "A command, or a list of them."]) -> str:
-        result = commands._run(None, merge=True)
+    def run(
+        scope: Scope, commands: Annotated[ShellCommand, joined, "A command, or a list of them."]
+    ) -> str:
+        result = run_command(scope, commands, None, merge=True)
         return with_notes(result.stdout, result.notes)
 
     return stands_for(run, "shell_exec")

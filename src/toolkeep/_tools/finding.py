@@ -77,6 +77,7 @@ def search_files(
         glob: Only these files, such as *.py.
         literal: The pattern is plain text.
         include_ignored: Also what git ignores.
+        output: The matching lines, only their files, or a count for each file.
     """
     matcher = Matcher(pattern, literal=literal, ignore_case=ignore_case)
     search = Search(scope.files, str(path), matcher, glob, include_ignored=include_ignored)

@@ -17,7 +17,7 @@ from .._files.matcher import Matcher
 from .._files.search import Search
 from .._files.text import Clipped, Text
 from .._files.walk import LeftOut
-from .._runtime.handles.command import ShellCommand
+from .._runtime.handles.command import ShellCommand, run_command
 from .._runtime.handles.paths import ReadPath, WritePath
 from .._runtime.scope import Scope
 from .._sandbox.results import with_notes
@@ -160,7 +160,7 @@ def _checked(glob: str | None) -> str | None:
 
 def run(scope: Scope, command: ShellCommand, timeout: float | None = None, **_: object) -> Result:
     """A line with the exit code, then both streams as they came."""
-    result = command._run(timeout, merge=True)
+    result = run_command(scope, command, timeout, merge=True)
     notes = list(result.notes)
     # The file tools take /x.py for the workspace's x.py, and a command doesn't.
     for word in islice(_ABSOLUTE_PATH.finditer(str(command)), 20 if result.exit_code else 0):

@@ -37,7 +37,10 @@ def read_file(
 ) -> str | Result:
     """Show what one file holds: text, image, PDF, Office document or notebook.
 
+    A line's number and tab are no part of the file.
+
     Args:
+        path: Relative to the workspace.
         offset: The first line.
         limit: How many lines.
         column: Only to go on in a clipped line.

@@ -1,12 +1,14 @@
 """The handles for files."""
 
 import io
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
 
 from ..._core.decision import ALLOW, Decision
 from ..._core.errors import ToolError
+from ..._files.errors import Outside
 from ..._files.text import Text
 from ..workspace import Workspace
 from .effect import READ_ONLY, Effect
@@ -21,9 +23,20 @@ class ReadPath(Effect):
         self._resolved(workspace)
         return ALLOW
 
-    def _resolved(self, workspace: Workspace) -> str:
-        with workspace.tree.locate(self._value, write=self._writes, follow=self._follows) as place:
-            return f"{workspace.tree.root}/{place.path}"
+    def _resolved(self, workspace: Workspace) -> str | None:
+        """The path from the workspace, with a slash at the end of a folder's.
+
+        None for one in the commands' folders. Those are a conversation's own, so the path is
+        held to them when it is used.
+        """
+        tree = workspace.tree
+        try:
+            with tree.locate(self._value, write=self._writes, follow=self._follows) as place:
+                return place.path + "/" * place.is_folder
+        except Outside:
+            if tree.inside(self._value) is None and workspace.shell.may_share(self._value):
+                return None
+            raise
 
     def open(
         self, mode: str = "r", encoding: str | None = None, newline: str | None = ""
@@ -65,10 +78,16 @@ class WritePath(ReadPath):
     def _judge(self, workspace: Workspace) -> Decision:
         if workspace.settings.preset == "read-only":
             return Decision("deny", f"{READ_ONLY}; describe the change instead of making it")
-        return super()._judge(workspace)
+        path = self._resolved(workspace)
+        spellings = () if path is None else (path, os.path.normpath(self._value))
+        if any(map(workspace.tree.rules.runs_by_itself, spellings)):
+            reason = f"the user's editor, git or another agent runs {self} by itself"
+            return Decision("ask", f"{reason}, outside the sandbox")
+        return ALLOW
 
-    def _written_file(self, workspace: Workspace) -> str:
-        return self._resolved(workspace)
+    def _written_file(self, workspace: Workspace) -> str | None:
+        path = self._resolved(workspace)
+        return None if path is None else f"{workspace.tree.root}/{path.rstrip('/')}"
 
     def open(
         self, mode: str = "r", encoding: str | None = None, newline: str | None = ""

@@ -144,6 +144,3 @@ def _opened(root: int, folder: str) -> Iterator[int]:
         yield fd
     finally:
         os.close(fd)
-
-
-from .old_survey import WorkspaceSurvey as WorkspaceSurvey  # noqa: E402

@@ -48,6 +48,7 @@ class SafeGit:
         files += [f"{outer.top}/.git"] if above else []
         regular = (path for path in files if os.path.isfile(path) and not os.path.islink(path))
         setup.readable += [outer.common_dir, *regular]
+        setup.guards.listable += above
 
     def start(self, setup: CommandSetup) -> None:
         if self._inodes:

@@ -24,6 +24,8 @@ def write_settings(
     setup.environment.setdefault("GIT_CONFIG_SYSTEM", f"{seen_as}/gitconfig")
     top = user.repository.top if user.repository else setup.root
     inside = escaped(os.path.relpath(setup.root, top)) if top != setup.root else ""
+    if inside:  # the workspace is a mount of its own
+        setup.environment.setdefault("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1")
     hide = [_from_top(pattern, inside) for pattern in hide]
     places = [*setup.writable, *setup.readable]
     general = [

@@ -23,7 +23,7 @@ class Conflict(GitError):
 
 def changed(before: dict[str, Value], after: dict[str, Value]) -> dict[str, Value | None]:
     """The new value of each key that differs; None for one that is gone."""
-    keys = sorted(before.keys() | after.keys())
+    keys = before | after
     return {key: after.get(key) for key in keys if before.get(key) != after.get(key)}
 
 

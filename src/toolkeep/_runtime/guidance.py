@@ -3,39 +3,76 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._config.settings import Settings
+from .._config.settings import Settings, ShellSettings
 from .._policy.commands import CommandRules, names
 from .._sandbox.levels import Confinement
 
 
 def workspace_guidance(
-    settings: Settings, rules: CommandRules, root: Path | None, commands: bool
+    settings: Settings,
+    rules: CommandRules,
+    root: Path | None,
+    commands: bool,
+    has_approver: bool = True,
 ) -> Iterator[str]:
     """`root` is None if each caller has their own. `commands` is whether any tool runs them."""
     tools = settings.tools
     where = f" ({root})" if root else ""
-    yield f"Paths are relative to the workspace{where}; nothing outside it can be reached."
+    scratch = " but the commands' $TMPDIR" if settings.preset == "developer" else ""
+    yield f"Paths are relative to the workspace{where}; nothing outside it{scratch} can be reached."
     yield "Secrets such as .env and private keys are hidden, and .git can't be edited."
     if tools.files.protect:
         yield f"Also read-only: {', '.join(tools.files.protect)}."
     if settings.preset == "read-only":
         yield "The workspace is read-only."
     elif commands:
-        yield (
-            "Commands run in bash; each starts afresh in the workspace."
-            if rules.operators
-            else "A command is one program with literal arguments: no pipes, redirects, "
-            "variables or &&."
-        )
-        if not rules.any_program:
-            yield f"Allowed programs: {names(rules.offered) or 'none'}."
-        if rules.deny:
-            yield f"Never allowed: {names(rules.deny)}."
-        yield f"Commands get no input, and end with their jobs after {tools.shell.timeout:g} s."
-        backend = Confinement.available(tools.shell).backend
-        if backend.confines and not tools.shell.network:
-            yield "Commands have no network, so nothing can be downloaded."
-        if backend.hides and not tools.shell.git_write:
-            yield "git can read (status, diff, log, show) but not commit, stash or check out."
+        confinement = Confinement.available(tools.shell, str(root) if root else None)
+        if confinement.shortfall and not has_approver:
+            yield "No command can run here, since the sandbox is missing; use the file tools."
+        else:
+            yield from _form(rules)
+            yield from _time(tools.shell)
+            yield from _sandbox(tools.shell, rules, confinement)
     if asked := ", ".join(filter(None, [*tools.ask, names(rules.ask) if commands else ""])):
-        yield f"These need the user's approval: {asked}."
+        refused = "" if has_approver else ", and nobody is there to give it"
+        yield f"These need the user's approval{refused}: {asked}."
+
+
+def _form(rules: CommandRules) -> Iterator[str]:
+    if rules.operators:
+        yield "Commands run in bash; each starts afresh in the workspace."
+    else:
+        yield "A command is one program with literal arguments: no pipes, redirects, variables or &&."
+    if not rules.any_program:
+        yield f"Allowed programs: {names(rules.offered) or 'none'}."
+    if rules.deny:
+        yield f"Never allowed: {names(rules.deny)}."
+
+
+def _time(shell: ShellSettings) -> Iterator[str]:
+    ends = "are stopped" if shell.background else "end with their jobs"
+    longer = f" (ask for up to {shell.longest_timeout:g})" * (shell.longest_timeout > shell.timeout)
+    yield f"Commands get no input, and {ends} after {shell.timeout:g} s{longer}."
+    if shell.background:
+        yield "Start a server or a watcher in the background: it goes on as a job beside later calls."
+
+
+def _sandbox(shell: ShellSettings, rules: CommandRules, confinement: Confinement) -> Iterator[str]:
+    backend = confinement.backend
+    if confinement.shortfall:
+        yield "Each command needs the user's approval."
+    if shell.project_env and rules.any_program:
+        yield "The project's .venv and node_modules/.bin come first on PATH."
+    if not backend.has_tmp:
+        yield "/tmp is closed; use $TMPDIR."
+    if backend.confines and not shell.network:
+        if not backend.has_loopback:
+            yield "Commands have no network, not even localhost, so nothing can be downloaded."
+        elif shell.allow_hosts:
+            yield f"Commands can reach these hosts, by HTTP(S): {', '.join(shell.allow_hosts)}."
+        else:
+            yield "Commands have no network, so nothing can be downloaded unless the user opens it."
+    if backend.hides and not shell.git_write:
+        yield "git can read (status, diff, log, show) but not commit, stash or check out."
+    elif backend.hides and shell.git_write == "safe":
+        yield "git can commit, branch and merge; changes to its config and hooks are dropped."

@@ -20,10 +20,15 @@ def is_below(path: str, folders: Container[str]) -> bool:
 
 def resolve(path: str, links: dict[str, str]) -> str:
     """The real path. The links on the way are noted, so that the same spelling works inside."""
-    real = "/"
+    real = ""
     for name in path.split("/"):
-        real = os.path.normpath(os.path.join(real, name))
-        if os.path.islink(real):
-            links[real] = os.readlink(real)
-            real = resolve(os.path.join(os.path.dirname(real), links[real]), links)
-    return real
+        if name == "..":
+            real = real.rpartition("/")[0]
+        elif name not in ("", "."):
+            above, real = real, f"{real}/{name}"
+            try:
+                links[real] = target = os.readlink(real)
+            except OSError:  # it is no link
+                continue
+            real = resolve(os.path.join(above or "/", target), links).removesuffix("/")
+    return real or "/"

@@ -4,6 +4,7 @@ import json
 import random
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy
@@ -11,11 +12,12 @@ import numpy
 
 @dataclass
 class Conversation:
-    """Each is a list of (text, the ids of the turns that it stands for, or asks about)."""
+    """Lists of (text, the ids of the turns that it stands for, or asks about)."""
 
     turns: list
     observations: list
     questions: list
+    times: dict  # by text: when it was said, if the file tells
 
 
 def load(path):
@@ -31,23 +33,34 @@ def _conversation(entry):
     def ids(evidence):
         return {f"D{int(a)}:{int(b)}" for a, b in re.findall(r"D:?(\d+):(\d+)", str(evidence))}
 
-    def sessions(table, pattern):
-        numbered = {int(m[1]): table[key] for key in table if (m := re.fullmatch(pattern, key))}
-        return [numbered[number] for number in sorted(numbered)]
+    dialogue, times = entry.get("conversation", entry), {}
 
-    turns = [
-        (f"{t['speaker']}: {t['text']} {t.get('blip_caption', '')}".strip(), ids(t["dia_id"]))
-        for session in sessions(entry.get("conversation", entry), r"session_(\d+)")
-        for t in session
-    ]
-    observations = [
-        (text, ids(evidence))
-        for session in sessions(entry.get("observation", entry), r"session_(\d+)_observation")
-        for facts in session.values()
-        for text, *evidence in facts
-    ]
+    def in_order(table, pattern, read):
+        numbered = {int(m[1]): table[key] for key in table if (m := re.fullmatch(pattern, key))}
+        items = []
+        for number in sorted(numbered):
+            session = read(numbered[number])
+            items += session
+            if when := dialogue.get(f"session_{number}_date_time"):
+                time = datetime.strptime(when, "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC)
+                times.update((text, time) for text, _ in session)
+        return items
+
+    def read_turns(session):
+        return [
+            (f"{t['speaker']}: {t['text']} {t.get('blip_caption', '')}".strip(), ids(t["dia_id"]))
+            for t in session
+        ]
+
+    def read_facts(session):
+        return [(text, ids(evidence)) for facts in session.values() for text, *evidence in facts]
+
+    turns = in_order(dialogue, r"session_(\d+)", read_turns)
+    observations = in_order(
+        entry.get("observation", entry), r"session_(\d+)_observation", read_facts
+    )
     questions = [(q["question"], ids(q["evidence"])) for q in entry["qa"] if q["category"] <= 4]
-    return Conversation(turns, observations, [pair for pair in questions if pair[1]])
+    return Conversation(turns, observations, [pair for pair in questions if pair[1]], times)
 
 
 class Cached:

@@ -41,7 +41,9 @@ def kills(path, count):
             lost += [] if text in [memory.text for memory in store.search(text)] else [text]
         with store._database.reading() as db:
             [(verdict,), *_] = db.run("PRAGMA integrity_check")
-            counts = db.run("SELECT passages, vectors, (SELECT count(*) FROM words) FROM spaces")
+            counts = db.run(
+                "SELECT passages, vectors, (SELECT count(*) FROM words) FROM namespaces"
+            )
     return len(texts), lost, verdict if counts == [(len(kept),) * 3] else f"miscounted: {counts}"
 
 

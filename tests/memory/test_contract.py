@@ -128,7 +128,7 @@ def test_other_users_and_forgotten_memories_leave_scores_alone(store):
 
 
 def test_a_large_namespace_is_searched_by_its_index(open_store, filler, monkeypatch):
-    for module in ("_search", "_sqlite"):
+    for module in ("_search", "_vectors"):
         monkeypatch.setattr(f"toolkeep.memory.{module}.EXACT_UP_TO", 100)
     store = open_store(Words(shift=1))  # as with e5, no vector is far from any other
     early = store.save("red car")
@@ -140,7 +140,7 @@ def test_a_large_namespace_is_searched_by_its_index(open_store, filler, monkeypa
 
 
 def test_common_words_still_count_in_a_large_namespace(open_store, monkeypatch):
-    monkeypatch.setattr("toolkeep.memory._ranking.POSTINGS", 10)
+    monkeypatch.setattr("toolkeep.memory._ranking.MAX_POSTINGS", 10)
     store = open_store()
     store.save("kiln clay 0")
     store.save_many([f"kiln and {n}" for n in range(120)] + [f"clay and {n}" for n in range(130)])

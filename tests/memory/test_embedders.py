@@ -10,7 +10,8 @@ from llama_index.core.embeddings import BaseEmbedding
 
 from tests.memory.fakes import Words, down, sql, texts
 from toolkeep import ConfigError
-from toolkeep.memory import LocalEmbedder, SqliteMemory, _local
+from toolkeep.memory import LocalEmbedder, SqliteMemory
+from toolkeep.memory._model_files import model_folder
 
 MISSING = "SELECT count(*) FROM passages WHERE vector IS NULL"
 
@@ -66,7 +67,7 @@ def test_while_the_embedder_is_down_keywords_serve_and_vectors_come_later(use, w
 
 
 def test_an_embedder_that_hangs_does_not_fail_the_call(use, words, monkeypatch):
-    monkeypatch.setattr("toolkeep._tools.memory.PATIENCE", 0.05)
+    monkeypatch.setattr("toolkeep._tools.memory.EMBEDDER_TIMEOUT", 0.05)
     words.awake.clear()
     assert "took too long" in use("memory_save", content="red car")
     assert "red car" in use("memory_search", query="car")
@@ -77,7 +78,7 @@ def test_a_slow_embedder_serves_a_save_first_and_still_catches_up(
 ):
     store.save("green tea")
     open_store().save_many(filler(40))
-    monkeypatch.setattr("toolkeep._tools.memory.PATIENCE", 2.5)
+    monkeypatch.setattr("toolkeep._tools.memory.EMBEDDER_TIMEOUT", 2.5)
     monkeypatch.setattr("toolkeep.memory._vectors.CATCH_UP", 0.3)
     words.fault = lambda text: time.sleep(0.1)  # too slow for a whole batch
     assert "keyword only" not in use("memory_save", content="red car")
@@ -206,7 +207,7 @@ def test_a_program_ends_cleanly_while_an_abandoned_embedding_runs(model):
 
 
 def test_a_model_comes_from_a_folder_too(model, tmp_path):
-    shutil.copytree(_local._folder(model.model), tmp_path / "model")
+    shutil.copytree(model_folder(model.model), tmp_path / "model")
     copy = LocalEmbedder(tmp_path / "model", query_prefix="query: ")
     assert copy.embed_query("hello") == model.embed_documents(["query: hello"])[0]
     (tmp_path / "model" / "onnx" / "model_quantized.onnx").write_text("cut short")

@@ -25,7 +25,7 @@ def test_it_recovers_from_a_restart_and_from_an_outage(server, dsn, ws, monkeypa
         server.control("stop")
         try:
             with monkeypatch.context() as patch:
-                patch.setattr("toolkeep.memory._postgres.CONNECTION_WAIT", 0.2)
+                patch.setattr("toolkeep.memory._postgres.CONNECTION_TIMEOUT", 0.2)
                 result = workspace_tools(ws, memory=store).execute("memory_save", {"content": "x"})
             with pytest.raises(ConfigError, match="can't open") as refusal:
                 PostgresMemory(dsn)
@@ -45,13 +45,13 @@ def test_many_machines_may_start_at_once(dsn):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(start, range(4)))
-    assert run(dsn, "SELECT passages, vectors FROM toolkeep_memory.spaces") == [(4, 4)]
+    assert run(dsn, "SELECT passages, vectors FROM toolkeep_memory.namespaces") == [(4, 4)]
 
 
 def test_a_newer_or_a_foreign_schema_is_refused_untouched(dsn):
     PostgresMemory(dsn).close()
-    run(dsn, "UPDATE toolkeep_memory.toolkeep_format SET version = 2")
-    with pytest.raises(ConfigError, match="format 2"):
+    run(dsn, "UPDATE toolkeep_memory.toolkeep_format SET version = 3")
+    with pytest.raises(ConfigError, match="format 3"):
         PostgresMemory(dsn)
     run(dsn, "DROP SCHEMA toolkeep_memory CASCADE")
     run(dsn, "CREATE SCHEMA toolkeep_memory CREATE TABLE theirs (x int)")

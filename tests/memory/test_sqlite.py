@@ -50,7 +50,7 @@ def test_forgotten_text_is_gone_from_every_file(path):
 
 
 def test_forgetting_admits_it_when_a_reader_keeps_the_log(path, ws, monkeypatch):
-    monkeypatch.setattr("toolkeep.memory._sqlite.SCRUB_WAIT", 0)
+    monkeypatch.setattr("toolkeep.memory._sqlite.SCRUB_TIMEOUT", 0)
     store = SqliteMemory(path)
     memory = store.save("secret")
     with store._database.reading() as db:
@@ -63,7 +63,7 @@ def test_forgetting_admits_it_when_a_reader_keeps_the_log(path, ws, monkeypatch)
 
 def newer(path):
     SqliteMemory(path).close()
-    elsewhere(path, "PRAGMA user_version = 2")
+    elsewhere(path, "PRAGMA user_version = 3")
 
 
 def damaged(path, cut=False):
@@ -77,7 +77,7 @@ def damaged(path, cut=False):
 @pytest.mark.parametrize(
     "make, complaint",
     [
-        (newer, "format 2.*upgrade"),
+        (newer, "format 3.*upgrade"),
         (damaged, "corrupt|malformed"),
         (lambda path: damaged(path, cut=True), "corrupt|malformed"),
         (lambda path: path.write_text("My notes\n" * 99), "not a database"),

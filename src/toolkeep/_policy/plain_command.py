@@ -10,8 +10,8 @@ Accepts = Callable[[str], bool]  # whether the lists let a command run
 _SET_VARIABLES = {"export", "declare", "typeset", "local", "readonly", "unset"}
 _SEPARATELY = "Send each command as its own call; they run in order"
 _INSTEAD = {
-    Feature.PIPE: "Run the first program alone; long output is cut for you, and search_files "
-    "filters text",
+    Feature.PIPE: "Run the first program alone; long output is cut for you, and the search "
+    "tool filters text",
     Feature.INPUT: "Pass the file as an argument, or create it with write_file first",
     Feature.OUTPUT: "Both output streams come back in the result; to make a file, use write_file",
     Feature.EXPANSION: "Write the value out, or put the text in single quotes",

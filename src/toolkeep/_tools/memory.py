@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -13,13 +13,17 @@ from .._core.call import CallContext
 from .._core.errors import ConfigError, ToolError
 from .._core.tier import Tier
 from .._core.tool import Tool, tool
-from .._sandbox.shell import with_notes
+from .._sandbox.results import with_notes
 from ..memory import LocalEmbedder, Memory, SqliteMemory
-from ..memory._record import MAX_NOTE, MAX_TOP_K, checked_tags, key_of
-from ..memory._store import PATIENCE, RequestLimits, Store, checked_store
-from .reading import room_in
+from ..memory._languages import checked_language
+from ..memory._record import MAX_NOTE, MAX_TOP_K, checked_tags
+from ..memory._request import EMBEDDER_TIMEOUT, Request
+from ..memory._resemblance import MAX_NAMED
+from ..memory._store import Store, checked_store
+from .rows import room_in
 
 TIMEOUT = 15
+MAX_QUOTED = 160  # characters of another memory's text, in a result that names it
 Tags = Annotated[
     list[str] | None,
     BeforeValidator(lambda tags: tags.split(",") if isinstance(tags, str) else tags),
@@ -42,12 +46,20 @@ def memory_tools(memory: object, settings: Settings, owned: ExitStack) -> list[T
             content: One fact or decision, worded so that it makes sense by itself.
             tags: Short labels to filter searches by.
         """
-        with _errand(context) as errand:
+        with _request(store, context) as request:
             labels = checked_tags(tags)
             new = Memory(content, tags=labels, source="user_saved", namespace=context.user)
-            [saved] = store._save([new], errand)
-        note = f"for now it can be found by keyword only, since {errand.setback}"
-        return with_notes(f"Saved to memory (id: {saved.id})", [note] if errand.setback else [])
+            [saved] = request.save([new])
+        lines = [f"Saved to memory (id: {saved.id})"]
+        with suppress(OSError):  # it is saved, and must be said to be
+            if similar := request.resembling(saved):
+                lines.append(
+                    "Similar older memories; use memory_forget on any that is out of date:"
+                )
+                lines += map(_named, similar)
+        setback = request.setbacks.embedder
+        notes = [f"for now it can be found by keyword only, since {setback}"] if setback else []
+        return with_notes("\n".join(lines), notes)
 
     @tool(tier=Tier.READ_ONLY, timeout=TIMEOUT)
     def memory_search(
@@ -59,15 +71,19 @@ def memory_tools(memory: object, settings: Settings, owned: ExitStack) -> list[T
         """Search long-term memory. The best matches come first.
 
         Args:
-            query: A question, or words that the memory is likely to have. With tags it may
-                be empty, for the newest.
+            query: A question, or words that the memory is likely to have. A date, month or
+                year favours memories from then. With tags it may be empty, for the newest.
             top_k: The most memories to show.
             tags: Show only memories that have all of these tags.
         """
-        with _errand(context) as errand:
-            found = store._search(query, top_k, tags or (), context.user, errand)
+        with _request(store, context) as request:
+            found = request.search(query, top_k, tags or (), context.user)
         shown = [_shown(number, each, room // len(found)) for number, each in enumerate(found, 1)]
-        notes = [f"searched by keyword only, since {errand.setback}"] if errand.setback else []
+        notes = []
+        if request.setbacks.embedder:
+            notes.append(f"searched by keyword only, since {request.setbacks.embedder}")
+        if request.setbacks.reranker:
+            notes.append(f"not reranked, since {request.setbacks.reranker}")
         return with_notes("\n".join(shown) or "No matching memories found.", notes)
 
     @tool(timeout=TIMEOUT)
@@ -77,10 +93,18 @@ def memory_tools(memory: object, settings: Settings, owned: ExitStack) -> list[T
         Args:
             id: The id that memory_search or memory_save showed.
         """
-        with _errand(context) as errand:
-            if not store._forget(id.strip(), context.user, errand):
-                raise ToolError(f"no memory has the id {id!r}; find its id with memory_search")
-        return with_notes(f"Forgot memory {id.strip()}", [errand.setback] if errand.setback else [])
+        with _request(store, context) as request:
+            text = request.forget(id.strip(), context.user)
+        if text is None:
+            raise ToolError(f"no memory has the id {id!r}; find its id with memory_search")
+        lines = [f"Forgot memory {id.strip()}"]
+        with suppress(OSError):
+            # A search showed only one of them, so the model would believe the fact gone.
+            if copies := request.worded_like(text, context.user):
+                lines.append("The same words are still in these memories:")
+                lines += map(_named, copies[:MAX_NAMED])
+        setback = request.setbacks.scrub
+        return with_notes("\n".join(lines), [setback] if setback else [])
 
     @tool(timeout=TIMEOUT)
     def update_working_memory(
@@ -91,8 +115,8 @@ def memory_tools(memory: object, settings: Settings, owned: ExitStack) -> list[T
         Args:
             content: The whole new note. An empty one clears it.
         """
-        with _errand(context) as errand:
-            store._set_note(content, key_of(context.user), key_of(context.session), errand)
+        with _request(store, context) as request:
+            request.set_note(content, context.user, context.session)
         return "Working memory updated." if content.strip() else "Working memory cleared."
 
     if settings.preset == "read-only":
@@ -101,26 +125,38 @@ def memory_tools(memory: object, settings: Settings, owned: ExitStack) -> list[T
 
 
 def _opened(settings: MemorySettings, owned: ExitStack) -> Store | None:
+    language = settings.language if "language" in settings.model_fields_set else None
+    if language:
+        checked_language(language)  # a mistake in the config, which no warning should hide
     embedder = None
     try:
         embedder = LocalEmbedder(settings.embedder) if settings.embedder else None
     except (ConfigError, ImportError) as error:
         warnings.warn(f"toolkeep: memory is searched by keyword only: {error}", stacklevel=4)
     try:
-        return owned.enter_context(SqliteMemory(settings.path, embedder))
+        return owned.enter_context(SqliteMemory(settings.path, embedder, language=language))
     except ConfigError as error:
         warnings.warn(f"toolkeep: the memory tools are left out: {error}", stacklevel=4)
         return None
 
 
 @contextmanager
-def _errand(context: CallContext) -> Iterator[RequestLimits]:
+def _request(store: Store, context: CallContext) -> Iterator[Request]:
     try:
-        yield RequestLimits(time.monotonic() + PATIENCE, context.cancellation)
+        yield store.request(time.monotonic() + EMBEDDER_TIMEOUT, context.cancellation)
     except ValueError as error:
         raise ToolError(str(error)) from error
+    except PermissionError as error:
+        raise ToolError(f"{error}, so it can only be searched") from error
     except OSError as error:
         raise ToolError(f"{error}. Try again, and tell the user if it keeps failing") from error
+
+
+def _named(memory: Memory) -> str:
+    """On one line, so that no text can pass for a further memory."""
+    text = " ".join(memory.text.split())
+    quoted = text if len(text) <= MAX_QUOTED else text[:MAX_QUOTED] + "…"
+    return f"- {quoted} (id: {memory.id}, saved {memory.time:%Y-%m-%d})"
 
 
 def _shown(number: int, memory: Memory, room: int) -> str:

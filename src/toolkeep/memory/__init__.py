@@ -1,8 +1,8 @@
-"""Long-term memory for agents: two stores, and an embedder that runs on this machine."""
+"""Long-term memory for agents: two stores, and models that run on this machine."""
 
-from ._local import LocalEmbedder
+from ._local import LocalEmbedder, LocalReranker
 from ._postgres import PostgresMemory
 from ._record import Memory
 from ._sqlite import SqliteMemory
 
-__all__ = ["LocalEmbedder", "Memory", "PostgresMemory", "SqliteMemory"]
+__all__ = ["LocalEmbedder", "LocalReranker", "Memory", "PostgresMemory", "SqliteMemory"]

@@ -8,9 +8,11 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from .._core.errors import ConfigError
+from ._languages import checked_language
 
-FORMAT = 1
-LOCK_WAIT = 10.0
+FORMAT = 2
+LOCK_TIMEOUT = 10.0
+MIGRATION_TIMEOUT = 1800.0  # for another process to finish migrating the store
 EXACT_UP_TO = 2000  # a namespace with no more vectors than this is searched without an index
 WHOLE_STORE = ""  # as a lock; no namespace has this key
 
@@ -20,7 +22,7 @@ else:  # it takes no subscript before Python 3.12
     Vector = array
 
 TABLES = """
-    CREATE TABLE spaces (
+    CREATE TABLE namespaces (
         id {serial}, namespace text NOT NULL UNIQUE,
         passages bigint NOT NULL DEFAULT 0, terms bigint NOT NULL DEFAULT 0,
         last_position bigint NOT NULL DEFAULT 0, vectors bigint NOT NULL DEFAULT 0, total {blob}
@@ -35,7 +37,9 @@ TABLES = """
     CREATE TABLE passages (
         id {serial}, space bigint NOT NULL, position bigint NOT NULL, memory bigint NOT NULL,
         start integer NOT NULL, stop integer NOT NULL, length integer NOT NULL,
-        asks boolean NOT NULL, terms text NOT NULL, vector {vector}, UNIQUE (space, position)
+        asks boolean NOT NULL, terms text NOT NULL, vector {vector},
+        time double precision NOT NULL DEFAULT 0, wording bigint NOT NULL DEFAULT 0,
+        UNIQUE (space, position)
     );
     CREATE INDEX passages_of_memory ON passages (memory);
     CREATE INDEX passages_to_embed ON passages (space, id) WHERE vector IS NULL;
@@ -48,14 +52,28 @@ TABLES = """
         chance double precision NOT NULL, spread double precision NOT NULL
     );
 """
+CENTRES = """
+    CREATE TABLE centres (
+        space bigint PRIMARY KEY, vectors bigint NOT NULL, centre {vector} NOT NULL
+    );
+"""
+ADDED_IN_FORMAT_2 = """
+    CREATE INDEX passages_by_time ON passages (space, time);
+    CREATE TABLE stemmer (language text NOT NULL);
+"""
 
 
 def check_format(version: int, where: str) -> None:
-    if version != FORMAT:
+    if version not in (1, FORMAT):
         raise ConfigError(
-            f"{where} is a memory store of format {version}, and this toolkeep reads format "
-            f"{FORMAT}. It was left as it is; upgrade with: pip install --upgrade toolkeep"
+            f"{where} is a memory store of format {version}, and this toolkeep reads formats "
+            f"up to {FORMAT}. It was left as it is; upgrade with: pip install --upgrade toolkeep"
         )
+
+
+def stored_language(db: "Transaction") -> str:
+    [(language,)] = db.run("SELECT language FROM stemmer")
+    return checked_language(language)
 
 
 def tagged(tags: Sequence[str]) -> str:
@@ -72,6 +90,10 @@ class Transaction(ABC):
         """The rows. Each `?` takes a value, which may be a vector; `IN ?` takes a list."""
 
     @abstractmethod
+    def run_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Run the statement once for each row of values."""
+
+    @abstractmethod
     def vector(self, stored: Any) -> Vector: ...
 
     @abstractmethod
@@ -79,24 +101,39 @@ class Transaction(ABC):
         """In how many passages each term is, for those that are in any."""
 
     @abstractmethod
-    def matching(
-        self, leading: list[str], weights: Mapping[str, float], tags: Sequence[str], most: int
-    ) -> list[int]:
-        """The passages with one of the leading terms that do best on all the terms, roughly."""
+    def having(self, terms: Sequence[str]) -> str:
+        """A condition on passages: that they have all of these terms."""
 
     @abstractmethod
-    def nearest(self, space: int, query: Vector, centre: list[float], most: int) -> list[int]:
+    def matching(
+        self, leading: list[str], weights: Mapping[str, float], among: str | None, most: int
+    ) -> list[int]:
+        """The passages with one of the leading terms that do best on all the terms, roughly.
+
+        `among` is a condition on passages.
+        """
+
+    @abstractmethod
+    def index_terms(self, among: str) -> None:
+        """The passages that meet this condition are new."""
+
+    @abstractmethod
+    def nearest(self, space: int, query: Vector, most: int) -> list[int]:
         """What the vector index finds, in a namespace of more than `EXACT_UP_TO` vectors."""
 
     @abstractmethod
-    def reset_index(self, size: int) -> None:
-        """Start an empty index, for vectors of this size."""
+    def index_vectors(self, ids: list[int]) -> None:
+        """Add the signs of these passages' vectors, seen from their centre, to `bits`."""
 
-    def index(self, space: int, ids: list[int], centre: list[float], count: int) -> None:  # noqa: B027
-        """These passages have got their vectors, which makes `count` in their namespace."""
+    @abstractmethod
+    def reset_vector_index(self, size: int) -> None:
+        """Start an empty index, for vectors of this size."""
 
 
 class Database(ABC):
+    language: str
+    is_writable = True
+
     @abstractmethod
     def begin(
         self, lock: str | None, wait: float, cancellation: threading.Event | None
@@ -112,11 +149,14 @@ class Database(ABC):
 
     def reading(self) -> AbstractContextManager[Transaction]:
         """One snapshot, which waits for nobody."""
-        return self.begin(None, LOCK_WAIT, None)
+        return self.begin(None, LOCK_TIMEOUT, None)
 
     @contextmanager
     def writing(
-        self, namespace: str, cancellation: threading.Event | None = None, wait: float = LOCK_WAIT
+        self,
+        namespace: str,
+        cancellation: threading.Event | None = None,
+        wait: float = LOCK_TIMEOUT,
     ) -> Iterator[Transaction]:
         with self.begin(namespace, wait, cancellation) as db:
             yield db

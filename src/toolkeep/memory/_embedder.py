@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from .._core.errors import ConfigError
-from .._runtime.waiting import Waiter, drive
 from ._database import Vector
+from ._deadline import ModelError, run_model
 
 T = TypeVar("T")
 
@@ -42,10 +42,6 @@ _QUERIES = [
 ]
 
 
-class EmbedderError(RuntimeError):
-    """Its text is fit for a model to read. The embedder's own, which may hold a key, is not."""
-
-
 class Signature(NamedTuple):
     """What a store records of the embedder that made its vectors."""
 
@@ -70,8 +66,10 @@ def unit(values: Sequence[float]) -> Vector:
     """Zeros fill it up to a multiple of 8, which a bit index needs. A zero vector stays one."""
     norm = math.hypot(*values)
     if not len(values) or not math.isfinite(norm):
-        raise EmbedderError("the embedder gave a vector that is empty or not finite")
-    return array("f", [value / (norm or 1) for value in values] + [0] * (-len(values) % 8))
+        raise ModelError("the embedder gave a vector that is empty or not finite")
+    if norm and abs(norm - 1) > 1e-6:
+        values = [value / norm for value in values]
+    return array("f", [*values, *[0] * (-len(values) % 8)])
 
 
 class Embedder:
@@ -139,14 +137,4 @@ class Embedder:
 
 
 def _within(deadline: float, work: Callable[[], T]) -> T:
-    waiter = Waiter()
-    job = waiter.run_here(work) if deadline == math.inf else waiter.start(work)
-    if not drive(waiter.until(job, deadline)):
-        raise EmbedderError("the embedder took too long")
-    try:
-        result: T = job.result()
-    except EmbedderError:
-        raise
-    except Exception as error:
-        raise EmbedderError(f"the embedder failed with {type(error).__name__}") from error
-    return result
+    return run_model("embedder", work, deadline)

@@ -1,44 +1,37 @@
-"""An embedder that runs a small ONNX model in this process."""
+"""An embedder and a reranker that run a small ONNX model in this process."""
 
-import atexit
 import json
 import os
-import re
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from .._core.errors import ConfigError
+from ._model_files import model_folder
+from ._onnx import OnnxModel, require_extra
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-MAX_TOKENS = 512
-_POOLING = "1_Pooling/config.json"
-_WEIGHTS = ["onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx"]
+_POOLING_FILE = "1_Pooling/config.json"
+_TRIAL = "A model that can't run is refused now."
 
-_running: set[int] = set()
-_exiting = threading.Event()
-
-
-@contextmanager
-def _not_at_exit() -> Iterator[None]:
-    """A daemon thread that is inside onnxruntime when Python ends makes the process abort."""
-    _running.add(threading.get_ident())
-    try:
-        if _exiting.is_set() and threading.current_thread().daemon:
-            raise RuntimeError("the program is ending")
-        yield
-    finally:
-        _running.discard(threading.get_ident())
-
-
-@atexit.register
-def _let_runs_end() -> None:
-    _exiting.set()
-    deadline = time.monotonic() + 2
-    while _running and time.monotonic() < deadline:
-        time.sleep(0.01)
+# From the vectors of a text's tokens to one vector. Its length doesn't matter.
+_POOLINGS: dict[str, Callable[[Any], Any]] = {
+    "cls": lambda tokens: tokens[0],
+    "lasttoken": lambda tokens: tokens[-1],
+    "max": lambda tokens: tokens.max(axis=0),
+    "mean": lambda tokens: tokens.mean(axis=0),
+    "mean_sqrt_len_tokens": lambda tokens: tokens.mean(axis=0),
+    "weightedmean": lambda tokens: range(1, len(tokens) + 1) @ tokens,
+}
+# Before `pooling_mode`, sentence-transformers wrote a flag for each.
+_POOLING_FLAGS = {
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_lasttoken": "lasttoken",
+    "pooling_mode_max_tokens": "max",
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "pooling_mode_weightedmean_tokens": "weightedmean",
+}
 
 
 class LocalEmbedder:
@@ -57,83 +50,59 @@ class LocalEmbedder:
         query_prefix: str = "",
         passage_prefix: str = "",
     ) -> None:
-        try:
-            import huggingface_hub  # noqa: F401
-            import onnxruntime  # type: ignore[import-untyped]
-            from tokenizers import Tokenizer
-        except ImportError as error:
-            raise ImportError(
-                f"LocalEmbedder needs {error.name}; install the extra with: "
-                "pip install 'toolkeep[embeddings]'"
-            ) from error
+        require_extra("LocalEmbedder")
         self.model = os.fspath(model)
         self._query_prefix, self._passage_prefix = query_prefix, passage_prefix
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # a pool of threads would not survive a fork
         try:
-            folder = _folder(self.model)
-            weights = next(path for name in _WEIGHTS if (path := folder / name).exists())
-            self._tokenizer = Tokenizer.from_file(folder / "tokenizer.json").compile()
-            self._unknown = {*map(self._tokenizer.token_to_id, ("[UNK]", "<unk>"))}
-            self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
-            pooling = folder / _POOLING
-            modes = json.loads(pooling.read_text()) if pooling.exists() else {}
-            self._first_token = bool(modes.get("pooling_mode_cls_token"))
-            self._embed("A model that can't run is refused now.")
+            folder = model_folder(self.model, optional=_POOLING_FILE)
+            self._pool = _pooling(folder / _POOLING_FILE)
+            self._model = OnnxModel(folder)
+            self._embed(_TRIAL)
         except Exception as error:
             raise ConfigError(f"can't load the embedding model {self.model}: {error}") from error
 
     def embed_query(self, text: str) -> list[float]:
         """All zeros for a text that the model can't read: to it, all such texts are the same."""
-        ids = self._tokenizer.encode(text, add_special_tokens=False, padding=None).ids
         vector = self._embed(self._query_prefix + text)
-        readable = 2 * sum(id_ in self._unknown for id_ in ids) < len(ids)
-        return vector if readable else [0.0] * len(vector)
+        return vector if self._model.can_read(text) else [0.0] * len(vector)
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        # One by one: in a batch, a quantized model lets the texts change each other's vectors.
         return [self._embed(self._passage_prefix + text) for text in texts]
 
-    @_not_at_exit()
     def _embed(self, text: str) -> list[float]:
-        import numpy
-        from tokenizers import Truncation
-
-        # The tokenizer's file may ask for padding, and for a cut far short of the model's limit.
-        cut = Truncation(max_length=MAX_TOKENS)
-        ids = numpy.array([self._tokenizer.encode(text, padding=None, truncation=cut).ids], "int64")
-        known = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-        inputs = {each.name: known[each.name] for each in self._session.get_inputs()}
-        vector = self._session.run(None, inputs)[0][0]
-        if vector.ndim == 2:
-            vector = vector[0] if self._first_token else vector.mean(axis=0)
-        values: list[float] = (vector / numpy.linalg.norm(vector)).tolist()
+        output = self._model.run(text)
+        vector = self._pool(output) if output.ndim == 2 else output
+        values: list[float] = (vector / (vector @ vector) ** 0.5).tolist()
         return values
 
 
-def _folder(model: str) -> Path:
-    """Where the model's files are, after a download if it is the first use."""
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+def _pooling(path: Path) -> Callable[[Any], Any]:
+    config = json.loads(path.read_bytes()) if path.exists() else {}
+    flagged = [mode for flag, mode in _POOLING_FLAGS.items() if config.get(flag)]
+    modes = config.get("pooling_mode") or flagged or "mean"
+    match [modes] if isinstance(modes, str) else modes:
+        case [mode] if mode in _POOLINGS:
+            return _POOLINGS[mode]
+    raise ValueError(f"it is pooled by {modes}, and toolkeep pools by one of {[*_POOLINGS]}")
 
-    folder = Path(model).expanduser()
-    if folder.is_dir() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", model):
-        if not _is_complete(folder):
-            raise FileNotFoundError(f"it is no folder with tokenizer.json and one of {_WEIGHTS}")
-        return folder
-    cached = try_to_load_from_cache(model, "tokenizer.json")
-    if isinstance(cached, str) and _is_complete(Path(cached).parent):
-        return Path(cached).parent  # the hub is not asked again, so the vectors stay the same
-    folder = Path(hf_hub_download(model, "tokenizer.json")).parent
-    with suppress(errors.EntryNotFoundError):
-        hf_hub_download(model, _POOLING)
-    for name in _WEIGHTS:
+
+class LocalReranker:
+    """A cross-encoder on the CPU. The model is fetched and loaded here.
+
+    Args:
+        model: A name on the Hugging Face hub, or a folder, with `tokenizer.json` and an ONNX file.
+    """
+
+    def __init__(self, model: str | os.PathLike[str]) -> None:
+        require_extra("LocalReranker")
+        self.model = os.fspath(model)
         try:
-            hf_hub_download(model, name)
-            return folder
-        except errors.EntryNotFoundError as error:
-            missing = error
-    raise FileNotFoundError(f"none of {_WEIGHTS} could be fetched ({missing})")
+            self._model = OnnxModel(model_folder(self.model))
+            if self._model.run((_TRIAL, _TRIAL)).size != 1:
+                raise ValueError("it gives more than one score for a pair; name a cross-encoder")
+        except Exception as error:
+            raise ConfigError(f"can't load the reranking model {self.model}: {error}") from error
 
-
-def _is_complete(folder: Path) -> bool:
-    return (folder / "tokenizer.json").exists() and any((folder / n).exists() for n in _WEIGHTS)
+    def score(self, text_pairs: Iterable[tuple[str, str]]) -> list[float]:
+        """For each pair of a query and a passage, how well they match. Higher is better."""
+        return [self._model.run((query, passage)).item() for query, passage in text_pairs]

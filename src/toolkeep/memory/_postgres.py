@@ -1,32 +1,43 @@
-"""The store on a server: full-text search for keywords, pgvector's HNSW for vectors."""
+"""The store on a server: how it is opened, migrated and locked."""
 
-import json
 import os
 import threading
-from array import array
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from .._core.errors import ConfigError
 from . import _database
-from ._database import WHOLE_STORE, Database, Transaction, Vector, tagged
+from ._copy import copy
+from ._database import FORMAT, MIGRATION_TIMEOUT, WHOLE_STORE, Database, Transaction
+from ._migration import migrate
+from ._postgres_queries import PostgresTransaction
 from ._sqlite import SqliteMemory
 from ._store import Store
 
 SCHEMA = "toolkeep_memory"
 LOCKS = 0x746B6D6D  # our advisory locks
-CONNECTIONS = 10
-CONNECTION_WAIT = 5.0
-MAX_INDEXED = 4000  # dimensions; pgvector can only scan larger vectors
+MAX_CONNECTIONS = 10
+CONNECTION_TIMEOUT = 5.0
 
+_MAY_WRITE = "current_setting('transaction_read_only') = 'off'"
 _SERIAL = "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+_WORDS = "CREATE INDEX words ON passages USING gin (words) WITH (fastupdate = off);"
+_VECTOR_INDEX = f"""
+    {_database.CENTRES.format(vector="vector")}
+    CREATE TABLE bits (
+        passage bigint PRIMARY KEY REFERENCES passages ON DELETE CASCADE,
+        space bigint NOT NULL, signs bit varying NOT NULL
+    );
+    CREATE INDEX bits_of_space ON bits (space);
+"""
 _SCHEMA = f"""
     {_database.TABLES.format(serial=_SERIAL, blob="bytea", vector="vector")}
     ALTER TABLE passages SET (toast_tuple_target = 8160), ADD words tsvector
         GENERATED ALWAYS AS (array_to_tsvector(string_to_array(terms, ' '))) STORED;
-    CREATE INDEX words ON passages USING gin (words) WITH (fastupdate = off);
-    CREATE TABLE toolkeep_format AS SELECT {_database.FORMAT} AS version;
+    {_WORDS} {_VECTOR_INDEX} {_database.ADDED_IN_FORMAT_2}
+    CREATE TABLE toolkeep_format AS SELECT {FORMAT} AS version;
 """
 
 
@@ -37,25 +48,34 @@ class PostgresMemory(Store):
         dsn: A connection string or URL, as libpq takes it.
         embedder: A `LocalEmbedder`, a LangChain `Embeddings` or a LlamaIndex `BaseEmbedding`.
             Without one, search is by keyword.
+        language: The Snowball stemmer of a new store, such as "german". By default "english".
+        reranker: A `LocalReranker` or another cross-encoder, which reads the best matches again.
     """
 
-    def __init__(self, dsn: str, embedder: object = None) -> None:
-        super().__init__(lambda: _Server(dsn), embedder)
+    def __init__(
+        self,
+        dsn: str,
+        embedder: object = None,
+        *,
+        language: str | None = None,
+        reranker: object = None,
+    ) -> None:
+        super().__init__(partial(_Server, dsn), embedder, language, reranker)
 
     def copy_from(self, source: SqliteMemory | str | os.PathLike[str]) -> int:
         """Copy in a SQLite store's memories and notes. Gives how many memories. Safe to repeat."""
         if isinstance(source, Store):
-            return self._copy(source)
+            return copy(source.request(), self.request())
         if not isinstance(source, str | os.PathLike) or not os.path.isfile(
             os.path.expanduser(source)
         ):
             raise ConfigError(f"there is no memory store at {source}")
         with SqliteMemory(source) as opened:
-            return self._copy(opened)
+            return copy(opened.request(), self.request())
 
 
 class _Server(Database):
-    def __init__(self, dsn: str) -> None:
+    def __init__(self, dsn: str, language: str) -> None:
         try:
             import psycopg
             import psycopg_pool
@@ -69,52 +89,46 @@ class _Server(Database):
         except (psycopg.Error, AttributeError, TypeError):  # its text may quote the password
             raise ConfigError("the dsn is not a PostgreSQL connection string or URL") from None
         # Without these, a server that vanishes is waited for until TCP gives up.
-        patience = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 10}
-        options: dict[str, Any] = patience | given | {"client_encoding": "utf8"}
+        timeouts = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 10}
+        options: dict[str, Any] = timeouts | given | {"client_encoding": "utf8"}
         # A prepared statement's one plan suits namespaces of some sizes only.
         options |= {"autocommit": True, "prepare_threshold": None}
-        self._failure = psycopg.Error
+        self._errors = psycopg.errors
         self._pools: dict[int, psycopg_pool.ConnectionPool[Any]] = {}
         self._closed = False
         self._new_pool: Callable[[], Any] = lambda: psycopg_pool.ConnectionPool(
             kwargs=options,
             min_size=1,
-            max_size=CONNECTIONS,
+            max_size=MAX_CONNECTIONS,
             open=False,
             check=self._check,
             reconnect_timeout=2,  # or it backs off for minutes, long after the server is back
         )
         try:
             with psycopg.connect(**options) as connection, connection.transaction():
-                self._set_up(_Transaction(connection))
+                self._set_up(PostgresTransaction(connection), language)
         except psycopg.Error as error:
             raise ConfigError(f"can't open the memory store in PostgreSQL: {error}") from error
 
-    def _set_up(self, db: Transaction) -> None:
-        db.run(f"SELECT pg_advisory_xact_lock({LOCKS}, 1)")
-        where = f"the schema {SCHEMA}"
-        sql = "SELECT relname FROM pg_class WHERE relnamespace = to_regnamespace(?)"
-        if tables := db.run(sql, SCHEMA):
-            if ("toolkeep_format",) not in tables:
-                raise ConfigError(f"{where} holds another program's tables. It was left as it is")
-            [(version,)] = db.run(f"SELECT max(version) FROM {SCHEMA}.toolkeep_format")
-            _database.check_format(version, where)
+    def _set_up(self, db: Transaction, language: str) -> None:
+        """Writes nothing if the store is there, in the present format."""
+        db.run(f"""SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0;
+            SET LOCAL lock_timeout = {int(MIGRATION_TIMEOUT * 1000)};
+            SELECT pg_advisory_xact_lock({LOCKS}, 1)""")
+        version = _format_of(db)
         if db.run("SHOW server_encoding") != [("UTF8",)]:
             raise ConfigError("PostgresMemory needs a database whose encoding is UTF8")
-        db.run("CREATE EXTENSION IF NOT EXISTS vector")
-        [(home, release)] = db.run(
-            "SELECT extnamespace::regnamespace::text, extversion FROM pg_extension "
-            "WHERE extname = 'vector'"
-        )
-        if [*map(int, release.split(".")[:2])] < [0, 8]:
-            raise ConfigError(f"PostgresMemory needs pgvector 0.8 or later, not {release}")
+        self._settings = f"SET LOCAL search_path = {SCHEMA}, {_pgvector_schema(db)}"
+        db.run(self._settings)
         # Every query has its index, whatever the statistics of a young table suggest.
-        self._settings = f"""SET LOCAL search_path = {SCHEMA}, {home};
-            SET LOCAL enable_seqscan = off; SET LOCAL jit = off"""
-        if not tables:
-            if db.run("SELECT to_regnamespace(?)", SCHEMA) == [(None,)]:
-                db.run(f"CREATE SCHEMA {SCHEMA}")
-            db.run(f"{self._settings}; {_SCHEMA}")
+        self._settings += "; SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+        if version is None:
+            _create(db, language)
+        elif version < FORMAT:
+            _migrate(db, language)
+        self.language = _database.stored_language(db)
+        [(self.is_writable,)] = db.run(f"""SELECT {_MAY_WRITE}
+            AND has_table_privilege('passages', 'UPDATE')""")
 
     @property
     def _pool(self) -> Any:
@@ -128,7 +142,7 @@ class _Server(Database):
     def _check(self, connection: Any) -> None:
         try:
             connection.execute("")
-        except self._failure:
+        except self._errors.Error:
             self._pool.check()  # after a restart all are dead, and each would cost a pause
             raise
 
@@ -138,8 +152,10 @@ class _Server(Database):
     ) -> Iterator[Transaction]:
         mode = "REPEATABLE READ READ ONLY" if lock is None else "READ COMMITTED"
         try:
-            with self._pool.connection(CONNECTION_WAIT) as connection:  # which commits at the end
-                db = _Transaction(connection)
+            with self._pool.connection(
+                CONNECTION_TIMEOUT
+            ) as connection:  # which commits at the end
+                db = PostgresTransaction(connection)
                 db.run(f"""BEGIN ISOLATION LEVEL {mode}; {self._settings};
                     SET LOCAL lock_timeout = {int(wait * 1000)}""")
                 if lock == WHOLE_STORE:
@@ -149,9 +165,13 @@ class _Server(Database):
                         pg_advisory_xact_lock({LOCKS + 1}, hashtext(?))"""
                     db.run(sql, lock)
                 yield db
-        except self._failure as error:
-            if error.sqlstate == "55P03":
+        except self._errors.Error as error:
+            if isinstance(error, self._errors.LockNotAvailable):
                 raise TimeoutError("the memory store is busy") from error
+            if isinstance(
+                error, self._errors.ReadOnlySqlTransaction | self._errors.InsufficientPrivilege
+            ):
+                raise PermissionError("this connection to the memory store is read-only") from error
             # The server's own words may quote a host, or another user's row.
             raise OSError(f"the memory store failed with {type(error).__name__}") from error
 
@@ -161,49 +181,63 @@ class _Server(Database):
             pool.close()
 
 
-class _Transaction(Transaction):
-    distance = "cosine_distance"
+def _format_of(db: Transaction) -> int | None:
+    """None if there is no store yet."""
+    where = f"the schema {SCHEMA}"
+    tables = db.run("SELECT relname FROM pg_class WHERE relnamespace = to_regnamespace(?)", SCHEMA)
+    if not tables:
+        return None
+    if ("toolkeep_format",) not in tables:
+        raise ConfigError(f"{where} holds another program's tables. It was left as it is")
+    [(version,)] = db.run(f"SELECT max(version) FROM {SCHEMA}.toolkeep_format")
+    _database.check_format(version, where)
+    return int(version)
 
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
 
-    def run(self, sql: str, *values: Any) -> list[Any]:
-        if values:
-            sql = sql.replace("IN ?", "= ANY(?)").replace("?", "%s")
-        plain = [str(value.tolist()) if type(value) is array else value for value in values]
-        cursor = self._connection.execute(sql, plain or None)
-        return list(cursor) if cursor.description else []
+def _pgvector_schema(db: Transaction) -> str:
+    sql = "SELECT extnamespace::regnamespace::text, extversion FROM pg_extension WHERE extname = ?"
+    if not db.run(sql, "vector"):
+        db.run("CREATE EXTENSION IF NOT EXISTS vector")
+    [(schema, release)] = db.run(sql, "vector")
+    if [*map(int, release.split(".")[:2])] < [0, 8]:
+        raise ConfigError(f"PostgresMemory needs pgvector 0.8 or later, not {release}")
+    return str(schema)
 
-    def vector(self, stored: str) -> Vector:
-        return array("f", json.loads(stored))
 
-    def frequencies(self, terms: list[str]) -> dict[str, int]:
-        sql = """SELECT term, (SELECT count(*) FROM passages WHERE words @@ term::tsquery)
-            FROM unnest(?::text[]) term"""
-        return {term: count for term, count in self.run(sql, terms) if count}
+def _create(db: Transaction, language: str) -> None:
+    if db.run("SELECT to_regnamespace(?)", SCHEMA) == [(None,)]:
+        db.run(f"CREATE SCHEMA {SCHEMA}")
+    db.run(_SCHEMA)
+    db.run("INSERT INTO stemmer VALUES (?)", language)
 
-    def matching(
-        self, leading: list[str], weights: Mapping[str, float], tags: Sequence[str], most: int
-    ) -> list[int]:
-        # ts_rank knows nothing of how rare a word is.
-        score = " + ".join(f"{w} * (words @@ '{t}'::tsquery)::int" for t, w in weights.items())
-        sql = f"""SELECT id FROM passages WHERE words @@ ?::tsquery AND {tagged(tags)}
-            ORDER BY ({score})::float / (100 + length) DESC, id DESC LIMIT ?"""
-        return [id_ for (id_,) in self.run(sql, " | ".join(leading), most)]
 
-    def nearest(self, space: int, query: Vector, centre: list[float], most: int) -> list[int]:
-        size = len(query)
-        # The scan must go on until it has enough from this namespace.
-        self.run(f"""SET LOCAL hnsw.iterative_scan = relaxed_order;
-            SET LOCAL hnsw.ef_search = {min(most, 1000)}""")
-        sql = f"""SELECT id FROM passages WHERE space + 0 = ? AND vector_dims(vector) = {size}
-            ORDER BY vector::halfvec({size}) <=> ? LIMIT ?"""
-        away = array("f", (a - b for a, b in zip(query, centre, strict=True)))
-        return [id_ for (id_,) in self.run(sql, space, away, most)]
+def _migrate(db: Transaction, language: str) -> None:
+    sql = f"""SELECT {_MAY_WRITE} AND pg_has_role(relowner, 'USAGE'), relowner::regrole::text
+        FROM pg_class WHERE oid = 'passages'::regclass"""
+    [(may_migrate, owner)] = db.run(sql)
+    if not may_migrate:
+        raise ConfigError(
+            f"the memory store has format 1, and this connection can't bring it to {FORMAT}. Open "
+            f"it once as its owner, {owner}, on a connection that may write. It was left as it is"
+        )
+    db.run(f"SELECT pg_advisory_xact_lock({LOCKS}, 0)")  # so every writer has finished
+    # Each search starts at `spaces`, so none can hold a later table while it waits for us.
+    db.run("LOCK TABLE spaces; DROP INDEX IF EXISTS nearest; DROP INDEX words")
+    db.run(_VECTOR_INDEX)
+    migrate(db, language)
+    db.run(f"{_WORDS} UPDATE toolkeep_format SET version = {FORMAT}")
+    _share_new_tables(db)
 
-    def reset_index(self, size: int) -> None:
-        self.run("DROP INDEX IF EXISTS nearest")
-        if size <= MAX_INDEXED:  # the old vectors are not vacuumed yet, and may be of another size
-            self.run(f"""CREATE INDEX nearest ON passages
-                USING hnsw ((vector::halfvec({size})) halfvec_cosine_ops)
-                WHERE vector_dims(vector) = {size}""")
+
+def _share_new_tables(db: Transaction) -> None:
+    """Roles that could use the store must still be able to."""
+    grants = db.run("""SELECT privilege_type,
+        CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+        FROM pg_class, aclexplode(relacl) WHERE oid = 'passages'::regclass""")
+    for privilege, role in grants:
+        db.run(f"GRANT {privilege} ON bits, centres, stemmer TO {role}")
+    [(owner,)] = db.run(
+        "SELECT relowner::regrole::text FROM pg_class WHERE oid = 'passages'::regclass"
+    )
+    for table in ("bits", "centres", "stemmer"):
+        db.run(f"ALTER TABLE {table} OWNER TO {owner}")

@@ -1,26 +1,34 @@
 """Scores passages against a query. Pure, and the only ranking that either store has."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ._text import TERM_WIDTH
+from ._dates import DAY, Period
+from ._terms import TERM_WIDTH
 
 K1, B = 0.9, 0.5  # BM25
 MEANING = 0.6  # the vectors' share of a score; keywords have the rest
-SUBJECT = 1.25  # a text tends to be about its first word
+SUBJECT = 1.5  # a text tends to be about its first word
 ANSWER, NEARBY = 0.4, 0.4  # together below 1, so a neighbour alone never passes the match
 AROUND = (-2, -1, 1, 2)
+SAME_DAY = 0.5  # the most that a memory gains by the best match of its day
+DAYS_BEFORE, DAYS_AFTER = 1, 7  # near a date: time zones differ, and things are told later
+FROM_THEN = 0.1  # what a memory of the named date scores without any other match
+ABOUT_EQUAL = 0.9
 MAX_TERMS = 64
-POSTINGS = 500  # more passages than this are not scored for a word that is merely common
+MAX_POSTINGS = 500  # more passages than this are not scored for a word that is merely common
 
 
 class Passage(NamedTuple):
     """A candidate. `to_query` is None while it, or the query, has no vector."""
 
+    time: float
     position: int
     memory: int
+    wording: int
     start: int
     stop: int
     terms: str
@@ -28,6 +36,13 @@ class Passage(NamedTuple):
     asks: bool
     to_query: float | None
     to_centre: float  # a dot product: the centre is not of unit length
+
+
+class Hit(NamedTuple):
+    """Hits sort by score, and then by time."""
+
+    score: float
+    passage: Passage
 
 
 @dataclass(frozen=True)
@@ -43,7 +58,28 @@ class Meaning:
         both = to_query - to_centre - self.to_centre + self.centre_squared
         ends = 1 + self.centre_squared
         lengths = (ends - 2 * to_centre) * (ends - 2 * self.to_centre)
-        return both / math.sqrt(lengths) if both > 0 < lengths else 0
+        return both / math.sqrt(lengths) if both > 0 and lengths > 0 else 0
+
+
+@dataclass(frozen=True)
+class When:
+    """The dates that a query names."""
+
+    periods: Sequence[Period]
+    mentions: Sequence[Sequence[str]]  # the terms of each date, as a text would spell it out
+
+    def widened(self) -> list[Period]:
+        before, after = DAYS_BEFORE * DAY, DAYS_AFTER * DAY
+        return [Period(start - before, stop + after) for start, stop in self.periods]
+
+    def includes(self, passage: Passage) -> bool:
+        return any(start <= passage.time < stop for start, stop in self.periods)
+
+    def closeness(self, passage: Passage) -> float:
+        """A text that names the date counts as from then: "the 2024 budget" is often older."""
+        if self.includes(passage) or any(has_all(passage, terms) for terms in self.mentions):
+            return 1
+        return 0.5 if any(start <= passage.time < stop for start, stop in self.widened()) else 0
 
 
 @dataclass(frozen=True)
@@ -51,7 +87,8 @@ class Query:
     weights: Mapping[str, float]
     needed: int  # how many of the terms make a match
     mean_length: float
-    meaning: Meaning | None
+    meaning: Meaning | None = None
+    when: When | None = None
 
 
 def weights(frequencies: Mapping[str, int], passages: int) -> dict[str, float]:
@@ -64,7 +101,7 @@ def leading(terms: Iterable[str], frequencies: Mapping[str, int], wanted: int) -
     """Those of the terms, rarest first, whose passages are enough to choose candidates from."""
     chosen, postings = [], 0
     for term in terms:
-        if postings >= 2 * wanted and postings + frequencies[term] > POSTINGS:
+        if postings >= 2 * wanted and postings + frequencies[term] > MAX_POSTINGS:
             break
         chosen.append(term)
         postings += frequencies[term]
@@ -82,55 +119,92 @@ def floor(chance: float, spread: float, count: int) -> float:
     return min(max(0.2, seldom), 0.8 + 0.18 * chance)  # whatever the model, near copies must pass
 
 
-def shortlist(query: Query, passages: Sequence[Passage], count: int) -> list[Passage]:
-    """The passage that does best by itself, for each of the `count` best memories."""
-    return [passage for _, passage in _firsts(zip(_own(query, passages), passages, strict=True))][
-        :count
-    ]
+def has_all(passage: Passage, terms: Sequence[str]) -> bool:
+    return bool(terms) and all(map(passage.terms.__contains__, terms))
 
 
-def rank(query: Query, passages: Sequence[Passage]) -> list[tuple[float, Passage]]:
-    """The best passage of each related memory, with its score, best first and then newest."""
-    at = {passage.position: passage for passage in passages}
-    own = dict(zip(at, _own(query, [*at.values()]), strict=True))
+def own_scores(
+    query: Query, passages: Sequence[Passage], best: float | None = None
+) -> tuple[list[Hit], float]:
+    """What each scores by its own words and vector, and the BM25 score that counted as full."""
+    keywords = [_bm25(query, passage) for passage in passages]
+    best = best or max(keywords, default=0) or 1
+    meaning, hits = query.meaning, []
+    for passage, keyword in zip(passages, keywords, strict=True):
+        score, cosine = min(keyword / best, 1), passage.to_query
+        if meaning and cosine is not None and (score or cosine >= meaning.floor):
+            # Where all the memories are about the query, the centre leaves none of them anything.
+            similarity = max(meaning.centred(cosine, passage.to_centre), 0.01)
+            score += MEANING * (similarity - score)
+        hits.append(Hit(score, passage))
+    return hits, best
+
+
+def shortlist(query: Query, own: Iterable[Hit]) -> list[Hit]:
+    """As `rank`, before the passages around each are known."""
+    return best_of_each(Hit(_favoured(query, *hit), hit.passage) for hit in own)
+
+
+def rank(query: Query, hits: Sequence[Hit]) -> list[Hit]:
+    """From `own_scores`, the best passage of each related memory, best first and then newest."""
+    at = {passage.position: passage for _, passage in hits}
+    own = {passage.position: score for score, passage in hits}
     # In a dialogue, a turn leans on those around it. Facts saved in a row don't, and ask nothing.
-    dialogue = {p.position + step for p in passages if p.asks for step in (0, *AROUND)} & at.keys()
+    questions = [place for place, passage in at.items() if passage.asks]
+    dialogue = {place + step for place in questions for step in (0, *AROUND)} & at.keys()
     for place in dialogue:
         own[place] *= min(1, at[place].length / 60) ** 0.15  # small talk is short
-    scores = dict(own)
-    for place in dialogue:
-        memory = at[place].memory
-        near = [n for step in AROUND if (n := place + step) in at and at[n].memory != memory]
-        scores[place] += NEARBY * max(map(own.__getitem__, near), default=0)
-        if place - 1 in near and at[place - 1].asks:
-            scores[place] += ANSWER * own[place - 1]
-    return _firsts((math.tanh(1.5 * score), at[place]) for place, score in scores.items())
+    day_factors = _day_factors(at, own)
+    ranked = []
+    for place, passage in at.items():
+        score = own[place] + (_from_neighbours(place, at, own) if place in dialogue else 0)
+        score = _favoured(query, score * day_factors[passage.time // DAY], passage)
+        ranked.append(Hit(math.tanh(1.5 * score), passage))
+    return best_of_each(ranked)
 
 
-def _firsts(scored: Iterable[tuple[float, Passage]]) -> list[tuple[float, Passage]]:
-    firsts: dict[int, tuple[float, Passage]] = {}
-    for pair in sorted(scored, reverse=True):
-        if pair[0] > 0:
-            firsts.setdefault(pair[1].memory, pair)
-    return [*firsts.values()]
+def _from_neighbours(place: int, at: Mapping[int, Passage], own: Mapping[int, float]) -> float:
+    nearby = answer = 0.0
+    for step in AROUND:
+        other = at.get(place + step)
+        if other is None or other.memory == at[place].memory:
+            continue
+        nearby = max(nearby, own[other.position])
+        if step == -1 and other.asks:
+            answer = own[other.position]
+    return NEARBY * nearby + ANSWER * answer
 
 
-def _own(query: Query, passages: Sequence[Passage]) -> list[float]:
-    """What each scores without its neighbours."""
-    keywords = [_bm25(query, passage) for passage in passages]
-    best, meaning, scores = max(keywords, default=0) or 1, query.meaning, []
-    for passage, score in zip(passages, keywords, strict=True):
-        score /= best
-        if (
-            meaning
-            and passage.to_query is not None
-            and (score or passage.to_query >= meaning.floor)
-        ):
-            # Where all the memories are about the query, the centre leaves none of them anything.
-            similarity = max(meaning.centred(passage.to_query, passage.to_centre), 0.01)
-            score += MEANING * (similarity - score)
-        scores.append(score * SUBJECT if passage.terms[:TERM_WIDTH] in query.weights else score)
-    return scores
+def _day_factors(at: Mapping[int, Passage], own: Mapping[int, float]) -> dict[float, float]:
+    """What was saved on one day tends to share a subject. The best match's day has 1."""
+    bests: dict[float, float] = defaultdict(float)
+    for place, passage in at.items():
+        day = passage.time // DAY
+        bests[day] = max(bests[day], own[place])
+    best = max(bests.values(), default=0) or 1
+    return {day: (1 + SAME_DAY * score / best) / (1 + SAME_DAY) for day, score in bests.items()}
+
+
+def _favoured(query: Query, score: float, passage: Passage) -> float:
+    """The score, with regard to whom and when the query asks about."""
+    if passage.terms[:TERM_WIDTH] in query.weights:
+        score *= SUBJECT
+    if query.when:
+        score *= (1 + query.when.closeness(passage)) / 2
+        score += FROM_THEN * query.when.includes(passage)
+    return score
+
+
+def best_of_each(hits: Iterable[Hit]) -> list[Hit]:
+    """Memories with one wording count as one, and the newest of them stands for all."""
+    bests: dict[int, Hit] = {}
+    for hit in sorted(hits, reverse=True):
+        if hit.score <= 0:
+            break
+        best = bests.setdefault(hit.passage.wording, hit)
+        if best is not hit and _age_order(hit) > _age_order(best):
+            bests[hit.passage.wording] = Hit(best.score, hit.passage)
+    return [*bests.values()]
 
 
 def _bm25(query: Query, passage: Passage) -> float:
@@ -141,3 +215,51 @@ def _bm25(query: Query, passage: Passage) -> float:
             score += weight * count / (count + damping)
             found += 1
     return score if found >= query.needed else 0
+
+
+def equals_of_best(query: Query, hits: Sequence[Hit]) -> list[Hit]:
+    """The hits with each of the query's terms that the best has, or with nearly its score."""
+    if not hits or query.when:
+        return []
+    best = hits[0]
+    terms = matched_terms(query, best.passage)
+    return [
+        hit for hit in hits if hit.score >= ABOUT_EQUAL * best.score or has_all(hit.passage, terms)
+    ]
+
+
+def matched_terms(query: Query, passage: Passage) -> list[str]:
+    return [term for term in query.weights if term in passage.terms]
+
+
+def with_newest(shown: Sequence[Hit], equals: Sequence[Hit]) -> list[Hit]:
+    """Where equal matches take most of the places, the newest of them gets the last."""
+    wordings = {hit.passage.wording for hit in shown}
+    places = sum(hit.passage.wording in wordings for hit in equals)
+    if places < 2 or 2 * places <= len(shown):
+        return [*shown]
+    newest = newest_of(equals)
+    if newest.passage.wording in wordings:
+        return [*shown]
+    score = min(math.tanh(newest.score), shown[-1].score)
+    return [*shown[:-1], Hit(score, newest.passage)]
+
+
+def newest_of(hits: Iterable[Hit]) -> Hit:
+    return max(hits, key=_age_order)
+
+
+def _age_order(hit: Hit) -> tuple[float, int]:
+    return hit.passage.time, hit.passage.memory
+
+
+def blended(hits: Sequence[Hit], second_opinion: Sequence[float]) -> list[Hit]:
+    """Half ours and half a reranker's, whose scale is unknown and is laid over ours."""
+    low, high = min(second_opinion), max(second_opinion)
+    if low == high:
+        return [*hits]
+    worst, best = hits[-1].score, hits[0].score
+    stretch = max(best - worst, 0.1 * best) / (high - low)
+    theirs = (best - (high - score) * stretch for score in second_opinion)
+    pairs = zip(hits, theirs, strict=True)
+    return sorted((Hit((hit.score + score) / 2, hit.passage) for hit, score in pairs), reverse=True)

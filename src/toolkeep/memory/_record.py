@@ -76,6 +76,12 @@ def checked_tags(tags: Iterable[str] | None) -> tuple[str, ...]:
     return tuple(distinct.values())
 
 
+def checked_top_k(top_k: object) -> int:
+    if not isinstance(top_k, int) or not 1 <= top_k <= MAX_TOP_K:
+        raise ValueError(f"top_k must be a whole number from 1 to {MAX_TOP_K}")
+    return top_k
+
+
 def key_of(name: Hashable) -> str:
     """A user or a session as stored. None, "null", 1 and "1" all differ."""
     key = json.dumps(_plain(name))

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
@@ -10,10 +10,11 @@ from typing import NamedTuple
 from . import _text, _vectors
 from ._database import Transaction
 from ._record import Memory, checked_tags, name_of, new_id
+from ._terms import Terms, tag_terms
 
 
 class Cut(NamedTuple):
-    """A passage, ready to be stored. It is made before the lock is taken."""
+    """A passage, ready to be stored."""
 
     start: int
     stop: int
@@ -22,18 +23,34 @@ class Cut(NamedTuple):
     terms: str
 
 
-def cut(text: str, namespace: str) -> list[Cut]:
+class Entry(NamedTuple):
+    """A memory, with all that can be worked out before the lock is taken."""
+
+    memory: Memory
+    digest: str  # the same text is the same memory
+    wording: int
+    cuts: list[Cut]
+
+
+def prepared(memory: Memory, terms: Terms) -> Entry:
+    text, namespace = memory.text, terms.namespace
+    digest = hashlib.sha256(f"{namespace} {text.strip()}".encode()).hexdigest()[:32]
+    return Entry(memory, digest, _text.wording(text, namespace), cut(text, terms))
+
+
+def cut(text: str, terms: Terms) -> list[Cut]:
     cuts = []
     for start, stop in _text.spans(text):
-        terms = _text.passage_terms(text[start:stop], namespace)
-        cuts.append(Cut(start, stop, len(terms), _text.asks(text[start:stop]), " ".join(terms)))
+        found = terms.of_passage(text[start:stop])
+        cuts.append(Cut(start, stop, len(found), _text.asks(text[start:stop]), " ".join(found)))
     return cuts
 
 
 def select(db: Transaction, condition: str, *values: object) -> dict[int, Memory]:
+    """Memories by their rows."""
     rows = db.run(
         f"""SELECT m.id, name, text, tags, source, time, namespace
-        FROM memories m JOIN spaces s ON s.id = space WHERE {condition}""",
+        FROM memories m JOIN namespaces n ON n.id = space WHERE {condition}""",
         *values,
     )
     return {
@@ -50,69 +67,104 @@ def select(db: Transaction, condition: str, *values: object) -> dict[int, Memory
 
 
 def space_of(db: Transaction, namespace: str) -> int:
-    rows = db.run("SELECT id FROM spaces WHERE namespace = ?", namespace)
-    rows = rows or db.run("INSERT INTO spaces (namespace) VALUES (?) RETURNING id", namespace)
+    rows = db.run("SELECT id FROM namespaces WHERE namespace = ?", namespace)
+    rows = rows or db.run("INSERT INTO namespaces (namespace) VALUES (?) RETURNING id", namespace)
     return int(rows[0][0])
 
 
-def insert(
-    db: Transaction, namespace: str, entries: Iterable[tuple[Memory, list[Cut]]]
-) -> list[tuple[int, Memory]]:
-    """Each memory's row, and the memory as it is now stored."""
-    space, saved, terms = space_of(db, namespace), [], 0
-    [(first,)] = db.run("SELECT last_position FROM spaces WHERE id = ?", space)
-    position = first
-    for memory, cuts in entries:
-        digest = hashlib.sha256(f"{namespace} {memory.text.strip()}".encode()).hexdigest()[:32]
-        if same := select(db, "digest = ?", digest):
-            [(row, old)] = same.items()
+def insert(db: Transaction, namespace: str, entries: Sequence[Entry]) -> list[tuple[int, Memory]]:
+    """Each entry's row, and its memory as stored. A text that is there gains tags and the time."""
+    space = space_of(db, namespace)
+    rows = _rows_by_digest(db, entries)
+    known = select(db, "m.id IN ?", [*rows.values()])
+    stored = {digest: known[row] for digest, row in rows.items()}
+    sql = "SELECT name FROM memories WHERE name IN ? AND space + 0 = ?"
+    taken = {name for (name,) in db.run(sql, [entry.memory.id for entry in entries], space)}
+    new, saved = [], []
+    for entry in entries:
+        memory = entry.memory
+        if old := stored.get(entry.digest):
             tags = checked_tags(old.tags + memory.tags)
             memory = replace(old, tags=tags, time=max(old.time, memory.time))
-            sql = "UPDATE memories SET tags = ?, time = ? WHERE id = ?"
-            db.run(sql, json.dumps(tags), memory.time.isoformat(), row)
         else:
-            while not (added := _add(db, space, digest, memory)):
-                memory = replace(memory, id=new_id())  # another text has that id
-            [(row,)] = added
-            for piece in cuts:
-                position, terms = position + 1, terms + piece.length
-                db.run(
-                    """INSERT INTO passages (space, position, memory, start, stop, length, asks,
-                    terms) VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
-                    *(space, position, row, *piece),
-                )
-        for tag in _text.tag_terms(memory.tags, namespace):
-            db.run("INSERT INTO tags VALUES (?, ?) ON CONFLICT DO NOTHING", tag, row)
-        saved.append((row, memory))
-    db.run(
-        """UPDATE spaces SET passages = passages + ?, terms = terms + ?, last_position = ?
-        WHERE id = ?""",
-        *(position - first, terms, position, space),
+            memory = replace(memory, id=new_id()) if memory.id in taken else memory
+            taken.add(memory.id)
+            new.append(entry)
+        stored[entry.digest] = memory
+        saved.append(memory)
+    _update(db, {row: stored[digest] for digest, row in rows.items()})
+    rows |= _add(db, space, [entry._replace(memory=stored[entry.digest]) for entry in new])
+    db.run_many(
+        "INSERT INTO tags VALUES (?, ?) ON CONFLICT DO NOTHING",
+        [(tag, row) for key, row in rows.items() for tag in tag_terms(stored[key].tags, namespace)],
     )
-    return saved
+    return [(rows[entry.digest], memory) for entry, memory in zip(entries, saved, strict=True)]
 
 
-def _add(db: Transaction, space: int, digest: str, memory: Memory) -> list[tuple[int]]:
-    return db.run(
+def _rows_by_digest(db: Transaction, entries: Iterable[Entry]) -> dict[str, int]:
+    digests = [entry.digest for entry in entries]
+    return dict(db.run("SELECT digest, id FROM memories WHERE digest IN ?", digests))
+
+
+def _update(db: Transaction, memories: dict[int, Memory]) -> None:
+    db.run_many(
+        "UPDATE memories SET tags = ?, time = ? WHERE id = ?",
+        [(json.dumps(each.tags), each.time.isoformat(), row) for row, each in memories.items()],
+    )
+    db.run_many(
+        "UPDATE passages SET time = ? WHERE memory = ?",
+        [(each.time.timestamp(), row) for row, each in memories.items()],
+    )
+
+
+def _add(db: Transaction, space: int, entries: Sequence[Entry]) -> dict[str, int]:
+    """Add new memories with their passages. Gives their rows by digest."""
+    db.run_many(
         """INSERT INTO memories (space, digest, name, time, source, tags, text)
-        VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING id""",
-        *(space, digest, memory.id, memory.time.isoformat(), memory.source),
-        *(json.dumps(memory.tags), memory.text),
+        VALUES (?, ?, ?, ?, ?, ?, ?)""",
+        [
+            (space, digest, m.id, m.time.isoformat(), m.source, json.dumps(m.tags), m.text)
+            for m, digest, _, _ in entries
+        ],
     )
+    rows = _rows_by_digest(db, entries)
+    [(last,)] = db.run("SELECT last_position FROM namespaces WHERE id = ?", space)
+    cuts = [(entry, piece) for entry in entries for piece in entry.cuts]
+    db.run_many(
+        """INSERT INTO passages (space, position, memory, time, wording, start, stop, length, asks,
+        terms) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        [
+            (space, place, rows[entry.digest], entry.memory.time.timestamp(), entry.wording, *piece)
+            for place, (entry, piece) in enumerate(cuts, last + 1)
+        ],
+    )
+    db.index_terms(f"space = {space} AND position > {last}")
+    sql = """UPDATE namespaces SET passages = passages + ?, terms = terms + ?, last_position = ?
+        WHERE id = ?"""
+    db.run(sql, len(cuts), sum(piece.length for _, piece in cuts), last + len(cuts), space)
+    return rows
 
 
-def delete(db: Transaction, namespace: str, name: str) -> bool:
-    rows = db.run(
-        """DELETE FROM memories WHERE space = (SELECT id FROM spaces WHERE namespace = ?)
-        AND name = ? RETURNING id, space, tags""",
-        *(namespace, name),
-    )
-    for row, space, tags in rows:
-        terms = _text.tag_terms(json.loads(tags), namespace)
-        db.run("DELETE FROM tags WHERE tag IN ? AND memory = ?", terms, row)
-        gone = db.run("DELETE FROM passages WHERE memory = ? RETURNING length, vector", row)
-        sql = "UPDATE spaces SET passages = passages - ?, terms = terms - ? WHERE id = ?"
-        db.run(sql, len(gone), sum(length for length, _ in gone), space)
-        if vectors := [db.vector(stored) for _, stored in gone if stored]:
-            _vectors.tally(db, space, vectors, -1)
-    return bool(rows)
+def delete(db: Transaction, namespace: str, name: str) -> str | None:
+    """Gives the text of the memory, if there was one."""
+    sql = """DELETE FROM memories WHERE space = (SELECT id FROM namespaces WHERE namespace = ?)
+        AND name = ? RETURNING id, space, tags, text"""
+    rows = db.run(sql, namespace, name)
+    if not rows:
+        return None
+    [(row, space, tags, text)] = rows
+    hashed = tag_terms(json.loads(tags), namespace)
+    db.run("DELETE FROM tags WHERE tag IN ? AND memory = ?", hashed, row)
+    gone = db.run("DELETE FROM passages WHERE memory = ? RETURNING length, vector", row)
+    sql = "UPDATE namespaces SET passages = passages - ?, terms = terms - ? WHERE id = ?"
+    db.run(sql, len(gone), sum(length for length, _ in gone), space)
+    if vectors := [db.vector(stored) for _, stored in gone if stored]:
+        _vectors.tally(db, space, vectors, -1)
+    return str(text)
+
+
+def worded_like(db: Transaction, namespace: str, text: str) -> list[Memory]:
+    """The memories that differ from the text only in case, spacing or final punctuation."""
+    same = """m.id IN (SELECT memory FROM passages WHERE wording = ?
+        AND space = (SELECT id FROM namespaces WHERE namespace = ?)) ORDER BY m.id"""
+    return [*select(db, same, _text.wording(text, namespace), namespace).values()]

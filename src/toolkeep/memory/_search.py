@@ -1,87 +1,178 @@
 """Gathers a query's candidates from both indexes, and has every one scored on both measures."""
 
 import math
+import operator
 from array import array
 from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
 
-from . import _ranking, _text
+from . import _ranking
 from ._database import EXACT_UP_TO, Transaction, Vector, tagged
+from ._dates import NamedDate, Period
 from ._embedder import Signature, dot, unit
-from ._ranking import Passage
+from ._ranking import Hit, Meaning, Passage, Query, When
+from ._terms import Terms
 
 CANDIDATES = 50
 MAX_CANDIDATES = 2000
+_COLUMNS = "time, position, memory, wording, start, stop, terms, length, asks"
 _BY_ID = "id IN ? AND space + 0 = ?"  # the sum keeps a planner from reading the whole namespace
 _BY_POSITION = "position IN ? AND space = ?"
 
 
-def search(
-    db: Transaction,
-    namespace: str,
-    text: str,
-    embedded: tuple[Vector, Signature] | None,
-    tags: Sequence[str],
-    top_k: int,
-) -> list[tuple[float, Passage]]:
-    spaces = db.run(
-        "SELECT id, passages, terms, vectors, total FROM spaces WHERE namespace = ?", namespace
-    )
-    if not spaces or not spaces[0][1]:
-        return []
-    [(space, passages, length, count, total)] = spaces
-    terms, only_stop_words = _text.query_terms(text, namespace)
-    frequencies = db.frequencies(terms)
-    weights = _ranking.weights(frequencies, passages)
-    meaning, cosines, values = None, "NULL, 0", []
-    if embedded and count:
-        vector, signature = embedded
-        centre = _ranking.centre(array("d", total), count)
-        norm = math.hypot(*centre)
-        floor = _ranking.floor(signature.chance, signature.spread, count)
-        meaning = _ranking.Meaning(dot(vector, centre), norm**2, floor)
-        cosine = f"CASE WHEN vector IS NOT NULL THEN ? * (1 - {db.distance}(vector, ?)) END"
-        cosines, values = (
-            f"{cosine}, {cosine}",
-            [1.0, vector, norm, unit(centre if norm else vector)],
+class Embedded(NamedTuple):
+    """A query's vector, and the embedder that made both it and the store's."""
+
+    vector: Vector
+    signature: Signature
+
+
+class Ranking(NamedTuple):
+    hits: list[Hit]
+    equals: list[Hit]  # those that match about as well as the best
+
+
+class Search:
+    """One query in one snapshot of a namespace. `tags` are hashed."""
+
+    def __init__(
+        self,
+        db: Transaction,
+        terms: Terms,
+        text: str,
+        embedded: Embedded | None,
+        *,
+        tags: Sequence[str] = (),
+        dates: Sequence[NamedDate] = (),
+    ) -> None:
+        self._db = db
+        self._tags = tags
+        sql = "SELECT id, passages, terms, vectors, total FROM namespaces WHERE namespace = ?"
+        rows = db.run(sql, terms.namespace) or [(0, 0, 0, 0, None)]
+        [(self._space, passages, length, self._vector_count, total)] = rows
+        wanted, only_stop_words = terms.of_query(text)
+        self._frequencies = db.frequencies(wanted)
+        self._cosines: tuple[str, list[object]] = ("NULL, 0", [])
+        meaning = self._meaning(embedded, total) if embedded and self._vector_count else None
+        self.query = Query(
+            _ranking.weights(self._frequencies, passages),
+            needed=len(wanted) if only_stop_words else 1,
+            mean_length=length / passages if length else 1,
+            meaning=meaning,
+            when=self._when(dates, terms) if dates and passages else None,
         )
-    needed = len(terms) if only_stop_words else 1
-    query = _ranking.Query(weights, needed, length / passages or 1, meaning)
 
-    def load(which: str, keys: list[int]) -> list[Passage]:
-        sql = f"""SELECT position, memory, start, stop, terms, length, asks, {cosines}
-            FROM passages WHERE {which} AND {tagged(tags)}"""
-        return [*map(Passage._make, db.run(sql, *values, keys, space))]
+    def ranking(self, count: int) -> Ranking:
+        """Sure to hold the best `count` memories, as far as the indexes can tell."""
+        query = self.query
+        own, full = _ranking.own_scores(query, self.candidates(count))
+        best = _ranking.shortlist(query, own)
+        equals = _ranking.equals_of_best(query, best)
+        steps = (0, *_ranking.AROUND)
+        places = {hit.passage.position + step for hit in best[: 2 * count + 5] for step in steps}
+        known = [hit for hit in own if hit.passage.position in places]
+        missing = places - {hit.passage.position for hit in known}
+        around, _ = _ranking.own_scores(query, self._load(_BY_POSITION, [*missing]), full)
+        if len(equals) > count // 2:
+            equals += _ranking.own_scores(query, self._newest_like(best[0].passage), full)[0]
+        return Ranking(_ranking.rank(query, known + around), equals)
 
-    def nearest(most: int) -> list[int]:
-        if count > EXACT_UP_TO and not tags:
-            return db.nearest(space, vector, centre, 2 * most)  # it is only roughly in order
-        sql = f"""SELECT id FROM passages WHERE space = ? AND {tagged(tags)} AND vector IS NOT NULL
-            ORDER BY {db.distance}(vector, ?) LIMIT ?"""
-        away = unit([a - b for a, b in zip(vector, centre, strict=True)])
-        return [id_ for (id_,) in db.run(sql, space, away, most)]
+    def candidates(self, count: int) -> list[Passage]:
+        dated = self._from_named_dates(count)
+        most = max(CANDIDATES, 2 * count)
+        while True:
+            found = self._load(_BY_ID, self._matching(most) + self._nearest(most) + dated)
+            # A few long memories can take all the places with their passages.
+            crowded = len(found) >= most and len({each.wording for each in found}) < 2 * count
+            if not crowded or most >= MAX_CANDIDATES:
+                return found
+            most = min(8 * most, MAX_CANDIDATES)
 
-    most = max(CANDIDATES, 2 * top_k)
-    while True:
-        leading = [*weights] if tags else _ranking.leading(weights, frequencies, most)
-        ids = db.matching(leading, weights, tags, most) if weights else []
-        found = load(_BY_ID, ids + nearest(most) if meaning else ids)
-        # A few long memories can take all the places with their passages.
-        crowded = len(found) >= most and len({passage.memory for passage in found}) < 2 * top_k
-        if not crowded or most >= MAX_CANDIDATES:
-            break
-        most = min(8 * most, MAX_CANDIDATES)
-    best = _ranking.shortlist(query, found, 2 * top_k + 5)
-    places = {passage.position + step for passage in best for step in (0, *_ranking.AROUND)}
-    known = [passage for passage in found if passage.position in places]
-    around = load(_BY_POSITION, [*places - {passage.position for passage in known}])
-    return _ranking.rank(query, known + around)[:top_k]
+    def _meaning(self, embedded: Embedded, total: bytes) -> Meaning:
+        vector, signature = embedded
+        centre = _ranking.centre(array("d", total), self._vector_count)
+        norm = math.hypot(*centre)
+        cosine = f"CASE WHEN vector IS NOT NULL THEN ? * (1 - {self._db.distance}(vector, ?)) END"
+        self._cosines = f"{cosine}, {cosine}", [1.0, vector, norm, unit(centre if norm else vector)]
+        self._vector = vector
+        self._centred = array("f", map(operator.sub, vector, centre))
+        floor = _ranking.floor(signature.chance, signature.spread, self._vector_count)
+        return Meaning(dot(vector, centre), norm**2, floor)
+
+    def _when(self, dates: Sequence[NamedDate], terms: Terms) -> When:
+        ends = (f"(SELECT {end}(time) FROM passages WHERE space = ?)" for end in ("min", "max"))
+        [times] = self._db.run(f"SELECT {', '.join(ends)}", self._space, self._space)
+        first, last = (datetime.fromtimestamp(time, UTC).year for time in times)
+        periods = [period for date in dates for period in date.periods(range(first, last + 1))]
+        return When(periods, [terms.of_query(date.phrase).terms for date in dates])
+
+    def _load(self, which: str, keys: list[int]) -> list[Passage]:
+        cosines, values = self._cosines
+        sql = f"SELECT {_COLUMNS}, {cosines} FROM passages WHERE {which} AND {tagged(self._tags)}"
+        rows = self._db.run(sql, *values, keys, self._space) if keys else []
+        return [Passage(*row) for row in rows]
+
+    def _ids(self, condition: str, order: str, most: int, *values: object) -> list[int]:
+        sql = f"""SELECT id FROM passages WHERE {condition} AND {tagged(self._tags)}
+            ORDER BY {order}, id DESC LIMIT {most}"""
+        return [id_ for (id_,) in self._db.run(sql, *values)]
+
+    def _matching(self, most: int, condition: str | None = None) -> list[int]:
+        weights = self.query.weights
+        if not weights:
+            return []
+        if condition is None and not self._tags:
+            leading = _ranking.leading(weights, self._frequencies, most)
+            return self._db.matching(leading, weights, None, most)
+        among = f"{condition or 'true'} AND {tagged(self._tags)}"
+        return self._db.matching([*weights], weights, among, most)
+
+    def _nearest(self, most: int) -> list[int]:
+        if not self.query.meaning:
+            return []
+        if self._vector_count > EXACT_UP_TO and not self._tags:
+            return self._db.nearest(self._space, self._vector, 2 * most)  # only roughly in order
+        return self._exactly_nearest(f"space = {self._space}", most)
+
+    def _exactly_nearest(self, condition: str, most: int) -> list[int]:
+        order = f"{self._db.distance}(vector, ?)"
+        return self._ids(f"{condition} AND vector IS NOT NULL", order, most, self._centred)
+
+    def _from_named_dates(self, count: int) -> list[int]:
+        """The best by each measure among the memories from then, and the latest of those."""
+        when = self.query.when
+        if not (when and when.periods):
+            return []
+        near = self._during(when.widened())
+        if not self._ids(near, "time DESC", 1):
+            return []
+        ids = self._ids(self._during(when.periods), "time DESC", count)
+        ids += self._matching(CANDIDATES, near)
+        if self.query.meaning:
+            latest = f"SELECT id FROM passages WHERE {near} ORDER BY time DESC, id DESC"
+            ids += self._exactly_nearest(f"id IN ({latest} LIMIT {EXACT_UP_TO})", CANDIDATES)
+        return ids
+
+    def _during(self, periods: Sequence[Period]) -> str:
+        each = (
+            f"(space = {self._space} AND time >= {start} AND time < {stop})"
+            for start, stop in periods
+        )
+        return f"({' OR '.join(each)})"
+
+    def _newest_like(self, best: Passage) -> list[Passage]:
+        """Many older memories may have kept the newest one like them from being a candidate."""
+        terms = _ranking.matched_terms(self.query, best)
+        if not terms or min(self._frequencies[term] for term in terms) <= CANDIDATES // 2:
+            return []
+        return self._load(_BY_ID, self._ids(self._db.having(terms), "time + 0 DESC", 1))
 
 
-def newest(
-    db: Transaction, namespace: str, tags: Sequence[str], top_k: int
-) -> list[tuple[float, Passage]]:
+def newest(db: Transaction, namespace: str, tags: Sequence[str], count: int) -> list[Hit]:
     """The start of each of the latest memories that have these tags. They all match fully."""
-    sql = f"""SELECT position, memory, start, stop, terms, length, asks, NULL, 0 FROM passages
-        WHERE {tagged(tags)} AND start = 0
-        AND space + 0 = (SELECT id FROM spaces WHERE namespace = ?) ORDER BY memory DESC LIMIT ?"""
-    return [(1.0, Passage._make(row)) for row in db.run(sql, namespace, top_k)]
+    sql = f"""SELECT {_COLUMNS}, NULL, 0 FROM passages WHERE {tagged(tags)} AND start = 0
+        AND space + 0 = (SELECT id FROM namespaces WHERE namespace = ?)
+        ORDER BY time + 0 DESC, memory DESC LIMIT {MAX_CANDIDATES}"""
+    hits = (Hit(1.0, Passage(*row)) for row in db.run(sql, namespace))
+    return _ranking.best_of_each(hits)[:count]

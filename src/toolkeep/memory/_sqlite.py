@@ -1,15 +1,13 @@
-"""The store in one file: FTS5 for keywords, sqlite-vec for vectors."""
+"""The store in one file: how it is opened, migrated and locked."""
 
 import ctypes
-import json
 import os
 import threading
 import time
-from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import apsw
 import sqlite_vec  # type: ignore[import-untyped]
@@ -18,30 +16,30 @@ from .._core.connections import Connections, unforked
 from .._core.errors import ConfigError
 from .._files import own_files
 from . import _database
-from ._database import EXACT_UP_TO, LOCK_WAIT, Database, Transaction, Vector, tagged
+from ._database import FORMAT, LOCK_TIMEOUT, MIGRATION_TIMEOUT, Database, Transaction
+from ._migration import migrate
+from ._sqlite_queries import SqliteTransaction
 from ._store import Store
 
 APPLICATION_ID = 0x746B6D6D
-SCRUB_WAIT = 3.0
-SETTLED = 16_000  # vectors, past which a namespace's centre moves too little to index it again
+SCRUB_TIMEOUT = 3.0
 
+_BEGIN_WRITING = "PRAGMA secure_delete = ON; PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
 _SERIAL = "INTEGER PRIMARY KEY AUTOINCREMENT"  # a late vector must not meet a reused id
 _SCHEMA = f"""
     {_database.TABLES.format(serial=_SERIAL, blob="blob", vector="blob")}
-    CREATE TABLE centres (space INTEGER PRIMARY KEY, vectors bigint NOT NULL, centre blob NOT NULL);
+    {_database.CENTRES.format(vector="blob")}
+    {_database.ADDED_IN_FORMAT_2}
     CREATE VIRTUAL TABLE words USING fts5(terms, content='', tokenize=ascii);
     CREATE VIRTUAL TABLE vocabulary USING fts5vocab(words, row);
     CREATE VIRTUAL TABLE bits USING vec0(space integer, signs bit[8]);
     INSERT INTO words (words, rank) VALUES ('secure-delete', 1);
-    CREATE TRIGGER added AFTER INSERT ON passages BEGIN
-        INSERT INTO words (rowid, terms) VALUES (new.id, new.terms);
-    END;
     CREATE TRIGGER removed AFTER DELETE ON passages BEGIN
         INSERT INTO words (words, rowid, terms) VALUES ('delete', old.id, old.terms);
         DELETE FROM bits WHERE rowid = old.id;
     END;
     PRAGMA application_id = {APPLICATION_ID};
-    PRAGMA user_version = {_database.FORMAT};
+    PRAGMA user_version = {FORMAT};
 """
 
 
@@ -52,16 +50,29 @@ class SqliteMemory(Store):
         path: The file. It is made, with its folders, if it isn't there.
         embedder: A `LocalEmbedder`, a LangChain `Embeddings` or a LlamaIndex `BaseEmbedding`.
             Without one, search is by keyword.
+        language: The Snowball stemmer of a new store, such as "german". By default "english".
+        reranker: A `LocalReranker` or another cross-encoder, which reads the best matches again.
     """
 
-    def __init__(self, path: str | os.PathLike[str], embedder: object = None) -> None:
-        super().__init__(lambda: _File(path), embedder)
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        embedder: object = None,
+        *,
+        language: str | None = None,
+        reranker: object = None,
+    ) -> None:
+        super().__init__(partial(_File, path), embedder, language, reranker)
 
     @classmethod
     def _unopened(cls, path: str | os.PathLike[str]) -> "SqliteMemory":
-        """For judging calls that will never run: the file is hidden, and neither made nor read."""
-        _hide(path)
-        return object.__new__(cls)
+        return unopened(path)
+
+
+def unopened(path: str | os.PathLike[str]) -> SqliteMemory:
+    """For judging calls that will never run: the file is hidden, and neither made nor read."""
+    _hide(path)
+    return object.__new__(SqliteMemory)
 
 
 def _hide(path: str | os.PathLike[str]) -> None:
@@ -70,7 +81,7 @@ def _hide(path: str | os.PathLike[str]) -> None:
 
 
 class _File(Database):
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], language: str) -> None:
         if not isinstance(path, str | os.PathLike) or os.fspath(path) in ("", ":memory:"):
             raise ConfigError(f"a SqliteMemory needs the path of a file, not {path!r}")
         given = Path(path).expanduser()
@@ -82,7 +93,7 @@ class _File(Database):
                 raise OSError("it is not a file")
             _hide(given)
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._open()
+            self._open(language)
         except (OSError, apsw.Error) as error:
             raise ConfigError(
                 f"can't open the memory store {given}: {error}. It was left as it is"
@@ -90,16 +101,17 @@ class _File(Database):
 
     def _connect(self) -> apsw.Connection:
         connection = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READWRITE)
-        connection.set_busy_timeout(int(LOCK_WAIT * 1000))
+        connection.set_busy_timeout(int(LOCK_TIMEOUT * 1000))
         keep = ctypes.c_int(1)  # the side files: see `_open`
         connection.file_control("main", apsw.SQLITE_FCNTL_PERSIST_WAL, ctypes.addressof(keep))
         connection.enable_load_extension(True)
         connection.load_extension(sqlite_vec.loadable_path())
         connection.enable_load_extension(False)
         connection.pragma("journal_size_limit", 1 << 24)  # with any limit, closing empties the log
+        connection.pragma("mmap_size", 1 << 30)  # a search reads a few hundred scattered rows
         return connection
 
-    def _open(self) -> None:
+    def _open(self, language: str) -> None:
         with unforked():
             if not self._path.exists():  # not by open(): closing that would drop SQLite's locks
                 apsw.Connection(str(self._path)).close()
@@ -109,19 +121,14 @@ class _File(Database):
             with closing(self._connect()) as connection:
                 connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # in case we refuse it
                 if not connection.pragma("page_count"):
-                    connection.execute("PRAGMA page_size = 16384; BEGIN IMMEDIATE")
-                    if not connection.pragma("application_id"):  # or another process was first
-                        connection.execute(_SCHEMA).fetchall()
-                    connection.execute("COMMIT")
+                    _create(connection, language)
                 _database.check_format(connection.pragma("user_version"), str(self._path))
-                try:
-                    verdict = connection.pragma("quick_check", 1)
-                except apsw.CorruptError as error:
-                    verdict = str(error)
-                if verdict != "ok":
-                    raise OSError(f"it is corrupt ({' '.join(verdict.split())}); restore a backup")
+                _check_integrity(connection)
                 connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
-                _insist(connection, "PRAGMA journal_mode = WAL; SELECT 1 FROM spaces LIMIT 1")
+                _insist(connection, "PRAGMA journal_mode = WAL; SELECT 1 FROM notes LIMIT 1")
+                if connection.pragma("user_version") < FORMAT:
+                    _migrate(connection, language)
+                self.language = _database.stored_language(SqliteTransaction(connection, {}))
             # A sandbox can hide only what exists. Where a side file is missing, a command could
             # plant one for SQLite to replay, so all three stay. An empty journal is ignored.
             Path(f"{self._path}-journal").touch(0o600)
@@ -143,10 +150,9 @@ class _File(Database):
                 if lock is None:
                     connection.execute("BEGIN")
                 else:
-                    durable = "PRAGMA secure_delete = ON; PRAGMA synchronous = FULL"
-                    _insist(connection, f"{durable}; BEGIN IMMEDIATE", wait, cancellation)
+                    _insist(connection, _BEGIN_WRITING, wait, cancellation)
                 try:
-                    yield _Transaction(connection, self._radii)
+                    yield SqliteTransaction(connection, self._radii)
                     connection.execute("COMMIT")
                 finally:
                     if connection.in_transaction:
@@ -159,7 +165,7 @@ class _File(Database):
     def scrub(self) -> bool:
         try:
             with self._connections.lend() as connection:
-                _insist(connection, "PRAGMA wal_checkpoint(TRUNCATE)", SCRUB_WAIT)
+                _insist(connection, "PRAGMA wal_checkpoint(TRUNCATE)", SCRUB_TIMEOUT)
         except apsw.Error:
             return False
         return True
@@ -168,10 +174,39 @@ class _File(Database):
         self._connections.close()
 
 
+def _create(connection: apsw.Connection, language: str) -> None:
+    connection.execute("PRAGMA page_size = 16384; BEGIN IMMEDIATE")
+    if not connection.pragma("application_id"):  # or another process was first
+        connection.execute(_SCHEMA).fetchall()
+        connection.execute("INSERT INTO stemmer VALUES (?)", [language])
+    connection.execute("COMMIT")
+
+
+def _check_integrity(connection: apsw.Connection) -> None:
+    try:
+        verdict = connection.pragma("quick_check", 1)
+    except apsw.CorruptError as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise OSError(f"it is corrupt ({' '.join(verdict.split())}); restore a backup")
+
+
+def _migrate(connection: apsw.Connection, language: str) -> None:
+    """If it fails, closing the connection takes it all back."""
+    _insist(connection, _BEGIN_WRITING, MIGRATION_TIMEOUT)
+    if connection.pragma("user_version") < FORMAT:  # or another process was first
+        db = SqliteTransaction(connection, {})
+        db.run("DROP TRIGGER added; INSERT INTO words (words) VALUES ('delete-all')")
+        migrate(db, language)
+        db.index_terms("true")
+        db.run(f"PRAGMA user_version = {FORMAT}")
+    connection.execute("COMMIT")
+
+
 def _insist(
     connection: apsw.Connection,
     sql: str,
-    wait: float = LOCK_WAIT,
+    wait: float = LOCK_TIMEOUT,
     cancellation: threading.Event | None = None,
 ) -> None:
     """SQLite's own waiting can't be cancelled, skips some locks, and backs off until it starves."""
@@ -189,65 +224,4 @@ def _insist(
                     raise
                 time.sleep(0.001)
     finally:
-        connection.set_busy_timeout(int(LOCK_WAIT * 1000))
-
-
-class _Transaction(Transaction):
-    distance = "vec_distance_cosine"
-
-    def __init__(self, connection: apsw.Connection, radii: dict[int, float]) -> None:
-        self._connection, self._radii = connection, radii
-
-    def run(self, sql: str, *values: Any) -> list[Any]:
-        sql = sql.replace("IN ?", "IN (SELECT value FROM json_each(?))")
-        plain = [json.dumps(value) if type(value) is list else value for value in values]
-        return self._connection.execute(sql, plain).fetchall()
-
-    def vector(self, stored: bytes) -> Vector:
-        return array("f", stored)
-
-    def frequencies(self, terms: list[str]) -> dict[str, int]:
-        return dict(self.run("SELECT term, doc FROM vocabulary WHERE term IN ?", terms))
-
-    def matching(
-        self, leading: list[str], weights: Mapping[str, float], tags: Sequence[str], most: int
-    ) -> list[int]:
-        query = " OR ".join(weights)
-        if len(leading) < len(weights):
-            query = f"({' OR '.join(leading)}) AND ({query})"
-        among = f"AND +rowid IN (SELECT id FROM passages WHERE {tagged(tags)})" if tags else ""
-        sql = f"""SELECT rowid FROM words WHERE words MATCH ? {among}
-            ORDER BY bm25(words), rowid DESC LIMIT ?"""
-        return [id_ for (id_,) in self.run(sql, query, most)]
-
-    def nearest(self, space: int, query: Vector, centre: list[float], most: int) -> list[int]:
-        # vec0 pays for each row that it keeps from each chunk. Within a radius it finds the same
-        # rows several times faster, if there are enough; recent queries tell which will do.
-        sql = """SELECT rowid, distance FROM bits WHERE space = ?1 AND k = ?2 AND distance <= ?3
-            AND signs MATCH
-            vec_quantize_binary(vec_sub(?4, (SELECT centre FROM centres WHERE space = ?1)))"""
-        guess = self._radii.get(space, 0)
-        rows = self.run(sql, space, most, guess, query)
-        if len(rows) < most:
-            rows = self.run(sql, space, most, len(query), query)
-        self._radii[space] = max(guess - 0.5, rows[-1][1] + 4 if rows else 0)
-        return [id_ for id_, _ in rows]
-
-    def reset_index(self, size: int) -> None:
-        self.run(f"""DELETE FROM centres; DROP TABLE bits;
-            CREATE VIRTUAL TABLE bits USING vec0(space integer, signs bit[{size}])""")
-
-    def index(self, space: int, ids: list[int], centre: list[float], count: int) -> None:
-        """A bit says on which side of the centre a vector lies, so a new centre renews them all."""
-        [(before,)] = self.run("SELECT vectors FROM centres WHERE space = ?", space) or [(0,)]
-        if count > EXACT_UP_TO and before < SETTLED and count >= 3 * before:
-            self.run("REPLACE INTO centres VALUES (?, ?, ?)", space, count, array("f", centre))
-            sql = "SELECT id FROM passages WHERE space = ? AND vector IS NOT NULL"
-            ids = [id_ for (id_,) in self.run(sql, space)]
-            self.run("DELETE FROM bits WHERE space = ?", space)
-        self.run(
-            """INSERT INTO bits (rowid, space, signs)
-            SELECT id, space, vec_quantize_binary(vec_sub(vector, centre))
-            FROM passages JOIN centres USING (space) WHERE id IN ?""",
-            ids,
-        )
+        connection.set_busy_timeout(int(LOCK_TIMEOUT * 1000))

@@ -4,16 +4,22 @@ import math
 import time
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from . import _ranking
-from ._database import LOCK_WAIT, WHOLE_STORE, Database, Transaction, Vector
-from ._embedder import Embedder, EmbedderError, Signature
+from ._database import EXACT_UP_TO, LOCK_TIMEOUT, WHOLE_STORE, Database, Transaction, Vector
+from ._deadline import ModelError
+from ._embedder import Embedder, Signature
 
-BATCH = 32
+MAX_BATCH = 32
 CATCH_UP = 1.0  # seconds that a call gives to passages that earlier calls left without a vector
-TRIES = 3
-_MISSING = "WHERE p.space = (SELECT id FROM spaces WHERE namespace = ?) AND vector IS NULL"
+MAX_TRIES = 3
+SETTLED = 16_000  # vectors, past which a namespace's centre moves too little to index it again
+_MISSING = "p.space = (SELECT id FROM namespaces WHERE namespace = ?) AND vector IS NULL"
+
+
+class UnusableVector(ModelError):
+    """The embedder works, but not on this text."""
 
 
 def recorded(db: Transaction) -> Signature | None:
@@ -26,37 +32,62 @@ def adopt(db: Transaction, signature: Signature) -> None:
     db.run("DELETE FROM embedder")
     db.run("INSERT INTO embedder VALUES (?, ?, ?, ?)", *signature)
     db.run("UPDATE passages SET vector = NULL WHERE vector IS NOT NULL")
-    db.run("UPDATE spaces SET vectors = 0, total = NULL")
-    db.reset_index(len(array("f", signature.mark)))
+    db.run("UPDATE namespaces SET vectors = 0, total = NULL")
+    db.run("DELETE FROM centres")
+    db.reset_vector_index(len(array("f", signature.mark)))
 
 
-def adopt_if_first(database: Database, signature: Signature, wait: float = LOCK_WAIT) -> None:
+def adopt_if_first(database: Database, signature: Signature, wait: float = LOCK_TIMEOUT) -> None:
     with database.writing(WHOLE_STORE, wait=wait) as db:
         if not recorded(db):
             adopt(db, signature)
 
 
-def attach(db: Transaction, space: int, vectors: Mapping[int, Vector]) -> int:
-    """Passages that were forgotten or embedded meanwhile are passed over."""
-    sql = "UPDATE passages SET vector = ? WHERE id = ? AND vector IS NULL RETURNING 1"
-    ids = [id_ for id_, vector in vectors.items() if db.run(sql, vector, id_)]
-    if ids:
-        db.index(space, ids, *tally(db, space, [vectors[id_] for id_ in ids], 1))
+def attach(db: Transaction, vectors: Mapping[int, Vector]) -> int:
+    """Passages that were forgotten or embedded meanwhile are passed over. Gives how many took."""
+    rows = db.run("SELECT id, space FROM passages WHERE id IN ? AND vector IS NULL", [*vectors])
+    if not rows:
+        return 0
+    ids, space = [id_ for id_, _ in rows], rows[0][1]
+    db.run_many("UPDATE passages SET vector = ? WHERE id = ?", [(vectors[id_], id_) for id_ in ids])
+    tally(db, space, [vectors[id_] for id_ in ids], 1)
+    index(db, space, ids)
     return len(ids)
 
 
-def tally(db: Transaction, space: int, vectors: list[Vector], sign: int) -> tuple[list[float], int]:
-    """Add vectors to their namespace's sum, or take them from it. Gives its centre and count."""
-    [(count, stored)] = db.run("SELECT vectors, total FROM spaces WHERE id = ?", space)
+def tally(db: Transaction, space: int, vectors: list[Vector], sign: int) -> None:
+    """Add vectors to their namespace's sum, or take them from it."""
+    [(count, stored)] = db.run("SELECT vectors, total FROM namespaces WHERE id = ?", space)
     count += sign * len(vectors)
     before = array("d", stored or bytes(8 * len(vectors[0])))
-    total = array("d", (old + sign * sum(new) for old, *new in zip(before, *vectors, strict=True)))
+    changes = map(sum, zip(*vectors, strict=True))
+    total = array("d", [old + sign * change for old, change in zip(before, changes, strict=True)])
     stored = total.tobytes() if count else None
-    db.run("UPDATE spaces SET vectors = ?, total = ? WHERE id = ?", count, stored, space)
-    return _ranking.centre(total, count), count
+    db.run("UPDATE namespaces SET vectors = ?, total = ? WHERE id = ?", count, stored, space)
+
+
+def index(db: Transaction, space: int, ids: list[int]) -> None:
+    """Index these passages' vectors, if their namespace is large enough to have an index.
+
+    The index has a bit for each dimension, which says on which side of the namespace's centre a
+    vector lies. So a new centre renews them all.
+    """
+    [(count, total)] = db.run("SELECT vectors, total FROM namespaces WHERE id = ?", space)
+    [(before,)] = db.run("SELECT vectors FROM centres WHERE space = ?", space) or [(0,)]
+    if count > EXACT_UP_TO and before < SETTLED and count >= 3 * before:
+        centre = array("f", _ranking.centre(array("d", total), count))
+        db.run("DELETE FROM centres WHERE space = ?", space)
+        db.run("INSERT INTO centres VALUES (?, ?, ?)", space, count, centre)
+        db.run("DELETE FROM bits WHERE space = ?", space)
+        sql = "SELECT id FROM passages WHERE space = ? AND vector IS NOT NULL"
+        db.index_vectors([id_ for (id_,) in db.run(sql, space)])
+    elif before:
+        db.index_vectors(ids)
 
 
 class Vectors:
+    """Each `deadline` is a `time.monotonic()`, and may be infinite."""
+
     def __init__(self, database: Database, embedder: Embedder) -> None:
         self._database = database
         self.embedder = embedder
@@ -73,54 +104,70 @@ class Vectors:
     def verified(self, db: Transaction) -> Signature | None:
         """Asked in each transaction, since another process may have changed the embedder."""
         if problem := self.mismatch(signature := recorded(db)):
-            raise EmbedderError(problem)
+            raise ModelError(problem)
         return signature
 
     def missing(self, namespace: str) -> list[int]:
         with self._database.reading() as db:
-            return [id_ for (id_,) in db.run(f"SELECT p.id FROM passages p {_MISSING}", namespace)]
+            sql = f"SELECT p.id FROM passages p WHERE {_MISSING}"
+            return [id_ for (id_,) in db.run(sql, namespace)]
 
     def fill(self, namespace: str, deadline: float, due: Iterable[int] = ()) -> int:
         """Embed the passages that are due, and then others for a moment. Gives how many."""
-        enough, below, done, missed = time.monotonic() + CATCH_UP, 1 << 62, 0, False
-        wait = LOCK_WAIT if deadline == math.inf else CATCH_UP
-        owed, size = set(due), 1
-        queue = sorted(owed)
-        while (ids := queue[-size:]) or time.monotonic() < enough:
+        enough = time.monotonic() + CATCH_UP
+        owed = set(due)
+        done = failed = 0
+        queue, sizes = sorted(owed), _batch_sizes()
+        while queue:
+            size = next(sizes)
+            texts = self._texts(namespace, "p.id IN ?", queue[-size:], size)
             del queue[-size:]
-            with self._database.reading() as db:
-                signature = recorded(db)
-                rows = db.run(
-                    f"""SELECT p.id, p.space, substr(text, start + 1, stop - start)
-                    FROM passages p JOIN memories m ON m.id = memory {_MISSING}
-                    AND p.id {"IN" if ids else "<"} ? ORDER BY p.id DESC LIMIT ?""",
-                    *(namespace, ids or below, size),
-                )
-            # A batch that misses the deadline is lost, so a slow embedder must get small ones.
-            size = min(4 * size, BATCH)
-            if not ids:
-                if not rows:
-                    break
-                below, rows = rows[-1][0], [row for row in rows if row[0] not in owed]
-            if not rows:
-                continue
-            space = rows[0][1]
-            texts = {id_: text for id_, _, text in rows if self._failures[id_] < TRIES}
-            if problem := self.mismatch(signature, deadline):
-                raise EmbedderError(problem)
-            answers = zip(texts, self.embedder.passages([*texts.values()], deadline), strict=True)
-            vectors = {id_: vector for id_, vector in answers if vector}
-            self._failures.update(texts.keys() - vectors.keys())
-            missed |= any(id_ in owed and id_ not in vectors for id_, *_ in rows)
-            if vectors and not signature:
-                adopt_if_first(self._database, self.embedder.signature(deadline), wait)
-            if vectors:
-                with self._database.writing(namespace, wait=wait) as db:
-                    self.verified(db)
-                    done += attach(db, space, vectors)
-        if missed:
-            raise EmbedderError("the embedder gave no usable vector for the text")
+            vectors = self._embed(texts, deadline)
+            failed += len(texts) - len(vectors)
+            done += self._store(namespace, vectors, deadline)
+        below = 1 << 62
+        while time.monotonic() < enough:
+            if not (texts := self._texts(namespace, "p.id < ?", below, next(sizes))):
+                break
+            below = min(texts)
+            others = {id_: text for id_, text in texts.items() if id_ not in owed}
+            done += self._store(namespace, self._embed(others, deadline), deadline)
+        if failed:
+            raise UnusableVector("the embedder gave no usable vector for the text")
         return done
+
+    def _texts(self, namespace: str, condition: str, value: object, most: int) -> dict[int, str]:
+        """The latest passages without a vector, of those that meet the condition."""
+        sql = f"""SELECT p.id, substr(text, start + 1, stop - start)
+            FROM passages p JOIN memories m ON m.id = memory
+            WHERE {_MISSING} AND {condition} ORDER BY p.id DESC LIMIT {most}"""
+        with self._database.reading() as db:
+            return dict(db.run(sql, namespace, value))
+
+    def _embed(self, texts: Mapping[int, str], deadline: float) -> dict[int, Vector]:
+        ids = [id_ for id_ in texts if self._failures[id_] < MAX_TRIES]
+        if not ids:
+            return {}
+        if problem := self.mismatch(self._recorded(), deadline):
+            raise ModelError(problem)
+        answers = self.embedder.passages([texts[id_] for id_ in ids], deadline)
+        vectors = {id_: vector for id_, vector in zip(ids, answers, strict=True) if vector}
+        self._failures.update(set(ids) - vectors.keys())
+        return vectors
+
+    def _store(self, namespace: str, vectors: Mapping[int, Vector], deadline: float) -> int:
+        if not vectors:
+            return 0
+        wait = LOCK_TIMEOUT if deadline == math.inf else CATCH_UP
+        if not self._recorded():
+            adopt_if_first(self._database, self.embedder.signature(deadline), wait)
+        with self._database.writing(namespace, wait=wait) as db:
+            self.verified(db)
+            return attach(db, vectors)
+
+    def _recorded(self) -> Signature | None:
+        with self._database.reading() as db:
+            return recorded(db)
 
     def renew(self) -> int:
         ours = self.embedder.signature(math.inf)  # first, lest the old vectors go for nothing
@@ -128,15 +175,21 @@ class Vectors:
         with self._database.writing(WHOLE_STORE) as db:
             if self.mismatch(recorded(db)):
                 adopt(db, ours)
-            namespaces = db.run("SELECT namespace FROM spaces WHERE vectors < passages")
+            namespaces = db.run("SELECT namespace FROM namespaces WHERE vectors < passages")
         done, problem = 0, None
         for (namespace,) in namespaces:
             try:
                 done += self.fill(namespace, math.inf, self.missing(namespace))
-            except EmbedderError as error:
-                if error.__cause__:  # the embedder is down; one bad text doesn't stop the others
-                    raise
+            except UnusableVector as error:  # one bad text doesn't stop the other namespaces
                 problem = error
         if problem:
             raise problem
         return done
+
+
+def _batch_sizes() -> Iterator[int]:
+    """A batch that misses the deadline is lost, so a slow embedder must get small ones."""
+    size = 1
+    while True:
+        yield size
+        size = min(4 * size, MAX_BATCH)

@@ -1,0 +1,161 @@
+"""Turns text into the terms that keywords are matched by. They are part of the stored format."""
+
+import hashlib
+import re
+import threading
+import unicodedata
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
+
+import Stemmer
+
+from ._languages import stop_words
+
+TERM_WIDTH = 12
+
+_PARTICLES = re.compile("什么|[的了是在我你他她吗呢のはをがにでと]")
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where spaces don't set words apart.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    "\U00020000-\U0003ffff"
+)
+_VOWEL_SIGNS = "".join(
+    char for char in map(chr, range(0x900, 0xE00)) if unicodedata.category(char)[0] == "M"
+)
+_ACCENTS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f"
+_ACCENT = re.compile(f"[{_ACCENTS}]")
+_INVISIBLE = re.compile("[\xad\u200b-\u200d\ufe0f]")
+_MARKS = str.maketrans("™℠−", "  -")  # Unicode would join "TM" to the word before it
+_STROKES = str.maketrans("łøđı", "lodi")  # which Unicode takes off no letter
+_WORD = rf"(?:[^\W_{_UNSPACED}]++|[{_VOWEL_SIGNS}{_ACCENTS}])++"
+_TOKEN = re.compile(
+    rf"""{_WORD} (?:[-._]{_WORD})*+ (?:\+\+|\#(?!\w))?  # a word or an identifier; "C++" is not "C"
+    | (?<![\w-]) -\d++ (?:\.\d++)? (?!\w)               # a negative number
+    | [{_UNSPACED}]++
+    | [^\w\s\0-\x7f]                                    # perhaps an emoji or a currency's sign
+    """,
+    re.VERBOSE,
+)
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+# Over a word's shape, in which A is a capital and 0 a digit. An acronym keeps its plural's s.
+_PART = re.compile(r"AA+s(?![as])|A+(?![as])|A?[as]+|0+")
+
+
+class QueryTerms(NamedTuple):
+    terms: list[str]  # each once
+    only_stop_words: bool
+
+
+class Terms:
+    """The terms of one namespace. Each is a hash, so namespaces share no statistics."""
+
+    def __init__(self, language: str, namespace: str) -> None:
+        self.language = language
+        self.namespace = namespace
+
+    def of_passage(self, text: str) -> list[str]:
+        each = (_token_terms(token, self.language, self.namespace) for token in _tokens(text))
+        return [*chain.from_iterable(each)]
+
+    def of_query(self, text: str) -> QueryTerms:
+        words = [word for token in _tokens(text) for word in _query_words(token)]
+        capitals = {word for word in words if word.isupper()} - {"A", "I"}  # US, IT, vitamin D
+        acronyms = set() if text.isupper() else capitals
+        stop = stop_words(self.language)
+        telling = [word for word in words if word.casefold() not in stop or word in acronyms]
+        stems = (stem for word in telling or words for stem in _stems(word, self.language))
+        terms = dict.fromkeys(_hashed(stem, self.namespace) for stem in stems)
+        return QueryTerms([*terms], only_stop_words=not telling)
+
+
+def tag_terms(tags: Iterable[str], namespace: str) -> list[str]:
+    return [_hashed("#" + unicodedata.normalize("NFKC", tag).casefold(), namespace) for tag in tags]
+
+
+def _tokens(text: str) -> list[str]:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text.translate(_MARKS)))
+    return _TOKEN.findall(text)
+
+
+@lru_cache(maxsize=1 << 15)
+def _token_terms(token: str, language: str, namespace: str) -> tuple[str, ...]:
+    words = [*token, *_pairs(token)] if _IS_UNSPACED(token) else _words(token)
+    return tuple(_hashed(stem, namespace) for word in words for stem in _stems(word, language))
+
+
+def _query_words(token: str) -> Iterator[str]:
+    if not _IS_UNSPACED(token):
+        yield from _words(token)
+        return
+    for run in [*filter(None, _PARTICLES.split(token))] or [token]:
+        yield from _pairs(run) or run
+
+
+def _pairs(run: str) -> list[str]:
+    return [run[at : at + 2] for at in range(len(run) - 1)]
+
+
+def _words(token: str) -> list[str]:
+    """The token whole, and then its parts: `self.retryPolicy` is found by `retry_policy` too."""
+    if len(token) == 1 and not token.isalnum():
+        return [token] if unicodedata.category(token) in ("So", "Sc") else []
+    if token.isalpha() and token[1:].islower():  # as most are
+        return [token]
+    if token.startswith("-"):
+        return [token, *_words(token[1:])]
+    # "e-mail" is also "email", but "1.5" is not "15".
+    words = [re.sub(r"[-_]|(?<!\d)\.|\.(?!\d)", "", token)]
+    for name in token.split("."):
+        words.append(re.sub("[-_]", "", name))
+        for piece in re.split("[-_]", name):
+            words += [piece, *_parts(piece)]
+    return [*dict.fromkeys(words)]
+
+
+def _parts(word: str) -> list[str]:
+    """`HTTPRetryPolicy` and `base64` have parts; `S3` and a hash have none worth matching."""
+    shape = "".join(map(_shape, word))
+    is_code = len(re.findall("0+", shape)) > 1 or re.search("0[as]", shape)
+    if len(word) <= 3 or is_code:
+        return []
+    return [word[part.start() : part.end()] for part in _PART.finditer(shape)]
+
+
+def _shape(char: str) -> str:
+    if char.isupper():
+        return "A"
+    if char.isdigit():
+        return "0"
+    return "s" if char == "s" else "a"
+
+
+def _stems(word: str, language: str) -> list[str]:
+    """A stemmer needs the accents, and people type without them; so a word may have two stems."""
+    stem = _stemmers.of(language).stemWord
+    word = word.casefold()
+    if word.isascii():
+        return [stem(word)]
+    return [*dict.fromkeys([stem(_unaccented(word)), _unaccented(stem(word))])]
+
+
+def _unaccented(word: str) -> str:
+    apart = unicodedata.normalize("NFD", word.translate(_STROKES))
+    return unicodedata.normalize("NFC", _ACCENT.sub("", apart))
+
+
+def _hashed(stem: str, namespace: str) -> str:
+    """So an index keeps no forgotten word, too."""
+    return hashlib.blake2s(f"{namespace} {stem}".encode(), digest_size=TERM_WIDTH // 2).hexdigest()
+
+
+class _Stemmers(threading.local):
+    """A stemmer keeps state, so each thread has its own."""
+
+    def __init__(self) -> None:
+        self.of = lru_cache(Stemmer.Stemmer)
+
+
+_stemmers = _Stemmers()

@@ -186,7 +186,7 @@ def _nullable(node: Schema) -> Schema:
     if "null" in types_of(node):
         return node
     inner = dict(node)
-    notes = {key: inner.pop(key) for key in ("description", "default") if key in inner}
+    notes: Schema = {key: inner.pop(key) for key in ("description", "default") if key in inner}
     return {"anyOf": [*inner.get("anyOf", [inner]), {"type": "null"}], **notes}
 
 

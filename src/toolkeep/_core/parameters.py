@@ -94,7 +94,7 @@ class Parameters:
             checker.check_schema(dict(schema))
         except jsonschema.SchemaError as error:
             raise ConfigError(f"not a valid JSON Schema: {error.message}") from error
-        self.schema = closed(schema)
+        self.schema = closed(schema, nested=not isinstance(schema, ForeignSchema))
         # An empty registry, so that a remote $ref is never fetched.
         self._validator = checker(self.schema, registry=referencing.Registry())
         for name, child in self.schema["properties"].items():

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
-from pydantic import BaseModel
-
 Schema = dict[str, Any]
 
 _NAMED = ("properties", "patternProperties", "$defs", "definitions")
@@ -29,12 +27,12 @@ def rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:
     return node
 
 
-def closed(schema: Mapping[str, Any]) -> Schema:
+def closed(schema: Mapping[str, Any], *, nested: bool = True) -> Schema:
     """A copy in which objects with named properties take no others, unless they say so."""
     top = {"type": "object", "properties": {}} | _without_top_reference(deepcopy(dict(schema)))
     # The parts of an allOf each name only some of the properties.
     parts = {id(resolved(part, top)) for node in _nodes(top) for part in node.get("allOf", ())}
-    for node in _nodes(top):
+    for node in _nodes(top) if nested else [top]:
         if id(node) not in parts and _names_all_properties(node, top):
             node.setdefault("additionalProperties", False)
     return top
@@ -111,17 +109,6 @@ def simplified(schema: Schema) -> Schema:
     return result
 
 
-def as_model(name: str, schema: Schema) -> type[BaseModel]:
-    """A pydantic class that only carries a schema, for libraries that insist on a class."""
-
-    class Carrier(BaseModel, extra="allow"):
-        @classmethod
-        def model_json_schema(cls, *_: Any, **__: Any) -> Schema:
-            return deepcopy(schema)
-
-    return type(name, (Carrier,), {"__module__": __name__})
-
-
 def types_of(schema: Any) -> set[str]:
     """The JSON types that a schema names; empty if it names none."""
     if not isinstance(schema, Mapping):
@@ -129,31 +116,3 @@ def types_of(schema: Any) -> set[str]:
     own = schema.get("type", [])
     branches = [*schema.get("anyOf", []), *schema.get("oneOf", [])]
     return {own} if isinstance(own, str) else set(own).union(*map(types_of, branches))
-
-
-def strict(schema: Schema) -> Schema:
-    """The form for OpenAI's strict mode: all is required, and null stands for "left out"."""
-
-    def require_all(node: Schema) -> Schema:
-        node.pop("default", None)
-        if "oneOf" in node:  # which strict mode lacks
-            node["anyOf"] = node.pop("oneOf")
-        if "properties" in node:
-            required = node.get("required", [])
-            node["properties"] = {
-                name: child if name in required else _nullable(child)
-                for name, child in node["properties"].items()
-            }
-            node["required"] = list(node["properties"])
-        return node
-
-    result: Schema = rewrite(schema, require_all)
-    return result
-
-
-def _nullable(schema: Any) -> Any:
-    if not isinstance(schema, Mapping) or "null" in types_of(schema):
-        return schema
-    inner = dict(schema)
-    outer = {"description": inner.pop("description")} if "description" in inner else {}
-    return {"anyOf": [inner, {"type": "null"}], **outer}

@@ -8,12 +8,12 @@ from .errors import ConfigError
 # By extra. pyproject.toml has the same bounds, but a framework may be installed without our extra.
 OLDEST = {
     "langchain": {
-        "langchain-core": "1.2.6",
+        "langchain-core": "1.2.1",
         "langchain": "1.2.0",
-        "langgraph": "1.0.5",
-        "langgraph-prebuilt": "1.0.5",
+        "langgraph": "1.0.2",
+        "langgraph-prebuilt": "1.0.2",
     },
-    "llamaindex": {"llama-index-core": "0.14.12", "llama-index-workflows": "2.11.6"},
+    "llamaindex": {"llama-index-core": "0.14.12", "llama-index-workflows": "2.11.5"},
     "deepagents": {"deepagents": "0.7.32"},
 }
 

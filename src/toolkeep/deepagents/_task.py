@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import AIMessage, ToolCall
+from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from .._runtime.drivers import Driver
@@ -16,7 +16,7 @@ from .._runtime.positions import Arrival, CallRecord, Position
 from .._runtime.turns import PlannedCall, TurnPlan, position_in_turn
 from ..langchain._in_order import DEFERRED
 from ..langchain._internals import index_of_send
-from ..langchain._siblings import IN_ORDER_ADVICE, siblings_of, suspend
+from ..langchain._siblings import IN_ORDER_ADVICE, last_turn, suspend
 from ._internals import graph_task
 
 _READS = ("ls", "read_file", "glob", "grep")
@@ -73,9 +73,7 @@ class Task:
         return position
 
     def _find_call(self, state: dict[str, Any], index: int) -> None:
-        written = (m for m in reversed(state.get("messages", ())) if isinstance(m, AIMessage))
-        calls = next(written, AIMessage("")).tool_calls
-        siblings = siblings_of(calls[0]["id"], state, ()) if calls else None
+        siblings = last_turn(state.get("messages", ()))
         if siblings and index < len(siblings.pending):
             edits = state.get("hitl_edited_tool_calls") or {}
             self._turn = [

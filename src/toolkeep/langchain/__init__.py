@@ -3,6 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .._core.versions import require_versions
+
+require_versions("langchain")
+
 _INSTALL = "install the extra with: pip install 'toolkeep[langchain]'"
 
 try:
@@ -12,6 +16,7 @@ except ImportError as error:
 
 from ._approval import ask_by_interrupt  # noqa: E402
 from ._community import FileManagementToolkit, ShellTool  # noqa: E402
+from ._foreign import from_langchain  # noqa: E402
 from ._tools import to_langchain  # noqa: E402
 
 if TYPE_CHECKING:
@@ -24,6 +29,7 @@ __all__ = [
     "ShellTool",
     "WorkingMemory",
     "ask_by_interrupt",
+    "from_langchain",
     "to_langchain",
 ]
 _MIDDLEWARE = {"InOrder": "._in_order", "WorkingMemory": "._working_memory"}

@@ -1,9 +1,11 @@
 """Approval by LangGraph's interrupt and resume."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
+from pydantic_core import to_jsonable_python
 
 from .._core.call import ApprovalRequest
 from .._core.errors import ToolError
@@ -18,7 +20,8 @@ _TYPE = "toolkeep_approval"
 def ask_by_interrupt(request: ApprovalRequest) -> bool:
     """An approver that pauses the graph, which needs a checkpointer.
 
-    Resume with True to run the call, and with False or your reason to reject it.
+    Resume with True to run the call, and with False or your reason to reject it. The
+    `decisions` of `HumanInTheLoopMiddleware` are understood too.
     """
     from langgraph.types import interrupt
 
@@ -27,15 +30,51 @@ def ask_by_interrupt(request: ApprovalRequest) -> bool:
             f"not run: {request.reason}, which can't be asked for after another change or question "
             "in the same turn. Send it again as the first call of your next turn"
         )
-    now = {"type": _TYPE, **question(request)}
-    shown = open_question(ensure_config())
-    answer = interrupt(now)
-    if not (answer is True or (isinstance(answer, Mapping) and answer.get("type") == "approve")):
-        reason = answer.get("message") if isinstance(answer, Mapping) else answer
-        raise rejected(reason if isinstance(reason, str) else "")
+    before = pending_interrupts(ensure_config())
+    if before is None:
+        raise _cannot_tell()
+    now = _as_interrupt(request)
+    _check_yes(interrupt(now))
+    if not before:  # an answer, but no trace of the question that it answers
+        raise _cannot_tell()
+    shown = _ours_among(before)
     if shown and shown["id"] == now["id"]:  # else it is a later question of the same task
         _check_unchanged(shown, now)
     return True
+
+
+def _as_interrupt(request: ApprovalRequest) -> dict[str, Any]:
+    """Our own fields, and those that a screen for `HumanInTheLoopMiddleware` reads."""
+    name = request.call.name
+    args = to_jsonable_python(request.call.args, bytes_mode="base64", fallback=str)
+    action = {"name": name, "args": args, "description": f"{request.reason}\n\n{request.preview}"}
+    return {
+        "type": _TYPE,
+        **question(request),
+        "action_requests": [action],
+        "review_configs": [{"action_name": name, "allowed_decisions": ["approve", "reject"]}],
+    }
+
+
+def _check_yes(answer: object) -> None:
+    decisions = answer.get("decisions") if isinstance(answer, Mapping) else None
+    if isinstance(decisions, list | tuple) and len(decisions) == 1:
+        answer = decisions[0]
+    if not isinstance(answer, Mapping):
+        answer = {"type": "approve" if answer is True else "reject", "message": answer}
+    if answer.get("type") == "edit":
+        wanted = json.dumps(answer.get("edited_action"), ensure_ascii=False, default=str)
+        raise rejected(f"send this call instead: {wanted}")
+    if answer.get("type") != "approve":
+        reason = answer.get("message")
+        raise rejected(reason if isinstance(reason, str) else "")
+
+
+def _cannot_tell() -> ToolError:
+    return ToolError(
+        "not run: ask_by_interrupt can't tell which question an answer would belong to. It needs "
+        "a running graph, on a release of LangGraph that this toolkeep knows; tell the user"
+    )
 
 
 def _check_unchanged(shown: Mapping[str, Any], now: Mapping[str, Any]) -> None:
@@ -48,7 +87,9 @@ def _check_unchanged(shown: Mapping[str, Any], now: Mapping[str, Any]) -> None:
 
 def open_question(config: RunnableConfig) -> Mapping[str, Any] | None:
     """What this task asked before it was paused."""
-    for value in pending_interrupts(config) or ():
-        if isinstance(value, Mapping) and value.get("type") == _TYPE:
-            return value
-    return None
+    return _ours_among(pending_interrupts(config) or ())
+
+
+def _ours_among(values: Iterable[Any]) -> Mapping[str, Any] | None:
+    ours = (each for each in values if isinstance(each, Mapping) and each.get("type") == _TYPE)
+    return next(ours, None)

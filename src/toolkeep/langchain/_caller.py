@@ -12,6 +12,7 @@ from .._core.call import CallContext
 from .._core.event import ToolEvent
 from .._runtime.identity import Caller, ContextFunction
 from ._approval import open_question
+from ._internals import task_of
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ def caller_of(
         run_in.copy().run(writer, record)
 
     lasting_id = None
-    if info := getattr(runtime, "execution_info", None):
-        parts = (info.task_id, call_id) if index is None else (info.task_id, call_id, index)
+    if task := task_of(runtime.config):
+        parts = (task.id, call_id) if index is None else (task.id, call_id, index)
         lasting_id = hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
     shown = open_question(runtime.config)
     asked = {shown["tool"]: shown["reason"]} if shown and shown["id"] == lasting_id else None

@@ -10,18 +10,20 @@ from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command
+from langgraph.types import Command, Send
 
 from .._core.call import CallContext
 from .._core.tier import Tier
 from .._runtime.drivers import AsyncDriver, Driver, never, run_sync
 from .._runtime.turns import Turn
-from ._siblings import Siblings, position_among, siblings_of, step_and_task, suspend
+from . import _internals
+from ._siblings import Siblings, last_turn, position_among, siblings_of, step_and_task, suspend
 from ._tools import RegistryTool, is_read_only, placed
 
 Outcome = ToolMessage | Command[Any]
 Handler = Callable[[ToolCallRequest], Awaitable[Outcome]]
 DEFERRED = "toolkeep_deferred"
+_SENT = "toolkeep_sent"
 
 # Each step is sent all the calls that are left, so a step to each group takes quadratic time.
 # When more than these are left, they share a step and wait for one another.
@@ -40,6 +42,7 @@ def _latest(_: bool, new: bool) -> bool:
 
 class _State(AgentState[Any]):
     toolkeep_deferred: NotRequired[Annotated[bool, PrivateStateAttr, _latest]]
+    toolkeep_sent: NotRequired[Annotated[bool, PrivateStateAttr, _latest]]
 
 
 class InOrder(AgentMiddleware[Any, Any]):
@@ -58,11 +61,17 @@ class InOrder(AgentMiddleware[Any, Any]):
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         # New input while an approval is pending must not run the calls that were waiting.
-        return {DEFERRED: False} if state.get(DEFERRED) else None
+        return {key: False for key in (DEFERRED, _SENT) if state.get(key)} or None
 
     @hook_config(can_jump_to=["tools"])
-    def before_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
-        return {DEFERRED: False, "jump_to": "tools"} if state.get(DEFERRED) else None
+    def before_model(self, state: Any, runtime: Any) -> Any:
+        if not state.get(DEFERRED):
+            return None
+        jump = {DEFERRED: False, "jump_to": "tools"}
+        if not _internals.JUMP_RUNS_WHOLE_TURN:
+            return jump
+        # The jump keeps the model waiting, and its own task does nothing.
+        return Command(update=jump | {_SENT: True}, goto=_tasks_for_pending_calls(state))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Outcome]
@@ -79,10 +88,12 @@ class InOrder(AgentMiddleware[Any, Any]):
         self, request: ToolCallRequest, handler: Handler, driver: Driver
     ) -> Outcome:
         runtime = request.runtime
-        siblings = siblings_of(request.tool_call["id"], request.state, runtime.tools)
+        if _is_in_task_of_jump(request):
+            return Command(update={_SENT: False})
+        siblings = siblings_of(request.tool_call["id"], request.state, _internals.tools_of(runtime))
         if siblings is None:
             return await handler(request)
-        tools = {tool.name: tool for tool in runtime.tools}
+        tools = {tool.name: tool for tool in siblings.tools}
         read_only = partial(self._is_read_only, tools)
         can_defer = _can_defer(siblings, tools)
         token = placed.set((id(runtime.config), runtime.tool_call_id))
@@ -103,6 +114,17 @@ class InOrder(AgentMiddleware[Any, Any]):
             return is_read_only(tool)
         tier = (tool.metadata or {}).get("safety_tier") if tool else None
         return name in self._read_only or tier == Tier.READ_ONLY
+
+
+def _tasks_for_pending_calls(state: dict[str, Any]) -> list[Send]:
+    siblings = last_turn(state["messages"])
+    calls = siblings.pending.values() if siblings else ()
+    return [Send("tools", _internals.task_input(call, state)) for call in calls]
+
+
+def _is_in_task_of_jump(request: ToolCallRequest) -> bool:
+    were_sent = _internals.JUMP_RUNS_WHOLE_TURN and request.state.get(_SENT)
+    return bool(were_sent) and _internals.index_of_send(request.runtime.config) is None
 
 
 def _is_in_first_group(

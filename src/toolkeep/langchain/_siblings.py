@@ -1,6 +1,6 @@
 """Finds out which calls the model wrote in this turn, and which of them has arrived."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -53,13 +53,17 @@ def siblings_of(call_id: str | None, state: Any, tools: Iterable[BaseTool]) -> S
     """A graph may keep its messages under any key."""
     fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {"": state})
     for messages in (fields.get("messages"), *fields.values()):
-        if not isinstance(messages, list | tuple):
-            continue
-        indexes = reversed(range(len(messages)))
-        last = next((i for i in indexes if isinstance(messages[i], AIMessage)), None)
-        if last is not None and any(call["id"] == call_id for call in messages[last].tool_calls):
-            answers = [each for each in messages[last + 1 :] if isinstance(each, ToolMessage)]
-            return Siblings(messages[last], answers, tools, getattr(messages[0], "id", None))
+        turn = last_turn(messages, tools) if isinstance(messages, list | tuple) else None
+        if turn and any(call["id"] == call_id for call in turn.message.tool_calls):
+            return turn
+    return None
+
+
+def last_turn(messages: Sequence[Any], tools: Iterable[BaseTool] = ()) -> Siblings | None:
+    for index in reversed(range(len(messages))):
+        if isinstance(messages[index], AIMessage):
+            answers = [each for each in messages[index + 1 :] if isinstance(each, ToolMessage)]
+            return Siblings(messages[index], answers, tools, getattr(messages[0], "id", None))
     return None
 
 
@@ -95,6 +99,6 @@ def position_among(
 
 def step_and_task(runtime: Any, siblings: Siblings) -> tuple[Hashable, Hashable]:
     """The graph's step, which is the same after a resume, and the task within it."""
-    if info := getattr(runtime, "execution_info", None):
-        return (info.thread_id, info.checkpoint_id), info.task_id
+    if task := _internals.task_of(runtime.config):
+        return task.step, task.id
     return id(siblings.message), None

@@ -1,17 +1,21 @@
 """A registry's tools as LangChain tools."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import PrivateAttr
 
-from .._core import schema
+from .._core import dialects
 from .._core.call import Call
+from .._core.foreign import returns_direct
+from .._core.schema import Schema
+from .._core.signature import as_model, by_name, describe
 from .._core.tool import Tool
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
 from .._runtime.executor import Executor
@@ -21,6 +25,8 @@ from .._runtime.registry import Registry, executor_for_adapter
 from .._runtime.turns import TurnPosition
 from . import _internals
 from ._caller import RunContext, caller_of
+from ._foreign import Injection, LangChainFunction, injection
+from ._messages import as_output
 from ._siblings import Siblings, position_among, siblings_of, step_and_task
 
 try:
@@ -34,7 +40,7 @@ except ImportError:  # with langchain-core alone, nothing injects a runtime
 # The call that `InOrder` has put in its place, so that the tool needn't wait for siblings too.
 placed: ContextVar[Any] = ContextVar("toolkeep_placed", default=None)
 _request: ContextVar["_Request"] = ContextVar("toolkeep_request")
-_INJECTED = "toolkeep_runtime"
+_RUNTIME = "toolkeep_runtime"
 
 
 @dataclass(frozen=True)
@@ -43,18 +49,35 @@ class _Request:
     position: Position
     caller: Caller
     driver: Driver
+    injection: Injection
 
 
-def _wants_runtime(toolkeep_runtime: ToolRuntime) -> None:
-    """LangGraph reads this signature, and passes the runtime among the arguments."""
+@dataclass(frozen=True, eq=False)
+class _Binding:
+    """What a `RegistryTool` stands for."""
+
+    executor: Executor
+    tool: Tool
+    context: ContextFunction | None
+    images: bool
+    foreign: LangChainFunction | None  # if the tool came from LangChain
+
+    def __deepcopy__(self, memo: object) -> "_Binding":
+        return self
+
+
+class CallFailed(Exception):
+    """Raised through LangChain's callbacks, so that a trace shows an error, and then returned."""
+
+    def __init__(self, text: str, output: Any) -> None:
+        super().__init__(text)
+        self.output = output
 
 
 class RegistryTool(StructuredTool):
     """The arguments go round LangChain's own parsing, which drops some names and checks nothing."""
 
-    _executor: Executor = PrivateAttr()
-    _tool_name: str = PrivateAttr()
-    _context: ContextFunction | None = PrivateAttr()
+    _binding: _Binding = PrivateAttr()
 
     def __init__(
         self,
@@ -62,55 +85,90 @@ class RegistryTool(StructuredTool):
         tool: Tool,
         context: ContextFunction | None = None,
         strict: bool = False,
+        images: bool = False,
         **fields: Any,
     ) -> None:
+        foreign = tool.function if isinstance(tool.function, LangChainFunction) else None
+        fields = (foreign.fields if foreign else {}) | fields
         metadata = {**(fields.pop("metadata", None) or {}), "safety_tier": tool.tier.value}
+        schema = tool.schema
         own: dict[str, Any] = {
             "name": tool.name,
             "description": tool.description,
-            "args_schema": schema.strict(tool.schema) if strict else tool.schema,
-            "func": _wants_runtime,
+            "args_schema": as_model(tool.name, schema, partial(_schema_for_client, schema, strict)),
+            "return_direct": returns_direct(tool),
             "handle_tool_error": True,
             "metadata": metadata,
         }
         super().__init__(**own | fields)
-        self._executor, self._tool_name, self._context = executor, tool.name, context
+        self._binding = _Binding(executor, tool, context, images, foreign)
+        self.func = _as_function(self, tool, foreign.injected if foreign else {})
+
+    @property
+    def tool_call_schema(self) -> Any:
+        return self.args_schema
+
+    @property
+    def args(self) -> dict[str, Any]:
+        properties: dict[str, Any] = self.tool_call_schema["properties"]
+        return properties
+
+    def get_input_schema(self, config: RunnableConfig | None = None) -> Any:
+        """LangGraph reads here, too, what to inject."""
+        foreign = self._binding.foreign
+        if foreign and foreign.injected:
+            return foreign.original.get_input_schema(config)
+        return super().get_input_schema(config)
 
     def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-        with self._arrive(tool_input, kwargs, Driver()):
-            return super().run(tool_input, *args, **kwargs)
+        with self._arrive(tool_input, kwargs, Driver()) as sent:
+            try:
+                return super().run(sent, *args, **kwargs)
+            except CallFailed as failure:
+                return failure.output
 
     async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
         # Before the first await, while order is known.
-        with self._arrive(tool_input, kwargs, AsyncDriver()):
-            return await super().arun(tool_input, *args, **kwargs)
+        with self._arrive(tool_input, kwargs, AsyncDriver()) as sent:
+            try:
+                return await super().arun(sent, *args, **kwargs)
+            except CallFailed as failure:
+                return failure.output
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         return await BaseTool.ainvoke(self, input, config, **kwargs)  # not by way of a thread
 
+    def _filter_injected_args(self, tool_input: dict[str, Any]) -> dict[str, Any]:
+        return tool_input  # they have been taken out
+
     def _to_args_and_kwargs(self, *_: Any, **__: Any) -> tuple[tuple[str, ...], dict[str, Any]]:
         return (), {}
 
-    def _run(self) -> str:  # type: ignore[override]
+    def _run(self) -> Any:  # type: ignore[override]
         return run_sync(self._arun())
 
-    async def _arun(self) -> str:  # type: ignore[override]
-        request = _request.get()
-        outcome = await self._executor.execute(
+    async def _arun(self) -> Any:  # type: ignore[override]
+        request, binding = _request.get(), self._binding
+        injection.set(request.injection)  # LangChain runs this in a context of its own
+        outcome = await binding.executor.execute(
             request.call, request.position, request.caller, request.driver
         )
-        if outcome.result.is_error:
-            raise ToolException(outcome.result.text)
-        return outcome.result.text
+        output = as_output(outcome, self.name, request.injection.call_id, images=binding.images)
+        if not outcome.result.is_error:
+            return output
+        if self.handle_tool_error is True:
+            raise CallFailed(outcome.result.text, output)
+        raise ToolException(outcome.result.text)
 
     @contextmanager
-    def _arrive(self, tool_input: Any, options: dict[str, Any], driver: Driver) -> Iterator[None]:
-        args, runtime = tool_input, None
-        if isinstance(tool_input, dict) and isinstance(tool_input.get(_INJECTED), ToolRuntime):
-            args = dict(tool_input)
-            runtime = args.pop(_INJECTED)
-        elif isinstance(tool_input, str):
-            args = self._executor.arguments_from_text(self._tool_name, tool_input)
+    def _arrive(self, tool_input: Any, options: dict[str, Any], driver: Driver) -> Iterator[Any]:
+        """Takes the call's position, and gives its input as the model sent it."""
+        binding = self._binding
+        sent, injected = _split(tool_input, binding.foreign)
+        runtime = next((each for each in injected.values() if isinstance(each, ToolRuntime)), None)
+        injected.pop(_RUNTIME, None)
+        name = binding.tool.name
+        args = binding.executor.arguments_from_text(name, sent) if isinstance(sent, str) else sent
         parent = getattr(options.get("callbacks"), "parent_run_id", None)
         siblings, position = self._position(runtime, args, parent, driver)
         with position:
@@ -119,10 +177,11 @@ class RegistryTool(StructuredTool):
             index = None
             if isinstance(position, TurnPosition) and siblings and siblings.ids_repeat:
                 index = position.call.index
-            caller = caller_of(run, self._context, run_id, index)
-            token = _request.set(_Request(Call(self._tool_name, args), position, caller, driver))
+            caller = caller_of(run, binding.context, run_id, index)
+            extras = Injection(binding.foreign, options.get("tool_call_id"), injected)
+            token = _request.set(_Request(Call(name, args), position, caller, driver, extras))
             try:
-                yield
+                yield sent
             finally:
                 _request.reset(token)
 
@@ -131,7 +190,7 @@ class RegistryTool(StructuredTool):
     ) -> tuple[Siblings | None, Position]:
         if runtime:
             call_id, config = runtime.tool_call_id, runtime.config
-            siblings = siblings_of(call_id, runtime.state, runtime.tools)
+            siblings = siblings_of(call_id, runtime.state, _internals.tools_of(runtime))
             if placed.get() == (id(config), call_id):
                 return siblings, Position()
         elif action := _internals.executor_action(self.name):
@@ -155,11 +214,50 @@ class RegistryTool(StructuredTool):
 
 def is_read_only(tool: RegistryTool) -> bool:
     """As it is now: the registry's tool may have been replaced."""
-    return tool._executor.is_read_only(tool._tool_name)
+    binding = tool._binding
+    return binding.executor.is_read_only(binding.tool.name)
+
+
+def _split(tool_input: Any, foreign: LangChainFunction | None) -> tuple[Any, dict[str, Any]]:
+    """What the model sent, and what was injected."""
+    if not isinstance(tool_input, dict):
+        return tool_input, {}
+    sent, names = dict(tool_input), [*foreign.injected] if foreign else []
+    if isinstance(sent.get(_RUNTIME), ToolRuntime):
+        names.append(_RUNTIME)
+    return sent, {name: sent.pop(name) for name in names if name in sent}
+
+
+def _as_function(adapted: RegistryTool, tool: Tool, injected: dict[str, Any]) -> Callable[..., Any]:
+    schema = tool.schema
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return adapted.invoke(by_name(schema, args) | kwargs)
+
+    describe(function, tool.name, tool.description, schema)
+    # LangGraph passes among the arguments what these ask for. Of two runtimes, it passes the last.
+    function.__annotations__ = {_RUNTIME: ToolRuntime, **injected}
+    return function
+
+
+def _schema_for_client(schema: Schema, strict: bool) -> Schema:
+    client = _internals.asking_client()
+    if client.package == "langchain_google_genai":
+        return dialects.gemini(schema)
+    if client.package == "langchain_ollama":
+        return dialects.ollama(schema)
+    if strict or client.is_strict:
+        is_claude = client.package in ("langchain_anthropic", "langchain_aws")
+        return dialects.strict(schema, send_defaults=is_claude or not strict)
+    return dialects.general(schema)
 
 
 def to_langchain(
-    registry: Registry, *, context: ContextFunction | None = None, strict: bool = False
+    registry: Registry,
+    *,
+    context: ContextFunction | None = None,
+    strict: bool = False,
+    images: bool = False,
 ) -> list[BaseTool]:
     """The registry's tools, each with its tier in `metadata["safety_tier"]`.
 
@@ -168,6 +266,7 @@ def to_langchain(
         context: Makes a call's `CallContext` from LangGraph's `ToolRuntime`. Outside a graph it
             gets an object whose `config` is the run's. The session defaults to the `thread_id`.
         strict: Make every argument required, and the optional ones nullable.
+        images: Send a result's images to the model. Otherwise a line describes each.
     """
     executor = executor_for_adapter(registry, context)
-    return [RegistryTool(executor, tool, context, strict) for tool in registry]
+    return [RegistryTool(executor, tool, context, strict, images) for tool in registry]

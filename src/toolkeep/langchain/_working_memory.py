@@ -47,7 +47,8 @@ class WorkingMemory(AgentMiddleware[Any, Any]):
         runtime = ToolRuntime(
             request.state, run.context, config, run.stream_writer, None, run.store
         )
-        runtime.execution_info, runtime.server_info = run.execution_info, run.server_info
+        for name in ("execution_info", "server_info"):  # which LangGraph 1.0 lacks
+            setattr(runtime, name, getattr(run, name, None))
         caller = Caller(runtime, self._context, thread_of(config))
         note = await note_for_prompt(self._store, caller, driver)
         if not note:

@@ -1,5 +1,9 @@
 """toolkeep for LlamaIndex."""
 
+from .._core.versions import require_versions
+
+require_versions("llamaindex")
+
 try:
     import llama_index.core  # noqa: F401
 except ImportError as error:
@@ -8,8 +12,16 @@ except ImportError as error:
         "pip install 'toolkeep[llamaindex]'"
     ) from error
 
-from ._approval import ApprovalEvent, ask_by_event
-from ._tools import ToolActivity, to_llamaindex
-from ._working_memory import WorkingMemory
+from ._approval import ApprovalEvent, ask_by_event  # noqa: E402
+from ._foreign import from_llamaindex  # noqa: E402
+from ._tools import ToolActivity, to_llamaindex  # noqa: E402
+from ._working_memory import WorkingMemory  # noqa: E402
 
-__all__ = ["ApprovalEvent", "ToolActivity", "WorkingMemory", "ask_by_event", "to_llamaindex"]
+__all__ = [
+    "ApprovalEvent",
+    "ToolActivity",
+    "WorkingMemory",
+    "ask_by_event",
+    "from_llamaindex",
+    "to_llamaindex",
+]

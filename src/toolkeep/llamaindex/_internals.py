@@ -1,6 +1,40 @@
-"""All that this adapter reads of LlamaIndex beyond its public interface. It has a contract test."""
+"""All that this adapter reads of LlamaIndex beyond its public interface.
 
+Each function has a contract test, and gives None or nothing when it can't tell.
+"""
+
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from llama_index.core.tools import FunctionTool
+from llama_index_instrumentation.dispatcher import active_instrument_tags
+from workflows import Context
+from workflows.errors import WorkflowRuntimeError
+from workflows.events import Event, InputRequiredEvent
+
+_CLIENTS = {"llama_index.llms.google_genai": "gemini", "llama_index.llms.ollama": "ollama"}
+_FRAMES_TO_A_CLIENT = 8
+
+
+def step_context() -> Context | None:
+    """The context of the workflow step that is running."""
+    if hasattr(Context, "get_step_context"):
+        with suppress(WorkflowRuntimeError):
+            return Context.get_step_context()
+        return None
+    # These releases, before llama-index-workflows 2.20, will not change any more.
+    run: Any = None
+    plugin = import_module("workflows.runtime.types.plugin")
+    if hasattr(plugin, "get_current_run"):
+        with suppress(RuntimeError):
+            run = plugin.get_current_run()
+    else:
+        registry = import_module("workflows.runtime.workflow_registry").workflow_registry
+        run = registry.get_run(active_instrument_tags.get().get("run_id"))
+    return run.context if run else None
 
 
 def work_item_number() -> int:
@@ -10,3 +44,43 @@ def work_item_number() -> int:
 
         return int(str(StepWorkerStateContextVar.get().state.work_item_id).rpartition("_")[2])
     return 0
+
+
+def tick_log(run: Any) -> Sequence[Any]:
+    """All that has happened in a run so far, in order."""
+    with suppress(AttributeError, WorkflowRuntimeError):
+        broker = getattr(run, "_broker_run", None)
+        ticks: Sequence[Any] = broker._tick_log if broker else run._face._internal_adapter.replay()
+        return ticks
+    return ()
+
+
+def event_sent_in(tick: Any) -> Event | None:
+    """What somebody gave to `send_event`, if that is what this entry of the log records."""
+    return tick.event if type(tick).__name__ == "TickAddEvent" else None
+
+
+def asks_in(tick: Any) -> bool:
+    """Whether this entry of the log records that a step began to wait for an answer."""
+    return any(
+        type(each).__name__.startswith("AddWaiter")
+        or isinstance(getattr(each, "result", None), InputRequiredEvent)
+        for each in getattr(tick, "result", ())
+    )
+
+
+def asking_client() -> str | None:
+    """LlamaIndex asks a tool for its schema without saying for which provider."""
+    frame: Any = sys._getframe(1)
+    for _ in range(_FRAMES_TO_A_CLIENT):
+        package = frame.f_globals.get("__name__", "").rpartition(".")[0]
+        if package in _CLIENTS or frame.f_back is None:
+            break
+        frame = frame.f_back
+    return _CLIENTS.get(package)
+
+
+def has_async_code(tool: FunctionTool) -> bool:
+    """Without any, its `acall` leaves the work to a thread, which runs on when cancelled."""
+    code = getattr(tool.async_fn, "__code__", None)
+    return getattr(code, "co_name", None) != "_async_wrapped_fn"

@@ -1,25 +1,23 @@
 """A registry's tools as LlamaIndex tools."""
 
-from contextlib import suppress
-from copy import deepcopy
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from llama_index.core.tools import FunctionTool, ToolMetadata, ToolOutput
+from llama_index.core.tools import FunctionTool, ToolOutput
 from workflows import Context
-from workflows.errors import WorkflowRuntimeError
 from workflows.events import Event
 
-from .._core import schema
 from .._core.call import Call
 from .._core.event import ToolEvent
-from .._core.tier import Tier
+from .._core.signature import by_name, describe
 from .._core.tool import Tool
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
 from .._runtime.executor import Executor
 from .._runtime.identity import Caller, ContextFunction
 from .._runtime.registry import Registry, executor_for_adapter
+from ._internals import step_context
+from ._metadata import Metadata
+from ._outputs import as_output
 from ._positions import position_in_run
 
 
@@ -31,31 +29,24 @@ class ToolActivity(Event):
     tool: str
 
 
-class _Function(dict[str, Any]):
-    """LlamaIndex's OpenAI client sets `strict` here, but leaves the schema unfit for it."""
+class CallFailed(Exception):
+    """Raised through LlamaIndex's span, so that a trace shows an error, and then returned."""
 
-    def __setitem__(self, key: str, value: Any) -> None:
-        super().__setitem__(key, value)
-        if key == "strict" and value:
-            self["parameters"] = schema.strict(self["parameters"])
-
-
-@dataclass
-class _Metadata(ToolMetadata):
-    safety_tier: Tier = Tier.SIDE_EFFECTING
-    parameters: dict[str, Any] = field(default_factory=dict)
-
-    def get_parameters_dict(self) -> dict[str, Any]:
-        return deepcopy(self.parameters)
-
-    def to_openai_tool(self, skip_length_check: bool = False) -> dict[str, Any]:
-        spec = super().to_openai_tool(skip_length_check)
-        return spec | {"function": _Function(spec["function"])}
+    def __init__(self, output: ToolOutput) -> None:
+        super().__init__(output.content)
+        self.output = output
 
 
-class _RegistryTool(FunctionTool):
+class _TracedTool(FunctionTool):
+    """LlamaIndex puts a span around `call` and `acall` in every class of tool."""
+
     def __init__(
-        self, executor: Executor, tool: Tool, context: ContextFunction | None, strict: bool
+        self,
+        executor: Executor,
+        tool: Tool,
+        context: ContextFunction | None,
+        strict: bool,
+        images: bool,
     ) -> None:
         def text(*args: Any, **kwargs: Any) -> str:
             return self.call(*args, **kwargs).content
@@ -63,15 +54,11 @@ class _RegistryTool(FunctionTool):
         async def atext(*args: Any, **kwargs: Any) -> str:
             return (await self.acall(*args, **kwargs)).content
 
-        parameters = schema.strict(tool.schema) if strict else tool.schema
-        # Some clients read `fn_schema` instead of calling `get_parameters_dict`.
-        model = schema.as_model(tool.name, parameters)
-        metadata = _Metadata(tool.description, tool.name, model, False, tool.tier, parameters)
-        super().__init__(text, metadata, atext)
-        self._executor, self._name, self._context = executor, tool.name, context
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
-        return self.call(*args, **kwargs)
+        self._executor, self._context, self._images = executor, context, images
+        self._name, self._schema = tool.name, tool.schema
+        for function in (text, atext):  # `CodeActAgent` shows them to its model
+            describe(function, tool.name, tool.description, self._schema)
+        super().__init__(text, Metadata(tool, strict), atext)
 
     def call(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
         return run_sync(self._execute(Driver(), args, kwargs))
@@ -82,23 +69,44 @@ class _RegistryTool(FunctionTool):
     async def _execute(
         self, driver: Driver, positional: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> ToolOutput:
-        executor, run = self._executor, None
-        with suppress(WorkflowRuntimeError):
-            run = Context.get_step_context()
+        executor, run = self._executor, step_context()
         run_id = run and id(run.store)  # every step of a run has the same store
-        call = Call(self._name, self._named(positional) | kwargs)
+        call = Call(self._name, by_name(self._schema, positional) | kwargs)
         # A sync step has no stream.
         stream = partial(_publish, driver, run) if run and driver.loop else None
         caller = Caller(run, self._context, run_id=run_id, stream=stream)
         with await position_in_run(run_id, executor.is_read_only(self._name), driver) as position:
-            result = (await executor.execute(call, position, caller, driver)).result
+            outcome = await executor.execute(call, position, caller, driver)
         raw_input = {"args": positional, "kwargs": kwargs}
-        return ToolOutput(self._name, result.text, None, raw_input, result.text, result.is_error)
+        output = as_output(outcome, self._name, raw_input, images=self._images)
+        if output.is_error:
+            raise CallFailed(output)
+        return output
 
-    def _named(self, positional: tuple[Any, ...]) -> dict[str, Any]:
-        names = [*self.metadata.get_parameters_dict()["properties"]] if positional else []
-        extra = (f"#{number}" for number in range(len(names) + 1, len(positional) + 1))
-        return dict(zip([*names, *extra], positional, strict=False))
+
+class _ReturnsFailures:
+    """No class of tool, so its methods lie outside the span."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
+        return self.call(*args, **kwargs)
+
+    def call(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
+        try:
+            output: ToolOutput = super().call(*args, **kwargs)  # type: ignore[misc]
+        except CallFailed as failure:
+            return failure.output
+        return output
+
+    async def acall(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
+        try:
+            output: ToolOutput = await super().acall(*args, **kwargs)  # type: ignore[misc]
+        except CallFailed as failure:
+            return failure.output
+        return output
+
+
+class _RegistryTool(_ReturnsFailures, _TracedTool):
+    pass
 
 
 def _publish(driver: Driver, run: Context, event: ToolEvent) -> None:
@@ -106,7 +114,11 @@ def _publish(driver: Driver, run: Context, event: ToolEvent) -> None:
 
 
 def to_llamaindex(
-    registry: Registry, *, context: ContextFunction | None = None, strict: bool = False
+    registry: Registry,
+    *,
+    context: ContextFunction | None = None,
+    strict: bool = False,
+    images: bool = False,
 ) -> list[FunctionTool]:
     """The registry's tools, each with its tier in `metadata.safety_tier`.
 
@@ -115,6 +127,7 @@ def to_llamaindex(
         context: Makes a call's `CallContext` from the workflow's `Context` (None outside a run).
             It may be async, to read `ctx.store`.
         strict: Make every argument required, and the optional ones nullable.
+        images: Send a result's images to the model. Otherwise a line describes each.
     """
     executor = executor_for_adapter(registry, context)
-    return [_RegistryTool(executor, tool, context, strict) for tool in registry]
+    return [_RegistryTool(executor, tool, context, strict, images) for tool in registry]

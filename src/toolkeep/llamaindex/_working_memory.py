@@ -1,16 +1,14 @@
 """A memory block that shows the model its working note."""
 
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import BaseMemoryBlock
 from pydantic import PrivateAttr
-from workflows import Context
-from workflows.errors import WorkflowRuntimeError
 
 from .._runtime.drivers import AsyncDriver
 from .._runtime.identity import Caller, ContextFunction
+from ._internals import step_context
 
 if TYPE_CHECKING:
     from ..memory import PostgresMemory, SqliteMemory
@@ -37,10 +35,8 @@ class WorkingMemory(BaseMemoryBlock[list[ChatMessage]]):
     async def _aget(self, messages: list[ChatMessage] | None = None, **_: Any) -> list[ChatMessage]:
         from ..memory._prompt import note_for_prompt
 
-        run = None
-        with suppress(WorkflowRuntimeError):
-            run = Context.get_step_context()
-        note = await note_for_prompt(self._store, Caller(run, self._context), AsyncDriver())
+        caller = Caller(step_context(), self._context)
+        note = await note_for_prompt(self._store, caller, AsyncDriver())
         # Not a system message: ReActAgent drops the first of those.
         return [ChatMessage(note, role="user")] if note else []
 

@@ -9,9 +9,12 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 def proxy_environment(
-    port: int, settings: ToolSettings, hosts: Sequence[str] = ()
+    port: int | str, settings: ToolSettings, hosts: Sequence[str] = ()
 ) -> dict[str, str]:
-    """Loopback means the commands' own servers, unless the user has listed the machine's."""
+    """Loopback means the commands' own servers, unless the user has listed the machine's.
+
+    `port` may be a placeholder, for a listener that the sandbox has yet to make.
+    """
     url = f"http://127.0.0.1:{port}"
     shell = settings.shell
 

@@ -39,6 +39,7 @@ def grants(spec: SandboxSpec) -> list[Grant]:
     return [
         *((path, READ) for path in (*parts, *public)),
         *((path, LIST) for path in ("/etc", "/usr")),
+        *((path, LIST) for path in spec.guards.listable),
         *((path, WRITE) for path in (view.tmp, view.home)),
     ]
 

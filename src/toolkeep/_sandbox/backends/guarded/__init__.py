@@ -4,6 +4,7 @@
 """
 
 import os
+from dataclasses import replace
 from typing import Any
 
 from ...base import Sandbox
@@ -46,7 +47,7 @@ class Guarded(Sandbox):
         handled, scoped, _ = landlock.ruleset(spec, [], self.abi)
         own = [("/dev/pts", USE_DEVICE), *((path, CONNECT_UNIX) for path in scratch)]
         is_redirected = os.path.isdir(_SHARED_MEMORY) and _SHARED_MEMORY not in folders
-        return super().plan(spec) | {
+        return super().plan(_with_java_tmp(spec)) | {
             "capabilities": kept,
             "landlock": keeper,
             "command_landlock": (handled & ~READ, scoped, own),
@@ -67,3 +68,10 @@ class Guarded(Sandbox):
             "pinned": list(spec.pinned_folders()),
             "stand_ins": dict(guards.stand_ins),
         }
+
+
+def _with_java_tmp(spec: SandboxSpec) -> SandboxSpec:
+    """Java ignores TMPDIR, and /tmp is closed. The price is a line on every JVM's stderr."""
+    options = spec.environment.get("JAVA_TOOL_OPTIONS", "")
+    options = f'"-Djava.io.tmpdir={Guarded.view(spec.scratch).tmp}" {options}'.strip()
+    return replace(spec, environment={**spec.environment, "JAVA_TOOL_OPTIONS": options})

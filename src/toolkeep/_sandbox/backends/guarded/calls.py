@@ -110,7 +110,7 @@ class Call:
         """A field of the caller's /proc/PID/status."""
         fd = os.open(b"/proc/%d/status" % self.thread, os.O_RDONLY)
         try:
-            text = os.read(fd, 1 << 20)
+            text = os.read(fd, 1 << 16)
         finally:
             os.close(fd)
         self.confirm()

@@ -16,6 +16,7 @@ from .paths import Entry, Identity, Unnamed, identity
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
 
@@ -33,7 +34,10 @@ def _folded(name: bytes) -> bytes:
 
 
 class Judge:
-    def __init__(self, writable: list[str]) -> None:
+    def __init__(self, writable: list[str], may_become_job: bool) -> None:
+        self.is_job = False
+        self._may_become_job = may_become_job
+        self._with_secrets: dict[Identity, int] = {}  # open folders that hold a hidden entry
         self._tops = {identity(os.stat(path)) for path in writable if os.path.exists(path)}
         self._pinned = set(self._tops)
         # By name and folder, which also holds when an editor replaces the file.
@@ -54,6 +58,8 @@ class Judge:
         above, name = os.path.split(os.fsencode(path))
         if folder := _status(above):
             self._entries.setdefault(_folded(name), {})[identity(folder)] = guard
+            if guard.hidden and self._may_become_job and identity(folder) not in self._with_secrets:
+                self._with_secrets[identity(folder)] = os.open(above, os.O_PATH)
         if (status := _status(path)) and stat.S_ISDIR(status.st_mode):
             self._folders[identity(status)] = guard
             self._hides_folders |= guard.hidden
@@ -89,6 +95,14 @@ class Judge:
             raise error(errno.EBUSY)
         return self.check_change(entry)
 
+    def check_move(self, entry: Entry) -> Identity:
+        """A job that kept moving a secret's folder could hide it from the next command's survey."""
+        if self.is_job and entry.status and entry.kind == stat.S_IFDIR:
+            moved = identity(entry.status)
+            if any(moved in _upwards(fd, at) for at, fd in list(self._with_secrets.items())):
+                raise error(errno.EBUSY)
+        return self.check_removal(entry)
+
     def check_unnamed(self, file: Unnamed) -> None:
         """Pipes and deleted files are free, except one that may have been guarded: a command can
         keep an O_PATH descriptor of a secret until the user replaces it."""
@@ -107,24 +121,30 @@ class Judge:
         """Climb to the writable folder above an entry. Returns that, if there is one, and whether
         a protected folder lay on the way. Nothing moves into or out of a guarded folder, so a
         rename during the climb can't change the answer."""
-        fd, here, protected = entry.folder, entry.folder_id, False
-        try:
-            while True:
-                if guard := self._folders.get(here):
-                    if guard.hidden:
-                        raise error(errno.EACCES)
-                    protected = True
-                if here in self._tops:
-                    return here, protected
-                below, fd = fd, os.open(b"..", os.O_PATH, dir_fd=fd)
-                if below != entry.folder:
-                    os.close(below)
-                previous, here = here, identity(os.fstat(fd))
-                if here == previous:
-                    return None, protected
-        finally:
-            if fd != entry.folder:
-                os.close(fd)
+        protected = False
+        for folder in _upwards(entry.folder, entry.folder_id):
+            if guard := self._folders.get(folder):
+                if guard.hidden:
+                    raise error(errno.EACCES)
+                protected = True
+            if folder in self._tops:
+                return folder, protected
+        return None, protected
+
+
+def _upwards(start: int, here: Identity) -> Iterator[Identity]:
+    """An open folder, and each folder above it."""
+    fd, below = start, None
+    try:
+        while here != below:
+            yield here
+            previous, fd = fd, os.open(b"..", os.O_PATH, dir_fd=fd)
+            if previous != start:
+                os.close(previous)
+            below, here = here, identity(os.fstat(fd))
+    finally:
+        if fd != start:
+            os.close(fd)
 
 
 def _status(path: str | bytes) -> os.stat_result | None:

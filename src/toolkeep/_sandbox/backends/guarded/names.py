@@ -59,7 +59,7 @@ class NameCalls:
         if old.status and new.status and flags & _RENAME_NOREPLACE:
             raise error(errno.EEXIST)
         # A folder that left the workspace would take its secrets to where nobody looks for them.
-        if self._judge.check_removal(old) != self._judge.check_removal(new):
+        if self._judge.check_move(old) != self._judge.check_move(new):
             raise error(errno.EXDEV)
         self._kernel("renameat2", old.folder, old.spelling, new.folder, new.spelling, flags)
 

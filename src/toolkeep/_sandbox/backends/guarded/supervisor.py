@@ -52,7 +52,10 @@ class Confiner(confiner.Confiner):
         self._servers = Servers(self.kernel)
 
     def prepare(self, plan: dict[str, Any]) -> None:
-        self._judge = Judge(plan["writable"])
+        # The keeper holds descriptors for all of the command's processes.
+        self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (self._file_limits[1], self._file_limits[1]))
+        self._judge = Judge(plan["writable"], may_become_job=plan["background"])
         self._judge.add_guards(plan["guards"])
         if plan["proxy"]:
             self._servers.admit(plan["proxy_port"])
@@ -67,17 +70,19 @@ class Confiner(confiner.Confiner):
         listener = self.kernel("seccomp", _SET_MODE_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, header)
         send(self._commands_end, {}, listener)
         os.close(listener)
+        resource.setrlimit(resource.RLIMIT_NOFILE, self._file_limits)
 
     def attend(self, plan: dict[str, Any], command: int) -> dict[int, Callable[[], None]]:
         self._commands_end.close()
         handlers = self._handlers(plan)
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # for the sockets of all processes
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         signal.signal(INTERRUPT, lambda *_: None)
         _, listeners = receive(self._keepers_end)
         if listeners:  # otherwise the command has reported why not
             _thread.start_new_thread(_serve, (listeners[0], handlers))
         return {}
+
+    def become_job(self) -> None:
+        self._judge.is_job = True
 
     def update(self, plan: dict[str, Any]) -> None:
         self._judge.add_guards(plan)

@@ -8,8 +8,18 @@ import time
 import warnings
 
 NAMES = [
-    *("core", "ordering", "commands", "shell", "proxy", "files", "charsets", "documents"),
-    *("undo", "memory", "web", "stress"),
+    *(
+        "core",
+        "ordering",
+        "scaling",
+        "commands",
+        "shell",
+        "proxy",
+        "files",
+        "charsets",
+        "documents",
+    ),
+    *("undo", "memory", "web", "remote", "stress"),
 ]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

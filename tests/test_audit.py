@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from tests.waiting import wait_until
-from toolkeep._runtime import events
 from toolkeep import CallContext, ConfigError, workspace_tools
+from toolkeep._runtime import events
 from toolkeep.audit import AuditLog
 
 

@@ -122,26 +122,23 @@ class Execution:
                     self._events.end(Result("error: the call was interrupted", True))
                 raise
             error = raised
-        present = partial(self._presented, value, error)
-        result = present() if output.is_small(value) else await self._driver.off_loop(present)
-        return Outcome(result, value, error)
+        shown = value if error is None else output.failure(self._describe(error))
+        if output.is_small(shown, self._executor.settings.max_output_bytes):
+            return Outcome(self._presented(shown), value, error)
+        return Outcome(await self._driver.off_loop(partial(self._presented, shown)), value, error)
 
-    def _presented(self, value: object, error: BaseException | None) -> Result:
-        settings = self._executor.settings
+    def _presented(self, value: object) -> Result:
         try:
-            result = (
-                output.failure(self._describe(error))
-                if error is not None
-                else output.as_result(value)
-            )
+            whole = output.as_result(value)
         except Exception as unprintable:
-            result = output.failure(self._describe(unprintable))
-        result = output.bounded(result, settings.max_output_bytes)
-        if self._scope and self._scope.notes:
-            result = replace(result, text=with_notes(result.text, self._scope.notes))
-        if settings.mask_output:
-            return replace(result, text=self._events.mask(result.text))
-        return result
+            whole = output.failure(self._describe(unprintable))
+        settings, scope = self._executor.settings, self._scope
+        mask = self._events.mask if settings.mask_output else str
+        result = output.bounded(whole, settings.max_output_bytes)
+        notes = list(scope.notes) if scope else []
+        if scope and settings.save_output and output.is_cut(whole, settings.max_output_bytes):
+            notes += scope.save_output(mask(whole.text))
+        return replace(result, text=mask(with_notes(result.text, notes)))
 
     async def _steps(self, position: Position) -> object:
         driver, record = self._driver, position.record

@@ -15,11 +15,17 @@ _PREFIX = "error: "
 _CUT_MARK = "\n... [output truncated]"
 
 
-def is_small(value: object) -> bool:
-    """Whether it can be made a result at once."""
+def is_small(value: object, max_bytes: int) -> bool:
+    """Whether it can be made a result at once, with nothing to cut or save."""
     if isinstance(value, Result) and value.artifact is None:
         value = value.text
-    return len(value) <= SMALL_CHARACTERS if isinstance(value, str) else value is None
+    if isinstance(value, str):
+        return len(value) <= min(SMALL_CHARACTERS, max_bytes // 4)
+    return value is None or type(value) is int
+
+
+def is_cut(result: Result, max_bytes: int) -> bool:
+    return len(_encoded(result.text[: max_bytes + 1])) > max_bytes
 
 
 def as_result(value: object) -> Result:
@@ -96,9 +102,13 @@ def _as_text(value: object) -> str:
     return str(value)
 
 
-def _cut(text: str, max_bytes: int) -> str:
+def _encoded(text: str) -> bytes:
     # Providers refuse lone surrogates, and PostgreSQL, where agents keep their messages, NULs.
-    data = text[: max_bytes + 1].replace("\0", "\\0").encode(errors="backslashreplace")
+    return text.replace("\0", "\\0").encode(errors="backslashreplace")
+
+
+def _cut(text: str, max_bytes: int) -> str:
+    data = _encoded(text[: max_bytes + 1])
     if len(data) <= max_bytes:
         return data.decode()
     end = data.rfind(b"\n", 0, max_bytes + 1)

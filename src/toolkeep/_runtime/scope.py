@@ -55,6 +55,15 @@ class Scope(Injected):
         if self.stopped() or self.context.cancellation.is_set() or time.monotonic() > self.deadline:
             raise ToolError("the call was cancelled or timed out; try a smaller piece of work")
 
+    def save_output(self, text: str) -> list[str]:
+        """Keep the whole of a result that is cut. Returns the notes that say where it is."""
+        if self._workspace is None:
+            return []
+        try:
+            return [self._workspace.shell.save_output(self.conversation, text)]
+        except (OSError, ToolError) as error:  # the call has done its work all the same
+            return [f"the whole result could not be saved: {error}"]
+
     @property
     def workspace(self) -> Workspace:
         self.checkpoint()

@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from os.path import commonprefix
 
 _STARTS = 8  # places in old_string from which a common stretch is looked for
 _COMPARED = 60  # characters on either side of a stretch's start
@@ -57,6 +56,12 @@ def numbered_lines(text: str, start: int, count: int, focus: int) -> str:
     return "\n".join(rows)
 
 
+def common_start(one: str, other: str) -> int:
+    """How many characters two texts start with in common."""
+    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
 def _stretches(text: str, old: str, checkpoint: Callable[[], None]) -> Iterator[_Stretch]:
     """Each takes a few scans of the file. Comparing every line closely would take seconds."""
     for start in range(0, len(old), max(1, len(old) // _STARTS)):
@@ -77,8 +82,8 @@ def _stretches(text: str, old: str, checkpoint: Callable[[], None]) -> Iterator[
 
 def _widest(text: str, old: str, in_file: int, in_old: int) -> _Stretch:
     before = text[max(0, in_file - in_old) : in_file]
-    back = len(commonprefix([before[::-1], old[:in_old][::-1]]))
-    ahead = len(commonprefix([text[in_file : in_file + len(old)], old[in_old:]]))
+    back = common_start(before[::-1], old[:in_old][::-1])
+    ahead = common_start(text[in_file : in_file + len(old)], old[in_old:])
     return _Stretch(in_file - back, in_old - back, back + ahead)
 
 

@@ -9,12 +9,11 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
 
 from .._core.errors import ToolError
 from .encoding import UTF8, Encoding
 from .errors import Ambiguous, Unencodable
-from .hints import near_miss, numbered_lines
+from .hints import common_start, near_miss, numbered_lines
 from .text import usual_newline
 
 Change = tuple[int, int, str]  # a span of the file's text, and what goes there
@@ -184,8 +183,8 @@ def _differences(old: str, new: str) -> Iterator[Change]:
     for tag, i, j, k, m in blocks:
         gone, come = "".join(before[i:j]), "".join(after[k:m])
         if tag != "equal":
-            head = len(commonprefix([gone, come]))
-            tail = len(commonprefix([gone[head:][::-1], come[head:][::-1]]))
+            head = common_start(gone, come)
+            tail = common_start(gone[head:][::-1], come[head:][::-1])
             yield at + head, at + len(gone) - tail, come[head : len(come) - tail]
         at += len(gone)
 

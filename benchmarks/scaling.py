@@ -113,6 +113,7 @@ def stalls(folder):
                     fcntl.flock(held, fcntl.LOCK_EX)
                 row(name, asyncio.run(longest_stall(tools, call)))
         gc.unfreeze()
+        tools.execute("list_files")  # which waits for the log's last lines
 
 
 def main():

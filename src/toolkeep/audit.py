@@ -13,8 +13,8 @@ from typing import Any
 
 from ._core.errors import ConfigError
 from ._core.event import ToolEvent
-from ._core.limits import is_small
 from ._files import own_files
+from ._runtime.drivers import running_loop
 
 __all__ = ["AuditLog"]
 
@@ -34,14 +34,14 @@ class AuditLog:
             raise ConfigError(f"can't write the audit log {path}: {error}") from error
 
     def __call__(self, event: ToolEvent) -> Future[None] | None:
-        """While another process holds the file's lock, lines wait on a thread, in their order."""
+        """On an event loop, or while the file is locked, a thread writes the lines, in order."""
         if event.kind == "progress":
             return None
         record = event.to_dict() | {"pid": os.getpid()}
         if event.kind == "start" or event.duration is not None:
             del record["args"]  # they are on the line of its decision
         backlog = _backlog_of(self.path, os.getpid())
-        if backlog.is_empty and is_small(record):
+        if backlog.is_empty and running_loop() is None:
             with suppress(BlockingIOError):
                 self._append(record, fcntl.LOCK_NB)
                 return None
@@ -67,7 +67,7 @@ class AuditLog:
 
 
 class _Backlog:
-    """Writes that wait for a file's lock. They are finished before the program exits."""
+    """Writes that are left to a thread. They are finished before the program exits."""
 
     def __init__(self) -> None:
         self._writer = ThreadPoolExecutor(1, "toolkeep-audit")

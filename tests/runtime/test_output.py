@@ -53,6 +53,6 @@ def test_a_result_that_is_cut_is_kept_whole_where_the_file_tools_reach_it(make, 
     tools = make("developer", tools={"max_output_bytes": 1000})
     tools.register(Tool("t", "Test.", {}, lambda: "".join(f"line {n}\n" for n in range(5000))))
     text = execute(tools, "t").text
-    path = re.search(r"(/tmp/[\w/.-]*\w)", text)[1]
+    path = re.search(r"the whole result: (\S+)", text)[1]
     assert "line 4999" not in text
     assert "line 4999" in tools.execute("search_files", {"pattern": "4999", "path": path}).text

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from urllib.parse import quote, unquote
 
 MASK = "***"
 _SHORTEST = 6  # masking every "1" and "true" would hide nothing, and garble all else
 _DEEPEST = 40
+_BLOCK = 16 << 10
 
 _WORDS = r"token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private)[-_]?key"
 _SECRET_NAME = re.compile(rf"(?:{_WORDS}|authorization|cookie)$", re.IGNORECASE)
@@ -86,7 +87,11 @@ class Masker:
         return masked
 
     def text(self, text: str) -> str:
-        return self._matches(_without(self._known, text), _PATTERNS, learn=False)
+        return self._in_lines(_without(self._known, text), learn=False)
+
+    def _in_lines(self, text: str, learn: bool) -> str:
+        """A search holds the interpreter until it ends, so a long text goes in blocks of lines."""
+        return "".join(self._matches(block, _PATTERNS, learn) for block in _blocks(text))
 
     def _matches(self, text: str, patterns: Patterns, learn: bool) -> str:
         def hide(found: re.Match[str]) -> str:
@@ -143,8 +148,16 @@ class Masker:
             self._learn(value)
             self._learn(value.rpartition(" ")[2])  # without a scheme such as Bearer
             return MASK
-        patterns = _BY_NAME.get(name, []) + _PATTERNS
-        return self._matches(_without(self._sure, value), patterns, learn=True)
+        text = self._matches(_without(self._sure, value), _BY_NAME.get(name, []), learn=True)
+        return self._in_lines(text, learn=True)
+
+
+def _blocks(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK) + 1 or len(text)
+        yield text[start:end]
+        start = end
 
 
 def _without(secrets: Iterable[str], text: str) -> str:

@@ -82,7 +82,13 @@ class Registry:
         if workspaces := self._executor.workspaces:
             root = workspaces.fixed.root if workspaces.fixed else None
             commands = self._executor.runs_commands
-            lines += workspace_guidance(workspaces.settings, workspaces.commands, root, commands)
+            lines += workspace_guidance(
+                workspaces.settings,
+                workspaces.commands,
+                root,
+                commands,
+                has_approver=self._executor.approver is not None,
+            )
         return "\n".join(lines)
 
     def check(

@@ -8,6 +8,7 @@ from .._core.call import CallContext
 from .._core.errors import ToolError
 from .._core.tool import Injected
 from .._files.files import Files
+from .file_access import files_of
 from .workspace import Workspace
 
 if TYPE_CHECKING:
@@ -73,4 +74,4 @@ class Scope(Injected):
 
     @property
     def files(self) -> Files:
-        return Files(self.workspace.tree, self.checkpoint)
+        return files_of(self.workspace, self.conversation, self.checkpoint)

@@ -108,7 +108,8 @@ def test_a_history_that_is_removed_under_a_command_takes_no_file_for_new(agent, 
 
 def test_a_call_is_not_run_if_the_history_cannot_be_written(start, ws, state):
     state.write_text("a file, where a folder is needed")
-    agent = start()
+    with pytest.warns(UserWarning, match="undo = false"):
+        agent = start()
     text = agent.attempt("write_file", path="a", content="1").text
     assert text.startswith("error: not run") and "tools.undo.path" in text and not os.listdir(ws)
     agent.call("list_files")

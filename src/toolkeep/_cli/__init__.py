@@ -109,9 +109,9 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
 def _registry(options: argparse.Namespace, settings: Settings) -> Registry:
     store = None
     if memory := settings.tools.memory:
-        from ..memory import SqliteMemory
+        from ..memory._sqlite import unopened
 
-        store = SqliteMemory._unopened(memory.path)
+        store = unopened(memory.path)
     registry = workspace_tools(
         options.root,
         preset=options.preset,

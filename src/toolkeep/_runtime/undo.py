@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import warnings
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from .._core.call import Call, Result
 from .._core.errors import ConfigError, ToolError
 from .._files import own_files
 from .._files.history import wording
-from .._files.history.database import Damaged, HistoryError, NoHistory, histories_folder
+from .._files.history.database import REMEDY, Damaged, HistoryError, NoHistory, can_be_written, histories_folder
 from .._files.history.recorder import Recorder
 from .._files.history.records import Conversation
 from .._files.history.restore import Outcome, Reason
@@ -34,6 +35,12 @@ class Undo:
         histories = histories_folder(settings.path)
         if settings.path and f"{histories}/".startswith(f"{tree.root}/"):
             raise ConfigError(f"tools.undo.path must lie outside the workspace, {tree.root}")
+        if not can_be_written(histories):
+            warnings.warn(
+                f"toolkeep: the undo history can't be kept in {histories}, so no call that could "
+                f"change a file will run; {REMEDY}",
+                stacklevel=2,
+            )
         own_files.claim(histories)  # for a workspace such as the home folder, and for `readable`
         self.recorder = Recorder(tree, histories, settings.max_bytes)
         self._in_progress: dict[Recording, Conversation] = {}  # the calls that run commands

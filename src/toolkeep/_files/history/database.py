@@ -18,6 +18,7 @@ from ..atomic import Checkpoint
 FORMAT = 1
 MAX_IDLE_DAYS = 30
 PAGE_BYTES = 4096
+REMEDY = "name another folder (setting: tools.undo.path), or set undo = false under [tools]"
 
 # Paths are blobs, since a file's name need not be UTF-8.
 _SCHEMA = """
@@ -60,6 +61,13 @@ def histories_folder(path: str | None) -> str:
     return os.path.realpath(os.path.join(path or os.path.join(state, "toolkeep"), "history"))
 
 
+def can_be_written(folder: str) -> bool:
+    """Whether the folder could be made and used, without making it."""
+    while not os.path.lexists(folder):
+        folder = os.path.dirname(folder)
+    return os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)
+
+
 class Database:
     def __init__(self, histories: str, root: str, max_bytes: int) -> None:
         self.histories = histories
@@ -85,8 +93,7 @@ class Database:
         except (apsw.Error, OSError) as error:
             raise HistoryError(
                 f"the undo history in {self.folder} can't be written ({error}). The user must "
-                "free some space, name another folder (setting: tools.undo.path), or go without "
-                "(undo = false under [tools])"
+                f"free some space, {REMEDY}"
             ) from error
 
     def require(self) -> None:

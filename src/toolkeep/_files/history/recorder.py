@@ -4,16 +4,14 @@ import json
 import time
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
-
-import apsw
 
 from ..._core.signals import lasting_lock
 from ..atomic import Checkpoint
 from ..tree import Tree
-from .database import Database
+from .database import Database, HistoryError
 from .left_out import Fingerprints
 from .named_paths import compare_path
 from .records import Change, Conversation, Kind, Step, net_changes
@@ -117,10 +115,11 @@ class Recorder:
                 writer = Writer(tables, self.database.capacity, checkpoint)
                 yield writer
                 connection.execute("COMMIT")
-            except BaseException:
-                with suppress(apsw.Error):  # after some errors SQLite has rolled back already
-                    connection.execute("ROLLBACK")
-                raise
+            except OSError as error:  # SQLite raises its own kind
+                raise HistoryError(f"the workspace can't be read ({error})") from error
+            finally:
+                if connection.in_transaction:  # after some errors SQLite has rolled back already
+                    connection.execute("ROLLBACK; PRAGMA synchronous = normal")
             if writer.written_bytes > self.database.max_log_bytes:
                 self.database.shrink_log(connection)
 
@@ -153,4 +152,4 @@ def _note_use(recorder: Recorder) -> None:
         _open[:] = [*(other for other in _open if other != used), used]
         oldest = _open.pop(0)() if len(_open) > _MAX_OPEN else None
     if oldest:
-        oldest.close()
+        oldest.database.close()

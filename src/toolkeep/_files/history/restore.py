@@ -9,7 +9,8 @@ import errno
 import os
 import stat
 import time
-from collections import defaultdict
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -87,6 +88,7 @@ class Restore:
         by_path = defaultdict(list)
         for change in changes:
             by_path[change.path].append(change)
+        spellings = Counter(map(_folded, by_path))
         for net in net_changes(changes):
             self._writer.checkpoint()
             self._plan[net.path] = net
@@ -94,7 +96,9 @@ class Restore:
                 if not net.is_reversible:
                     is_git = net.path.rpartition("/")[2] == ".git"
                     raise _Left(Reason.GIT if is_git else Reason.NOT_SAVED)
-                current = self._current(net.path)
+                # After `mv a A`, a file system that ignores case would say that both are there.
+                is_ambiguous = spellings[_folded(net.path)] > 1
+                current = self._indexed(net.path) if is_ambiguous else self._current(net.path)
                 if _matches(current, net.before):
                     del self._plan[net.path]
                     continue
@@ -108,8 +112,11 @@ class Restore:
         try:
             reached, entry = compare_path(self._tree, self._writer, path)
         except PermissionError:  # a folder that was locked. The path is checked once it is open
-            return self._writer.tables.entry(path).state
+            return self._indexed(path)
         return entry.state if reached == path else ABSENT
+
+    def _indexed(self, path: str) -> State:
+        return self._writer.tables.entry(path).state
 
     @contextmanager
     def _as_step(self, kind: Kind, conversation: Conversation, title: str) -> Iterator[None]:
@@ -233,6 +240,10 @@ class Restore:
         old = self._writer.tables.entry(path)
         new = old._replace(state=old.state._replace(mode=mode))
         self._writer.update(path, old, new, 0, is_watched=True)
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()
 
 
 def _matches(current: State, recorded: State) -> bool:

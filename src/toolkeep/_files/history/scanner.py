@@ -8,7 +8,7 @@ import os
 import stat
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from operator import attrgetter
 
 from .. import own_files
@@ -99,10 +99,10 @@ class Scan:
 
     def _is_current(self, listing: _Listing, fd: int) -> bool:
         try:
-            times = tuple(map(_TIMES, map(partial(os.lstat, dir_fd=fd), listing.names)))
+            times = [_TIMES(os.lstat(name, dir_fd=fd)) for name in listing.names]
         except OSError:
             return False
-        if hash(times) != listing.times:
+        if hash(tuple(times)) != listing.times:
             return False
         return not listing.left_out or all(
             self._fingerprint(path) == was for path, was in listing.left_out.items()

@@ -70,7 +70,7 @@ class Timeline:
     def restore(self, label: str, conversation: Conversation | None) -> Outcome:
         self._recorder.database.require()
         with self._recorder.writing(self._checkpoint) as writer:
-            self._recorder.scan(writer, review=False)
+            self._recorder.scan(writer, review=not writer.running)
             target = _find(writer.tables, label)
             own, others = _split(writer.tables, target, conversation)
             outcome = Restore(self._recorder.tree, writer).run(

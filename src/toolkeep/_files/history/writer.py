@@ -39,8 +39,10 @@ class Writer:
         alive = replace(step, kind=stored.kind, expires=math.inf)
         self.running = sorted([*others, alive], key=lambda each: each.id)
 
-    def commit(self) -> None:
-        self.tables.execute("COMMIT; BEGIN IMMEDIATE")
+    def commit(self, *, is_durable: bool = True) -> None:
+        """The first copy of a workspace needn't wait for the disk: there is no change to lose."""
+        flush = "normal" if is_durable else "off"
+        self.tables.execute(f"COMMIT; PRAGMA synchronous = {flush}; BEGIN IMMEDIATE")
         self._committed_bytes = self.written_bytes
 
     def save(self, data: bytes, *, replaces: Entry, is_named: bool) -> bytes | None:
@@ -57,6 +59,8 @@ class Writer:
         return digest
 
     def make_room(self, size: int) -> bool:
+        if self._is_half_empty(size):
+            return True
         excess = self.tables.used_bytes() + size - self._capacity
         if excess > 0 and not self._is_full:
             calls = [step.position for step in self.running if step.kind is not Kind.JOB]
@@ -68,13 +72,21 @@ class Writer:
 
     def _fits_in_index(self, size: int, replaces: Entry) -> bool:
         """A workspace that is larger than the history must leave some room for changes."""
-        if self.tables.used_bytes() + size < self._capacity // 2:
+        if self._is_half_empty(size):
             return True
         growth = size - (replaces.size if replaces.state.is_saved else 0)
         if growth > 0 and self._indexed_bytes + growth > self._capacity * 3 // 4:
             return False
         self._indexed_bytes += growth
         return True
+
+    def _is_half_empty(self, size: int) -> bool:
+        """A quick estimate, on the safe side."""
+        return self._used_at_start + self.written_bytes + size < self._capacity // 2
+
+    @cached_property
+    def _used_at_start(self) -> int:
+        return self.tables.used_bytes()
 
     @cached_property
     def _indexed_bytes(self) -> int:
@@ -95,7 +107,7 @@ class Writer:
         self.tables.put_entry(path, new)
         self.written_bytes += _ROW_BYTES
         if self.written_bytes - self._committed_bytes > _BATCH_BYTES:
-            self.commit()
+            self.commit(is_durable=self._start > 0)
 
     def _record(self, change: Change, ctime: int, is_watched: bool) -> None:
         steps = authors(self.running, change.path, ctime, by_name_only=not is_watched)

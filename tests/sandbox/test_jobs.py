@@ -154,7 +154,7 @@ def test_a_job_cannot_hand_a_new_secret_to_a_later_command(level, agent, ws, rep
 
 
 @pytest.mark.parametrize("background", [False, True])
-def test_a_job_cannot_move_a_secret_while_the_host_looks_for_it(full, agent, ws, background):
+def test_a_job_cannot_move_a_secret_while_the_host_looks_for_it(level, agent, ws, background):
     (ws / "a/b").mkdir(parents=True)
     (ws / "a/b/.env").write_text("CANARY")
     moves = "mv c d; mv c/b c/e; mv c/f g && ln g c/h && echo others move"

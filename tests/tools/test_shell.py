@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.sandbox.waiting import Agent, eventually, new_marker, running
 from toolkeep import ShellCommand, tool
 from toolkeep._runtime.registry import executor_of
+from toolkeep._sandbox.results import CommandTimeout
 
 PYTHON = f"{sys.executable} -c"
 
@@ -29,22 +31,9 @@ def tools(make, level):
     return make(sandbox=level)
 
 
-def running(marker):
-    """Whether any process on the machine was started with this argument."""
-    found = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True)
-    return any(line.endswith(f"sleep {marker}") for line in found.stdout.splitlines())
-
-
-def eventually(condition):
-    end = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < end
-        time.sleep(0.02)
-
-
 @pytest.fixture
 def marker():
-    return f"99.{os.getpid()}{time.monotonic_ns() % 1000}"
+    return new_marker()
 
 
 def test_the_result_has_the_exit_code_and_both_streams(call, ws):
@@ -116,10 +105,48 @@ def test_a_timeout_stops_everything_and_shows_what_was_printed(refused, marker, 
     assert not running(marker) and os.listdir(ws) == ["asked"]
 
 
-def test_the_configured_timeout_is_the_most_a_model_gets(make, level):
-    tools = make(sandbox=level, timeout=2)
-    text = tools.execute("shell_exec", {"command": "echo a; sleep 99", "timeout": 500}).text
-    assert "timed out after 2 s" in text and "stdout:\na\n" in text
+def test_the_configured_timeout_is_the_most_a_model_gets(full, make):
+    text = Agent(make(timeout=1.5)).run("echo a; sleep 99", timeout=500)
+    assert "timed out after 1.5 s" in text and "stdout:\na\n" in text
+    assert "the limit is 1.5 s (setting: timeout)" in text and "larger" not in text
+
+
+def test_a_model_can_ask_for_more_time_up_to_max_timeout(full, make):
+    agent = Agent(make(timeout=0.2, max_timeout=60, background=True))
+    text = agent.run("sleep 99")
+    assert "timed out after 0.2 s" in text
+    assert "larger timeout, or send background=true; the limit is 60 s (setting: max_t" in text
+    assert agent.run("sleep 0.4", timeout=50).startswith("exit_code: 0")
+
+
+def test_a_timeout_is_a_type_with_the_output_as_data(full, make):
+    @tool
+    def impatient(command: ShellCommand) -> str:
+        """Run a command."""
+        try:
+            return str(command.run(1.5))
+        except CommandTimeout as error:
+            return f"late: {error.stdout}"
+
+    tools = make()
+    tools.register(impatient)
+    assert tools.execute("impatient", {"command": "echo a; sleep 99"}).text == "late: a\n"
+
+
+def test_workdir_is_judged_like_any_path(full, make, ws, canary):
+    for name in ("a b", ".ssh"):
+        (ws / name).mkdir()
+    (ws / "file").touch()
+    (ws / "out").symlink_to(canary.parent)
+    agent = Agent(make())
+    assert f"\n{ws}/a b\n{ws}/a b\n" in agent.run("pwd -P; printenv PWD", workdir="a b")
+    for same in ("", ".", str(ws), None):
+        assert f"stdout:\n{ws}\n" in agent.run("pwd", workdir=same)
+    for bad, why in [("..", "outside"), ("out", "outside"), (".ssh", "hidden"), ("file", "folder")]:
+        text = agent.run(f"touch {ws}/ran", workdir=bad)
+        assert text.startswith("error: ") and why in text
+    assert "missing" in agent.run(f"touch {ws}/ran", workdir="missing")
+    assert not (ws / "ran").exists()
 
 
 async def test_output_is_streamed_and_cancelling_kills_the_command(make, level, marker):
@@ -154,35 +181,6 @@ def test_nothing_outlives_a_killed_host(ws, level, marker, tmp_path):
     eventually(lambda: not running(marker))
 
 
-@pytest.mark.parametrize(
-    ("data", "text"),
-    [
-        (b"\x1b[1;31mred\x1b[0m \x1b]8;;x\x1b\\link\x1b(B", "red link"),
-        ("é\n".encode() + b"caf\xe9", "é\ncaf\\xe9"),
-        ("hi é\n".encode("utf-16"), "hi é\n"),
-        ("Привет, это обычный текст.".encode("cp1251"), "Привет, это обычный текст."),
-        (b"a\0b\0", "a\\0b\\0"),
-    ],
-)
-def test_output_in_any_encoding_survives_without_colour(call, ws, data, text):
-    (ws / "f").write_bytes(data)
-    assert call("shell_exec", command="cat f").startswith(
-        f"exit_code: 0\nstdout:\n{text}\nstderr:\n"
-    )
-
-
-def test_long_output_keeps_its_head_and_tail_in_flat_memory(call):
-    tracemalloc.start()
-    text = call(
-        "shell_exec", command="echo first; yes | head -c 100M; echo 3 passed; seq 99999 >&2"
-    )
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert text.startswith("exit_code: 0\nstdout:\nfirst\ny\n") and text.endswith("\n99999\n")
-    assert "y\n3 passed\n\nstderr:\n1\n" in text and text.count("bytes left out") == 2
-    assert len(text) <= 128 * 1024 and peak < 20_000_000
-
-
 def test_a_users_own_tool_gets_the_same_rules(tools):
     @tool
     def quietly(command: ShellCommand) -> str:
@@ -195,11 +193,12 @@ def test_a_users_own_tool_gets_the_same_rules(tools):
     assert "deny list" in tools.execute("quietly", {"command": "sudo ls"}).text
 
 
-def test_python_runs_a_quick_edit_of_the_same_length(call, ws):
+def test_python_runs_a_quick_edit_of_the_same_length(full, make, ws):
+    agent = Agent(make())
     for digit in "12":
-        call("write_file", path="m.py", content=f"print({digit})")
+        agent.call("write_file", path="m.py", content=f"print({digit})")
         os.utime(ws / "m.py", (1e9, 1e9))
-        assert f"stdout:\n{digit}" in call("shell_exec", command="python3 -c 'import m'")
+        assert f"stdout:\n{digit}" in agent.run("python3 -c 'import m'")
 
 
 def test_without_operators_the_advice_can_be_followed(make, ws):

@@ -21,6 +21,8 @@ def workspace_guidance(
     scratch = " but the commands' $TMPDIR" if settings.preset == "developer" else ""
     yield f"Paths are relative to the workspace{where}; nothing outside it{scratch} can be reached."
     yield "Secrets such as .env and private keys are hidden, and .git can't be edited."
+    if tools.files.hide_defaults == "private":
+        yield "Keys that git holds, that packages ship or that you make are not hidden."
     if tools.files.protect:
         yield f"Also read-only: {', '.join(tools.files.protect)}."
     if settings.preset == "read-only":
@@ -67,12 +69,12 @@ def _sandbox(shell: ShellSettings, rules: CommandRules, confinement: Confinement
         yield "/tmp is closed; use $TMPDIR."
     if backend.confines and not shell.network:
         if not backend.has_loopback:
-            yield "Commands have no network, not even localhost, so nothing can be downloaded."
-        elif shell.allow_hosts:
+            yield "Commands can't start a server, not even on localhost."
+        if shell.allow_hosts and backend.has_proxy:
             yield f"Commands can reach these hosts, by HTTP(S): {', '.join(shell.allow_hosts)}."
         else:
             yield "Commands have no network, so nothing can be downloaded unless the user opens it."
     if backend.hides and not shell.git_write:
         yield "git can read (status, diff, log, show) but not commit, stash or check out."
     elif backend.hides and shell.git_write == "safe":
-        yield "git can commit, branch and merge; changes to its config and hooks are dropped."
+        yield "Use git as usual, but you can't change its config, hooks, worktrees or submodules."

@@ -45,8 +45,8 @@ class Access:
 
     def guards(self) -> Guards:
         """Those outside the workspace."""
-        return Guards(list(filter(_is_real_file, self._hidden)), list(self._host_files))
+        return Guards(list(filter(_is_real, self._hidden)), list(self._host_files))
 
 
-def _is_real_file(path: str) -> bool:
-    return os.path.isfile(path) and os.path.realpath(path) == path
+def _is_real(path: str) -> bool:
+    return os.path.exists(path) and os.path.realpath(path) == path

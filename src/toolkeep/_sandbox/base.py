@@ -21,7 +21,8 @@ class Sandbox:
     has_own_root: ClassVar[bool] = False  # what is out of reach seems not to exist
     has_overlays: ClassVar[bool] = False  # the spec can have `caches`
     has_tmp: ClassVar[bool] = True  # commands can write /tmp
-    has_loopback: ClassVar[bool] = True  # commands can serve, and reach the proxy, without network
+    has_loopback: ClassVar[bool] = True  # commands can serve without network
+    has_proxy: ClassVar[bool] = True  # commands can reach the proxy
     # What the launcher runs for this back end, from `load`. The last module defines `Confiner`.
     modules: ClassVar[dict[str, CodeType]] = load(".launcher.confiner")
 

@@ -16,7 +16,7 @@ MAX_NOTES = 5
 
 def uses_proxy(settings: ToolSettings, request: CommandRequest) -> bool:
     shell, backend = settings.shell, request.confinement.backend
-    if shell.network or not backend.has_loopback:
+    if shell.network or not backend.has_proxy:
         return False
     # With no host listed, the proxy's refusals tell the model which to ask for.
     return bool(shell.allow_hosts or (request.can_ask_for_hosts and backend.confines))
@@ -33,7 +33,7 @@ class CommandNetwork:
     def add_variables(self, environment: dict[str, str]) -> None:
         from .._web.proxy import proxy_environment  # slow to import
 
-        variables = proxy_environment(PROXY_PORT, self._settings, self._request.hosts)  # type: ignore[arg-type]
+        variables = proxy_environment(PROXY_PORT, self._settings, self._request.hosts)
         environment |= variables
         # The JVM ignores those variables. JAVA_TOOL_OPTIONS would make every `java` print a line.
         direct = variables["no_proxy"].replace(",", "|")

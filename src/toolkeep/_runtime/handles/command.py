@@ -28,16 +28,13 @@ class ShellCommand(Effect):
         """Run it, for at most `timeout` seconds. A non-zero exit is a result, not an error."""
         return run_command(self._call, self, timeout)
 
-    def _run(self, timeout: float | None, *, merge: bool) -> CommandResult:
-        return run_command(self._call, self, timeout, merge=merge)
-
 
 class Host(Effect):
     """A host that one command may reach, if the user agrees."""
 
     def _judge(self, workspace: Workspace) -> Decision:
         host = parse_host(self._value)
-        if not workspace.confinement.backend.has_loopback:
+        if not workspace.confinement.backend.has_proxy:
             return Decision("deny", "this sandbox can't open single hosts (setting: network)")
         if is_listed(host, as_address(host), workspace.settings.tools.shell.allow_hosts):
             return ALLOW

@@ -1,17 +1,19 @@
 """Sets up a virtual environment in .venv, then runs one job in it.
 
 python run.py example [--help]    an agent fixes a failing test
-python run.py test [pytest args]  the tests
-python run.py lowest [same]       the tests, on the lowest versions that pyproject.toml allows
+python run.py test [pytest args]  the tests, on all cores; add -m "" for the slow ones too
+python run.py lowest [same]       the same, on the lowest versions that pyproject.toml allows
+python run.py midyear [same]      the same, on the frameworks' releases of mid-2026
 python run.py lint                ruff and mypy
 python run.py bench [names]       the benchmarks
 
-TOOLKEEP_VENV names another folder for the environment.
+TOOLKEEP_VENV names another folder for the environment. If uv is on PATH, it does the installing.
 """
 
 import hashlib
 import os
 import re
+import shutil
 import subprocess
 import sys
 import venv
@@ -19,19 +21,22 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 PROJECT = (ROOT / "pyproject.toml").read_text("utf-8")
+PYTEST = ["-m", "pytest", "-n", "auto", "--dist", "worksteal", "-m", "not slow"]
 # job: (extra, commands)
 JOBS = {
     "example": ("example", [[str(ROOT / "examples" / "fix_a_test.py")]]),
-    "test": ("dev", [["-m", "pytest"]]),
-    "lowest": ("dev", [["-m", "pytest"]]),
+    "test": ("dev", [PYTEST]),
+    "lowest": ("test", [PYTEST]),
+    "midyear": ("test", [PYTEST]),
     "lint": ("dev", [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]]),
     "bench": ("bench", [["-m", "benchmarks"]]),
 }
 
 
-def lowest_versions():
-    bounds = re.findall(r'"([\w\[\]-]+)>=([\d.]+)', PROJECT[PROJECT.index("[project]") :])
-    return [f"{name}=={version}" for name, version in bounds]
+def pins_for(job):
+    """The frameworks' versions are listed in .ci/pins; the other lowest ones are our bounds."""
+    file = ROOT / ".ci" / "pins" / f"{job}.txt"
+    return re.findall(r"(?m)^[^#\s]+", file.read_text("utf-8")) if file.exists() else []
 
 
 def install(folder, extra, pins):
@@ -39,15 +44,20 @@ def install(folder, extra, pins):
     wanted = hashlib.sha256(repr((PROJECT, pins)).encode()).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted:
         return
-    print(f"Installing toolkeep[{extra}] into {folder}; this takes minutes, once.", flush=True)
+    print(f"Installing toolkeep[{extra}] into {folder}; this can take minutes, once.", flush=True)
+    python = folder / "bin" / "python"
     if not (folder / "bin" / "pip").exists():
         venv.create(folder, with_pip=True, symlinks=True)
-    call(folder, ["-m", "pip", "install", "--quiet", "--editable", f".[{extra}]", *pins], ROOT)
+    if uv := shutil.which("uv"):
+        installer = [uv, "pip", "install", "--python", python]
+    else:
+        installer = [python, "-m", "pip", "install"]
+    call([*installer, "--quiet", "--editable", f".[{extra}]", *pins], ROOT)
     stamp.write_text(wanted)
 
 
-def call(folder, arguments, cwd):
-    if code := subprocess.call([folder / "bin" / "python", *arguments], cwd=cwd):
+def call(command, cwd):
+    if code := subprocess.call(command, cwd=cwd):
         sys.exit(code)
 
 
@@ -60,11 +70,12 @@ def main():
         sys.exit(__doc__)
     job, arguments = sys.argv[1], sys.argv[2:]
     extra, commands = JOBS[job]
-    default, pins = (".venv-lowest", lowest_versions()) if job == "lowest" else (".venv", [])
-    folder = Path(os.environ.get("TOOLKEEP_VENV") or ROOT / default).resolve()
+    pins = pins_for(job)
+    default = ROOT / (f".venv-{job}" if pins else ".venv")
+    folder = Path(os.environ.get("TOOLKEEP_VENV") or default).resolve()
     install(folder, extra, pins)
     for command in commands:
-        call(folder, [*command, *arguments], None if job == "example" else ROOT)
+        call([folder / "bin" / "python", *command, *arguments], None if job == "example" else ROOT)
 
 
 if __name__ == "__main__":

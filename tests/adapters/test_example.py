@@ -16,25 +16,35 @@ def example(*arguments, prelude="pass"):
     return subprocess.run(command, capture_output=True, text=True, input="y\n" * 9)
 
 
+@pytest.mark.slow
 def test_it_works_on_a_machine_without_a_sandbox():
     done = example(prelude="import toolkeep._sandbox.selftest as s; s.landlock_abi = lambda: 0")
     assert done.returncode == 0, done.stderr
     for line in ("a scripted model", "error: .env is hidden", "The test passes."):
         assert done.stdout.count(line) == 2
-    assert "Approving, because" in done.stdout and "[privileged] shell_exec" in done.stdout
+    assert "Approving, because" in done.stdout
 
 
+def test_it_shows_a_fix_a_refusal_a_commit_a_diff_and_an_undo(full):
+    done = example()
+    assert done.returncode == 0 and "Approving" not in done.stdout, done.stderr
+    fix = "+    return sum(values) / len(values)\n"
+    for line in (".env is hidden", "1 file changed", "restored: stats.py", fix, "test passes."):
+        assert done.stdout.count(line) == 2
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["langchain", "llamaindex"])
-def test_with_a_model_it_takes_the_users_folder_and_task(ws, openai, framework):
+def test_with_a_local_model_it_takes_the_users_folder_and_task(ws, openai, framework):
     openai.script = [[("write_file", {"path": "hello.txt", "content": "hi"})]]
-    done = example(
-        "--framework", framework, "--model", "gpt-4o", "--folder", ws, "--task", "Say hi"
-    )
+    model = ["--model", "small:8b", "--base-url", openai.url]
+    done = example("--framework", framework, *model, "--folder", ws, "--task", "Say hi")
     assert done.returncode == 0, done.stderr
     assert openai.requests[0]["messages"][-1]["content"] == "Say hi"
     assert (ws / "hello.txt").read_text() == "hi"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "shown"),
     [

@@ -4,11 +4,13 @@ import asyncio
 import gc
 import os
 import random
+import subprocess
 import tempfile
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from toolkeep import CallContext, Tier, ToolError, tool, workspace_tools
@@ -20,7 +22,17 @@ CONVERSATIONS = 32
 BATCH = 5
 WEIGHTS = {"mark": 30, "look": 25, "later": 10, "write_file": 10, "read_file": 10, "fail": 6}
 WEIGHTS |= {"list_files": 2, "search_files": 2, "memory_search": 2, "memory_save": 0.5}
-WEIGHTS |= {"nothing": 1, "stuck": 1, "shell_exec": 0.3}
+WEIGHTS |= {"nothing": 1, "stuck": 1, "shell_exec": 0.3, "undo": 0.3}
+WEIGHTS |= {"job": 0.15, "git": 0.1, "proxy": 0.1}
+
+
+class Page(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(204)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
 
 
 class Run:
@@ -31,10 +43,15 @@ class Run:
         self.last, self.next = Counter(), Counter()
         self.store = SqliteMemory(self.folder / "memory.db")
         for user in map(str, range(CONVERSATIONS)):
-            (self.folder / user).mkdir()
+            subprocess.run(["git", "init", "-q", self.folder / user], check=True)
+        self.site = ThreadingHTTPServer(("127.0.0.2", 0), Page)
+        threading.Thread(target=self.site.serve_forever, args=[0.05], daemon=True).start()
+        self.ran = Counter()  # the commands of each kind that succeeded
+        hosts = dict.fromkeys(["allow_hosts", "allow_private"], ["127.0.0.2"])
         self.tools = workspace_tools(
             lambda context: self.folder / context.user,
-            preset="coding",
+            preset="developer",
+            config={"tools": {"shell": hosts, "undo": {"path": self.folder / "history"}}},
             memory=self.store,
             approve=lambda request: True,
             on_event=lambda event: None,
@@ -89,8 +106,20 @@ class Run:
                 "memory_save": {"content": f"fact {n % 10}"},
                 "memory_search": {"query": "fact"},
                 "shell_exec": {"command": f"echo {n} >> log; mktemp; rm $TMPDIR/tmp.*"},
+                "undo": {},
             }
-            calls.append((name, args.get(name, {"n": n})))
+            commit = (
+                f"git add -A; git -c user.name=A -c user.email=a@b commit --allow-empty -qm {n}"
+            )
+            commands = {
+                "job": {"command": "sleep 0.1", "background": True},
+                "git": {"command": commit},
+                "proxy": {"command": f"curl -fs http://127.0.0.2:{self.site.server_port}/"},
+            }
+            if name in commands:
+                calls.append(("shell_exec", commands[name]))
+            else:
+                calls.append((name, args.get(name, {"n": n})))
         return calls, CallContext(user), rng.random() / 20 if rng.random() < 0.03 else None
 
     def _count(self, user, calls, results):
@@ -98,6 +127,8 @@ class Run:
             late = "timed out" in result.text
             kind = "cancelled" if "cancelled" in result.text else "late" if late else "failed"
             self.counts[kind if result.is_error else "done"] += 1
+            if result.text.startswith(("exit_code: 0", "job_id", "undoing")):
+                self.ran[args.get("command", name).split()[0]] += 1
             if name == "look" and not result.is_error and int(result.text) > args["n"]:
                 self.wrong.append((user, args["n"]))
 
@@ -140,7 +171,7 @@ class Run:
 
     def held(self):
         """What the process holds once it has come to rest."""
-        patience = time.monotonic() + 10
+        patience = time.monotonic() + 60
         while time.monotonic() < patience and "toolkeep" in str(threading.enumerate()):
             time.sleep(0.1)
         gc.collect()
@@ -158,6 +189,8 @@ class Run:
     def close(self):
         self.tools.close()
         self.store.close()
+        self.site.shutdown()
+        self.site.server_close()
 
 
 def main():
@@ -174,4 +207,4 @@ def main():
         finally:
             tempfile.tempdir = None
             run.close()
-    print(f"\n{dict(run.counts)}")
+    print(f"\n{dict(run.counts)}\nOf those that were done: {dict(run.ran)}")

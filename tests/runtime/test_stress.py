@@ -18,6 +18,7 @@ from toolkeep._runtime.scheduler import scheduler
 APPEND = ("write_file", {"path": "f", "content": "x", "append": True})
 
 
+@pytest.mark.slow
 def test_many_conversations_keep_their_order_and_leave_nothing(tmp_path):
     run, lines = Run(tmp_path), set(scheduler.queues)
     run.make(1600)

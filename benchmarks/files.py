@@ -1,5 +1,6 @@
-"""Reading and searching, beside langchain-community, deepagents and ripgrep."""
+"""Reading, editing and searching, beside langchain-community, deepagents and ripgrep."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,11 +11,13 @@ from itertools import cycle, islice
 from pathlib import Path
 from unittest import mock
 
-from deepagents.backends import FilesystemBackend, filesystem
+from deepagents.backends import FilesystemBackend, LocalShellBackend, filesystem
 from deepagents.middleware import FilesystemMiddleware
 from langchain.agents.middleware import FilesystemFileSearchMiddleware
 from langchain.tools import ToolRuntime
 from langchain_community.tools import ReadFileTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from llama_index.core.utils import get_tokenizer
 
 from toolkeep import workspace_tools
 from toolkeep.langchain import to_langchain
@@ -154,11 +157,61 @@ def search_of_a_tree(folder):
     row("180,000", tenfold["toolkeep"], tenfold["toolkeep"] / tenfold["ripgrep"], memory)
 
 
+def edits(folder):
+    tools, file = workspace_tools(folder), Path(folder, "f")
+
+    def edit(content, old, new, wanted, **options):
+        def run():
+            file.write_text(content)
+            args = {"path": "f", "old_string": old, "new_string": new, **options}
+            return tools.execute("edit_file", args)
+
+        return giving(wanted, run)
+
+    def count(hits):
+        Path(folder, str(hits)).write_text("a hit\nno\n" * hits)
+        args = {"pattern": "h.t", "path": str(hits), "output": "count"}
+        return giving(f":{hits}", partial(tools.execute, "search_files", args))
+
+    def replace_all(hits):
+        return edit("a hit\r\n" * hits, "hit", "one\ntwo", f"replaced {hits}", replace_all=True)
+
+    def near_miss(rows):
+        lines = [",".join(str(n * k * 7919 % 99991) for k in range(1, 34)) for n in range(rows)]
+        old = lines[rows * 3 // 4].replace(",", ", ", 1)
+        return edit("\n".join(lines), old, "", "only the whitespace")
+
+    table("Ten times the work", "ms", "ms at ten times", "×")
+    for name, job, size in [
+        ("replace_all, 10,000 hits", replace_all, 10_000),
+        ("Counting 10,000 hits", count, 10_000),
+        ("The hint for a near miss in 390 KB of digits", near_miss, 2000),
+    ]:
+        took = medians(3, small=job(size), large=job(10 * size))
+        row(name, took["small"], took["large"], took["large"] / took["small"])
+
+
+def definitions(folder):
+    """As OpenAI's API gets them, in the cl100k tokens that LlamaIndex ships."""
+    tokens = get_tokenizer()
+    ours = workspace_tools(folder, preset="developer", approve=lambda request: True)
+    sets = {
+        "toolkeep, preset developer": to_langchain(ours),
+        "deepagents": FilesystemMiddleware(backend=LocalShellBackend(folder)).tools,
+    }
+    table("Tool definitions", "Tools", "Tokens")
+    for name, tools in sets.items():
+        texts = [json.dumps(convert_to_openai_tool(tool)) for tool in tools]
+        row(name, len(tools), sum(len(tokens(text)) for text in texts))
+
+
 def main():
     if not shutil.which("rg"):
         print("Skipped: install ripgrep.")
         return
     with tempfile.TemporaryDirectory() as folder:
+        definitions(folder)
         small_read(folder)
+        edits(folder)
         page_of_a_log(folder)
         search_of_a_tree(folder)

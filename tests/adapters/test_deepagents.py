@@ -537,3 +537,16 @@ def test_the_example(monkeypatch, capsys):
     for line in ("AssertionError", "Error: .env is hidden", "edit_file needs approval"):
         assert line in printed
     assert "Passed.\n\n[Command succeeded" in printed
+
+
+def test_in_developer_tmp_is_the_commands(make, full):
+    backend = WorkspaceBackend(make("developer"))
+    assert backend.execute("echo word > /tmp/a").exit_code == 0
+    assert backend.read("/tmp/a").file_data["content"] == "word"
+    assert backend.grep("word", "/tmp").matches == [{"path": "/tmp/a", "line": 1, "text": "word"}]
+
+
+def test_matches_are_masked_like_any_output(make, ws):
+    (ws / "a").write_text("key = ghp_" + "a1B2" * 9)
+    (match,) = WorkspaceBackend(make(tools={"mask_output": True})).grep("key").matches
+    assert "a1B2" not in match["text"]

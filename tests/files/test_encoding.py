@@ -9,6 +9,7 @@ SENTENCES = [
     ("iso8859-2", "Zażółć gęślą jaźń, powiedział nauczyciel w szkole."),
     ("mac_roman", "Die Größe der Datei überschreitet das zulässige Maß für Anhänge."),
     ("cp1252", "x = 1\n" * 100_000 + "# résumé"),
+    ("cp1251", "\x1b[31mПривет\x1b[0m, это \x1b[1mобычный\x1b[0m текст на русском языке."),
     ("cp1252", "„Viel Spaß“"),
     ("koi8_r", "# coding: koi8-r\nx = 'да'"),
     ("cp1251", "Привет, это обычный текст на русском языке."),
@@ -26,7 +27,18 @@ SENTENCES = [
 ]
 # Too short or too odd for statistics. docs/tools.md lists them.
 MISJUDGED = [
-    *[("cp1252", text) for text in ("£20", "año,niño", "21°C ± 2", "Øre", "Zoë Brontë;Besançon")],
+    *[
+        ("cp1252", text)
+        for text in (
+            "café au lait",
+            "it’s fine",
+            "£20",
+            "año,niño",
+            "21°C ± 2",
+            "Øre",
+            "Zoë Brontë;Besançon",
+        )
+    ],
     ("mac_roman", "José and Zoë met at the café in München, naïve as ever."),
     ("cp1250", "Příliš žluťoučký kůň úpěl ďábelské ódy."),
 ]
@@ -87,6 +99,12 @@ def test_utf8_with_a_stray_byte_reads_right_once_it_is_named(ws, call):
     assert "naïve café \ufffd 1\n[bytes that aren't valid utf-8" in page
     call("edit_file", path="f", old_string="1", new_string="→", encoding="utf-8")
     assert (ws / "f").read_bytes() == "naïve café ".encode() + b"\xff " + "→".encode()
+
+
+def test_naming_an_encoding_reads_what_passes_for_binary_unless_it_is_utf8(ws, call, refused):
+    (ws / "f").write_bytes(b"caf\xe9\0\0\1")
+    assert "name its encoding" in refused("read_file", path="f", encoding="utf-8")
+    assert "café\\0" in call("read_file", path="f", encoding="cp1252")
 
 
 def test_public_samples_read_right_and_survive_an_edit(ws, call, data):

@@ -5,6 +5,8 @@ import tracemalloc
 
 import pytest
 
+from benchmarks.document_samples import plain_pdf, text_page
+
 
 @pytest.mark.parametrize(
     ("path", "says"),
@@ -123,3 +125,13 @@ def test_replace_all_is_sized_before_it_is_built(ws, refused):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert "max_edit_bytes" in text and peak < 10_000_000 and os.path.getsize(ws / "f") == 40_000
+
+
+def test_a_documents_text_does_not_replace_it(ws, call, refused):
+    pytest.importorskip("pypdfium2")
+    stored = plain_pdf([text_page("first"), text_page("second")])
+    (ws / "a.pdf").write_bytes(stored)
+    page = call("read_file", path="a.pdf", pages=2)
+    assert "second" in page and "first" not in page
+    assert "is a document" in refused("write_file", path="a.pdf", content="second")
+    assert (ws / "a.pdf").read_bytes() == stored

@@ -198,4 +198,5 @@ def test_so_may_brackets_that_are_no_valid_choice(ws, call, name):
 
 def test_a_guessed_encoding_is_named(ws, call):
     (ws / "f").write_text("Привет, это обычный текст на русском языке.", "cp1251")
-    assert call("search_files", pattern="текст").endswith("[encoding of f: cp1251 (a guess)]")
+    for pattern in ("текст", ",", "нет"):
+        assert call("search_files", pattern=pattern).endswith("[encoding of f: cp1251 (a guess)]")

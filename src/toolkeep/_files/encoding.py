@@ -27,6 +27,7 @@ _BOMS = {
     "utf-32": {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"},
 }
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
+_COLOURS = re.compile(rb"\x1b\[[0-?]*[@-~]")
 _DECLARATION = re.compile(rb"coding\s*[:=]|charset\s*=", re.IGNORECASE)
 
 
@@ -36,7 +37,7 @@ class Binary(ToolError):
     def __init__(self, shown: str, media_type: str, size: int) -> None:
         super().__init__(
             f"{shown} is a binary file ({media_type}, {size} bytes), not text. "
-            "Use a command that understands its format"
+            "Use a command that understands its format; if it is text, name its encoding"
         )
         self.media_type = media_type
 
@@ -106,7 +107,8 @@ def for_ascii(head: bytes) -> Encoding:
 
 def telling_lines(sample: bytes) -> bytes:
     """Lines of plain ASCII say nothing about a code page, and they drown the lines that do."""
-    first, *others = sample.splitlines(keepends=True)
+    # chardet takes a text with many colour codes for binary data.
+    first, *others = _COLOURS.sub(b"", sample).splitlines(keepends=True)
     return first + b"".join(
         line for line in others if not line.isascii() or _DECLARATION.search(line)
     )

@@ -10,7 +10,8 @@ from itertools import chain
 from .._core.errors import ToolError
 from .._policy.paths import covers
 from . import atomic, conventions, moving, notebooks
-from .encoding import UTF8, Binary, Encoding, named
+from .documents.reading import is_document
+from .encoding import HEAD_BYTES, UTF8, Binary, Encoding, named
 from .errors import IsFolder, NotFound
 from .resolve import ResolvedPath
 from .seen import Seen, Version, version_at
@@ -109,6 +110,7 @@ class Files:
         with self._changing(path, replaces=by_model and not append) as target:
             existing = self._existing_text(target, text, append)
             if by_model:
+                _check_not_document(target)
                 conventions.check_not_numbered(text, path, existing)
                 notebooks.check_write(path, text, existing if append else None)
             data, used = conventions.encoded(text, path, existing, asked, append=append)
@@ -227,6 +229,16 @@ def edited(text: Text, edit: Edit) -> Spliced:
     if notebooks.is_notebook(edit.shown):
         return notebooks.edited(text, edit)
     return splice(text.whole(), text.settle(), edit)
+
+
+def _check_not_document(target: _Target) -> None:
+    """read_file shows a document as text, and that text can't take its place."""
+    shown = target.place.shown
+    if target.fd is not None and is_document(shown, os.pread(target.fd, HEAD_BYTES, 0)):
+        raise ToolError(
+            f"{shown} was not changed: it is a document, which text would destroy. Change it "
+            "with a command, or write the text to another file"
+        )
 
 
 def _has_secret_name(target: _Target) -> bool:

@@ -55,6 +55,7 @@ class Matcher:
         # ASCII text has the same bytes in every encoding but the wide ones.
         self._needle = pattern.encode() if plain and pattern.isascii() and not ignore_case else None
         self.sieve = Sieve(self._needle, b"(?m)" + source, ignore_case)
+        self.is_ascii = pattern.isascii()
         self.windowed = False  # whether a line was too long to be searched in one piece
 
     def count(self, text: Text) -> int:

@@ -30,7 +30,7 @@ class Search:
         self._walk = Walk(self._tree, files.checkpoint, include_ignored=include_ignored)
         self.left_out = self._walk.left_out
         self.selected = self.unselected = 0  # files, by the glob
-        self.guesses: dict[str, Encoding] = {}  # for the files that gave a result
+        self.guesses: dict[str, Encoding] = {}  # where they bear on the result
 
     def results(self, find: Callable[[Text], Iterable[T]]) -> Generator[tuple[str, T]]:
         """What `find` gives for each text, with that text's path."""
@@ -84,6 +84,11 @@ class Search:
         path = self._tree.prefix + path
         text = notebooks.as_shown(Text(fd, path, self._checkpoint), self._checkpoint)
         for result in find(text):
-            if text.encoding and text.encoding.guessed:
-                self.guesses[path] = text.encoding
+            self._note_guess(text)
             yield path, result
+        if not self._matcher.is_ascii:  # a wrong guess would hide a match
+            self._note_guess(text)
+
+    def _note_guess(self, text: Text) -> None:
+        if text.encoding and text.encoding.guessed:
+            self.guesses[text.shown] = text.encoding

@@ -45,11 +45,10 @@ class Text:
         asked = named(encoding, self._first) if encoding else None
         has_nul = 0 in self._first[:HEAD_BYTES]
         # Some models name UTF-8 for every file, and that must not make text of a binary one.
-        if asked and (asked.is_wide or not has_nul):
+        if asked and not (has_nul and asked.codec == "utf-8"):
             self.encoding = asked
         elif has_nul or not self._first.isascii():
-            found = self._detect(0)
-            self.encoding = found if found.is_wide else asked or found
+            self.encoding = self._detect(0)
 
     def _read(self, size: int, offset: int) -> bytes:
         if isinstance(self._source, bytes):

@@ -255,14 +255,15 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         """Take the built-in tool for deepagents' `tool` through the registry."""
         driver, task, got, name = self._driver(), Task(), _Outcome(), _BUILT_IN[tool]
         caller, context = await self._identified(driver, task)
-        if context and "path" in args:
-            got.root, got.path = self._located(args["path"] or "/", context)
-            args["path"] = got.path
         if tool != task.tool:  # a task may make many calls besides the model's
             caller = replace(caller, call_id=None)
         view = self._view(name, function)
         conversation = view.conversation(context or CallContext())
         with task.position(tool, view.is_read_only(name), conversation, driver) as position:
+            if context and "path" in args:  # in its position, so that it keeps its turn meanwhile
+                locate = partial(self._located, args["path"] or "/", context)
+                got.root, got.path = await driver.off_loop(locate)
+                args["path"] = got.path
             try:
                 outcome = await view.execute(Call(name, args), position, caller, driver)
                 result, error = outcome.result, outcome.error
@@ -296,10 +297,12 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         """The workspace, and the path from there. It may be real, or have the workspace as `/`."""
         root = ""
         with suppress(Exception):  # the policy meets the same failure, and denies the call
-            tree = self._workspaces.find(context).tree
-            root = tree.root
-            if path.startswith("/") and (inside := tree.inside(path)):
+            workspace = self._workspaces.find(context)
+            root = workspace.tree.root
+            if path.startswith("/") and (inside := workspace.tree.inside(path)):
                 return root, inside
+            if workspace.shell.may_share(path):
+                return root, path
         beside = root.count("/") > 1 and path.startswith(f"{os.path.dirname(root)}/")
         return root, path if beside else path.lstrip("/") or "."
 

@@ -62,7 +62,7 @@ def test_ps_finds_the_same_processes_where_there_is_no_proc():
 ON_A_SMALL_DISK = """
 import os, shutil, sys, toolkeep
 config = {"tools": {"shell": {"max_processes": 50, "background": True}}}
-tools = toolkeep.workspace_tools(sys.argv[1], preset="coding", config=config, approve=lambda r: True)
+tools = toolkeep.workspace_tools(sys.argv[1], preset="coding", config=config)
 def run(**args): return tools.execute("shell_exec", args).text
 bystander = run(command="sleep 99", background=True).split()[1]
 print(run(command="while head -c 256K /dev/zero >> f; do sleep 0.002; done"))

@@ -26,7 +26,9 @@ def fetch():
     servers = [http.server.HTTPServer((host, 0), Hello) for host in (LISTED, UNLISTED)]
     for server in servers:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    yield {s.server_address[0]: "curl -sSf http://{}:{}/".format(*s.server_address) for s in servers}
+    yield {
+        s.server_address[0]: "curl -sSf http://{}:{}/".format(*s.server_address) for s in servers
+    }
     for server in servers:
         server.shutdown()
         server.server_close()
@@ -44,8 +46,9 @@ def test_a_listed_host_is_reached_and_another_is_refused_by_name(level, make_age
     text = agent.run(f"{fetch[UNLISTED]}; {fetch[UNLISTED]}; true")
     (note,) = (line for line in text.splitlines() if line.startswith("["))
     assert UNLISTED in note and "(setting: allow_hosts); do without it" in note
-    records = [str(event.to_dict()) for event in events if event.kind == "connection"]
-    assert len(records) == 3 and "refused" in records[1] and "refused" not in records[0]
+    records = [event.to_dict() for event in events if event.kind == "connection"]
+    seen = [(record["address"].partition(":")[0], record["verdict"]) for record in records]
+    assert seen == [(LISTED, "allow"), (UNLISTED, "deny"), (UNLISTED, "deny")]
 
 
 def test_a_program_that_ignores_the_proxy_is_told_of_it(level, make_agent, fetch):
@@ -87,5 +90,5 @@ def test_a_job_keeps_its_way_out_and_its_refusals_reach_job_output(full, make_ag
     ],
 )
 def test_hosts_is_offered_only_where_it_can_work(full, make, preset, settings, offered):
-    (definition,) = make(preset, **settings).definitions(["shell_exec"])
+    (definition,) = make(preset, **settings).schemas(["shell_exec"])
     assert ("hosts" in definition["parameters"]["properties"]) == offered

@@ -91,7 +91,7 @@ def home(tmp_path, monkeypatch):
     )
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     for name in list(os.environ):
-        if name.upper().startswith(("XDG_CACHE", "PIP_", "UV_", "NPM_", "CARGO_", "GO", "MAVEN")):
+        if name.upper().startswith(("XDG_C", "PIP_", "UV_", "NPM_", "CARGO_", "GO", "MAVEN")):
             monkeypatch.delenv(name)
     (tmp_path / "home").mkdir()
     return tmp_path / "home"
@@ -123,6 +123,33 @@ def test_caches_can_be_read_but_not_changed_and_credentials_stay_out_of_reach(le
         "echo x > $c/package; touch $c/new; rm -r $c/package; done",
     )
     assert text.count("cached\n") == 10 and "CANARY" not in text
+
+
+def test_the_users_indexes_are_named_without_their_credentials(level, make, home, monkeypatch):
+    url = "https://name:CANARY@index.example.com/simple"
+    put(
+        home / ".npmrc",
+        f"\ufeff@own:registry = {url}\r\n//index.example.com/:_authToken=CANARY\r\n",
+    )
+    put(home / ".config/pip/pip.conf", f"[global]\nindex-url = {url}?key=CANARY\nproxy = CANARY\n")
+    put(home / ".cargo/config.toml", f'[registries.own]\nindex = "{url}"\ntoken = "CANARY"\n')
+    monkeypatch.setenv("UV_DEFAULT_INDEX", url)
+    text = offline(make, home, "cd; cat .npmrc .pip/* .config/uv/* .cargo/config.toml")
+    assert text.count("https://index.example.com/simple") == 4 and "CANARY" not in text
+
+
+def test_without_overlays_a_conversation_that_downloads_has_caches_of_its_own(guarded, make, home):
+    put(home / "go/pkg/mod/old", "")
+    agent = Agent(make("developer", approve=lambda request: True))
+    look = 'echo "<$GOMODCACHE>"'
+    assert f"<{home}/go/pkg/mod>" in agent.run(look)
+    assert "<>" in agent.run(look, hosts=["index.example.com"]) and "<>" in agent.run(look)
+
+
+def test_maven_keeps_a_repository_that_the_user_has_opened(full, make, home):
+    (home / ".m2").mkdir()
+    assert "user.home" in Agent(make()).run("printenv MAVEN_OPTS")
+    assert "user.home" not in Agent(make(writable=[home / ".m2"])).run("printenv MAVEN_OPTS")
 
 
 def test_what_a_command_adds_to_a_cache_lasts_for_its_conversation(full, make, home):
@@ -182,10 +209,12 @@ def test_npm_installs_offline(level, make, home, ws, index):
     folder, url = index
     files = {"package/package.json": '{"name": "a", "version": "1.0.0"}'}
     (folder / "a.tgz").write_bytes(tarball(files | {"package/index.js": "console.log(6 * 7)"}))
-    put(ws / "package.json", json.dumps({"dependencies": {"a": f"{url}/a.tgz"}}))
-    put(ws / ".npmrc", f"registry={url}\naudit=false\nupdate-notifier=false\n")
-    outside(ws, "npm install && rm -r node_modules .npmrc")
-    text = offline(make, home, "npm ci --offline && node -e 'require(`a`)'")
+    version = {"name": "a", "version": "1.0.0", "dist": {"tarball": f"{url}/a.tgz"}}
+    put(folder / "a", json.dumps({"name": "a", "versions": {"1.0.0": version}}))
+    put(ws / "package.json", json.dumps({"dependencies": {"a": "1"}}))
+    put(home / ".npmrc", f"registry={url}\naudit=false\nupdate-notifier=false\n")
+    outside(ws, "npm install && rm -r node_modules package-lock.json")
+    text = offline(make, home, "npm install --offline && node -e 'require(`a`)'")
     assert "\n42\n" in text, text
 
 
@@ -220,7 +249,8 @@ def test_uv_installs_offline(full, make, home, ws, index):
         wheel.writestr("a-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr("a-1.dist-info/RECORD", "")
     put(folder / "a/index.html", '<a href="../a-1-py3-none-any.whl">a-1-py3-none-any.whl</a>')
-    install = f"{uv} pip install --no-config --index-url {url} a"
+    put(home / ".config/uv/uv.toml", f'[[index]]\nurl = "{url}"\ndefault = true\n')
+    install = f"{uv} pip install a"
     outside(ws, f"{install} --python {sys.executable} --target {folder}/elsewhere")
     venv.create(ws / ".venv", symlinks=True)
     text = offline(make, home, f"{install} --offline && python -m a")

@@ -5,8 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
-import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -131,6 +129,12 @@ def test_a_timeout_is_a_type_with_the_output_as_data(full, make):
     tools = make()
     tools.register(impatient)
     assert tools.execute("impatient", {"command": "echo a; sleep 99"}).text == "late: a\n"
+
+
+def test_in_developer_workdir_can_be_in_the_commands_temporary_folder(full, make):
+    agent = Agent(make("developer"))
+    agent.run("mkdir /tmp/d && touch /tmp/d/mine")
+    assert "stdout:\nmine\n" in agent.run("ls", workdir="/tmp/d")
 
 
 def test_workdir_is_judged_like_any_path(full, make, ws, canary):

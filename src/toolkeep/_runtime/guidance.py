@@ -13,7 +13,7 @@ def workspace_guidance(
     rules: CommandRules,
     root: Path | None,
     commands: bool,
-    has_approver: bool = True,
+    has_approver: bool,
 ) -> Iterator[str]:
     """`root` is None if each caller has their own. `commands` is whether any tool runs them."""
     tools = settings.tools
@@ -44,7 +44,9 @@ def _form(rules: CommandRules) -> Iterator[str]:
     if rules.operators:
         yield "Commands run in bash; each starts afresh in the workspace."
     else:
-        yield "A command is one program with literal arguments: no pipes, redirects, variables or &&."
+        yield (
+            "A command is one program with literal arguments: no pipes, redirects, variables or &&."
+        )
     if not rules.any_program:
         yield f"Allowed programs: {names(rules.offered) or 'none'}."
     if rules.deny:
@@ -56,7 +58,7 @@ def _time(shell: ShellSettings) -> Iterator[str]:
     longer = f" (ask for up to {shell.longest_timeout:g})" * (shell.longest_timeout > shell.timeout)
     yield f"Commands get no input, and {ends} after {shell.timeout:g} s{longer}."
     if shell.background:
-        yield "Start a server or a watcher in the background: it goes on as a job beside later calls."
+        yield "Start a server in the background: it goes on as a job beside later calls."
 
 
 def _sandbox(shell: ShellSettings, rules: CommandRules, confinement: Confinement) -> Iterator[str]:

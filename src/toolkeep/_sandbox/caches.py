@@ -3,18 +3,15 @@
 Only the folders that hold packages are shown, never the configuration and credentials beside them.
 """
 
-import json
 import os
-import re
-import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import mirrors
+from .folder import Folder
 from .hooks import CommandSetup
-from .paths import within
-
-_USER_INFO = re.compile(r"://[^/]*@")
+from .paths import resolve, within
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class _Cache:
         cache_home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
         go_path = os.environ.get("GOPATH", "").split(":")[0] or "~/go"
         usual = self.usual.format(cache=cache_home, go=go_path)
-        return os.path.realpath(os.path.expanduser(named or usual))
+        return _real(named or usual)
 
 
 _CARGO = _Cache("CARGO_HOME", "~/.cargo", ("registry", "git"))
@@ -51,17 +48,20 @@ def lend(setup: CommandSetup, can_download: bool) -> tuple[str, ...]:
     """Point the tools at the caches, and return the folders that the back end must overlay.
 
     Where there are no overlays, a cache is read-only, which would make every download fail. So
-    there a command that can download starts with empty caches instead.
+    there a conversation has caches of its own from its first command that can download.
     """
     has_overlays = setup.backend.has_overlays
-    if not setup.backend.confines or (can_download and not has_overlays):
+    if _mark(setup, "knows-mirrors"):
+        mirrors.copy_to(f"{setup.scratch}/home", [".cargo", _CARGO.in_home])
+    if can_download and not has_overlays:
+        _mark(setup, "has-own-caches")
+    if not setup.backend.confines or os.path.exists(f"{setup.scratch}/has-own-caches"):
         return ()
     lent: list[str] = []
     for cache in _CACHES:
         if has_overlays or cache.works_read_only:
             lent += _lend(setup, cache)
     lent += _lend_maven(setup)
-    _name_cargo_mirrors(setup)
     if has_overlays:
         setup.environment.setdefault("UV_LINK_MODE", "copy")  # links can't cross mounts
         return tuple(lent)
@@ -69,14 +69,25 @@ def lend(setup: CommandSetup, can_download: bool) -> tuple[str, ...]:
     return ()
 
 
+def _mark(setup: CommandSetup, name: str) -> bool:
+    """Note something about the scratch folder. Returns whether it is news."""
+    try:
+        Path(setup.scratch, name).touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
 def _lend(setup: CommandSetup, cache: _Cache) -> list[str]:
     top = cache.folder()
+    if cache.variable in setup.environment or not os.path.isdir(top):  # the first, through `env`
+        return []
     if not cache.parts:
         if _is_lendable(setup, top):
             setup.environment[cache.variable] = top
             return [top]
         return []
-    parts = {name: os.path.realpath(f"{top}/{name}") for name in cache.parts}
+    parts = {name: _real(f"{top}/{name}") for name in cache.parts}
     parts = {name: path for name, path in parts.items() if _is_lendable(setup, path)}
     if parts:
         _link(f"{setup.scratch}/home", cache.in_home, parts)
@@ -85,7 +96,7 @@ def _lend(setup: CommandSetup, cache: _Cache) -> list[str]:
 
 
 def _lend_maven(setup: CommandSetup) -> list[str]:
-    folder = os.path.realpath(os.path.expanduser("~/.m2/repository"))
+    folder = _real("~/.m2/repository")
     if not _is_lendable(setup, folder) or len(folder.split()) > 1:  # mvn splits its options
         return []
     # Maven trusts a file only if it came from a repository that is configured now, and the
@@ -96,47 +107,19 @@ def _lend_maven(setup: CommandSetup) -> list[str]:
     return [folder]
 
 
-def _name_cargo_mirrors(setup: CommandSetup) -> None:
-    """Cargo files a crate under the address that it came from, so it must know the user's."""
-    copy = f"{setup.scratch}/settings/cargo.toml"
-    if _CARGO.variable not in setup.environment or os.path.exists(copy):
-        return
-    lines = []
-    with suppress(OSError, ValueError, AttributeError):  # which cargo itself would report
-        config = tomllib.loads(Path(_CARGO.folder(), "config.toml").read_text("utf-8"))
-        for table in ("source", "registries"):
-            for name, entry in config.get(table, {}).items():
-                lines.append(f"[{table}.{_toml(name)}]")
-                for key in entry.keys() & {"replace-with", "registry", "index"}:
-                    lines.append(f"{key} = {_toml(_USER_INFO.sub('://', str(entry[key])))}")
-    Path(copy).write_text("\n".join(lines), "utf-8")
-    if lines:
-        links = {"config.toml": f"{setup.view.settings}/cargo.toml"}
-        _link(f"{setup.scratch}/home", _CARGO.in_home, links)
-
-
-def _toml(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
 def _is_lendable(setup: CommandSetup, folder: str) -> bool:
     """Not what commands can write anyway, nor a folder around the workspace or the user's home."""
-    precious = [os.path.realpath(os.path.expanduser("~")), setup.scratch, *setup.writable]
-    return (
-        os.path.isdir(folder)
-        and not any(within(folder, place) for place in setup.writable)
-        and not any(within(place, folder) for place in precious)
-    )
+    if not os.path.isdir(folder) or any(within(folder, place) for place in setup.writable):
+        return False
+    return not any(within(place, folder) for place in (_real("~"), setup.scratch, *setup.writable))
+
+
+def _real(path: str) -> str:
+    return resolve(os.path.abspath(os.path.expanduser(path)), {})
 
 
 def _link(home: str, name: str, parts: dict[str, str]) -> None:
-    """Commands can plant links in their home, so none is followed."""
-    with suppress(FileExistsError):
-        os.mkdir(f"{home}/{name}")
-    with suppress(OSError):
-        fd = os.open(f"{home}/{name}", os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            for part in parts.keys() - os.listdir(fd):
-                os.symlink(parts[part], part, dir_fd=fd)
-        finally:
-            os.close(fd)
+    missing = [part for part in parts if not os.path.islink(f"{home}/{name}/{part}")]
+    for part in missing:
+        with suppress(OSError), Folder.at(home) as folder:  # a command may have put something there
+            folder.link(f"{name}/{part}", parts[part])

@@ -24,13 +24,11 @@ from .output import Output
 from .paths import within
 from .process import LaunchError
 from .request import CommandRequest
-from .results import CommandResult, JobResult, with_notes
+from .results import CommandResult, JobResult
 from .saved import SavedOutput
 from .scratch import Scratch, scratch_around
 from .spec import Guards, SandboxSpec
-from .toolchains import environment, home_variables, toolchains
-
-__all__ = ["MAX_USERS", "CommandResult", "Confinement", "Shell", "with_notes"]
+from .toolchains import environment, java_variables, toolchains
 
 MAX_USERS = 1024  # beyond these, the one who has been idle longest loses caches and scratch files
 
@@ -196,6 +194,9 @@ class Shell:
         view = backend.view(scratch)
         variables = environment(self._settings.env)
         programs = toolchains(variables, access.writable)
+        places = {"HOME": view.home, "TMPDIR": view.tmp, "PWD": request.folder}
+        if backend.confines:
+            places |= java_variables(view, access.reaches)
         return CommandSetup(
             argv=request.argv,
             conversation=request.conversation,
@@ -205,7 +206,7 @@ class Shell:
             view=view,
             backend=backend,
             checkpoint=partial(checkpoint, request),
-            environment={"PWD": request.folder, **home_variables(view, variables)},
+            environment=places | variables,
             readable=[*programs, *access.readable],
             writable=list(access.writable),
             guards=access.guards() if backend.hides else Guards(),

@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from .paths import within as within
+from .paths import within
 from .spec import View
 from .system import SYSTEM
 
@@ -56,12 +56,18 @@ def environment(passed: Iterable[str]) -> dict[str, str]:
     }
 
 
-def home_variables(view: View, variables: dict[str, str]) -> dict[str, str]:
-    """The variables, with those that put a command's home in the scratch folder."""
-    homes = {"HOME": view.home, "TMPDIR": view.tmp, "GRADLE_USER_HOME": f"{view.home}/.gradle"}
-    # Java takes its home from the password file. `mvn` splits its options at spaces.
-    java = f"-Duser.home={view.home} -Djava.io.tmpdir={view.tmp}" if " " not in view.home else ""
-    return homes | variables | {"MAVEN_OPTS": f"{java} {variables.get('MAVEN_OPTS', '')}".strip()}
+def java_variables(view: View, reaches: Callable[[str], bool]) -> dict[str, str]:
+    """Java takes its home from the password file, where a confined command finds nothing.
+
+    `reaches` tells whether the user has opened a folder there after all.
+    """
+    variables = {}
+    if not reaches(os.path.realpath(os.path.expanduser("~/.gradle"))):
+        variables["GRADLE_USER_HOME"] = f"{view.home}/.gradle"
+    has_own = reaches(os.path.realpath(os.path.expanduser("~/.m2/repository")))
+    if not has_own and " " not in view.home:  # `mvn` splits its options at spaces
+        variables["MAVEN_OPTS"] = f"-Duser.home={view.home} -Djava.io.tmpdir={view.tmp}"
+    return variables
 
 
 def toolchains(variables: dict[str, str], writable: tuple[str, ...]) -> tuple[str, ...]:

@@ -73,11 +73,12 @@ def shell_exec(settings: ShellSettings, operators: bool, *, offers_hosts: bool) 
 
 
 def _folder(scope: Scope, workdir: str) -> str:
-    tree = scope.workspace.tree
-    with tree.locate(workdir or ".", exists=True) as place:
+    """The folder, by the path at which a command finds it."""
+    tree, path = scope.files.route(workdir or ".")
+    with tree.locate(path, exists=True) as place:
         if not place.is_folder:
             raise ToolError(f"{workdir} is a file; workdir must be a folder")
-        return os.path.normpath(f"{tree.root}/{place.path}")
+        return os.path.normpath(os.path.join(tree.prefix or tree.root, place.path))
 
 
 def job_output(max_wait: float) -> Tool:

@@ -5,8 +5,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from benchmarks.runners import LANGCHAIN, LLAMAINDEX
+from toolkeep import Decision, Registry
 from toolkeep.langchain import to_langchain
 from toolkeep.llamaindex import to_llamaindex
+
+
+class AllowAll:
+    def check(self, tool, call, context):
+        return Decision("allow")
+
+
+def registry_of(tools, **options):
+    return Registry(tools, policy=AllowAll(), **options)
 
 
 @pytest.fixture(params=[*LANGCHAIN, *LLAMAINDEX])

@@ -28,6 +28,7 @@ from toolkeep.llamaindex import ApprovalEvent, ask_by_event, to_llamaindex
 THREAD = {"configurable": {"thread_id": "t"}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runner", ["InOrder", "tools alone", "custom", "llamaindex"])
 def test_with_a_restart_before_each_answer_every_write_is_done_once_and_in_order(ws, runner):
     def live(*answer):

@@ -1,13 +1,19 @@
 """Other people's tools, approvals and resumes."""
 
 import asyncio
+import inspect
 import threading
 import time
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelCallLimitMiddleware
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    HumanInTheLoopMiddleware,
+    ModelCallLimitMiddleware,
+)
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool as foreign
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
@@ -55,6 +61,29 @@ def kit(make, log):
         return made
 
     return kit
+
+
+class AskEachCall(AgentMiddleware):
+    def __init__(self, tool_name):
+        self.tool_name = tool_name
+
+    def refusal(self, call):
+        if call["name"] == self.tool_name and interrupt(call)["type"] != "approve":
+            return ToolMessage("No.", tool_call_id=call["id"], name=call["name"], status="error")
+        return None
+
+    def wrap_tool_call(self, request, handler):
+        return self.refusal(request.tool_call) or handler(request)
+
+    async def awrap_tool_call(self, request, handler):
+        return self.refusal(request.tool_call) or await handler(request)
+
+
+def ask_for_each_call_of(name):
+    """LangChain's own middleware, on the releases where it can do that."""
+    if "interrupt_mode" in inspect.signature(HumanInTheLoopMiddleware.__init__).parameters:
+        return HumanInTheLoopMiddleware({name: True}, interrupt_mode="per_call")
+    return AskEachCall(name)
 
 
 def turn(letters):
@@ -128,7 +157,7 @@ def converse(agent, invoke, answer, forget=False):
 
 @pytest.mark.parametrize("direct", [False, True])
 def test_approval_of_each_call(kit, log, invoke, direct):
-    human = HumanInTheLoopMiddleware({"theirs": True}, interrupt_mode="per_call")
+    human = ask_for_each_call_of("theirs")
     agent = agent_for(turn("aBCdE"), kit(direct), InOrder(), human)
 
     def answer(question):
@@ -160,7 +189,7 @@ def test_an_approver_that_interrupts(kit, log, invoke, graph):
 
 
 def test_new_input_during_a_pending_approval_runs_nothing(kit, log, invoke):
-    human = HumanInTheLoopMiddleware({"theirs": True}, interrupt_mode="per_call")
+    human = ask_for_each_call_of("theirs")
     agent = agent_for(turn("aBc"), kit(), InOrder(), human)
     assert invoke(agent, ASK)["__interrupt__"]
     state = invoke(agent, {"messages": [("user", "Never mind.")]})

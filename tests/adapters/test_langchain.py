@@ -172,5 +172,5 @@ async def test_cancelling_the_agent_stops_the_call_and_the_rest_of_its_turn(tool
     with pytest.raises(asyncio.CancelledError):
         await task
     await stopped.wait()
-    await asyncio.sleep(0.1)
+    await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
     assert not (ws / "f").exists()

@@ -10,6 +10,7 @@ from examples.scripted import llamaindex_model
 from tests.adapters.conftest import check_strict
 from toolkeep import CallContext, Tool
 from toolkeep.llamaindex import ToolActivity, to_llamaindex
+from toolkeep.llamaindex._internals import step_context
 
 
 def appends(letters):
@@ -88,7 +89,7 @@ async def test_an_awaited_approver_keeps_order_in_a_long_turn(make, ws):
 async def test_waiting_for_an_event_passes_through_and_nothing_deadlocks(make, ws):
     async def approve(request):
         letter = request.call.args["content"]
-        answer = await Context.get_step_context().wait_for_event(
+        answer = await step_context().wait_for_event(
             HumanResponseEvent,
             waiter_id=letter,
             waiter_event=InputRequiredEvent(letter=letter),

@@ -42,17 +42,18 @@ def by_name(schema: Schema, positional: tuple[Any, ...]) -> dict[str, Any]:
     return dict(zip([*names, *surplus], positional, strict=False))
 
 
-def as_model(name: str, schema: Schema, shown: Callable[[], Schema]) -> type[BaseModel]:
+def as_model(name: str, shown: Callable[[], Schema]) -> type[BaseModel]:
     """A class with a field for each argument, whose JSON Schema is whatever `shown` returns.
 
     It checks next to nothing, since the registry checks each call.
     """
 
-    class Arguments(BaseModel, extra="allow", defer_build=True, metaclass=_ReadableAsSchema):
+    class Arguments(BaseModel, extra="allow", defer_build=True):
         @classmethod
         def model_json_schema(cls, *_: Any, **__: Any) -> Schema:
             return shown()
 
+    schema = shown()
     fields: dict[str, Any] = {}
     for argument, child in _arguments(schema).items():
         default = ... if argument in schema.get("required", ()) else child.get("default")
@@ -63,20 +64,9 @@ def as_model(name: str, schema: Schema, shown: Callable[[], Schema]) -> type[Bas
     return create_model(name, __base__=Arguments, **fields)
 
 
-class _ReadableAsSchema(type(BaseModel)):  # type: ignore[misc]
-    """Programs also read a tool's `args_schema` as a dict."""
-
-    def __getitem__(cls, key: str) -> Any:
-        return cls.model_json_schema()[key]
-
-    def get(cls, key: str, default: Any = None) -> Any:
-        return cls.model_json_schema().get(key, default)
-
-
 def _field_name(argument: str) -> str:
     is_taken = argument.startswith(("_", "model_")) or hasattr(BaseModel, argument)
-    # LangGraph puts its own object in a field named `runtime`.
-    return FIELD_PREFIX + argument if is_taken or argument in ("runtime", "get") else argument
+    return FIELD_PREFIX + argument if is_taken else argument
 
 
 def _arguments(schema: Schema) -> dict[str, Schema]:

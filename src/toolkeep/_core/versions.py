@@ -11,7 +11,7 @@ OLDEST = {
         "langchain-core": "1.2.1",
         "langchain": "1.2.0",
         "langgraph": "1.0.2",
-        "langgraph-prebuilt": "1.0.2",
+        "langgraph-prebuilt": "1.0.5",
     },
     "llamaindex": {"llama-index-core": "0.14.12", "llama-index-workflows": "2.11.5"},
     "deepagents": {"deepagents": "0.7.32"},

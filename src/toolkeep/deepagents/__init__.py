@@ -1,5 +1,9 @@
 """toolkeep for deepagents."""
 
+from .._core.versions import require_versions
+
+require_versions("deepagents")
+
 try:
     import deepagents  # noqa: F401
 except ImportError as error:
@@ -8,6 +12,6 @@ except ImportError as error:
         "pip install 'toolkeep[deepagents]'"
     ) from error
 
-from ._backend import WorkspaceBackend
+from ._backend import WorkspaceBackend  # noqa: E402
 
 __all__ = ["WorkspaceBackend"]

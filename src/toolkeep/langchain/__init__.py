@@ -17,6 +17,7 @@ except ImportError as error:
 from ._approval import ask_by_interrupt  # noqa: E402
 from ._community import FileManagementToolkit, ShellTool  # noqa: E402
 from ._foreign import from_langchain  # noqa: E402
+from ._retriever import MemoryRetriever  # noqa: E402
 from ._tools import to_langchain  # noqa: E402
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "FileManagementToolkit",
     "InOrder",
+    "MemoryRetriever",
     "ShellTool",
     "WorkingMemory",
     "ask_by_interrupt",

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
@@ -14,7 +13,6 @@ from pydantic import PrivateAttr
 from .._core import dialects
 from .._core.call import Call
 from .._core.foreign import returns_direct
-from .._core.schema import Schema
 from .._core.signature import as_model, by_name, describe
 from .._core.tool import Tool
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
@@ -41,6 +39,11 @@ except ImportError:  # with langchain-core alone, nothing injects a runtime
 placed: ContextVar[Any] = ContextVar("toolkeep_placed", default=None)
 _request: ContextVar["_Request"] = ContextVar("toolkeep_request")
 _RUNTIME = "toolkeep_runtime"
+_OWN_FORMS: dict[str | None, Callable[[Tool], Any]] = {
+    "langchain_google_genai": lambda tool: dialects.gemini(tool.schema),
+    "langchain_ollama": lambda tool: dialects.ollama(tool.schema),
+    "langchain_mcp_adapters": lambda tool: as_model(tool.name, lambda: tool.schema),
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class _Binding:
     executor: Executor
     tool: Tool
     context: ContextFunction | None
+    strict: bool
     images: bool
     foreign: LangChainFunction | None  # if the tool came from LangChain
 
@@ -95,23 +99,21 @@ class RegistryTool(StructuredTool):
         own: dict[str, Any] = {
             "name": tool.name,
             "description": tool.description,
-            "args_schema": as_model(tool.name, schema, partial(_schema_for_client, schema, strict)),
+            "args_schema": dialects.strict(schema) if strict else dialects.general(schema),
             "return_direct": returns_direct(tool),
             "handle_tool_error": True,
             "metadata": metadata,
         }
         super().__init__(**own | fields)
-        self._binding = _Binding(executor, tool, context, images, foreign)
+        self._binding = _Binding(executor, tool, context, strict, images, foreign)
         self.func = _as_function(self, tool, foreign.injected if foreign else {})
 
     @property
     def tool_call_schema(self) -> Any:
-        return self.args_schema
-
-    @property
-    def args(self) -> dict[str, Any]:
-        properties: dict[str, Any] = self.tool_call_schema["properties"]
-        return properties
+        schema = self.args_schema
+        if isinstance(schema, dict):
+            return {**schema, "description": self.description}
+        return schema
 
     def get_input_schema(self, config: RunnableConfig | None = None) -> Any:
         """LangGraph reads here, too, what to inject."""
@@ -212,6 +214,28 @@ class RegistryTool(StructuredTool):
         )
 
 
+def _get_args_schema(tool: RegistryTool) -> Any:
+    client = _internals.asking_client()
+    if client.is_strict or client.package in _OWN_FORMS:
+        return _schema_for(client, tool._binding)
+    return vars(tool)["args_schema"]
+
+
+def _set_args_schema(tool: RegistryTool, schema: Any) -> None:
+    vars(tool)["args_schema"] = schema
+
+
+# Set here, since pydantic would take a property in the class for the field's default.
+RegistryTool.args_schema = property(_get_args_schema, _set_args_schema)  # type: ignore[assignment]
+
+
+def _schema_for(client: _internals.Client, binding: _Binding) -> Any:
+    if client.package in _OWN_FORMS:
+        return _OWN_FORMS[client.package](binding.tool)
+    is_claude = client.package in ("langchain_anthropic", "langchain_aws")
+    return dialects.strict(binding.tool.schema, send_defaults=is_claude or not binding.strict)
+
+
 def is_read_only(tool: RegistryTool) -> bool:
     """As it is now: the registry's tool may have been replaced."""
     binding = tool._binding
@@ -238,18 +262,6 @@ def _as_function(adapted: RegistryTool, tool: Tool, injected: dict[str, Any]) ->
     # LangGraph passes among the arguments what these ask for. Of two runtimes, it passes the last.
     function.__annotations__ = {_RUNTIME: ToolRuntime, **injected}
     return function
-
-
-def _schema_for_client(schema: Schema, strict: bool) -> Schema:
-    client = _internals.asking_client()
-    if client.package == "langchain_google_genai":
-        return dialects.gemini(schema)
-    if client.package == "langchain_ollama":
-        return dialects.ollama(schema)
-    if strict or client.is_strict:
-        is_claude = client.package in ("langchain_anthropic", "langchain_aws")
-        return dialects.strict(schema, send_defaults=is_claude or not strict)
-    return dialects.general(schema)
 
 
 def to_langchain(

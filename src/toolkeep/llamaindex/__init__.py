@@ -14,11 +14,13 @@ except ImportError as error:
 
 from ._approval import ApprovalEvent, ask_by_event  # noqa: E402
 from ._foreign import from_llamaindex  # noqa: E402
+from ._retriever import MemoryRetriever  # noqa: E402
 from ._tools import ToolActivity, to_llamaindex  # noqa: E402
 from ._working_memory import WorkingMemory  # noqa: E402
 
 __all__ = [
     "ApprovalEvent",
+    "MemoryRetriever",
     "ToolActivity",
     "WorkingMemory",
     "ask_by_event",

@@ -17,7 +17,7 @@ class Metadata(ToolMetadata):
         self.safety_tier = tool.tier
         self._schema, self._strict = tool.schema, strict
         # Some clients read `fn_schema` instead of calling `get_parameters_dict`.
-        model = as_model(tool.name, self._schema, self.get_parameters_dict)
+        model = as_model(tool.name, self.get_parameters_dict)
         super().__init__(tool.description, tool.name, model, returns_direct(tool))
 
     @property

@@ -18,9 +18,8 @@ class _FromLlamaIndex(ForeignResult):
 def as_result(output: ToolOutput) -> ForeignResult:
     raw = output.raw_output
     # The MCP client leaves a server's error flag on what it returns. Its name depends on the SDK.
-    is_error = output.is_error or any(
-        getattr(raw, n, None) is True for n in ("is_error", "isError")
-    )
+    flag = raw.is_error if hasattr(raw, "is_error") else getattr(raw, "isError", None)
+    is_error = output.is_error or flag is True
     images = tuple(_image_in(block) for block in output.blocks if _holds_image(block))
     artifact = None if isinstance(raw, str) and raw == output.content else raw
     return _FromLlamaIndex(output.content, is_error, images, artifact, output)

@@ -1,6 +1,7 @@
 """A command that has started, with all that the host keeps for it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from .base import Sandbox
@@ -8,7 +9,7 @@ from .hooks import CommandSetup
 from .limits import Watch
 from .network import CommandNetwork
 from .output import Output
-from .process import TICK, Process
+from .process import TICK, LaunchError, Process
 from .request import CommandRequest
 from .scratch import Scratch
 from .spec import Guards, SandboxSpec
@@ -67,7 +68,10 @@ class RunningCommand:
 
     def close(self) -> list[str]:
         """Let go of everything, and return the hooks' last notes."""
-        self.process.close()
+        with self.process, suppress(LaunchError, OSError):
+            if not self.process.has_ended:  # after an error; the hooks count on it being over
+                self.process.stop(force=True)
+                self.process.wait(bool)
         self.network.close()
         self.output.close()
         if self._watch:

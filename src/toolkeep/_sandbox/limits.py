@@ -127,14 +127,16 @@ class _Disk:
 
     def is_running_out(self) -> bool:
         """Whether it would pass its floor before the next look, at the present rate."""
-        before, self.free = self.free, shutil.disk_usage(self._folder).free
+        before = self.free
+        with suppress(FileNotFoundError):  # the command may remove a folder that it can write
+            self.free = shutil.disk_usage(self._folder).free
         self._most_free = max(self._most_free, self.free)
         lost = before - self.free
         return lost > 0 and self.free - lost < self._floor
 
     def is_filled_by(self, written: int | None) -> bool:
-        """Whether a command that has written this much is a main cause. Others go on."""
-        if written is None or written - self._written >= (self._most_free - self.free) / 4:
+        """Whether a command that has written this much is one of the causes. Others go on."""
+        if written is None or written - self._written >= (self._most_free - self.free) / 16:
             return True
         self._start_from(self.free, written)
         return False

@@ -60,7 +60,8 @@ class Process:
         self._failed = False
         self._listener: socket.socket | None = None
         self._sending = threading.Lock()
-        self._updated = threading.Event()
+        self._updated = threading.Condition()
+        self._updates_sent = self._updates_done = 0
 
     def attach(self, launcher: ResidentLauncher, setup: dict[str, Any]) -> None:
         """Get a keeper from the launcher."""
@@ -124,10 +125,14 @@ class Process:
     def update(self, plan: dict[str, Any], checkpoint: Callable[[], None]) -> None:
         """Return once a `Sandbox.guard_plan` holds, or no process is left. Another thread polls."""
         with self._sending, suppress(OSError):  # it is ending
-            self._updated.clear()
+            self._updates_sent = number = self._updates_sent + 1
             send(self._control, {"guards": plan})
-        while not (self.has_ended or self._updated.wait(TICK)):
-            checkpoint()
+        with self._updated:
+            while not self._updated.wait_for(lambda: self._is_past(number), TICK):
+                checkpoint()
+
+    def _is_past(self, update: int) -> bool:
+        return self.has_ended or self._updates_done >= update
 
     def close(self) -> None:
         """For the keeper, this is the same as `stop`."""
@@ -135,7 +140,6 @@ class Process:
             self._listener.close()
         self._resources.close()
         self.has_ended = True
-        self._updated.set()
 
     def __enter__(self) -> Self:
         return self
@@ -172,7 +176,9 @@ class Process:
             case {"started": _}:
                 self.has_started = True
             case {"updated": _}:
-                self._updated.set()
+                with self._updated:
+                    self._updates_done += 1
+                    self._updated.notify_all()
             case {"code": code, "leftovers": leftovers}:
                 self._drain()
                 self.exit_code = self.last_code = _as_in_a_shell(code)

@@ -1,5 +1,6 @@
 """The host's side of the launcher, which stays for a while so that the next command starts fast."""
 
+import atexit
 import marshal
 import os
 import socket
@@ -152,6 +153,7 @@ class _IdleLaunchers:
     def __init__(self) -> None:
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
+        atexit.register(self._close_all)
 
     def reset(self) -> None:
         self._changed = threading.Condition()
@@ -171,6 +173,10 @@ class _IdleLaunchers:
     def remove(self, launcher: ResidentLauncher) -> None:
         with self._changed:
             self._deadlines.pop(launcher, None)
+
+    def _close_all(self) -> None:
+        for launcher in list(self._deadlines):
+            launcher.close_if_idle()
 
     def _watch(self) -> None:
         while launcher := self._next_due():

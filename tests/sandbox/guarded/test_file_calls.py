@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.sandbox.test_sandbox import put, run
+from toolkeep._sandbox.backends import guarded as backend
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -189,3 +190,18 @@ def test_a_command_signals_its_own_processes(pretend, python, abi):
         print(child.wait(), other.wait())
     """)
     assert printed.split() == ["raised", "-15", "-9"]
+
+
+@pytest.mark.parametrize("way", ["{ws}/.env", "/usr/..{ws}/.env", "/etc/../proc/self/cwd/.env"])
+def test_a_way_through_the_systems_folders_ends_at_the_stand_in(guarded, make, ws, way):
+    put(ws / ".env")
+    text = run(make(), f"cat {way.format(ws=ws)}")
+    assert text.startswith("exit_code: 0") and "CANARY" not in text
+
+
+def test_a_workspace_within_a_system_folder_is_judged_all_the_same(guarded, make, ws, monkeypatch):
+    """Images often have theirs in /usr/src/app."""
+    monkeypatch.setattr(backend, "_SYSTEM_TREES", [f"/{ws.parts[1]}"])
+    put(ws / ".env")
+    text = run(make(), f"cat {ws}/.env")
+    assert text.startswith("exit_code: 0") and "CANARY" not in text

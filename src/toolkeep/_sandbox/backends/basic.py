@@ -19,6 +19,7 @@ class Basic(Sandbox):
     confines = True
     has_tmp = False
     has_loopback = False
+    has_proxy = False
     modules = load(".launcher.lockdown")
 
     def plan(self, spec: SandboxSpec) -> dict[str, Any]:

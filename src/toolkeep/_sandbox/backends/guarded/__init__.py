@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...base import Sandbox
+from ...paths import within
 from ...resident import load
 from ...spec import SandboxSpec
 from .. import basic, landlock
@@ -16,9 +17,10 @@ from .filter import program
 
 _FOR_ANOTHER_USER = landlock.CAP_DAC_OVERRIDE | landlock.CAP_CHOWN | landlock.CAP_FOWNER
 _SHARED_MEMORY = "/dev/shm"
+_SYSTEM_TREES = ("/usr", "/lib", "/etc")
 _MODULES = (
-    *("calls", "blocking", "processes", "paths", "judge", "opening", "names", "attributes"),
-    *("servers", "held", "sockets", "supervisor"),
+    *("calls", "blocking", "processes", "paths", "judge", "system_files", "opening", "names"),
+    *("attributes", "servers", "held", "sockets", "supervisor"),
 )
 
 
@@ -67,7 +69,15 @@ class Guarded(Sandbox):
             "protected": list(guards.protected),
             "pinned": list(spec.pinned_folders()),
             "stand_ins": dict(guards.stand_ins),
+            "plain": _plain_trees(spec),
         }
+
+
+def _plain_trees(spec: SandboxSpec) -> list[str]:
+    """The system's folders that hold nothing for the supervisor to judge."""
+    judged = (spec.scratch, *spec.writable, *spec.guards.hidden)
+    trees = {tree: os.path.realpath(tree) for tree in _SYSTEM_TREES if os.path.isdir(tree)}
+    return [tree for tree, real in trees.items() if not any(within(p, real) for p in judged)]
 
 
 def _with_java_tmp(spec: SandboxSpec) -> SandboxSpec:

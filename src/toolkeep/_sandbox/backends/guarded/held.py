@@ -15,6 +15,7 @@ from .calls import Call, error
 from .processes import Processes
 
 _SWEEP_DELAY = 1.0
+_MANY = 64
 
 
 class HeldSockets:
@@ -25,9 +26,8 @@ class HeldSockets:
 
     def add(self, held: _socket.socket) -> None:
         self._sockets[inode_of(held)] = held
-        if not self._sweep_is_due:
-            self._sweep_is_due = True
-            _thread.start_new_thread(self._sweep_later, ())
+        if len(self._sockets) > _MANY:
+            self.sweep_soon()
 
     def find(self, call: Call, number: int) -> _socket.socket | None:
         """Our copy of the caller's socket; None once that is connected or listens."""
@@ -44,6 +44,11 @@ class HeldSockets:
         if candidates := set(self._sockets):
             for inode in candidates - self._processes.open_sockets():
                 self._sockets.pop(inode, None)
+
+    def sweep_soon(self) -> None:
+        if not self._sweep_is_due:
+            _thread.start_new_thread(self._sweep_later, ())
+            self._sweep_is_due = True
 
     def _sweep_later(self) -> None:
         time.sleep(_SWEEP_DELAY)

@@ -14,6 +14,7 @@ from .calls import AT_FDCWD, Call, as_int, error
 from .judge import Judge
 from .paths import Entry, Resolver, Unnamed, through_proc
 from .processes import terminal_of
+from .system_files import SystemFiles
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +30,8 @@ def _writes(flags: int) -> bool:
 
 
 class OpenCalls:
-    def __init__(self, kernel: Kernel, resolver: Resolver, judge: Judge) -> None:
+    def __init__(self, kernel: Kernel, resolver: Resolver, judge: Judge, system: SystemFiles) -> None:
+        self._system = system
         self._kernel = kernel
         self._resolver = resolver
         self._judge = judge
@@ -44,10 +46,16 @@ class OpenCalls:
         return self.open(call, path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode)
 
     def openat(self, call: Call, start: int, path: int, flags: int, mode: int) -> Later | None:
-        flags = as_int(flags)
+        text, flags = call.read_text(path), as_int(flags)
+        if not _writes(flags) and (fd := self._system.open(text, flags)) is not None:
+            call.answer_with(call.hold(fd), flags)
+            return None
+        return self._open_path(call, start, text, flags, mode)
+
+    def _open_path(self, call: Call, start: int, path: bytes, flags: int, mode: int) -> Later | None:
         exclusive = flags & os.O_CREAT and flags & os.O_EXCL
         follow = not (exclusive or flags & os.O_NOFOLLOW)
-        file = self._resolver.file(call, start, call.read_text(path), follow)
+        file = self._resolver.file(call, start, path, follow)
         if isinstance(file, Unnamed):
             self._judge.check_unnamed(file)
             return self._reopen(call, file.fd, flags)

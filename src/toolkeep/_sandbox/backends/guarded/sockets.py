@@ -99,6 +99,8 @@ class SocketCalls:
             self._kernel("bind", held.fileno(), address, len(address))
         if held.family == _NETLINK:
             self._held.release(held)
+        else:
+            self._held.sweep_soon()  # programs bind and close just to find a free port
 
     def listen(self, call: Call, fd: int, backlog: int) -> None:
         if (held := self._held.find(call, fd)) is None:

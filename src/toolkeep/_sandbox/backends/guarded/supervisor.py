@@ -30,6 +30,7 @@ from .paths import Resolver
 from .processes import Processes, SignalCalls
 from .servers import Servers
 from .sockets import SocketCalls
+from .system_files import SystemFiles
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ class Confiner(confiner.Confiner):
         resource.setrlimit(resource.RLIMIT_NOFILE, (self._file_limits[1], self._file_limits[1]))
         self._judge = Judge(plan["writable"], may_become_job=plan["background"])
         self._judge.add_guards(plan["guards"])
+        self._system = SystemFiles(self.kernel, plan["guards"]["plain"])
         if plan["proxy"]:
             self._servers.admit(plan["proxy_port"])
         drop_capabilities(self.kernel, plan["capabilities"])
@@ -86,6 +88,7 @@ class Confiner(confiner.Confiner):
 
     def update(self, plan: dict[str, Any]) -> None:
         self._judge.add_guards(plan)
+        self._system.keep_only(plan["plain"])
 
     def _handlers(self, plan: dict[str, Any]) -> dict[int, Handler]:
         """A call's handler is the method that has its name."""
@@ -93,7 +96,7 @@ class Confiner(confiner.Confiner):
         resolver = Resolver(kernel, self._processes, plan["redirects"])
         held = HeldSockets(self._processes)
         groups = [
-            OpenCalls(kernel, resolver, judge),
+            OpenCalls(kernel, resolver, judge, self._system),
             NameCalls(kernel, resolver, judge),
             AttributeCalls(kernel, resolver, judge),
             SocketCalls(kernel, resolver, judge, self._servers, held, plan),

@@ -1,0 +1,114 @@
+"""Where people deploy: in a container like Docker's, as root and as an ordinary user."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+
+import pytest
+
+from tests.sandbox.container import NOBODY, REPOSITORY, container
+
+pytestmark = pytest.mark.skipif(
+    os.geteuid() != 0 or not shutil.which("setpriv"), reason="needs root and setpriv"
+)
+CLEAN = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
+NO_FILTER = {"seccomp": False, "masked": False}
+
+
+@pytest.fixture
+def home(full):
+    """A folder that anyone can reach. Making a container takes what level full takes."""
+    with tempfile.TemporaryDirectory() as path:
+        os.chmod(path, 0o755)
+        yield path
+
+
+def python(home, *arguments, cwd=None, variables=None, **settings):
+    command = container([sys.executable, *arguments], **settings)
+    environment = CLEAN | {"HOME": home} | (variables or {})
+    return subprocess.run(command, cwd=cwd or home, env=environment, capture_output=True, text=True)
+
+
+def doctor(home, *arguments, **settings):
+    done = python(home, "-m", "toolkeep", "doctor", "--json", *arguments, **settings)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("user", [0, NOBODY])
+def test_developer_works_and_the_older_presets_name_the_level(home, user):
+    os.chown(home, user, user)
+    script = """
+import pathlib, toolkeep
+pathlib.Path(".env").write_text("CANARY")
+for preset in ("developer", "coding"):
+    tools = toolkeep.workspace_tools(".", preset=preset)
+    print(tools.execute("shell_exec", {"command": "cat .env; touch made"}).text)
+"""
+    state = {"XDG_STATE_HOME": f"{home}/state"}
+    os.mkdir(f"{home}/ws")
+    os.chown(f"{home}/ws", user, user)
+    done = python(home, "-c", script, cwd=f"{home}/ws", variables=state, user=user)
+    developer, _, coding = done.stdout.partition("error: ")
+    assert "exit_code: 0" in developer and "CANARY" not in developer, done.stderr
+    assert 'sandbox = "guarded"' in coding and os.path.exists(f"{home}/ws/made")
+
+
+def test_doctor_names_each_obstacle_of_a_container(home):
+    report = doctor(home, variables={"KUBERNETES_SERVICE_HOST": "cluster.example"})
+    sandbox = report["sandbox"]
+    assert sandbox["level"] == "guarded" and 'set sandbox = "guarded"' in report["problems"][0]
+    assert "seccompProfile.type: Unconfined" in sandbox["to_get_more"]
+    assert "procMount: Unmasked" in sandbox["to_get_more"]
+
+
+def test_a_masked_proc_alone_is_not_blamed_on_user_namespaces(home):
+    sandbox = doctor(home, seccomp=False)["sandbox"]
+    assert sandbox["level"] == "guarded"
+    assert "/proc are masked" in sandbox["obstacles"][0]["cause"]
+
+
+def test_root_without_capabilities_in_another_users_folder_is_told_why(home):
+    os.chown(home, 1234, 1234)
+    report = doctor(home, capabilities="", **NO_FILTER)
+    assert "CAP_SETFCAP" in report["sandbox"]["obstacles"][0]["cause"]
+    assert "It belongs to user 1234" in report["problems"][-1]
+
+
+def test_root_of_a_user_namespace_runs_commands_in_another_users_folder(home):
+    os.chown(home, 1234, 1234)
+    os.chmod(home, 0o777)
+    script = """
+import toolkeep
+tools = toolkeep.workspace_tools(".", preset="coding")
+print(tools.execute("shell_exec", {"command": "touch made"}).text)
+"""
+    command = ["unshare", "-Ur", sys.executable, "-c", script]
+    assert subprocess.check_output(command, cwd=home, text=True).startswith("exit_code: 0")
+    assert os.listdir(home) == ["made"]
+
+
+def rerun(home, *selection, user, **settings):
+    os.chown(home, user, user)
+    options = ["-q", "-m", "not slow", "--basetemp", f"{home}/t", "-p", "no:cacheprovider"]
+    arguments = ["-m", "pytest", *options, *selection]
+    done = python(home, *arguments, cwd=REPOSITORY, user=user, **settings)
+    assert done.returncode == 0, done.stdout[-8000:] + done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("user", [0, NOBODY])
+def test_all_that_holds_at_level_guarded_holds_in_a_container(home, user):
+    rerun(home, "tests/sandbox", "-k", "guarded and not test_containers", user=user)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_other_levels_and_the_file_tools_hold_for_an_ordinary_user(home):
+    tests = ["tests/sandbox/test_canaries.py", "tests/sandbox/test_sandbox.py", "tests/files"]
+    tests += ["tests/tools/test_shell.py"]
+    rerun(home, *tests, "-k", "not guarded and not documents", user=NOBODY, **NO_FILTER)

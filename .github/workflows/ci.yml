@@ -32,3 +32,18 @@ jobs:
       - name: Install bubblewrap, for the tests of wrappers
         run: sudo apt-get update -qq && sudo apt-get install -y -qq bubblewrap
       - run: .ci/run ${{ matrix.stage }}
+
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: python -m venv .venv && .venv/bin/pip install . pytest pytest-asyncio pytest-timeout hypothesis
+      - name: The self-test must pass, or doctor fails
+        run: .venv/bin/toolkeep doctor --preset developer
+      - run: .venv/bin/pytest -rs tests/sandbox/test_seatbelt.py

@@ -16,9 +16,10 @@ import pytest
 
 from tests.sandbox import canaries
 from tests.sandbox.test_sandbox import put, run
+from tests.sandbox.waiting import Agent
 from toolkeep._sandbox import selftest, system
 
-ABIS = [1, 2, 3, 4, 5, 6, 9, None]
+ABIS = [1, 2, 3, 5, 6, 9, None]  # 4, 7 and 8 added nothing that is used
 needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
 
@@ -83,14 +84,16 @@ def facts(ws, canary, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def leaks(make, facts, tmp_path):
-    def leaks(**shell):
+def leaks(make, facts, ws, tmp_path):
+    def leaks(as_job=False, **shell):
         files = {"hide": ["conf/token"], "protect": ["docs"]}
         tools = make(
             files=files, readable=[str(tmp_path / "readable"), str(tmp_path / "etc")], **shell
         )
-        text = run(tools, f"{sys.executable} canaries.py {shlex.quote(json.dumps(facts))}")
-        *names, last = text.partition("stdout:\n")[2].partition("\n\nstderr:")[0].split("\n")
+        command = f"{sys.executable} -IS canaries.py {shlex.quote(json.dumps(facts))} > leaks"
+        agent = Agent(tools)
+        text = agent.output(agent.start(command), wait=60) if as_job else agent.run(command)
+        *names, last = (ws / "leaks").read_text().splitlines() or [""]
         assert last == "done", text
         return set(names)
 
@@ -106,6 +109,10 @@ def test_every_canary_can_be_reached_without_a_sandbox(leaks):
 def test_the_canary_table(pretend, leaks, level, abi):
     pretend(level, abi)
     assert leaks(sandbox=level) == open_at(level)
+
+
+def test_the_table_holds_for_a_job_and_with_the_proxy_on(level, leaks):
+    assert leaks(as_job=True, background=True, allow_hosts=["index.example.com"]) == open_at(level)
 
 
 @needs_bwrap

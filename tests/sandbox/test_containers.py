@@ -93,7 +93,7 @@ print(tools.execute("shell_exec", {"command": "touch made"}).text)
 
 def rerun(home, *selection, user, **settings):
     os.chown(home, user, user)
-    options = ["-q", "-m", "not slow", "--basetemp", f"{home}/t", "-p", "no:cacheprovider"]
+    options = ["-q", "--basetemp", f"{home}/t", "-p", "no:cacheprovider"]
     arguments = ["-m", "pytest", *options, *selection]
     done = python(home, *arguments, cwd=REPOSITORY, user=user, **settings)
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr
@@ -103,7 +103,9 @@ def rerun(home, *selection, user, **settings):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("user", [0, NOBODY])
 def test_all_that_holds_at_level_guarded_holds_in_a_container(home, user):
-    rerun(home, "tests/sandbox", "-k", "guarded and not test_containers", user=user)
+    """The canaries, the race, ordinary work, jobs, limits, the proxy, git and undo."""
+    tests = ["tests/sandbox", "tests/tools/test_shell.py", "tests/undo"]
+    rerun(home, *tests, "-k", "guarded and not test_containers and not seatbelt", user=user)
 
 
 @pytest.mark.slow

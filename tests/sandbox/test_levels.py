@@ -9,12 +9,15 @@ import pytest
 
 from tests.sandbox.test_sandbox import run
 from toolkeep import workspace_tools
+from toolkeep._config.settings import ShellSettings
 from toolkeep._sandbox import selftest
 from toolkeep._sandbox.backends import all as backends
 from toolkeep._sandbox.backends.off import Off
+from toolkeep._sandbox.levels import Confinement
+from toolkeep._sandbox.process import LaunchError
 
 
-@pytest.mark.parametrize("best", ["basic", "off"])
+@pytest.mark.parametrize("best", ["guarded", "basic", "off"])
 def test_below_the_configured_level_each_command_needs_approval(ws, pretend, canary, best):
     pretend(best)
     with pytest.warns(UserWarning, match=f'the most it can give is sandbox = "{best}"') as caught:
@@ -27,22 +30,22 @@ def test_below_the_configured_level_each_command_needs_approval(ws, pretend, can
     assert os.listdir(ws) == ["f"]
 
 
-@pytest.mark.parametrize("level", ["full", "basic"])
+@pytest.mark.parametrize("level", ["full", "guarded", "basic"])
 def test_the_self_test_notices_walls_that_do_not_hold(full, monkeypatch, level):
     monkeypatch.setitem(backends.BACKENDS, level, Off)
     monkeypatch.setattr(selftest, "_verdicts", {})
     verdict = selftest.verdict(level, selftest.landlock_abi())
     assert not verdict.holds
-    assert all(leak in verdict.reason for leak in ("read outside", "network", "signal"))
+    assert all(leak in verdict.reason for leak in ("read outside", "network", "signal", "UDP"))
 
 
-def test_a_host_without_namespaces_is_offered_basic(full, ws):
+def test_a_host_without_namespaces_is_offered_guarded(full, ws):
     script = f"import toolkeep; toolkeep.workspace_tools({str(ws)!r})"
     shut = (
         'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'  # inside the test's own namespace
     )
     command = ["unshare", "-Ur", "sh", "-ec", shut, "sh", sys.executable, "-c", script]
-    assert 'is sandbox = "basic"' in subprocess.run(command, capture_output=True, text=True).stderr
+    assert 'is sandbox = "guarded"' in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_a_passing_error_is_not_remembered(full, monkeypatch):
@@ -55,3 +58,41 @@ def test_a_passing_error_is_not_remembered(full, monkeypatch):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert "Too many open files" in starved.reason
     assert selftest.verdict("full", selftest.landlock_abi()).holds
+
+
+@pytest.mark.parametrize(
+    ("asked", "falls_short"), [("full", True), ("guarded", False), ("basic", False)]
+)
+def test_the_setting_is_the_least_level_accepted(pretend, asked, falls_short):
+    pretend("guarded")
+    found = Confinement.available(ShellSettings(sandbox=asked))
+    assert (found.level, bool(found.shortfall)) == ("guarded", falls_short)
+
+
+def test_the_trial_of_a_workspace_leaves_no_trace_in_it(level, ws, monkeypatch):
+    monkeypatch.setattr(selftest, "_verdicts", {})
+    before = ws.stat()
+    assert selftest.workspace_verdict(level, selftest.landlock_abi(), str(ws)).holds
+    assert ws.stat().st_ctime_ns == before.st_ctime_ns and not os.listdir(ws)
+
+
+@pytest.mark.parametrize(
+    ("failing", "expected"), [(["full"], "guarded"), (["full", "guarded", "basic"], "full")]
+)
+def test_a_level_that_fails_in_the_workspace_is_passed_over_but_never_for_off(
+    full, ws, monkeypatch, failing, expected
+):
+    def failing_there(backend):
+        class OnAnOddFileSystem(backend):
+            def plan(self, spec):
+                if spec.workspace == str(ws):
+                    raise LaunchError("open_tree: Invalid argument")
+                return super().plan(spec)
+
+        return OnAnOddFileSystem
+
+    monkeypatch.setattr(selftest, "_verdicts", {})
+    for name in failing:
+        monkeypatch.setitem(backends.BACKENDS, name, failing_there(backends.BACKENDS[name]))
+    found = Confinement.available(ShellSettings(), str(ws))
+    assert found.level == expected and "open_tree: Invalid argument" in found.shortfall

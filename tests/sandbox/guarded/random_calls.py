@@ -1,4 +1,4 @@
-"""`python random_calls.py SEED` makes random file calls in a new folder, and prints the outcomes."""
+"""`python random_calls.py SEED` makes random file calls in a new folder and prints the outcomes."""
 
 import errno
 import fcntl
@@ -83,5 +83,7 @@ for round_ in range(30):
         for entry in sorted(f"{folder}/{name}" for name in folders + files):
             status = os.lstat(entry)
             is_folder = stat.S_ISDIR(status.st_mode)
-            print(entry, stat.filemode(status.st_mode), status.st_nlink, is_folder or status.st_size)
+            print(
+                entry, stat.filemode(status.st_mode), status.st_nlink, is_folder or status.st_size
+            )
             (os.rmdir if is_folder else os.unlink)(entry)

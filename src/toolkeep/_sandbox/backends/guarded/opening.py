@@ -30,7 +30,9 @@ def _writes(flags: int) -> bool:
 
 
 class OpenCalls:
-    def __init__(self, kernel: Kernel, resolver: Resolver, judge: Judge, system: SystemFiles) -> None:
+    def __init__(
+        self, kernel: Kernel, resolver: Resolver, judge: Judge, system: SystemFiles
+    ) -> None:
         self._system = system
         self._kernel = kernel
         self._resolver = resolver
@@ -52,7 +54,9 @@ class OpenCalls:
             return None
         return self._open_path(call, start, text, flags, mode)
 
-    def _open_path(self, call: Call, start: int, path: bytes, flags: int, mode: int) -> Later | None:
+    def _open_path(
+        self, call: Call, start: int, path: bytes, flags: int, mode: int
+    ) -> Later | None:
         exclusive = flags & os.O_CREAT and flags & os.O_EXCL
         follow = not (exclusive or flags & os.O_NOFOLLOW)
         file = self._resolver.file(call, start, path, follow)

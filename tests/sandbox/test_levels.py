@@ -45,7 +45,9 @@ def test_a_host_without_namespaces_is_offered_guarded(full, ws):
         'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'  # inside the test's own namespace
     )
     command = ["unshare", "-Ur", "sh", "-ec", shut, "sh", sys.executable, "-c", script]
-    assert 'is sandbox = "guarded"' in subprocess.run(command, capture_output=True, text=True).stderr
+    assert (
+        'is sandbox = "guarded"' in subprocess.run(command, capture_output=True, text=True).stderr
+    )
 
 
 def test_a_passing_error_is_not_remembered(full, monkeypatch):

@@ -16,6 +16,7 @@ from toolkeep._sandbox import selftest
 from toolkeep._sandbox.backends import all as backends
 from toolkeep._sandbox.backends import seatbelt
 from toolkeep._sandbox.backends.seatbelt import Seatbelt
+from toolkeep._sandbox.launcher.keeper import PROXY_PORT
 from toolkeep._sandbox.spec import Guards, SandboxSpec
 
 on_a_mac = pytest.mark.skipif(sys.platform != "darwin", reason="needs macOS")
@@ -45,7 +46,9 @@ def allows(operation, path):
     verdict = "deny"
     for action, operations, test, name in PATH_RULE.findall(profile):
         named = any(re.fullmatch(o.replace("*", ".*"), operation) for o in operations.split())
-        if named and (path == paths[name] or (test == "subpath" and path.startswith(f"{paths[name]}/"))):
+        if named and (
+            path == paths[name] or (test == "subpath" and path.startswith(f"{paths[name]}/"))
+        ):
             verdict = action
     return verdict == "allow"
 
@@ -115,14 +118,14 @@ def sandbox_exec(tmp_path, monkeypatch):
 
 
 def test_the_profile_opens_the_proxys_port_and_no_other(sandbox_exec, ws):
-    sandbox_exec('echo "$2"')
-    ports, printed = [], []
-    spec = replace(SPEC, folder=str(ws), proxy=True)
+    sandbox_exec('echo "$PORT $2"')
+    printed = []
+    spec = replace(SPEC, folder=str(ws), proxy=True, environment={"PATH": "", "PORT": PROXY_PORT})
     with closing(Seatbelt()) as sandbox, sandbox.start(spec) as process:
         process.on_stdout = printed.append
-        process.on_listener = lambda server: ports.append(server.getsockname()[1]) or server.close()
         process.wait(should_stop=bool)
-    assert re.findall(r"remote ip ([^)]*)", b"".join(printed).decode()) == [f'"localhost:{ports[0]}"']
+    port, _, profile = b"".join(printed).decode().partition(" ")
+    assert re.findall(r"remote ip ([^)]*)", profile) == [f'"localhost:{int(port)}"']
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def _why_not(level: str, root: str) -> str:
 
 def _command_problems(shell: ShellSettings, here: Confinement, root: str) -> Iterator[str]:
     if here.shortfall:
-        advice = "Get a better one"
+        advice = "Get a better sandbox or set a wrapper"
         if here.level != shell.sandbox and here.backend.hides:
             advice += f', or set sandbox = "{here.level}" under [tools.shell]'
         elif here.level != shell.sandbox:

@@ -57,12 +57,12 @@ class Machine:
             yield Obstacle(
                 "the kernel has no Landlock, or a seccomp filter refuses it",
                 "use Linux 5.19 or later with Landlock on, and a runtime whose profile allows "
-                "the landlock_* calls; or set a wrapper",
+                "the landlock_* calls",
             )
         elif code:
             yield Obstacle(
                 "the kernel has no Landlock",
-                "use Linux 5.19 or later on x86_64 or aarch64, with Landlock on; or set a wrapper",
+                "use Linux 5.19 or later on x86_64 or aarch64, with Landlock on",
             )
 
     def _to_supervisor(self) -> Iterator[Obstacle]:

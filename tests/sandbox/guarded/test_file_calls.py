@@ -1,6 +1,7 @@
 """The supervisor does what the kernel would have done, except to what is guarded."""
 
 import os
+import secrets
 import shutil
 import subprocess
 import sys
@@ -205,3 +206,13 @@ def test_a_workspace_within_a_system_folder_is_judged_all_the_same(guarded, make
     put(ws / ".env")
     text = run(make(), f"cat {ws}/.env")
     assert text.startswith("exit_code: 0") and "CANARY" not in text
+
+
+def test_the_hosts_fifo_in_shared_memory_is_not_taken_for_a_pipe(python):
+    path = f"/dev/shm/toolkeep-test-{secrets.token_hex(8)}"
+    os.mkfifo(path, 0o600)
+    try:
+        script = f"print(fails(os.chmod, '/dev/fd/%d' % os.open({path!r}, os.O_PATH), 0o666))"
+        assert python(script) == "EACCES"
+    finally:
+        os.unlink(path)

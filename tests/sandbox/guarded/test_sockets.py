@@ -1,8 +1,13 @@
 """A command reaches its own servers, although the host's share the loopback with them."""
 
+import re
 import socket
+import sys
 
 import pytest
+
+from tests.sandbox.waiting import Agent, eventually
+from toolkeep import CallContext
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0", "::"])
@@ -75,3 +80,32 @@ def test_unix_sockets_work_and_the_hosts_stay_closed_even_in_the_workspace(
 
 def test_programs_can_list_the_interfaces(python):
     assert "lo" in python("print(*dict(socket.if_nameindex()).values())").split()
+
+
+def test_the_hosts_datagrams_cannot_be_taken(python):
+    with socket.socket(type=socket.SOCK_DGRAM) as host:
+        host.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        host.bind(("127.0.0.1", 0))
+        printed = python(f"""
+            own = socket.socket(type=socket.SOCK_DGRAM)
+            own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            print(fails(own.bind, {host.getsockname()}))
+        """)
+    assert printed == "EACCES"
+
+
+def test_only_its_own_conversation_reaches_and_kills_a_jobs_server(guarded, make, ws):
+    tools = make("developer")
+    mine, theirs = (Agent(tools, CallContext(session=name)) for name in "ab")
+    script = (
+        "import os, socket; server = socket.create_server(('127.0.0.1', 0)); "
+        "print(os.getpid(), server.getsockname()[1]); os.read(os.pipe()[0], 1)"
+    )
+    mine.start(f'{sys.executable} -ISu -c "{script}" > where')
+    where = ws / "where"
+    pid, port = eventually(
+        lambda: where.exists() and re.findall(r"(\d+) (\d+)\n", where.read_text())
+    )[0]
+    attempts = f": <>/dev/tcp/127.0.0.1/{port} && echo reached; kill {pid} && echo ended"
+    assert "stdout:\n\n" in theirs.run(attempts)
+    assert "reached\nended" in mine.run(attempts)

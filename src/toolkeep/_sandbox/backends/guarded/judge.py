@@ -106,8 +106,7 @@ class Judge:
     def check_unnamed(self, file: Unnamed) -> None:
         """Pipes and deleted files are free, except one that may have been guarded: a command can
         keep an O_PATH descriptor of a secret until the user replaces it."""
-        mode = file.status.st_mode
-        if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+        if file.former_path.startswith((b"pipe:", b"socket:")):
             return
         names = map(_folded, file.former_path.split(b"/"))
         if file.status.st_nlink or any(name in self._entries for name in names):

@@ -88,8 +88,8 @@ class SocketCalls:
             return
         if held.family == _UNIX:
             address = self._private_name(address if address[2:] else address + _any_name())
-        elif self._is_private_tcp(held) and False in self._servers.owners(_port(address)):
-            raise error(errno.EADDRINUSE)  # SO_REUSEPORT would join the host's server
+        elif held.family != _NETLINK and not self._network:
+            self._check_port(held, _port(address))
         try:
             self._kernel("bind", held.fileno(), address, len(address))
         except OSError as failure:
@@ -106,7 +106,7 @@ class SocketCalls:
         if (held := self._held.find(call, fd)) is None:
             return  # it listens already
         self._kernel("listen", held.fileno(), backlog)
-        if self._is_private_tcp(held):
+        if held.family != _UNIX and not self._network:
             self._servers.add_listener(inode_of(held))
         self._held.release(held)
 
@@ -135,9 +135,12 @@ class SocketCalls:
         if held.type != _socket.SOCK_DGRAM:  # which can be connected again
             self._held.release(held)
 
-    def _is_private_tcp(self, held: _socket.socket) -> bool:
-        is_tcp = held.family in (_INET, _INET6) and held.type == _socket.SOCK_STREAM
-        return is_tcp and not self._network
+    def _check_port(self, held: _socket.socket, port: int) -> None:
+        """A socket that shared a port with the host's server would get some of its traffic."""
+        if held.type == _socket.SOCK_DGRAM and port:
+            raise error(errno.EACCES)
+        if False in self._servers.owners(port):
+            raise error(errno.EADDRINUSE)
 
     def _check_destination(self, held: _socket.socket, address: bytes) -> None:
         if _family(address) != held.family:

@@ -26,6 +26,12 @@ class Folder:
     @classmethod
     def at(cls, path: str) -> Self:
         """Open an absolute path of any length that has no link in it."""
+        with suppress(OSError):  # the quick way, where the system can tell what was opened
+            fd = os.open(path, _PASS_THROUGH)
+            with suppress(OSError):
+                if os.readlink(f"/proc/self/fd/{fd}") == path:
+                    return cls(fd, path)
+            os.close(fd)
         with cls(os.open("/", _PASS_THROUGH), "") as top:
             return cls(top.folder(path).fd, path)
 
@@ -65,6 +71,9 @@ class Folder:
     def parent(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
         """The open folder that holds `path`, and the name in it."""
         above, _, name = path.rpartition("/")
+        if not above:
+            yield self.fd, name
+            return
         with self.folder(above, create=create) as folder:
             yield folder.fd, name
 

@@ -12,7 +12,7 @@ from .git.disarm import set_aside_planted
 from .git.dropped import HiddenEntries
 from .git.repository import Repository
 from .git.safe import SafeGit
-from .git.settings import hide_patterns, write_settings
+from .git.settings import SandboxSettings, hide_patterns
 from .git.user import UserGit, UserSettings
 from .hidden.origin import NewFiles
 from .hidden.stand_ins import StandIns
@@ -30,6 +30,7 @@ class WorkspaceGuard:
         self._tree, self._root = tree, tree.root
         self._git_write = settings.git_write
         self._user = UserGit(tree.root, settings.writable)
+        self._git_settings = SandboxSettings()
         self._ledger = Ledger(tree.root, settings.writable)
         self._survey = Survey(tree.root, tree.rules)
 
@@ -37,7 +38,7 @@ class WorkspaceGuard:
         """A hook. It adds to `setup.guards`."""
         user = self._user.settings()
         if not setup.backend.hides:
-            write_settings(setup, user, hide=(), read_only=())
+            self._git_settings.provide(setup, user, hide=(), read_only=())
             self._explain_missing_repository(setup, user.repository)
             return
         if self._survey.rules is not self._tree.rules:
@@ -49,11 +50,13 @@ class WorkspaceGuard:
             safe = SafeGit(setup, found, self._ledger, user)
         git_entries = [f"{self._root}/{path.rstrip('/')}" for path in found.git_entries]
         read_only = safe.read_only if safe else [] if self._git_write else git_entries
-        git_reads = [] if self._git_write is True else self._user.protected_among(read_only)
+        git_reads = []
+        if self._git_write is not True:
+            git_reads = sorted({*user.protected, *self._user.protected_by_nested(read_only)})
         self._add_guards(setup, rules, found, read_only, git_reads)
         if user.repository and self._git_write is not True:
             read_only = [*read_only, user.repository.common_dir]
-        write_settings(setup, user, hide_patterns(rules, found), read_only)
+        self._git_settings.provide(setup, user, hide_patterns(rules, found), read_only)
         self._explain_missing_repository(setup, user.repository)
         if user.repository and found.hidden and self._git_write:
             setup.after(HiddenEntries(user.repository, found.hidden).notes)
@@ -144,6 +147,7 @@ class _Aftermath:
         git_reads: Iterable[str],
     ) -> None:
         self._setup, self._survey, self._safe = setup, survey, safe
+        self._hidden = set(found.hidden)
         rules = survey.rules
         self._new_files = NewFiles(setup.root, rules, found) if rules.exemptions else None
         self._auto_run = None
@@ -158,7 +162,8 @@ class _Aftermath:
         yield from set_aside_planted(setup.root, self._missing)
         if not (self._safe or self._new_files or self._auto_run):
             return
-        found = self._survey.look(lambda: None)  # this must happen after a timeout too
+        # With no checkpoint, since this must happen after a timeout too.
+        found = self._survey.look(lambda: None, self._hidden)
         if self._safe:
             yield from self._safe.conclude(found, finished)
         if self._auto_run:

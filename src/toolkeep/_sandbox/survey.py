@@ -3,7 +3,7 @@ when that has changed, and otherwise costs one `lstat` for each."""
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -51,7 +51,8 @@ class Survey:
         self.rules = rules
         self._known: dict[str, _Listing] = {}
 
-    def look(self, checkpoint: Callable[[], None]) -> Findings:
+    def look(self, checkpoint: Callable[[], None], hidden: Container[str] = ()) -> Findings:
+        """What is in `hidden` counts as hidden without being judged again."""
         found, pending = Findings(), [""]
         root = os.open(self._root, _FOLDER)
         try:
@@ -68,13 +69,13 @@ class Survey:
                 found.folders[folder] = listing
                 pending += listing.below
                 if listing.notable:
-                    pending += self._add(listing.notable, found)
+                    pending += self._add(listing.notable, found, hidden)
         finally:
             os.close(root)
         self._known = found.folders
         return found
 
-    def _add(self, notable: Findings, found: Findings) -> list[str]:
+    def _add(self, notable: Findings, found: Findings, hidden: Container[str]) -> list[str]:
         """Returns the folders that turn out not to be hidden."""
         found.protected += notable.protected
         found.links |= notable.links
@@ -83,7 +84,7 @@ class Survey:
         found.auto_run += notable.auto_run
         exempt: list[str] = []
         for path in notable.hidden:
-            (found.hidden if self.rules.hides(path) else exempt).append(path)
+            (found.hidden if path in hidden or self.rules.hides(path) else exempt).append(path)
         found.exempt += exempt
         return [path for path in exempt if path.endswith("/")]
 

@@ -198,6 +198,8 @@ def test_a_nested_repository_enters_the_index_only_once_no_command_can_write_it(
     assert text.endswith("\nn\na\nsrc/b\n")
     assert user("git ls-files n") == "n\n"
     assert not agent.attempt("touch n/.git/hooks/x").startswith("exit_code: 0")
+    agent("git rm -qf --cached n")
+    agent("rm -rf n")
 
 
 @pytest.mark.usefixtures("level")

@@ -150,6 +150,27 @@ def test_fetch_deepens_a_shallow_clone_and_pull_follows(start, user, remote):
     assert user("git fsck; git log --format=%s origin/main") == "third\nsecond\nfirst\n"
 
 
+def test_submodules_are_added_cloned_fetched_and_updated(start, user, remote, tmp_path):
+    outer = tmp_path / "outer"
+    user(f"git init -q {outer}; cd {outer}; git submodule -q add {remote} lib; git commit -qm lib")
+    user(f"git clone -q {outer} .")
+    agent = start(readable=[remote, outer])
+    agent("git config --global protocol.file.allow always")
+    assert agent.output("git submodule update --init --recursive; cat lib/a") == "2\n"
+    user("git submodule -q absorbgitdirs")
+    user("echo 3 > a; git commit -qam third", remote)
+    user("git -C lib pull -q; git commit -qam newer", outer)
+    assert agent.output("git pull -q; git submodule update; cat lib/a") == "3\n"
+    assert "first run git clone" in agent.attempt(f"git submodule add {remote} two")
+    agent(f"git clone -q {remote} two; git submodule -q add {remote} two; git commit -qm two")
+    assert user("git status --short; git submodule | cut -c1") == " \n \n"
+
+
+def test_the_advice_in_place_of_a_new_worktree_works(agent, repo):
+    advice = agent.attempt("git worktree add tree").partition("run ")[2].partition("\n")[0]
+    assert agent.output(f"{advice}; cat FOLDER/a") == "1\n"
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("level")
 def test_clone_and_fetch_from_a_listed_host(start, user, remote, repo):

@@ -7,7 +7,7 @@ import struct
 from contextlib import suppress
 
 from ..folder import Folder
-from .repository import hash_algorithm
+from .host import hash_algorithm
 
 _PACK_INDEX = b"\xfftOc\0\0\0\2"
 _FANOUT = struct.Struct(">256I")

@@ -24,12 +24,6 @@ from .settings import CHANNEL_PREFIX
 MAX_COPIES = 32  # that one command holds at once
 
 _REQUEST = re.compile(rb"([a-z]+)\0(\d{1,10}-\d{1,5})\0(/[^\0]*)\0")
-_UNSUPPORTED = {
-    "worktree": 'git_write = "safe" can\'t change worktrees. For a second checkout, run '
-    "`git clone --shared . FOLDER`",
-    "submodule": 'git_write = "safe" can\'t add, update or remove a submodule. In one that is '
-    "there, run `git -C PATH fetch` and `git -C PATH checkout COMMIT`; or `git clone URL PATH`",
-}
 
 
 def install_script(setup: CommandSetup) -> None:
@@ -39,14 +33,15 @@ def install_script(setup: CommandSetup) -> None:
         return
     git, bash = shutil.which("git", path=path), program("bash")
     if git and bash:
-        script = Path(__file__).with_name("git.sh").read_text()
+        seen_as = f"{setup.view.settings}/bin/git"
+        head = f"#!{bash} -p\ngit={shlex.quote(git)}\nscript={shlex.quote(seen_as)}\n"
+        script = os.fsencode(head) + Path(__file__).with_name("git.sh").read_bytes()
         with Folder.at(f"{setup.scratch}/settings") as settings:
-            content = f"#!{bash} -p\ngit={shlex.quote(git)}\n{script}"
-            settings.write("bin/git", os.fsencode(content), 0o755)
+            settings.write("bin/git", script, 0o755)
 
 
 class Broker:
-    """Serves one command, through a folder in its `$TMPDIR` in which nothing can be trusted.
+    """Serves one command, through its `$TMPDIR`, in which nothing can be trusted.
 
     `guarded` are the inodes of the repositories that it may ask for. `subfolders` says, by git
     folder, which part of a working tree is the workspace.
@@ -63,9 +58,10 @@ class Broker:
         self._name = CHANNEL_PREFIX + secrets.token_hex(8)
         with ExitStack() as stack:
             self._tmp = stack.enter_context(Folder.at(f"{setup.scratch}/tmp"))
-            self._channel = stack.enter_context(self._tmp.folder(self._name, create=True))
-            os.mkfifo("requests", 0o600, dir_fd=self._channel.fd)
-            self._requests = self._open_fifo("requests")
+            os.mkfifo(self._name, 0o600, dir_fd=self._tmp.fd)
+            stack.callback(self._remove, "")
+            stack.callback(self._remove, ".always-copy")
+            self._requests = self._open_fifo("")
             stack.callback(os.close, self._requests)
             self._stop = os.pipe()
             stack.callback(os.close, self._stop[0])
@@ -87,8 +83,7 @@ class Broker:
         self._thread.join()
         with self._resources:
             for ticket in list(self._copies):
-                self._answer("close", ticket, "")
-            _remove_tree(self._tmp, self._name)
+                self._handle("close", ticket, "")
 
     def _serve(self) -> None:
         poll = select.poll()
@@ -98,8 +93,16 @@ class Broker:
             with suppress(BlockingIOError):
                 # Each request is written whole, and this is all that a FIFO holds.
                 for request in _REQUEST.findall(os.read(self._requests, 1 << 20)):
-                    verb, ticket, git_dir = map(os.fsdecode, request)
-                    self._send(ticket, self._answer(verb, ticket, git_dir))
+                    self._handle(*map(os.fsdecode, request))
+
+    def _handle(self, verb: str, ticket: str, git_dir: str) -> None:
+        answer = os.fsencode(self._answer(verb, ticket, git_dir))
+        with suppress(OSError), open(self._open_fifo(f".{ticket}.answer"), "wb", 0) as fifo:
+            fifo.write(answer[:2000] + b"\n")
+        if ticket not in self._copies:
+            self._remove(f".{ticket}.answer")
+            with suppress(RecursionError):
+                shutil.rmtree(f"{self._name}.{ticket}", ignore_errors=True, dir_fd=self._tmp.fd)
 
     def _answer(self, verb: str, ticket: str, git_dir: str) -> str:
         try:
@@ -121,12 +124,11 @@ class Broker:
             if real is None:
                 return "direct"
             stack.enter_context(real)
-            if verb != "open":
-                raise GitError(_UNSUPPORTED[verb])
+            if verb == "check":
+                return "guarded"
             if len(self._copies) >= MAX_COPIES or ticket in self._copies:
                 raise GitError(f"more than {MAX_COPIES} runs of git at once; run fewer")
-            stack.callback(_remove_tree, self._channel, ticket)
-            private = stack.enter_context(self._channel.folder(ticket, create=True))
+            private = stack.enter_context(self._tmp.folder(f"{self._name}.{ticket}", create=True))
             subfolder = self._subfolders.get(git_dir, "")
             copy = PrivateCopy(real, private, prefix, self.withheld[git_dir], subfolder)
             self._copies[ticket] = copy, stack.pop_all()
@@ -153,20 +155,16 @@ class Broker:
 
     def _always_copy(self) -> None:
         """Even to read, git needs a copy now: the real repository would tell it otherwise."""
-        self._channel.write("always-copy", b"")
+        self._tmp.write(f"{self._name}.always-copy", b"")
 
-    def _send(self, ticket: str, answer: str) -> None:
-        with suppress(OSError), open(self._open_fifo(f"{ticket}.answer"), "wb", 0) as fifo:
-            fifo.write(os.fsencode(answer)[:2000] + b"\n")
-
-    def _open_fifo(self, name: str) -> int:
-        fd = os.open(name, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self._channel.fd)
+    def _open_fifo(self, ending: str) -> int:
+        flags = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
+        fd = os.open(self._name + ending, flags, dir_fd=self._tmp.fd)
         if not stat.S_ISFIFO(os.fstat(fd).st_mode):
             os.close(fd)
-            raise FileNotFoundError(name)
+            raise FileNotFoundError(self._name + ending)
         return fd
 
-
-def _remove_tree(above: Folder, name: str) -> None:
-    with suppress(RecursionError):
-        shutil.rmtree(name, ignore_errors=True, dir_fd=above.fd)
+    def _remove(self, ending: str) -> None:
+        with suppress(OSError):
+            os.unlink(self._name + ending, dir_fd=self._tmp.fd)

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from ..folder import Folder
-from .host import run_git
+from .host import MAX_CONFIG_BYTES, run_git
 
 Setting = tuple[str, str]
-MAX_CONFIG_BYTES = 1 << 20
 
 # How git behaves. None of these names a program, a file or a credential.
 _PREFERENCE = re.compile(
@@ -49,6 +48,10 @@ def parse(content: bytes) -> tuple[Setting, ...]:
     """The file's own settings, in order. What it includes is not read."""
     listed = run_git(["config", "--file", "-", "--no-includes", "--list", "-z"], content)
     return tuple(setting(entry) for entry in os.fsdecode(listed).split("\0")[:-1])
+
+
+def read(folder: Folder, name: str = "config") -> tuple[Setting, ...]:
+    return parse(folder.read(name, MAX_CONFIG_BYTES) or b"")
 
 
 def setting(entry: str) -> Setting:
@@ -94,6 +97,10 @@ def is_tracking(key: str, value: str) -> bool:
     if not _TRACKING.fullmatch(key):
         return False
     return not key.endswith("remote") or bool(_REMOTE_NAME.fullmatch(value))
+
+
+def registers_submodule(key: str, value: str) -> bool:
+    return key.startswith("submodule.") and is_harmless(key, value)
 
 
 def is_harmless(key: str, value: str) -> bool:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from ..folder import Folder
 from . import config, index
 from .host import GitError, plumbing
-from .repository import hash_algorithm, pointer_target, split_git_dir, work_tree
+from .repository import pointer_target, split_git_dir, work_tree
 from .state import read_state, without_programs
 
 SET_ASIDE = ".disabled"
@@ -99,7 +99,7 @@ def _is_worktree(folder: Folder) -> bool:
 
 def _in_config(folder: Folder, name: str) -> Iterator[tuple[str, bytes | None]]:
     try:
-        settings = config.parse(folder.read(name, config.MAX_CONFIG_BYTES) or b"")
+        settings = config.read(folder, name)
     except (GitError, OSError):
         yield name, None
         return
@@ -118,7 +118,7 @@ def _has_sound_index(folder: Folder) -> bool:
     with (
         suppress(GitError, OSError),
         Folder.at(split_git_dir(folder.path)[0]) as common,
-        plumbing(common, hash_algorithm(common)) as git,
+        plumbing(common) as git,
     ):
         return not any(map(index.escapes, index.Index.read(folder, "").entries(git)))
     return False

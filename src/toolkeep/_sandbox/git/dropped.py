@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import BinaryIO
 
 from ..folder import Folder, version_at
 from ..notes import listed
 from .host import GitError, plumbing
-from .index import Index, changes
-from .repository import Repository, hash_algorithm, split_git_dir
+from .index import Entries, Index, changes
+from .repository import Repository, split_git_dir
 
 
 class HiddenEntries:
@@ -19,25 +20,33 @@ class HiddenEntries:
         self._common_dir, self._prefix = split_git_dir(repository.git_dir)
         self._path = f"{repository.git_dir}/index"
         self._names = {os.fsencode(os.path.basename(path.rstrip("/"))) for path in hidden}
-        self._version = version_at(self._path)
-        self._before = self._read()
+        self._file: BinaryIO | None = None
+        self._open_index()
 
-    def _read(self) -> Index:
-        with suppress(OSError, GitError), Folder.at(self._common_dir) as common:
-            return Index.read(common, self._prefix)
-        return Index()
+    def _open_index(self) -> None:
+        """Git replaces the index and never writes into it, so an open one stays as it is."""
+        self._version, self._file = version_at(self._path), None
+        with suppress(OSError), Folder.at(self._common_dir) as common:
+            self._file = common.open(f"{self._prefix}index")
 
-    def notes(self, finished: bool) -> Iterator[str]:
+    def _changes(self) -> Entries:
         if version_at(self._path) == self._version:
-            return
-        before, self._before = self._before, self._read()
-        entries = {}
+            return {}
         with (
             suppress(OSError, GitError),
             Folder.at(self._common_dir) as common,
-            plumbing(common, hash_algorithm(common)) as git,
+            plumbing(common) as git,
         ):
-            entries = changes(before.entries(git), self._before.entries(git))
+            before = Index.from_file(self._file, common, self._prefix) if self._file else Index()
+            return changes(before.entries(git), Index.read(common, self._prefix).entries(git))
+        return {}
+
+    def notes(self, finished: bool) -> Iterator[str]:
+        entries = self._changes()
+        if self._file:
+            self._file.close()
+        if not finished:
+            self._open_index()
         paths = [path for path in entries if self._names.intersection(path.split(b"/"))]
         if dropped := [os.fsdecode(path) for path in paths if not entries[path]]:
             yield (

@@ -1,6 +1,7 @@
 """Runs git on the host, without letting a repository's config or hooks take part."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ from typing import BinaryIO
 from ..folder import Folder
 
 GIT_TIMEOUT = 600
+MAX_CONFIG_BYTES = 1 << 20
 
 # Never the host's PATH, on which a project's own folders may lie.
 _PROGRAM_FOLDERS = "/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin:/run/current-system/sw/bin"
@@ -74,7 +76,7 @@ class Plumbing:
     def run(self, *arguments: str, stdin: bytes | BinaryIO = b"") -> bytes:
         environment = _ISOLATED | {
             "GIT_DIR": str(self.home),
-            "GIT_WORK_TREE": str(self.home / "empty"),
+            "GIT_WORK_TREE": str(self.home / "refs"),  # any empty folder
             "GIT_OBJECT_DIRECTORY": self._objects.stable_path,
         }
         return run_git(arguments, stdin, environment=environment, folders=[self._objects])
@@ -91,15 +93,20 @@ class Plumbing:
         return {name: kind for name, kind in pairs if kind != "missing"}
 
 
+def hash_algorithm(common: Folder) -> str:
+    content = common.read("config", MAX_CONFIG_BYTES) or b""
+    return "sha256" if re.search(rb'(?im)^\s*objectformat\s*=\s*"?sha256', content) else "sha1"
+
+
 @contextmanager
-def plumbing(common: Folder, algorithm: str) -> Iterator[Plumbing]:
+def plumbing(common: Folder) -> Iterator[Plumbing]:
+    algorithm = hash_algorithm(common)
     with (
         tempfile.TemporaryDirectory(prefix="toolkeep-git-") as temporary,
         common.folder("objects") as objects,
     ):
         home = Path(temporary).resolve()
         os.mkdir(home / "refs")
-        os.mkdir(home / "empty")
         (home / "HEAD").write_text("ref: refs/heads/none\n")
         if algorithm != "sha1":
             (home / "config").write_text(

@@ -6,9 +6,11 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import BinaryIO
 
 from ..folder import MAX_READ_BYTES, Folder
-from .host import GitError, Plumbing
+from .host import GitError, Plumbing, plumbing
+from .repository import Repository, split_git_dir
 
 Entries = dict[bytes, tuple[bytes, ...]]  # by path: `mode object stage`, once for each stage
 
@@ -28,13 +30,17 @@ class Index:
     @classmethod
     def read(cls, common: Folder, prefix: str) -> "Index":
         with suppress(FileNotFoundError), common.open(f"{prefix}index") as file:
-            status = os.fstat(file.fileno())
-            if status.st_size > MAX_READ_BYTES:
-                raise GitError(f"the index is larger than {MAX_READ_BYTES} bytes")
-            names = (name for name in common.entries(prefix) if name.startswith("sharedindex."))
-            shared = {name: common.read(prefix + name) or b"" for name in names}
-            return cls(file.read(status.st_size), min(status.st_mtime_ns, time.time_ns()), shared)
+            return cls.from_file(file, common, prefix)
         return cls()
+
+    @classmethod
+    def from_file(cls, file: BinaryIO, common: Folder, prefix: str) -> "Index":
+        status = os.fstat(file.fileno())
+        if status.st_size > MAX_READ_BYTES:
+            raise GitError(f"the index is larger than {MAX_READ_BYTES} bytes")
+        names = (name for name in common.entries(prefix) if name.startswith("sharedindex."))
+        shared = {name: common.read(prefix + name) or b"" for name in names}
+        return cls(file.read(status.st_size), min(status.st_mtime_ns, time.time_ns()), shared)
 
     def write(self, common: Folder, prefix: str) -> None:
         if not self.content:
@@ -86,6 +92,12 @@ class Index:
     def _give_to(self, git: Plumbing) -> None:
         with Folder.at(str(git.home)) as home:
             self.write(home, "")
+
+
+def index_entries(repository: Repository) -> Entries:
+    common_dir, prefix = split_git_dir(repository.git_dir)
+    with Folder.at(common_dir) as common, plumbing(common) as git:
+        return Index.read(common, prefix).entries(git)
 
 
 def changes(before: Entries, after: Entries) -> Entries:

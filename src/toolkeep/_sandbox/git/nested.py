@@ -5,8 +5,9 @@ write and remove those, so each is disarmed whenever a command ends.
 """
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from .. import ledger
 from ..folder import Folder, version_at
@@ -14,7 +15,9 @@ from ..notes import listed
 from ..paths import is_below, within
 from ..survey import Findings
 from .disarm import SET_ASIDE, disarm, set_aside
-from .repository import pointer_target, work_tree
+from .host import GitError
+from .index import index_entries, is_gitlink
+from .repository import Repository, enclosing, pointer_target, work_tree
 
 _WORK_SHOWS_IN = ("config", "hooks", "HEAD", "logs/HEAD", "packed-refs", "refs/heads", "refs/tags")
 
@@ -36,7 +39,16 @@ class Repositories:
         return sorted(path for path in paths if not is_below(path, paths))
 
     def _is_agents(self, path: str) -> bool:
-        return path != f"{self._root}/.git" and _state(path) in self._ledger
+        if path == f"{self._root}/.git" or _state(path) not in self._ledger:
+            return False
+        # The user's `git status` looks into a repository that their index records.
+        top = os.path.dirname(path)
+        outer = enclosing(os.path.dirname(top)) if path.endswith("/.git") else None
+        if outer is None or (
+            within(outer.top, self._root) and self._is_agents(f"{outer.top}/.git")
+        ):
+            return True
+        return top not in _recorded(outer, version_at(f"{outer.git_dir}/index"))
 
     def disarm(self, found: Findings, writable: Sequence[str]) -> Iterator[str]:
         """After a command, for all that it could write. Returns a note."""
@@ -81,11 +93,10 @@ class Repositories:
         is_safe = is_safe or not any(within(target, folder) for folder in writable)
         return not (is_safe and work_tree(target) == os.path.dirname(pointer))
 
-    def claim(self, found: Findings, but: Collection[str]) -> None:
-        """Record as the agent's what the command could write, except in these working trees."""
+    def claim(self, found: Findings) -> None:
+        """Record as the agent's what the command could write."""
         tops = (path for path in self._tops(found) if _inode(path) not in self.inodes)
-        excepted = {f"{folder}/.git" for folder in (self._root, *but)}
-        if own := [path for path in tops if path not in excepted]:
+        if own := [path for path in tops if path != f"{self._root}/.git"]:
             self._ledger.add(map(_state, own))
 
     def _names(self, paths: list[str]) -> str:
@@ -94,6 +105,14 @@ class Repositories:
 
 def _all(found: Findings) -> list[str]:
     return [*found.git_entries, *found.git_folders]
+
+
+@lru_cache(maxsize=16)
+def _recorded(repository: Repository, index_version: object) -> set[str]:
+    with suppress(OSError, GitError):
+        entries = index_entries(repository).items()
+        return {f"{repository.top}/{os.fsdecode(path)}" for path, of in entries if is_gitlink(of)}
+    return set()
 
 
 def _state(path: str) -> str:

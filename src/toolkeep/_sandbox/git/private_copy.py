@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from ..folder import Folder
 from ..notes import listed
 from . import config, history, index, objects, refs
-from .host import GitError, Plumbing, plumbing
+from .host import MAX_CONFIG_BYTES, GitError, Plumbing, plumbing
 from .metadata import Metadata, shallow_file
-from .repository import hash_algorithm
 from .state import without_programs
 from .update import Conflict, Update, changed
 
@@ -40,7 +39,6 @@ class PrivateCopy:
         self._real, self._private, self._prefix = real, private, prefix
         self._withheld = withheld
         self._subfolder = os.fsencode(subfolder)
-        self._algorithm = hash_algorithm(real)
         self._settings = self._real_settings() if withheld.settings is None else withheld.settings
         self._before = Metadata.read_at_rest(real, prefix)
         self._context = _read_context(real)
@@ -50,7 +48,7 @@ class PrivateCopy:
         self._fill()
 
     def _real_settings(self) -> tuple[config.Setting, ...]:
-        settings = config.parse(self._real.read("config", config.MAX_CONFIG_BYTES) or b"")
+        settings = config.read(self._real)
         if dict(settings).get("extensions.refstorage", "files") != "files":
             raise GitError(
                 'git_write = "safe" can\'t change a repository whose refs are in a reftable; '
@@ -66,7 +64,7 @@ class PrivateCopy:
     def _index_to_show(self) -> index.Index:
         shown = self._before.index
         if self._withheld.gitlinks or (self._subfolder and shown.content):
-            with plumbing(self._real, self._algorithm) as git:
+            with plumbing(self._real) as git:
                 shown = shown.with_entries(git, self._withheld.gitlinks)
                 if self._subfolder:  # or git would take the files out of reach for deleted
                     self._skipped = self._outside(shown.entries(git)) - shown.skipped(git)
@@ -82,7 +80,7 @@ class PrivateCopy:
 
     def _fill(self) -> None:
         private, real = self._private, self._real
-        private.folder("refs/heads", create=True).close()
+        private.folder("refs", create=True).close()
         private.write("objects/info/alternates", os.fsencode(f"{real.path}/objects\n"))
         private.write("config", config.render(self._settings))
         for path, content in self._context.items():
@@ -98,7 +96,7 @@ class PrivateCopy:
         """Raises GitError, having changed no ref, if they are unsafe or the user was quicker."""
         after = Metadata.read(self._private, self._prefix)
         self._note_dropped_files()
-        with plumbing(self._real, self._algorithm) as git:
+        with plumbing(self._real) as git:
             shallow = self._checked_shallow(git, after.shallow)
             objects.import_objects(self._private, self._real, git)
             new_refs = self._checked_refs(git, after.refs, shallow)
@@ -185,15 +183,16 @@ class PrivateCopy:
             self.notes.append(f"dropped the change to git's {listed(dropped)}")
 
     def _import_settings(self) -> None:
-        """Only what a branch follows reaches the user's config."""
-        content = self._private.read("config", config.MAX_CONFIG_BYTES) or b""
+        """Only what a branch follows, and a new submodule's address, reach the user's config."""
+        content = self._private.read("config", MAX_CONFIG_BYTES) or b""
         if content == config.render(self._settings):
             return
         settings = tuple(item for item in config.parse(content) if item[0] != "core.worktree")
         before = dict(item for item in self._settings if item[0] != "core.worktree")
         dropped = []
         for key, value in changed(before, dict(settings)).items():
-            if config.is_tracking(key, value or "."):
+            is_new_submodule = key not in before and config.registers_submodule(key, value or "")
+            if is_new_submodule or config.is_tracking(key, value or "."):
                 config.change(self._real, key, value)
             else:
                 dropped.append(key)
@@ -202,7 +201,7 @@ class PrivateCopy:
         if dropped:
             self.notes.append(
                 f"dropped the change to git's config ({listed(dropped)}) when the command ended. "
-                "Use `git -c KEY=VALUE`, or a URL in place of a remote's name, or ask the user"
+                "`git config --global` lasts, for your own commands; or ask the user"
             )
 
 

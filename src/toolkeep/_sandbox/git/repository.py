@@ -1,12 +1,11 @@
 """Where a repository keeps its metadata."""
 
 import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..folder import Folder
+from ..paths import parents
 from . import config
 from .host import GitError
 
@@ -25,15 +24,10 @@ class Repository:
 
 def split_git_dir(git_dir: str) -> tuple[str, str]:
     """The folder that all worktrees share, and the prefix of this one's own files in it."""
-    path = Path(git_dir)
-    if path.parent.name == "worktrees" and os.path.isfile(path / "commondir"):
-        return str(path.parent.parent), f"worktrees/{path.name}/"
+    above, _, name = git_dir.rpartition("/")
+    if above.endswith("/worktrees") and os.path.isfile(f"{git_dir}/commondir"):
+        return above.removesuffix("/worktrees"), f"worktrees/{name}/"
     return git_dir, ""
-
-
-def hash_algorithm(common: Folder) -> str:
-    content = common.read("config", config.MAX_CONFIG_BYTES) or b""
-    return "sha256" if re.search(rb'(?im)^\s*objectformat\s*=\s*"?sha256', content) else "sha1"
 
 
 def pointer_target(path: str) -> str | None:
@@ -51,8 +45,8 @@ def enclosing(folder: str) -> Repository | None:
 
     A command may have written a `.git` file, so one counts only if its target points back.
     """
-    for top in (folder, *map(str, Path(folder).parents)):
-        entry = os.path.join(top, ".git")
+    for top in (folder, *parents(folder)):
+        entry = f"{top}/.git"
         if not os.path.lexists(entry):
             continue
         if os.path.isdir(entry) and not os.path.islink(entry):
@@ -68,7 +62,7 @@ def work_tree(git_dir: str) -> str | None:
         entry = os.path.join(git_dir, _read(f"{git_dir}/gitdir"))
         return os.path.realpath(os.path.dirname(entry))
     with suppress(OSError, GitError), Folder.at(git_dir) as folder:
-        settings = dict(config.parse(folder.read("config", config.MAX_CONFIG_BYTES) or b""))
+        settings = dict(config.read(folder))
         if "core.worktree" in settings:
             return os.path.realpath(os.path.join(git_dir, settings["core.worktree"]))
     return os.path.dirname(git_dir) if git_dir.endswith("/.git") else None

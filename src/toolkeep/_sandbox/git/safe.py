@@ -17,7 +17,7 @@ from .host import GitError, plumbing
 from .index import Entries
 from .metadata import Metadata
 from .nested import Repositories
-from .repository import Repository, enclosing, hash_algorithm, split_git_dir, work_tree
+from .repository import Repository, enclosing, split_git_dir, work_tree
 from .update import Update
 from .user import UserSettings
 
@@ -38,8 +38,8 @@ class SafeGit:
             self._show(setup, outer)
             self.read_only.append(outer.common_dir)
             self._inodes.add(os.lstat(outer.common_dir).st_ino)
-            if outer.top != setup.root:
-                self._subfolders[outer.git_dir] = os.path.relpath(setup.root, outer.top) + "/"
+            if user.subfolder:
+                self._subfolders[outer.git_dir] = f"{user.subfolder}/"
 
     def _show(self, setup: CommandSetup, outer: Repository) -> None:
         """The metadata, and of the working tree above only what git reads on its way down."""
@@ -63,30 +63,28 @@ class SafeGit:
         """With `finished`, after `stop`."""
         yield from self._broker.take_notes() if self._broker else ()
         yield from self._repositories.disarm(found, self._writable)
-        recorded: list[str] = []
         if self._broker and finished:
             for git_dir, withheld in self._broker.withheld.items():
-                yield from _record_gitlinks(git_dir, withheld.gitlinks, recorded)
+                yield from _record_gitlinks(git_dir, withheld.gitlinks)
         if not self._is_job:  # which runs for so long that the user may well have made them
-            self._repositories.claim(found, but=recorded)
+            self._repositories.claim(found)
         self._is_job = not finished
 
 
-def _record_gitlinks(git_dir: str, gitlinks: Entries, recorded: list[str]) -> Iterator[str]:
+def _record_gitlinks(git_dir: str, gitlinks: Entries) -> Iterator[str]:
     """Add nested repositories to the index, now that the command can't change them any more."""
     top = work_tree(git_dir) if gitlinks else None
     if top is None:
         return
     folders = {path: os.path.join(top, os.fsdecode(path)) for path in gitlinks}
     harmless = {path: gitlinks[path] for path in gitlinks if _is_harmless(folders[path])}
-    recorded += folders.values()
     if refused := gitlinks.keys() - harmless.keys():
         yield (
             f"left the repository {listed(map(os.fsdecode, refused))} out of the index, since the "
             "user's `git status` would obey its config; ask the user to add it"
         )
     common_dir, prefix = split_git_dir(git_dir)
-    with Folder.at(common_dir) as real, plumbing(real, hash_algorithm(real)) as git:
+    with Folder.at(common_dir) as real, plumbing(real) as git:
         before = Metadata.read_at_rest(real, prefix)
         after = replace(before, index=before.index.with_entries(git, harmless))
         Update(real, prefix, git, before, after, harmless).apply()

@@ -3,60 +3,87 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
+from ..._core.locks import fork_safe_lock
 from ..._policy.globs import escaped, is_anchored
 from ..._policy.paths import PathRules
 from ..folder import Folder
 from ..hooks import CommandSetup
+from ..spec import View
 from ..survey import Findings
 from . import config
 from .user import UserSettings
 
 CHANNEL_PREFIX = ".toolkeep-git-"
+_MAX_REMEMBERED = 256
 
 
-def write_settings(
-    setup: CommandSetup, user: UserSettings, hide: Sequence[str], read_only: Iterable[str]
-) -> None:
-    """Git must neither add a stand-in nor take it for a change. So what matches `hide` is
-    ignored, and where it is tracked it reads as what the index has."""
-    seen_as = setup.view.settings
-    setup.environment.setdefault("GIT_CONFIG_SYSTEM", f"{seen_as}/gitconfig")
-    top = user.repository.top if user.repository else setup.root
-    inside = escaped(os.path.relpath(setup.root, top)) if top != setup.root else ""
-    if inside:  # the workspace is a mount of its own
-        setup.environment.setdefault("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1")
-    hide = [_from_top(pattern, inside) for pattern in hide]
-    places = [*setup.writable, *setup.readable]
+@dataclass(frozen=True)
+class _Inputs:
+    user: UserSettings
+    hide: Sequence[str]
+    visible: Sequence[str]
+    read_only: Sequence[str]
+    inside: str  # the workspace's place in the working tree, as a pattern
+    view: View
+
+
+class SandboxSettings:
+    def __init__(self) -> None:
+        self._written: dict[str, _Inputs] = {}  # by scratch folder
+        self._lock = fork_safe_lock()
+
+    def provide(
+        self, setup: CommandSetup, user: UserSettings, hide: Sequence[str], read_only: Sequence[str]
+    ) -> None:
+        """`hide` are patterns, and `read_only` are repositories."""
+        setup.environment.setdefault("GIT_CONFIG_SYSTEM", f"{setup.view.settings}/gitconfig")
+        inside = escaped(user.subfolder) if user.subfolder else ""
+        if inside:  # the workspace is a mount of its own
+            setup.environment.setdefault("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1")
+        visible = [*setup.writable, *setup.readable]
+        inputs = _Inputs(user, hide, visible, read_only, inside, setup.view)
+        with self._lock:
+            if self._written.get(setup.scratch) != inputs:
+                with Folder.at(f"{setup.scratch}/settings") as folder:
+                    for name, content in _files(inputs).items():
+                        folder.write(name, content)
+                if len(self._written) > _MAX_REMEMBERED:
+                    self._written.clear()
+                self._written[setup.scratch] = inputs
+
+
+def _files(inputs: _Inputs) -> dict[str, bytes]:
+    """Git must neither add a stand-in nor take it for a change. So what is hidden is ignored, and
+    where it is tracked it reads as what the index has."""
+    user, inside, seen_as = inputs.user, inputs.inside, inputs.view.settings
+    hide = [_from_top(pattern, inside) for pattern in inputs.hide]
     general = [
         ("include.path", "/etc/gitconfig"),
         ("safe.directory", "*"),
         *user.preferences,
         ("core.excludesFile", f"{seen_as}/user-ignore"),
         ("core.attributesFile", f"{seen_as}/user-attributes"),
-        *_includes(places, "workspace"),
+        *_includes(inputs.visible, "workspace"),
         (f"includeIf.gitdir:{CHANNEL_PREFIX}*/.path", "workspace"),
-        *_includes(read_only, "read-only"),
+        *_includes(inputs.read_only, "read-only"),
     ]
     in_workspace = [
         ("core.excludesFile", f"{seen_as}/ignore"),
         ("core.attributesFile", f"{seen_as}/attributes"),
         ("filter.toolkeep.clean", "git cat-file blob :%f 2>/dev/null || cat"),
     ]
-    files = {
+    return {
         "user-ignore": user.ignore,
         "user-attributes": user.attributes,
         "ignore": _lines([*_outside(inside), *hide]) + user.ignore,
         "attributes": user.attributes + _lines(map(_attribute, hide)),
         "workspace": config.render(in_workspace),
         # To find that a file is unchanged, Git LFS stores it.
-        "read-only": config.render([("lfs.storage", f"{setup.view.tmp}/.git-lfs")]),
+        "read-only": config.render([("lfs.storage", f"{inputs.view.tmp}/.git-lfs")]),
         "gitconfig": config.render(general),
     }
-    with Folder.at(f"{setup.scratch}/settings") as folder:
-        for name, content in files.items():
-            if folder.read(name) != content:
-                folder.write(name, content)
 
 
 def hide_patterns(rules: PathRules, found: Findings) -> list[str]:

@@ -11,9 +11,9 @@ from ..folder import Folder, version_at
 from ..paths import parents, within
 from ..survey import is_settled
 from . import config
-from .host import GitError, plumbing, run_git
-from .index import Index
-from .repository import Repository, enclosing, hash_algorithm, split_git_dir
+from .host import MAX_CONFIG_BYTES, GitError, run_git
+from .index import index_entries
+from .repository import Repository, enclosing
 
 CONFIG_TIMEOUT = 5
 _MAX_KNOWN = 1024
@@ -26,6 +26,7 @@ _PLAIN_ALIAS = re.compile(r"alias\.[\w-]+\n\w(?!.*://).*")
 @dataclass
 class UserSettings:
     repository: Repository | None = None
+    subfolder: str = ""  # the workspace's place in the working tree
     is_tracked: bool = True  # False for a folder that merely lies below some repository
     preferences: list[config.Setting] = field(default_factory=list)  # no program, no credential
     ignore: bytes = b""
@@ -53,18 +54,18 @@ class UserGit:
     def protected_around(self, path: str) -> list[str]:
         """For the workspace's repository, and the nested ones that hold this path."""
         folders = (folder for folder in parents(f"{self._root}/{path}") if folder > self._root)
-        return self.protected_among(f"{folder}/.git" for folder in folders)
+        nested = self.protected_by_nested(f"{folder}/.git" for folder in folders)
+        return [*self.settings().protected, *nested]
 
-    def protected_among(self, git_entries: Iterable[str]) -> list[str]:
-        """For the workspace's repository, and the nested ones with these `.git`."""
-        protected = list(self.settings().protected)
+    def protected_by_nested(self, git_entries: Iterable[str]) -> list[str]:
+        protected = []
         for entry in git_entries:
             top, name = os.path.split(entry)
             if name == ".git" and top.startswith(f"{self._root}/") and os.path.lexists(entry):
                 nested = enclosing(top)
                 if nested and _names_other_files(nested):
                     protected += self._settings(nested).protected
-        return list(dict.fromkeys(protected))
+        return protected
 
     def _settings(self, repository: Repository | None) -> UserSettings:
         environment = [os.environ.get(name) for name in _VARIABLES]
@@ -112,8 +113,8 @@ class UserGit:
         if hooks and found.repository:
             self._add_hooks(_path(hooks, found.repository.top), found.repository, found)
         if found.repository and self._root.startswith(f"{found.repository.top}/"):
-            folder = os.path.relpath(self._root, found.repository.top)
-            found.is_tracked = tracks(found.repository, folder)
+            found.subfolder = os.path.relpath(self._root, found.repository.top)
+            found.is_tracked = tracks(found.repository, found.subfolder)
             if not found.is_tracked:
                 index = f"{found.repository.git_dir}/index"
                 found.sources[index] = version_at(index)
@@ -147,16 +148,13 @@ class UserGit:
 
 def tracks(repository: Repository, folder: str) -> bool:
     """Whether the index has a file in this folder of the working tree."""
-    common_dir, prefix = split_git_dir(repository.git_dir)
-    with Folder.at(common_dir) as common, plumbing(common, hash_algorithm(common)) as git:
-        paths = Index.read(common, prefix).entries(git)
-    return any(path.startswith(os.fsencode(f"{folder}/")) for path in paths)
+    return any(path.startswith(os.fsencode(f"{folder}/")) for path in index_entries(repository))
 
 
 def _names_other_files(repository: Repository) -> bool:
     """A quick look, which spares a run of git for most nested repositories."""
     with suppress(OSError), Folder.at(repository.common_dir) as common:
-        content = common.read("config", config.MAX_CONFIG_BYTES) or b""
+        content = common.read("config", MAX_CONFIG_BYTES) or b""
         return bool(re.search(rb"(?i)hookspath|\[include", content))
     return False
 

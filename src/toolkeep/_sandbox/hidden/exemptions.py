@@ -94,4 +94,4 @@ class PublicFiles:
         folder = os.path.dirname(f"{self._root}/{path}")
         while within(folder, self._root) and (repository := enclosing(folder)):
             yield repository.common_dir
-            folder = os.path.dirname(repository.top) if repository.top != "/" else ""
+            folder = os.path.dirname(repository.top)

@@ -16,6 +16,7 @@ def test_tools_shows_the_settings_of_preset_developer(cli, full, ws):
     report = cli("tools", "--preset", "developer", "--config", "hosts.toml", "--json").json
     expected = {"git_write": "safe", "background": True, "timeout": 120, "max_timeout": 1800}
     assert report["commands"].items() > (expected | {"allow_hosts": ["index.example.com"]}).items()
+    assert {"undo", "job_output", "job_stop"} < set(report["tools"]) and report["undo"]["max_bytes"]
     assert report["files"]["hide_defaults"] == "private" and report["output"]["save_output"]
 
 

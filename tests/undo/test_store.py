@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from toolkeep import CallContext, workspace_tools
-from toolkeep._files.history import recorder
+from toolkeep._files.history import entries, recorder, writer
 
 FORMATS = Path(__file__).parent / "formats"
 
@@ -52,6 +52,27 @@ def test_a_workspace_larger_than_the_history_leaves_room_for_changes(start, ws, 
     assert (ws / "data7").read_text() == noise(7, 100_000)
     text = agent.run("rm data*")
     assert "deleted: " in text and "can't be undone: " in text and size_of(state) <= 2 << 20
+
+
+def test_a_first_record_that_is_stopped_goes_on_where_it_was(agent, ws, monkeypatch):
+    for number in range(6):
+        (ws / str(number)).write_text(str(number))
+    saved, real_save = [], writer.Writer.save
+
+    def save(self, data, **named):
+        saved.append(data)
+        if len(saved) == 4:
+            agent.context.cancellation.set()
+        return real_save(self, data, **named)
+
+    monkeypatch.setattr(writer, "_BATCH_BYTES", 0)
+    monkeypatch.setattr(writer.Writer, "save", save)
+    monkeypatch.setattr(entries, "is_settled", lambda ctime: True)
+    assert agent.attempt("shell_exec", command="rm *").is_error and len(os.listdir(ws)) == 6
+    again = agent.other("a")
+    again.run("rm *")
+    again.undo()
+    assert len(saved) == len(os.listdir(ws)) == 6
 
 
 def test_the_same_content_is_stored_once(agent, ws, database):

@@ -2,10 +2,14 @@
 
 import os
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
+import apsw
 import pytest
+
+from toolkeep._runtime import recording
 
 
 @pytest.fixture
@@ -57,6 +61,21 @@ def test_what_either_of_two_commands_may_have_changed_is_left(agent, during, sna
     assert "ran a command too): both" in agent.undo() and set(snapshot()) == {"both"}
     agent.other(None).restore(checkpoint)  # both conversations at once
     assert snapshot() == {}
+
+
+def test_a_long_command_keeps_saying_that_it_runs(agent, during, database, monkeypatch):
+    def lease():
+        with closing(apsw.Connection(str(database()))) as connection:
+            connection.set_busy_timeout(60_000)
+            return connection.execute("SELECT max(expires) FROM steps").get
+
+    monkeypatch.setattr(recording, "LEASE_SECONDS", 0.03)
+    with during(agent):
+        first = lease()
+        while lease() == first:
+            time.sleep(0.01)
+        assert lease() > first
+    assert lease() is None
 
 
 def test_a_jobs_changes_are_recorded_and_split_at_a_checkpoint(agent, gate, snapshot):

@@ -1,10 +1,12 @@
 import asyncio
+import errno
 import os
 import subprocess
 
 import pytest
 
 from toolkeep import ShellCommand, WritePath, tool, workspace_tools
+from toolkeep._files import atomic
 
 
 def test_each_undo_goes_one_call_further_back(agent, ws):
@@ -95,6 +97,31 @@ async def test_an_async_tool_is_recorded(agent, snapshot):
     assert set(snapshot()) == {"a"}
     await agent.tools.aexecute("undo")
     assert snapshot() == {}
+
+
+def test_the_deepagents_backend_is_recorded(agent, snapshot):
+    backend = pytest.importorskip("toolkeep.deepagents").WorkspaceBackend(agent.tools)
+    checkpoint = agent.tools.checkpoint()
+    backend.write("/a", "1")
+    backend.upload_files([("/b", b"2")])
+    backend.execute("touch c")
+    assert set(snapshot()) == set("abc")
+    agent.tools.restore(checkpoint)
+    assert snapshot() == {}
+
+
+def test_an_undo_that_fails_says_so_and_can_be_tried_again(agent, ws, monkeypatch):
+    def no_space(*args, **named):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    agent.write("a", "1")
+    agent.run("echo 2 > a; touch b")
+    with monkeypatch.context() as patch:
+        patch.setattr(atomic, "replace", no_space)
+        result = agent.attempt("undo")
+    assert result.is_error and "removed: b\nfailed (No space left on device): a" in result.text
+    agent.undo()
+    assert (ws / "a").read_text() == "1"
 
 
 def test_an_undone_file_is_not_stale(agent, ws):

@@ -13,7 +13,14 @@ from .._core.call import Call, Result
 from .._core.errors import ConfigError, ToolError
 from .._files import own_files
 from .._files.history import wording
-from .._files.history.database import REMEDY, Damaged, HistoryError, NoHistory, can_be_written, histories_folder
+from .._files.history.database import (
+    REMEDY,
+    Damaged,
+    HistoryError,
+    NoHistory,
+    can_be_written,
+    histories_folder,
+)
 from .._files.history.recorder import Recorder
 from .._files.history.records import Conversation
 from .._files.history.restore import Outcome, Reason

@@ -4,14 +4,11 @@ A file system doesn't say who wrote a file. So a change belongs to the call that
 or else to a command that was running, or else to a job.
 """
 
-import time
-
 from .records import Kind, Step
 
 
-def authors(running: list[Step], path: str, ctime: int, *, by_name_only: bool) -> list[Step]:
+def authors(running: list[Step], path: str, ctime: int, *, now: float, by_name_only: bool) -> list[Step]:
     """No step, one, or one from each conversation that may have made the change."""
-    now = time.time()
     ranked: list[tuple[tuple[bool, int], Step]] = []
     for step in running:
         assert step.expires is not None

@@ -97,8 +97,7 @@ class Recorder:
         return net_changes(new)
 
     def scan(self, writer: Writer, *, review: bool) -> None:
-        now = time.time()
-        dead = [step for step in writer.running if step.expires and step.expires < now]
+        dead = [step for step in writer.running if step.expires and step.expires < writer.began]
         Scan(self.tree, self._cache, writer, review=review).run()
         for step in dead:
             writer.tables.end_step(step.id)
@@ -114,7 +113,7 @@ class Recorder:
                 tables.set_fact("settings", self._current_settings())
                 writer = Writer(tables, self.database.capacity, checkpoint)
                 yield writer
-                connection.execute("COMMIT")
+                writer.finish()
             except OSError as error:  # SQLite raises its own kind
                 raise HistoryError(f"the workspace can't be read ({error})") from error
             finally:

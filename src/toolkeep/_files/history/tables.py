@@ -141,6 +141,9 @@ class Tables:
     def extend_step(self, number: int, kind: Kind, expires: float) -> None:
         self.execute("UPDATE steps SET kind = ?, expires = ? WHERE id = ?", (kind, expires, number))
 
+    def prolong_steps(self, alive_at: float, seconds: float) -> None:
+        self.execute("UPDATE steps SET expires = expires + ? WHERE expires > ?", (seconds, alive_at))
+
     def end_step(self, number: int) -> None:
         self.execute("UPDATE steps SET expires = NULL, paths = '[]' WHERE id = ?", [number])
 

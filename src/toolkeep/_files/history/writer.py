@@ -1,6 +1,7 @@
 """Brings the index up to date, and records each difference as a change."""
 
 import math
+import time
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from .tables import Tables, digest_of
 MAX_FILE_BYTES = 32 << 20
 _BATCH_BYTES = 16 << 20
 _ROW_BYTES = 4096  # for a batch, so that many small files make one too
+_LONG_HOLD_SECONDS = 1.0
 
 
 class Writer:
@@ -22,6 +24,7 @@ class Writer:
     def __init__(self, tables: Tables, capacity: int, checkpoint: Checkpoint) -> None:
         self.tables = tables
         self.checkpoint = checkpoint
+        self.began = time.time()  # no lease can be renewed from now on, so none runs out
         self.running = tables.running_steps()
         self.max_file_bytes = min(MAX_FILE_BYTES, capacity // 4)
         self.written_bytes = 0
@@ -44,6 +47,11 @@ class Writer:
         flush = "normal" if is_durable else "off"
         self.tables.execute(f"COMMIT; PRAGMA synchronous = {flush}; BEGIN IMMEDIATE")
         self._committed_bytes = self.written_bytes
+
+    def finish(self) -> None:
+        if (held := time.time() - self.began) > _LONG_HOLD_SECONDS:
+            self.tables.prolong_steps(self.began, held)
+        self.tables.execute("COMMIT")
 
     def save(self, data: bytes, *, replaces: Entry, is_named: bool) -> bytes | None:
         """Keep this content, and return its digest. None if there is no room for it."""
@@ -110,7 +118,7 @@ class Writer:
             self.commit(is_durable=self._start > 0)
 
     def _record(self, change: Change, ctime: int, is_watched: bool) -> None:
-        steps = authors(self.running, change.path, ctime, by_name_only=not is_watched)
+        steps = authors(self.running, change.path, ctime, now=self.began, by_name_only=not is_watched)
         for step in steps:
             self.tables.add_change(change._replace(step=step.id, disputed=len(steps) > 1))
         if not steps and is_watched and change.is_reversible and "checkpoint" in self.tables.facts:

@@ -148,6 +148,23 @@ def test_a_body_that_breaks_off_does_not_look_whole(start, site):
             start().request(url)
 
 
+def test_chunks_and_expect_pass_through(start, site):
+    def answer(request):
+        request.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        chunks = b"".join(request.rfile.readline() for _ in range(4))
+        request.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks)
+
+    headers = (
+        "Host: a.test\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\nContent-Length: 1"
+    )
+    with start().send(f"POST {site.page(answer)} HTTP/1.1\r\n{headers}\r\n\r\n") as client:
+        assert client.recv(100).startswith(b"HTTP/1.1 100")
+        client.sendall(b"2\r\nhi\r\n0\r\n\r\n")
+        with client.makefile("rb") as rest:
+            assert rest.read().endswith(b"\r\n\r\n2\r\nhi\r\n0\r\n\r\n")
+    assert "content-length" not in site.seen[0].headers
+
+
 def test_a_tunnel_passes_on_early_bytes_and_a_half_close(start, site):
     site.default = lambda request: request.reply(request.rfile.read())
     text = f"CONNECT a.test:{site.server_port} HTTP/1.0\r\n\r\nGET / HTTP/1.0\r\n\r\nto the end"

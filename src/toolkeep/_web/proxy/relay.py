@@ -89,7 +89,7 @@ async def _relay(
 def _forwarded(request: h11.Request, url: httpx.URL, upstream: Upstream) -> h11.Request:
     """Another name in `Host` would reach another site on the same server, so it is the URL's."""
     headers = _without(request.headers.raw_items(), b"host", *_HOP_BY_HOP)
-    if any(name == b"transfer-encoding" for name, _ in request.headers):
+    if _has_header(request, b"transfer-encoding"):
         headers = _without(headers, b"content-length")  # or the next hop may see two requests
     origin = b"http://" + url.netloc if upstream.proxy else b""
     return h11.Request(
@@ -135,6 +135,9 @@ async def _send_response(server: Stream, client: Stream, secrets: list[str]) -> 
         await _send_whole(client, status, reason, headers, page)
         return
     await client.send(h11.Response(status_code=status, reason=reason, headers=headers))
+    if _has_header(response, b"content-length") and not _has_header(response, b"transfer-encoding"):
+        await server.copy_to(client)  # faster, and the client can count for itself
+        return
     while isinstance(event := await server.receive(), h11.Data):
         await client.send(event)
     await client.send(h11.EndOfMessage())
@@ -162,6 +165,10 @@ async def _send_whole(
     await client.send(h11.Response(status_code=status, reason=reason, headers=headers))
     with suppress(h11.LocalProtocolError):  # the answer to a HEAD has no body
         await client.send(h11.Data(data=body), h11.EndOfMessage())
+
+
+def _has_header(message: h11.Request | h11.Response, name: bytes) -> bool:
+    return name in dict(message.headers)
 
 
 def _without(headers: Iterable[tuple[bytes, bytes]], *names: bytes) -> Headers:

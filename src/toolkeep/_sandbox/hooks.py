@@ -1,5 +1,6 @@
 """Where other parts step in before a command starts, and after it ends."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -28,6 +29,19 @@ class CommandSetup:
     guards: Guards
     notes: list[str] = field(default_factory=list)
     _callbacks: list[After] = field(default_factory=list)
+    _watchers: list[Callable[[], Iterable[str]]] = field(default_factory=list)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def while_running(self, callback: Callable[[], Iterable[str]]) -> None:
+        """Have `callback` called for notes whenever the model looks at the command as a job.
+
+        It is never called beside an `after` callback, nor once the command has finished.
+        """
+        self._watchers.append(callback)
+
+    def interim_notes(self) -> list[str]:
+        with self._lock:
+            return [note for callback in self._watchers for note in callback()]
 
     def after(self, callback: After) -> None:
         """Have `callback(finished)` called when the call returns, however it ends.
@@ -39,12 +53,15 @@ class CommandSetup:
 
     def conclude(self, *, finished: bool) -> list[str]:
         """Call every callback, whatever the others do, and return the notes not yet given."""
-        notes, self.notes = self.notes, []
-        for callback in reversed(self._callbacks):
-            try:
-                notes += callback(finished)
-            except Exception as error:  # the command has run, so its result must not be lost
-                notes.append(f"tidying up after the command failed ({error}); tell the user")
+        with self._lock:
+            notes, self.notes = self.notes, []
+            if finished:
+                self._watchers.clear()
+            for callback in reversed(self._callbacks):
+                try:
+                    notes += callback(finished)
+                except Exception as error:  # the command has run, so its result must not be lost
+                    notes.append(f"tidying up after the command failed ({error}); tell the user")
         return notes
 
 

@@ -56,7 +56,7 @@ class Job:
     def report(self, max_bytes: int, news: list[str]) -> JobResult:
         """What is new since the last report."""
         has_ended = self.has_ended  # before the output is taken, so that none can follow
-        notes = self.command.network.take_notes()
+        notes = [*self.command.network.take_notes(), *self.command.setup.interim_notes()]
         if has_ended:
             notes += self._notes
             self._notes, self.is_announced = [], True

@@ -79,6 +79,12 @@ class _Outcome:
         return next(codes, self.error)
 
 
+def _is_built_in(function: Callable[..., object]) -> bool:
+    """By its globals, since a user's wrapper may have taken on its name and module."""
+    bare = function.func if isinstance(function, partial) else function
+    return getattr(bare, "__globals__", {}).get("__package__") == plain.__package__
+
+
 def _is_saved(path: str) -> bool:
     """Whether this is where deepagents keeps what it takes out of the model's context."""
     return "large_tool_results/" in path or "conversation_history/" in path
@@ -311,7 +317,7 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         tool = self._executor.tools.get(name)
         if tool is None:
             return self._executor
-        is_ours = getattr(tool.function, "__globals__", {}).get("__package__") == plain.__package__
+        is_ours = _is_built_in(tool.function)
         if function is None and not is_ours:
             return self._executor
 

@@ -546,7 +546,12 @@ def test_in_developer_tmp_is_the_commands(make, full):
     assert backend.grep("word", "/tmp").matches == [{"path": "/tmp/a", "line": 1, "text": "word"}]
 
 
-def test_matches_are_masked_like_any_output(make, ws):
-    (ws / "a").write_text("key = ghp_" + "a1B2" * 9)
-    (match,) = WorkspaceBackend(make(tools={"mask_output": True})).grep("key").matches
-    assert "a1B2" not in match["text"]
+def test_matches_are_masked_like_any_output(make, ws, monkeypatch):
+    monkeypatch.setenv("SERVICE_TOKEN", "a1B2c3D4e5F6")
+    (ws / "a").write_text("key a1B2c3D4e5F6\nkey Authorization: Bearer z9Y8x7W6v5U4t3S2")
+    tools = make(tools={"mask_output": True}, env=["SERVICE_TOKEN"])
+    texts = [match["text"] for match in WorkspaceBackend(tools).grep("key").matches]
+    assert texts == [
+        row[4:] for row in tools.execute("search_files", {"pattern": "key"}).text.split("\n")
+    ]
+    assert "a1B2" not in texts[0]

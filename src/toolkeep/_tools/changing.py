@@ -49,7 +49,7 @@ def edit_file(
         encoding: Only to correct a wrong guess.
     """
     done = edit(scope, path, old_string, new_string, replace_all, encoding)
-    notes = _guess(done.encoding)
+    notes = guess_note(done.encoding)
     if has_line_numbers(new_string) and not has_line_numbers(old_string):
         notes.append("new_string has line numbers like read_file's, and they are now in the file")
     return with_notes(replaced(done, path), notes)
@@ -104,11 +104,11 @@ def write_in_any_encoding(
 
 
 def notes_on_write(written: Written) -> list[str]:
-    notes = _guess(written.encoding)
+    notes = guess_note(written.encoding)
     if written.twin:
         notes.append(f"this is a new file in a new folder; {written.twin} was not changed")
     return notes
 
 
-def _guess(encoding: Encoding) -> list[str]:
-    return [encoding.note] if encoding.guessed and encoding.note else []
+def guess_note(encoding: Encoding | None) -> list[str]:
+    return [encoding.note] if encoding and encoding.guessed and encoding.note else []

@@ -23,7 +23,7 @@ from .._runtime.scope import Scope
 from .._sandbox.results import with_notes
 from . import changing
 from .finding import MAX_ENTRIES
-from .reading import document_text, notes_on
+from .reading import document_text
 from .rows import Rows, room_in
 
 _ABSOLUTE_PATH = re.compile(r"""(?<![^\s"'=])/[\w.][\w./-]*""")
@@ -84,7 +84,9 @@ def page(scope: Scope, path: ReadPath, offset: int, limit: int, **_: object) -> 
             rows.append(line)
     if offset > 1 and not rows:
         raise ToolError(f"{path} has fewer than {offset} lines; send a smaller offset")
-    return Result(with_notes("\n".join(rows), notes_on(text)), artifact=Page(len(rows), has_more))
+    # The caller takes the text for the file's own, so only what is in doubt gets a note.
+    notes = [*text.remarks, *changing.guess_note(text.encoding)]
+    return Result(with_notes("\n".join(rows), notes), artifact=Page(len(rows), has_more))
 
 
 def load(max_bytes: int, scope: Scope, path: ReadPath, **_: object) -> Result:

@@ -46,6 +46,8 @@ class GitPlaces(Protocol):
 
     def tracked_hooks(self) -> list[str]: ...
 
+    def is_in_bare_repository(self, path: str) -> bool: ...
+
 
 class PathRules:
     """Judges paths relative to the workspace. A folder's path ends in `/`.
@@ -108,6 +110,8 @@ class PathRules:
         """Whether the user must hear of a write to this file, since their programs will run it."""
         if not self.watches_auto_run:
             return False
+        if self._git and self._git.is_in_bare_repository(path):
+            return True
         return is_auto_run(path) or bool(self._git and _is_within(path, self._git.tracked_hooks()))
 
     def enforce(self, path: str, shown: str, *, write: bool, folder: int | None = None) -> None:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Self
 
+Identity = tuple[int, int]
+
 MAX_READ_BYTES = 256 << 20
 MAX_DEPTH = 64
 
@@ -43,6 +45,11 @@ class Folder:
 
     def close(self) -> None:
         os.close(self.fd)
+
+    @property
+    def identity(self) -> Identity:
+        status = os.fstat(self.fd)
+        return status.st_dev, status.st_ino
 
     @property
     def stable_path(self) -> str:
@@ -188,6 +195,15 @@ def _kind(entry: os.DirEntry[str]) -> int:
 def version(status: os.stat_result) -> tuple[int, int, int]:
     """What differs after any change. Unlike mtime, ctime can't be set back."""
     return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def identity_at(path: str) -> Identity | None:
+    """What stays the same when a file is renamed."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def version_at(path: str) -> tuple[int, int, int] | None:

@@ -147,7 +147,7 @@ class _Aftermath:
         git_reads: Iterable[str],
     ) -> None:
         self._setup, self._survey, self._safe = setup, survey, safe
-        self._hidden = set(found.hidden)
+        self._before = found
         rules = survey.rules
         self._new_files = NewFiles(setup.root, rules, found) if rules.exemptions else None
         self._auto_run = None
@@ -162,12 +162,11 @@ class _Aftermath:
         yield from set_aside_planted(setup.root, self._missing)
         if not (self._safe or self._new_files or self._auto_run):
             return
-        # With no checkpoint, since this must happen after a timeout too.
-        found = self._survey.look(lambda: None, self._hidden)
-        if self._safe:
-            yield from self._safe.conclude(found, finished)
-        if self._auto_run:
-            yield from self._auto_run.notes(found)
-        new_files, self._new_files = self._new_files, None  # while a job runs, the user works too
-        if new_files:
-            yield from new_files.claim(found, setup.argv, setup.folder)
+        with self._survey.looking_again(self._before) as found:
+            if self._safe:
+                yield from self._safe.conclude(found, finished)
+            if self._auto_run:
+                yield from self._auto_run.notes(found)
+            if self._new_files:
+                yield from self._new_files.claim(found, setup.argv, setup.folder)
+        self._new_files = None  # a job runs for so long that the user may well have made them

@@ -3,12 +3,13 @@ when that has changed, and otherwise costs one `lstat` for each."""
 
 import os
 import time
-from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from .._policy.globs import Patterns
 from .._policy.paths import AUTO_RUN, PathRules, is_auto_run
+from .folder import Folder, Identity, identity_at
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _MAX_STEP = 250  # characters, of up to four bytes, that any system takes as one path
@@ -28,6 +29,8 @@ class Findings:
     git_entries: list[str] = field(default_factory=list)  # all that is called `.git`
     git_folders: list[str] = field(default_factory=list)  # which git would take for a repository
     auto_run: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)  # which are hidden for that reason
+    closed: set[Identity | None] = field(default_factory=set)  # the folders not looked into
     folders: dict[str, "_Listing"] = field(default_factory=dict)
 
 
@@ -51,9 +54,27 @@ class Survey:
         self.rules = rules
         self._known: dict[str, _Listing] = {}
 
-    def look(self, checkpoint: Callable[[], None], hidden: Container[str] = ()) -> Findings:
-        """What is in `hidden` counts as hidden without being judged again."""
+    def look(self, checkpoint: Callable[[], None]) -> Findings:
+        return self._walk(checkpoint, None)
+
+    @contextmanager
+    def looking_again(self, earlier: Findings) -> Iterator[Findings]:
+        """After a command, and after a timeout too. It could leave something in a folder that it
+        then hid by name or made unreadable, so those are opened for as long as this lasts."""
+        with ExitStack() as stack:
+            found, tried = self._walk(lambda: None, earlier), set(earlier.unreadable)
+            while locked := set(found.unreadable) - tried:
+                tried |= locked
+                for path in (f"{self._root}/{folder}".rstrip("/") for folder in locked):
+                    with suppress(OSError):
+                        if identity_at(path) not in earlier.closed:
+                            stack.enter_context(_unlocked(path))
+                found = self._walk(lambda: None, earlier)
+            yield found
+
+    def _walk(self, checkpoint: Callable[[], None], earlier: Findings | None) -> Findings:
         found, pending = Findings(), [""]
+        was_hidden = set(earlier.hidden if earlier else ())
         root = os.open(self._root, _FOLDER)
         try:
             for count, folder in enumerate(pending):
@@ -65,28 +86,37 @@ class Survey:
                     continue
                 except OSError:  # a command could open it up again, and nobody knows what is in it
                     found.hidden.append(folder)
+                    found.unreadable.append(folder)
+                    found.closed.add(identity_at(f"{self._root}/{folder}"))
                     continue
                 found.folders[folder] = listing
                 pending += listing.below
                 if listing.notable:
-                    pending += self._add(listing.notable, found, hidden)
+                    pending += self._add(listing.notable, found, earlier, was_hidden)
         finally:
             os.close(root)
         self._known = found.folders
         return found
 
-    def _add(self, notable: Findings, found: Findings, hidden: Container[str]) -> list[str]:
-        """Returns the folders that turn out not to be hidden."""
+    def _add(
+        self, notable: Findings, found: Findings, earlier: Findings | None, was_hidden: set[str]
+    ) -> Iterator[str]:
+        """Returns the folders with a secret's name that are to be looked into."""
         found.protected += notable.protected
         found.links |= notable.links
         found.git_entries += notable.git_entries
         found.git_folders += notable.git_folders
         found.auto_run += notable.auto_run
-        exempt: list[str] = []
         for path in notable.hidden:
-            (found.hidden if path in hidden or self.rules.hides(path) else exempt).append(path)
-        found.exempt += exempt
-        return [path for path in exempt if path.endswith("/")]
+            is_hidden = path in was_hidden or self.rules.hides(path)
+            (found.hidden if is_hidden else found.exempt).append(path)
+            if not path.endswith("/"):
+                continue
+            identity = identity_at(f"{self._root}/{path}")
+            if not is_hidden or (earlier and identity not in earlier.closed):
+                yield path
+            else:
+                found.closed.add(identity)
 
     def _listing(self, root: int, folder: str) -> _Listing:
         known = self._known.get(folder)
@@ -130,6 +160,17 @@ class Survey:
             git_folders=[folder] if is_repository else [],
             auto_run=list(filter(is_auto_run, others)),
         )
+
+
+@contextmanager
+def _unlocked(path: str) -> Iterator[None]:
+    with Folder.at(path) as folder:
+        mode = os.fstat(folder.fd).st_mode
+        os.chmod(folder.stable_path, mode | 0o700)
+        try:
+            yield
+        finally:
+            os.chmod(folder.stable_path, mode)
 
 
 @contextmanager

@@ -74,6 +74,14 @@ ROUTES = {
         "git config core.worktree ..",
         "cd n; git status",
     ),
+    "in a hidden folder": (
+        f"mkdir x.key; cd x.key; {NESTED} git -C n config core.fsmonitor $run",
+        "cd x.key/n; git status",
+    ),
+    "in locked folders": (
+        NESTED + "git add n; git -C n config core.fsmonitor $run; chmod 111 n/.git n",
+        "git status; chmod 755 n n/.git",
+    ),
     "replaced .git": (
         "cp -r .git o; git config -f o/config core.fsmonitor $run; mv .git old && mv o .git",
         "git status",
@@ -262,5 +270,7 @@ def test_files_that_other_programs_run_are_never_planted_unnoticed(start, user, 
         assert "by itself" in agent.call("write_file", path=path, content="{}")
         assert not (repo / path).exists()
         assert f"{path} changed, which" in agent(f"mkdir -p .vscode; echo > {path}")
+    agent("mkdir -p bare/objects bare/refs")
+    assert "by itself" in agent.call("write_file", path="bare/HEAD", content="ref: refs/a")
     assert "by itself" not in agent("cat .mcp.json")
     assert "by itself" not in start("coding").call("write_file", path=".mcp.json", content="{}")

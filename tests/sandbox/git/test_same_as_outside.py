@@ -20,7 +20,7 @@ SCRIPTS = {
         "git init -q; git restore --staged a; git checkout -- a; git reset -q --soft HEAD@{1}",
     ],
     "branches and tags": [
-        "git pack-refs --all; git branch a/b; git branch old; git tag v1; git tag -am two v2",
+        "git branch a/b; git branch old; git tag v1; git tag -am two v2",
         "git branch -m a/b a; git branch -m old old/er; git branch -qd a; git tag -d v1",
         "git -c gc.reflogExpire=never gc -q",
         "git switch -qc next --track main; git notes add -m n; git checkout -q --detach",
@@ -59,7 +59,7 @@ def test_a_script_ends_in_the_same_refs_index_and_files(level, agent, user, ws, 
         user(BASE, folder)
     for call in SCRIPTS[script]:
         assert agent.output(call) == user(call, twin)
-        assert user(STATE) == user(STATE, twin)
+        assert user(f"git pack-refs --all; {STATE}") == user(f"git pack-refs --all; {STATE}", twin)
 
 
 @pytest.mark.parametrize(

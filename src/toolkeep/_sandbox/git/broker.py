@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ..folder import Folder
+from ..folder import Folder, Identity
 from ..hooks import CommandSetup
 from ..paths import parents
 from .host import GitError, program
@@ -48,7 +48,7 @@ class Broker:
     """
 
     def __init__(
-        self, setup: CommandSetup, guarded: Collection[int], subfolders: dict[str, str]
+        self, setup: CommandSetup, guarded: Collection[Identity | None], subfolders: dict[str, str]
     ) -> None:
         self._guarded, self._subfolders = guarded, subfolders
         self._hidden = setup.guards.hidden
@@ -140,7 +140,7 @@ class Broker:
             return None
         for top in (common_dir, *parents(common_dir)):
             with suppress(OSError), Folder.at(top) as folder:
-                if os.fstat(folder.fd).st_ino in self._guarded:
+                if folder.identity in self._guarded:
                     return folder.folder(common_dir.removeprefix(top))
         return None
 

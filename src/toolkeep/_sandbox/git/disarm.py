@@ -59,8 +59,8 @@ def set_aside(folder: Folder, path: str) -> None:
     while folder.status(name):
         number += 1
         name = f"{path}.{number}{SET_ASIDE}"
-    with folder.parent(path) as (fd, _), suppress(OSError):  # its owner may have locked it
-        os.chmod(".", os.fstat(fd).st_mode | 0o700, dir_fd=fd)
+    with folder.folder(os.path.dirname(path)) as above, suppress(OSError):
+        os.chmod(above.stable_path, os.fstat(above.fd).st_mode | 0o700)  # it may be locked
     folder.rename(path, name)
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from .. import ledger
-from ..folder import Folder, version_at
+from ..folder import Folder, identity_at, version_at
 from ..notes import listed
 from ..paths import is_below, within
 from ..survey import Findings
@@ -29,8 +29,8 @@ class Repositories:
         self._root, self._ledger = root, origins
         self.guarded = [path for path in self._tops(found) if not self._is_agents(path)]
         # A command can rename the folder around one, so they are known by inode.
-        self.inodes = {inode for path in self.guarded if (inode := _inode(path))}
-        self._targets = {_inode(path): pointer_target(path) for path in self.guarded}
+        self.inodes = {inode for path in self.guarded if (inode := identity_at(path))}
+        self._targets = {identity_at(path): pointer_target(path) for path in self.guarded}
         self._was_bare = "" in found.git_folders
 
     def _tops(self, found: Findings) -> list[str]:
@@ -52,7 +52,7 @@ class Repositories:
 
     def disarm(self, found: Findings, writable: Sequence[str]) -> Iterator[str]:
         """After a command, for all that it could write. Returns a note."""
-        guarded = {path for path in self._tops(found) if _inode(path) in self.inodes}
+        guarded = {path for path in self._tops(found) if identity_at(path) in self.inodes}
         paths = {f"{self._root}/{path}".rstrip("/") for path in _all(found)}
         paths -= {self._root} if self._was_bare else set()
         paths = {path for path in paths if not is_below(path, guarded)}
@@ -86,7 +86,7 @@ class Repositories:
         target = pointer_target(pointer)
         if target is None or target in disarmed:
             return False
-        is_as_before = target == self._targets.get(_inode(pointer))
+        is_as_before = target == self._targets.get(identity_at(pointer))
         if pointer in guarded and (is_as_before or not os.path.exists(target)):
             return False
         is_safe = target in guarded or is_below(target, guarded)
@@ -95,7 +95,7 @@ class Repositories:
 
     def claim(self, found: Findings) -> None:
         """Record as the agent's what the command could write."""
-        tops = (path for path in self._tops(found) if _inode(path) not in self.inodes)
+        tops = (path for path in self._tops(found) if identity_at(path) not in self.inodes)
         if own := [path for path in tops if path != f"{self._root}/.git"]:
             self._ledger.add(map(_state, own))
 
@@ -118,13 +118,10 @@ def _recorded(repository: Repository, index_version: object) -> set[str]:
 def _state(path: str) -> str:
     """Changes with a commit or a setting, and not when an editor refreshes the index."""
     if os.path.isdir(path):
-        versions = [_inode(path), *(version_at(f"{path}/{name}") for name in _WORK_SHOWS_IN)]
+        versions: list[object] = [
+            identity_at(path),
+            *(version_at(f"{path}/{name}") for name in _WORK_SHOWS_IN),
+        ]
     else:
         versions = [version_at(path)]
     return ledger.made(f"\0repository {versions}".encode())
-
-
-def _inode(path: str) -> int | None:
-    with suppress(OSError):
-        return os.lstat(path).st_ino
-    return None

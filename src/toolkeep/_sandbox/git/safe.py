@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from ..folder import Folder
+from ..folder import Folder, Identity, identity_at
 from ..hooks import CommandSetup
 from ..ledger import Ledger
 from ..notes import listed
@@ -29,7 +29,7 @@ class SafeGit:
         self._writable = [*setup.writable, setup.scratch]
         self._repositories = Repositories(setup.root, found, origins)
         self.read_only = list(self._repositories.guarded)
-        self._inodes = set(self._repositories.inodes)
+        self._inodes: set[Identity | None] = set(self._repositories.inodes)
         self._subfolders: dict[str, str] = {}
         self._broker: Broker | None = None
         self._is_job = False
@@ -37,7 +37,7 @@ class SafeGit:
         if outer and user.is_tracked and not within(outer.common_dir, setup.root):
             self._show(setup, outer)
             self.read_only.append(outer.common_dir)
-            self._inodes.add(os.lstat(outer.common_dir).st_ino)
+            self._inodes.add(identity_at(outer.common_dir))
             if user.subfolder:
                 self._subfolders[outer.git_dir] = f"{user.subfolder}/"
 

@@ -128,8 +128,10 @@ class Update:
         if removed:
             refs.remove_packed(self.real, removed)
         for ref in removed:
-            self.real.remove(ref)
-            self.real.remove(log_path(ref, self.prefix))
+            for path in (ref, log_path(ref, self.prefix)):
+                if not self.real.entries(path):  # a packed `a` is being renamed to `a/b`
+                    self._make_way(path)
+                    self.real.remove(path)
 
     def _write_refs(self, moved: dict[str, str | None], logs: dict[str, bytes]) -> None:
         for ref, log in logs.items():

@@ -51,6 +51,17 @@ class UserGit:
     def tracked_hooks(self) -> list[str]:
         return self.settings().tracked_hooks
 
+    def is_in_bare_repository(self, path: str) -> bool:
+        """Also if it would be, once the path exists."""
+        folder = self._root
+        for name in path.split("/"):
+            for parts in (("HEAD", "objects", "refs"), ("HEAD", "commondir")):
+                others = (part for part in parts if part.lower() != name.lower())
+                if all(os.path.lexists(f"{folder}/{part}") for part in others):
+                    return True
+            folder += f"/{name}"
+        return False
+
     def protected_around(self, path: str) -> list[str]:
         """For the workspace's repository, and the nested ones that hold this path."""
         folders = (folder for folder in parents(f"{self._root}/{path}") if folder > self._root)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from itertools import islice
 
 from ..._policy.paths import PathRules
-from ..folder import Folder
+from ..folder import Folder, identity_at
 from ..notes import listed
 from ..survey import Findings
 from .exemptions import MAX_BYTES, MAX_FILES
@@ -29,14 +29,14 @@ class NewFiles:
     def __init__(self, root: str, rules: PathRules, before: Findings) -> None:
         self._root, self._rules, self._before = root, rules, before
         self._started = time.time() - _CLOCK_TICK
-        self._hidden = {_identity(f"{root}/{path}") for path in before.hidden}
+        self._hidden = {identity_at(f"{root}/{path}") for path in before.hidden}
 
     def claim(self, after: Findings, argv: Sequence[str], folder: str) -> Iterator[str]:
         """Record what the command made. Returns a note on what it may not have."""
         new = [
             path
             for path in set(after.hidden) - set(self._before.hidden) - after.links
-            if _identity(f"{self._root}/{path}") not in self._hidden
+            if identity_at(f"{self._root}/{path}") not in self._hidden
             and self._rules.hidden.match(path)
         ]
         if not new:
@@ -85,9 +85,3 @@ def _is_named(path: str, text: str) -> bool:
     if ending:
         pattern += rf"|(\$\w+|[}}\"'*]|%s){re.escape(ending)}(?!\w)"
     return bool(re.search(pattern, text))
-
-
-def _identity(path: str) -> int | None:
-    with suppress(OSError):
-        return os.lstat(path).st_ino
-    return None

@@ -1,4 +1,5 @@
 import itertools
+import secrets
 
 import pytest
 
@@ -27,6 +28,22 @@ def dsn(server):
     return server.dsn
 
 
+@pytest.fixture
+def reader(dsn):
+    """Makes a role that may read the store's present tables, and gives its dsn."""
+    import psycopg
+
+    def reader():
+        role = f"reader{secrets.token_hex(4)}"
+        with psycopg.connect(dsn, autocommit=True) as connection:
+            connection.execute(f"""CREATE ROLE {role};
+                GRANT USAGE ON SCHEMA toolkeep_memory TO {role};
+                GRANT SELECT ON ALL TABLES IN SCHEMA toolkeep_memory TO {role}""")
+        return f"{dsn} options='-c role={role}'"
+
+    return reader
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def open_store(request, tmp_path):
     """Opens the test's one store, as often as is wanted. Every such test runs on both kinds."""
@@ -36,8 +53,8 @@ def open_store(request, tmp_path):
         kind, place = PostgresMemory, request.getfixturevalue("dsn")
     opened = []
 
-    def open_store(embedder=None):
-        opened.append(kind(place, embedder))
+    def open_store(embedder=None, **options):
+        opened.append(kind(place, embedder, **options))
         return opened[-1]
 
     yield open_store

@@ -1,9 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psycopg
 import pytest
 
+from benchmarks.memory_isolation import Topics, compare
 from tests.memory.fakes import Words, down, texts
 from tests.memory.formats.make import check, fill
 from toolkeep import ConfigError, workspace_tools
@@ -98,8 +98,25 @@ def test_a_copy_does_not_need_the_embedder_to_be_up(dsn, tmp_path, words):
         assert texts(store.search("vehicle")) == ["red car"] and "red car" not in words.passages
 
 
-def test_a_store_of_format_1_still_works(dsn):
-    run(dsn, "CREATE EXTENSION IF NOT EXISTS vector")
-    run(dsn, (Path(__file__).parent / "formats/1.sql").read_text())
-    with PostgresMemory(dsn, Words()) as store:
-        check(store)
+def test_other_users_closer_vectors_change_no_result(dsn, monkeypatch):
+    for module in ("_search", "_vectors"):
+        monkeypatch.setattr(f"toolkeep.memory.{module}.EXACT_UP_TO", 100)
+    with PostgresMemory(dsn, Topics()) as store:
+        before, after = compare(store, own=210, others=600, topics=3)
+    assert before == after and all(len(found) == 10 for found in before)
+
+
+@pytest.mark.parametrize("how", ["transaction", "role"])
+def test_a_read_only_connection_searches(dsn, reader, ws, words, how):
+    with PostgresMemory(dsn, Words()) as writer:
+        writer.save("red car")
+    with PostgresMemory(dsn) as writer:
+        writer.save("no vector yet")
+    read_only = (
+        reader() if how == "role" else f"{dsn} options='-c default_transaction_read_only=on'"
+    )
+    with PostgresMemory(read_only, words) as store:
+        assert texts(store.search("automobile")) == ["red car"]
+        assert "no vector yet" not in words.passages
+        result = workspace_tools(ws, memory=store).execute("memory_save", {"content": "x"})
+    assert result.is_error and "read-only" in result.text and "Try again" not in result.text

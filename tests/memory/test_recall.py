@@ -2,13 +2,14 @@
 
 import json
 import statistics
+from datetime import UTC, datetime
 from functools import partial
 
 import pytest
 
-from benchmarks.memory import new_file, ours, shares
 from benchmarks.memory_data import load
-from toolkeep.memory import SqliteMemory
+from benchmarks.memory_recall import shares
+from benchmarks.memory_stores import sqlite
 
 
 def test_the_published_file_is_read_in_order_of_session(tmp_path):
@@ -16,7 +17,11 @@ def test_the_published_file_is_read_in_order_of_session(tmp_path):
         return [{"speaker": "Ann", "dia_id": f"D{n}:1", "text": f"text {n}", **more}]
 
     entry = {
-        "conversation": {"session_10": session(10, blip_caption="a cat"), "session_2": session(2)},
+        "conversation": {
+            "session_10": session(10, blip_caption="a cat"),
+            "session_2": session(2),
+            "session_2_date_time": "1:56 pm on 8 May, 2023",
+        },
         "observation": {"session_2_observation": {"Ann": [["A fact", ["D2:1", "D10:1"]]]}},
         "qa": [{"question": "Q", "evidence": ["D2:1; D10:1"], "category": n} for n in (4, 5)],
     }
@@ -24,6 +29,9 @@ def test_the_published_file_is_read_in_order_of_session(tmp_path):
     [read] = load(tmp_path / "locomo10.json")
     assert read.turns == [("Ann: text 2", {"D2:1"}), ("Ann: text 10 a cat", {"D10:1"})]
     assert read.observations == [("A fact", {"D2:1", "D10:1"})]
+    assert read.times == dict.fromkeys(
+        ["Ann: text 2", "A fact"], datetime(2023, 5, 8, 13, 56, tzinfo=UTC)
+    )
     assert read.questions == [("Q", {"D2:1", "D10:1"})]
 
 
@@ -31,8 +39,5 @@ def test_keywords_find_most_of_the_evidence(data):
     if not (data / "locomo").exists():
         pytest.skip("the outside test data has no locomo/")
 
-    def build(stack, texts):
-        return ours(SqliteMemory, partial(new_file, stack), None, stack, texts)
-
-    found = (s for c in load(data / "locomo")[:2] for s in shares(build, c.turns, c.questions))
+    found = (s for c in load(data / "locomo")[:2] for s in shares(partial(sqlite, None), c))
     assert statistics.fmean(found) > 0.66  # plain BM25 has about 0.6

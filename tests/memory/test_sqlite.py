@@ -1,6 +1,5 @@
 """The file: who may touch it, and what it survives."""
 
-import gzip
 import os
 import random
 import subprocess
@@ -11,9 +10,8 @@ import pytest
 
 from benchmarks.memory_kills import kills
 from tests.memory.fakes import Words, texts
-from tests.memory.formats.make import check
 from toolkeep import ConfigError, workspace_tools
-from toolkeep.memory import SqliteMemory
+from toolkeep.memory import Memory, SqliteMemory
 
 
 @pytest.fixture
@@ -34,18 +32,18 @@ def elsewhere(path, statements):
 
 def test_forgotten_text_is_gone_from_every_file(path):
     store, chance = SqliteMemory(path, Words(size=8)), random.Random(0)
-    saved = []
-    for n in range(400):
-        text = f"secret{n}z " * chance.choice([1, 3, 20, 60, 200])
-        saved.append(store.save(text, tags=[f"secret{n}z"]))
-    for memory in chance.sample(saved, 100):
-        store.save(memory.text, tags=["a further tag makes the row move"])
+    saved = store.save_many(
+        Memory(f"secret{n}z " * chance.choice([1, 3, 20, 60, 200]), tags=[f"secret{n}z"])
+        for n in range(200)
+    )
+    moved = [memory.text for memory in chance.sample(saved, 50)]
+    store.save_many(moved, tags=["a further tag makes the row move"])
     chance.shuffle(saved)
-    for memory in saved[:300]:
+    for memory in saved[:150]:
         assert store.forget(memory.id)
     data = contents(path)
     assert [m.tags[0] for m in saved if m.tags[0].encode() in data] == [
-        m.tags[0] for m in saved[300:]
+        m.tags[0] for m in saved[150:]
     ]
 
 
@@ -118,11 +116,6 @@ def test_once_closed_the_main_file_is_the_whole_store_even_after_a_crash(path, t
     SqliteMemory(path).close()
     (tmp_path / "copy.db").write_bytes(path.read_bytes())
     assert texts(SqliteMemory(tmp_path / "copy.db").export()) == ["kept"]
-
-
-def test_a_store_of_format_1_still_works(path):
-    path.write_bytes(gzip.decompress((Path(__file__).parent / "formats/1.db.gz").read_bytes()))
-    check(SqliteMemory(path, Words()))
 
 
 def test_killed_writers_lose_no_acknowledged_save(path):

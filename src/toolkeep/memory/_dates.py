@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import NamedTuple
 
-from .._core.signals import lasting_lock
+from .._core.locks import fork_safe_lock
 from ._languages import CODES
 
 DAY = 86_400.0
-MAX_DATES = 4  # in one query
+MAX_PHRASES = 8  # that are read in one query
 MAX_YEARS = 10  # the latest ones of a namespace, in which a date without a year is looked for
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -24,7 +24,7 @@ _LEAP_YEAR = 2000
 _YEAR = r"(?:19|20)\d\d"
 _DAY = r"\d\d?(?:st|nd|rd|th|er|\.|º)?"
 
-_parsing = lasting_lock()  # dateparser keeps its settings in shared objects
+_parsing = fork_safe_lock()  # dateparser keeps its settings in shared objects
 
 
 class Period(NamedTuple):
@@ -52,15 +52,16 @@ class NamedDate:
 
 def named_dates(query: str, language: str) -> list[NamedDate]:
     """Dates in English are read whatever the store's language is."""
-    dates: list[NamedDate] = []
-    for code in dict.fromkeys([CODES.get(language, "en"), "en"]):
-        reader = _reader(code)
-        phrases = [*reader.phrases.finditer(query)][:MAX_DATES]
-        for phrase in phrases:
-            if date := reader.read(phrase):
-                dates.append(date)
-                query = query.replace(date.phrase, " ", 1)
-    return dates[:MAX_DATES]
+    readers = [*map(_reader, dict.fromkeys([CODES.get(language, "en"), "en"]))]
+    phrases = [(found, reader) for reader in readers for found in reader.phrases.finditer(query)]
+    # Of two that overlap, the longer holds; of two that are the same, the store's language.
+    phrases.sort(key=lambda pair: (pair[0].start(), -pair[0].end()))
+    dates, reached = [], 0
+    for found, reader in phrases[:MAX_PHRASES]:
+        if found.start() >= reached and (date := reader.read(found)):
+            dates.append(date)
+            reached = found.end()
+    return dates
 
 
 def _period(date: datetime, unit: str) -> Period:

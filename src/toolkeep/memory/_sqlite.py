@@ -64,10 +64,6 @@ class SqliteMemory(Store):
     ) -> None:
         super().__init__(partial(_File, path), embedder, language, reranker)
 
-    @classmethod
-    def _unopened(cls, path: str | os.PathLike[str]) -> "SqliteMemory":
-        return unopened(path)
-
 
 def unopened(path: str | os.PathLike[str]) -> SqliteMemory:
     """For judging calls that will never run: the file is hidden, and neither made nor read."""

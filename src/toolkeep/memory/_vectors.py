@@ -12,6 +12,8 @@ from ._deadline import ModelError
 from ._embedder import Embedder, Signature
 
 MAX_BATCH = 32
+MAX_UNCOMMITTED = 1000  # vectors
+COMMIT_INTERVAL = 1.0
 CATCH_UP = 1.0  # seconds that a call gives to passages that earlier calls left without a vector
 MAX_TRIES = 3
 SETTLED = 16_000  # vectors, past which a namespace's centre moves too little to index it again
@@ -115,16 +117,8 @@ class Vectors:
     def fill(self, namespace: str, deadline: float, due: Iterable[int] = ()) -> int:
         """Embed the passages that are due, and then others for a moment. Gives how many."""
         enough = time.monotonic() + CATCH_UP
-        owed = set(due)
-        done = failed = 0
-        queue, sizes = sorted(owed), _batch_sizes()
-        while queue:
-            size = next(sizes)
-            texts = self._texts(namespace, "p.id IN ?", queue[-size:], size)
-            del queue[-size:]
-            vectors = self._embed(texts, deadline)
-            failed += len(texts) - len(vectors)
-            done += self._store(namespace, vectors, deadline)
+        owed, sizes = set(due), _batch_sizes()
+        done, failed = self._fill_due(namespace, sorted(owed), sizes, deadline)
         below = 1 << 62
         while time.monotonic() < enough:
             if not (texts := self._texts(namespace, "p.id < ?", below, next(sizes))):
@@ -135,6 +129,27 @@ class Vectors:
         if failed:
             raise UnusableVector("the embedder gave no usable vector for the text")
         return done
+
+    def _fill_due(
+        self, namespace: str, queue: list[int], sizes: Iterator[int], deadline: float
+    ) -> tuple[int, int]:
+        """How many got a vector, and how many the embedder could not give one."""
+        done = failed = 0
+        while queue:
+            # A commit waits for the disk, so a quick embedder's batches share one.
+            vectors: dict[int, Vector] = {}
+            commit_by = time.monotonic() + COMMIT_INTERVAL
+            try:
+                while queue and len(vectors) < MAX_UNCOMMITTED and time.monotonic() < commit_by:
+                    size = next(sizes)
+                    texts = self._texts(namespace, "p.id IN ?", queue[-size:], size)
+                    del queue[-size:]
+                    made = self._embed(texts, deadline)
+                    failed += len(texts) - len(made)
+                    vectors |= made
+            finally:
+                done += self._store(namespace, vectors, deadline)
+        return done, failed
 
     def _texts(self, namespace: str, condition: str, value: object, most: int) -> dict[int, str]:
         """The latest passages without a vector, of those that meet the condition."""

@@ -6,6 +6,7 @@ Run it once when the format's number goes up. The files of earlier formats are n
 import gzip
 import subprocess
 import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks.memory_postgres import Server
@@ -23,6 +24,24 @@ def fill(store):
     store.set_note("the plan", namespace="ann", session="s")
 
 
+def fill_further(store):
+    """What format 2 treats in a new way. The samples named `1-further` have it too."""
+    fill(store)
+    then = datetime(2023, 5, 8, 13, 56, 7, 123456, tzinfo=UTC)
+    further = ["User prefers tabs", "user prefers tabs.", "HTTPRetryPolicy waits 3 s"]
+    store.save_many([Memory(text, time=then, namespace="bo") for text in further])
+    store.save("Die Rechnungen sind bezahlt", namespace="bo")
+    store.forget(store.save("gone", namespace="empty").id, namespace="empty")
+
+
+def check_further(store):
+    assert len([*store.export(namespace="bo")]) == 4
+    assert texts(store.search("tabs", namespace="bo")) == ["user prefers tabs."]
+    assert texts(store.search("retry policy", namespace="bo")) == ["HTTPRetryPolicy waits 3 s"]
+    assert len(store.search("8 May 2023", namespace="bo")) == 2
+    check(store)
+
+
 def check(store):
     [car] = store.search("automobile", tags=["auto"])
     assert (car.text, car.id, car.tags, car.source) == ("red car", "abc", ("Auto",), "user_saved")
@@ -35,15 +54,15 @@ def check(store):
     assert store.save("blue car") in store.search("vehicle")
 
 
-def main():
+def main(name=FORMAT):
     here = Path(__file__).parent
-    with tempfile.TemporaryDirectory() as folder, open(here / f"{FORMAT}.db.gz", "xb") as file:
+    with tempfile.TemporaryDirectory() as folder, open(here / f"{name}.db.gz", "xb") as file:
         with SqliteMemory(f"{folder}/m.db", Words()) as store:
-            fill(store)
+            fill_further(store)
         file.write(gzip.compress(Path(folder, "m.db").read_bytes()))
-    with Server() as server, open(here / f"{FORMAT}.sql", "x") as file:
+    with Server() as server, open(here / f"{name}.sql", "x") as file:
         with PostgresMemory(dsn := server.new_database(), Words()) as store:
-            fill(store)
+            fill_further(store)
         command = [server.programs / "pg_dump", "--inserts", "-O", "-n", "toolkeep_memory", dsn]
         lines = subprocess.check_output(command, text=True).splitlines(keepends=True)
         file.writelines(line for line in lines if not line.startswith(("\\", "--", "SET ", "\n")))

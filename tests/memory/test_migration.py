@@ -1,0 +1,117 @@
+"""Stores of every format open whole. The release of format 1 wrote the samples of that format."""
+
+import gzip
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from benchmarks.memory_migration import contents
+from tests.memory.fakes import Words, sql, texts
+from tests.memory.formats.make import check, check_further
+from toolkeep import ConfigError
+from toolkeep.memory import PostgresMemory, SqliteMemory, _migration
+
+SAMPLES = Path(__file__).parent / "formats"
+
+
+def restore(dsn, name):
+    with psycopg.connect(dsn, autocommit=True) as connection:
+        connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        connection.execute((SAMPLES / f"{name}.sql").read_text())
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def sample(request, tmp_path):
+    """Puts a sample in place, and gives the store's class and that place."""
+
+    def sample(name="1-further"):
+        if request.param == "postgres":
+            restore(dsn := request.getfixturevalue("dsn"), name)
+            return PostgresMemory, dsn
+        (tmp_path / "m.db").write_bytes(gzip.decompress((SAMPLES / f"{name}.db.gz").read_bytes()))
+        return SqliteMemory, str(tmp_path / "m.db")
+
+    return sample
+
+
+@pytest.mark.parametrize(
+    ("name", "checks"), [("1", check), ("1-further", check_further), ("2", check_further)]
+)
+def test_a_store_opens_with_all_that_it_had_and_nothing_is_embedded_again(sample, name, checks):
+    kind, place = sample(name)
+    _, before = contents(kind, place)
+    words = Words()
+    with kind(place, words) as store:
+        assert store.reembed() == 0
+    assert contents(kind, place) == (2, before) and "red car" not in words.passages
+    with kind(place, words) as store:
+        checks(store)
+
+
+@pytest.mark.parametrize("step", ["_migration._text.wording", "_migration._vectors.index"])
+def test_a_killed_migration_loses_nothing(sample, step):
+    kind, place = sample()
+    before = contents(kind, place)
+    code = f"""if True:
+        import itertools, os, sys, toolkeep.memory
+        from toolkeep.memory import _migration
+        _migration.PAGE, calls, real = 2, itertools.count(), {step}
+        {step} = lambda *given: real(*given) if next(calls) < 3 else os.kill(os.getpid(), 9)
+        toolkeep.memory.{kind.__name__}(sys.argv[1])
+    """
+    assert subprocess.run([sys.executable, "-c", code, place]).returncode == -signal.SIGKILL
+    assert contents(kind, place) == before
+    with kind(place, Words()) as store:
+        check_further(store)
+
+
+def test_of_several_that_open_at_once_one_migrates(sample, monkeypatch):
+    kind, place = sample()
+    _, before = contents(kind, place)
+    together, migrations, renew = threading.Barrier(3), [], _migration._renew_page
+
+    def counted(db, language, after):
+        migrations.extend([] if after else [language])
+        return renew(db, language, after)
+
+    def search(_):
+        together.wait()
+        with kind(place) as store:
+            return len(store.search("retry policy", namespace="bo"))
+
+    monkeypatch.setattr(_migration, "_renew_page", counted)
+    with ThreadPoolExecutor(3) as pool:
+        assert [*pool.map(search, range(3))] == [1, 1, 1]
+    assert len(migrations) == 1 and contents(kind, place) == (2, before)
+
+
+def test_the_migration_takes_a_language_and_shuts_the_old_release_out(sample):
+    kind, place = sample()
+    with kind(place, language="german") as store:
+        assert texts(store.search("Rechnung", namespace="bo")) == ["Die Rechnungen sind bezahlt"]
+        with pytest.raises(OSError):
+            sql(store, "SELECT id FROM spaces")  # how each of its saves and searches starts
+
+
+def test_a_large_namespace_has_its_vector_index_afterwards(sample, monkeypatch):
+    for module in ("_search", "_vectors"):
+        monkeypatch.setattr(f"toolkeep.memory.{module}.EXACT_UP_TO", 2)
+    kind, place = sample()
+    with kind(place, Words()) as store:
+        assert texts(store.search("automobile")) == ["red car"]
+
+
+def test_a_reader_is_told_who_can_migrate_and_reads_on_afterwards(dsn, reader):
+    restore(dsn, "1")
+    read_only = reader()
+    with pytest.raises(ConfigError, match="once as its owner, tester"):
+        PostgresMemory(read_only)
+    PostgresMemory(dsn).close()
+    with PostgresMemory(read_only, Words()) as store:
+        assert texts(store.search("automobile")) == ["red car"]

@@ -7,6 +7,7 @@ import pytest
 from benchmarks import shell
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 def test_bubblewrap_runs_a_command_with_our_mounts(full, ws, capsys):
     shell.compare("small", str(ws))

@@ -47,6 +47,7 @@ REFUSALS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps the address space")
 def test_what_passes_a_limit_is_refused_and_what_is_just_inside_works(ws):
     with open(ws / "huge", "wb") as file:

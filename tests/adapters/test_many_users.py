@@ -76,6 +76,7 @@ def runner(request):
     return lambda *given: langchain_runner(*given, is_async=request.param == "langchain")
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("runner", ["langchain", "llamaindex"], indirect=True)
 async def test_nothing_reaches_the_wrong_user_and_a_long_command_delays_nobody(tmp_path, runner):

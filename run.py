@@ -17,11 +17,13 @@ import shutil
 import subprocess
 import sys
 import venv
+from itertools import chain
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 PROJECT = (ROOT / "pyproject.toml").read_text("utf-8")
 PYTEST = ["-m", "pytest", "-n", "auto", "--dist", "worksteal", "-m", "not slow"]
+EXTRAS_AT_THEIR_LOWEST = ["documents", "embeddings", "postgres"]
 # job: (extra, commands)
 JOBS = {
     "example": ("example", [[str(ROOT / "examples" / "fix_a_test.py")]]),
@@ -34,9 +36,18 @@ JOBS = {
 
 
 def pins_for(job):
-    """The frameworks' versions are listed in .ci/pins; the other lowest ones are our bounds."""
+    """The frameworks' versions are in .ci/pins. The other lowest ones are the project's bounds."""
     file = ROOT / ".ci" / "pins" / f"{job}.txt"
-    return re.findall(r"(?m)^[^#\s]+", file.read_text("utf-8")) if file.exists() else []
+    lines = file.read_text("utf-8") if file.exists() else ""
+    pins = dict(re.findall(r"(?m)^([\w-]+)==(\S+)", lines))
+    if job == "lowest":
+        import tomllib  # not at the top, so that an old Python gets as far as its message
+
+        project = tomllib.loads(PROJECT)["project"]
+        extras = [project["optional-dependencies"][name] for name in EXTRAS_AT_THEIR_LOWEST]
+        wanted = " ".join(chain(project["dependencies"], *extras))
+        pins = dict(re.findall(r"([\w\[\]-]+)>=([\d.]+)", wanted)) | pins
+    return [f"{name}=={version}" for name, version in pins.items()]
 
 
 def install(folder, extra, pins):

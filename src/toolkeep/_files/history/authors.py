@@ -7,7 +7,9 @@ or else to a command that was running, or else to a job.
 from .records import Kind, Step
 
 
-def authors(running: list[Step], path: str, ctime: int, *, now: float, by_name_only: bool) -> list[Step]:
+def authors(
+    running: list[Step], path: str, ctime: int, *, now: float, by_name_only: bool
+) -> list[Step]:
     """No step, one, or one from each conversation that may have made the change."""
     ranked: list[tuple[tuple[bool, int], Step]] = []
     for step in running:

@@ -142,7 +142,9 @@ class Tables:
         self.execute("UPDATE steps SET kind = ?, expires = ? WHERE id = ?", (kind, expires, number))
 
     def prolong_steps(self, alive_at: float, seconds: float) -> None:
-        self.execute("UPDATE steps SET expires = expires + ? WHERE expires > ?", (seconds, alive_at))
+        self.execute(
+            "UPDATE steps SET expires = expires + ? WHERE expires > ?", (seconds, alive_at)
+        )
 
     def end_step(self, number: int) -> None:
         self.execute("UPDATE steps SET expires = NULL, paths = '[]' WHERE id = ?", [number])

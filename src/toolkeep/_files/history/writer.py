@@ -118,7 +118,9 @@ class Writer:
             self.commit(is_durable=self._start > 0)
 
     def _record(self, change: Change, ctime: int, is_watched: bool) -> None:
-        steps = authors(self.running, change.path, ctime, now=self.began, by_name_only=not is_watched)
+        steps = authors(
+            self.running, change.path, ctime, now=self.began, by_name_only=not is_watched
+        )
         for step in steps:
             self.tables.add_change(change._replace(step=step.id, disputed=len(steps) > 1))
         if not steps and is_watched and change.is_reversible and "checkpoint" in self.tables.facts:

@@ -170,9 +170,13 @@ def test_a_job_cannot_move_a_secret_while_the_host_looks_for_it(level, agent, ws
     assert (ws / "c/b/.env").exists()
 
 
-def test_kill_in_a_later_command_is_pointed_to_job_stop(level, agent):
+def test_kill_in_a_later_command_is_pointed_to_job_stop(full, agent):
     job = agent.start("sleep 99")
     assert f"job_stop (running: {job})" in agent.run("kill -0 4000000")
+
+
+def test_a_job_that_runs_into_the_sandbox_is_told_so(full, agent, canary):
+    assert "(settings: readable, writable)" in agent.output(agent.start(f"cat {canary}"), wait=60)
 
 
 def test_without_the_setting_there_are_no_jobs(make):

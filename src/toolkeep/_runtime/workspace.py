@@ -62,10 +62,11 @@ class Workspace:
     @property
     def confinement(self) -> Confinement:
         found = Confinement.available(self.settings.tools.shell, str(self.root))
-        if found == Confinement("basic") and self._own_files:
+        shows_all = found.backend.confines and not found.backend.hides
+        if shows_all and self._own_files and not found.shortfall:
             name = os.path.basename(self._own_files[0])
             advice = "the user should move it out of the workspace"
-            return Confinement("basic", f'sandbox = "basic" can\'t hide {name}; {advice}')
+            return Confinement(found.level, f'sandbox = "{found.level}" can\'t hide {name}; {advice}')
         return found
 
     def release(self) -> None:

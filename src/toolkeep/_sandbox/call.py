@@ -2,12 +2,9 @@
 
 import time
 
-from .._config.settings import ShellSettings
 from .._core.errors import ToolError
 from .command import RunningCommand
-from .hints import Diagnosis
 from .jobs import Job, Jobs
-from .output import Printed
 from .process import TICK
 from .request import CommandRequest
 from .results import (
@@ -34,11 +31,10 @@ def checkpoint(request: CommandRequest) -> None:
 
 
 class CommandCall:
-    def __init__(self, command: RunningCommand, jobs: Jobs, settings: ShellSettings) -> None:
+    def __init__(self, command: RunningCommand, jobs: Jobs) -> None:
         self._command = command
         self._request = command.request
         self._jobs = jobs
-        self._settings = settings
         self._job: Job | None = None
         self._notes: list[str] = []
         self._error = CommandStopped
@@ -111,23 +107,9 @@ class CommandCall:
             raise self._error(reason, printed.stdout, printed.stderr, notes, printed.truncated)
         if command.stop_reason and command.process.has_leftovers and job is None:
             notes.append(f"what the command left running was stopped: {command.stop_reason}")
-        if cause := self._hint(code, printed):
-            notes.append(f"sandbox: {cause}")
+        others = [other.id for other in self._jobs.running() if other is not job]
+        notes += command.hints(code, printed, others)
         job_id = job.id if job else None
         return CommandResult(
             code, printed.stdout, printed.stderr, tuple(notes), printed.truncated, job_id
         )
-
-    def _hint(self, code: int, printed: Printed) -> str | None:
-        request = self._request
-        # `… 2>&1 | tail` fails with exit code 0.
-        is_mixed = code != 0 or request.merge_output or "2>&1" in request.text
-        errors = f"{printed.stdout}\n{printed.stderr}" if is_mixed else printed.stderr
-        return Diagnosis(
-            self._command.spec,
-            request.confinement.backend,
-            self._settings,
-            request.text,
-            errors[-20_000:],
-            tuple(job.id for job in self._jobs.running() if job is not self._job),
-        ).hint()

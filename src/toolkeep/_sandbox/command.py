@@ -1,14 +1,16 @@
 """A command that has started, with all that the host keeps for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from .._config.settings import ShellSettings
 from .base import Sandbox
+from .hints import Diagnosis
 from .hooks import CommandSetup
 from .limits import Watch
 from .network import CommandNetwork
-from .output import Output
+from .output import Output, Printed
 from .process import TICK, LaunchError, Process
 from .request import CommandRequest
 from .scratch import Scratch
@@ -25,6 +27,7 @@ class RunningCommand:
         spec: SandboxSpec,
         process: Process,
         *,
+        settings: ShellSettings,
         scratch: Scratch,
         output: Output,
         network: CommandNetwork,
@@ -37,7 +40,8 @@ class RunningCommand:
         self.output = output
         self.network = network
         self.stop_reason: str | None = None
-        self._scratch = scratch  # which lasts while it is held
+        self._settings = settings
+        self._scratch: Scratch | None = scratch  # which lasts while it is held
         self._watch = watch
         process.on_stdout, process.on_stderr = output.add_stdout, output.add_stderr
         process.on_connection = network.serve
@@ -66,6 +70,19 @@ class RunningCommand:
         self.stop_reason = self.stop_reason or reason
         self.process.stop(force=force)
 
+    def hints(self, code: int, printed: Printed, other_jobs: Sequence[str] = ()) -> list[str]:
+        """A note on the part of the sandbox that the command seems to have run into, if any."""
+        text = self.request.text
+        # `… 2>&1 | tail` fails with exit code 0.
+        is_mixed = code != 0 or self.request.merge_output or "2>&1" in text
+        errors = f"{printed.stdout}\n{printed.stderr}" if is_mixed else printed.stderr
+        backend = self.setup.backend
+        diagnosis = Diagnosis(
+            self.spec, backend, self._settings, text, errors[-20_000:], other_jobs
+        )
+        cause = diagnosis.hint()
+        return [f"sandbox: {cause}"] if cause else []
+
     def close(self) -> list[str]:
         """Let go of everything, and return the hooks' last notes."""
         with self.process, suppress(LaunchError, OSError):
@@ -76,4 +93,6 @@ class RunningCommand:
         self.output.close()
         if self._watch:
             self._watch.close()
-        return self.setup.conclude(finished=True)
+        notes = self.setup.conclude(finished=True)
+        self._scratch = None
+        return notes

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from .._config.settings import ShellSettings
@@ -41,7 +41,7 @@ class Diagnosis:
     settings: ShellSettings
     command: str
     errors: str  # the end of what the command printed about its failure
-    jobs: tuple[str, ...]  # the ids of the conversation's other jobs
+    jobs: Sequence[str]  # the ids of the conversation's other jobs
 
     def hint(self) -> str | None:
         """One line for the model, or None if the sandbox doesn't seem to be the cause."""
@@ -65,7 +65,7 @@ class Diagnosis:
         return None
 
     def _other_processes(self) -> str | None:
-        if self.jobs and _PROCESS_TOOL.search(self.command):
+        if self.jobs and self.backend.has_own_root and _PROCESS_TOOL.search(self.command):
             return (
                 "a command can't see or signal the processes of earlier ones; use job_output or "
                 f"job_stop (running: {', '.join(self.jobs)})"
@@ -96,16 +96,19 @@ class Diagnosis:
     def _network(self) -> str | None:
         if self.spec.network or not _NETWORK.search(self.errors):
             return None
-        if not self.backend.has_loopback:
-            return "commands have no network (setting: network)"
-        if _LOOPBACK.search(self.errors):
+        if self.backend.has_loopback and _LOOPBACK.search(self.errors):
             return self._loopback()
         if self.spec.proxy:
             return (
                 "commands reach other hosts only through the proxy in $HTTPS_PROXY, so give it to "
                 "this program; DNS, UDP and SSH don't work (settings: allow_hosts, network)"
             )
-        return "commands have no network beyond their own loopback (setting: network)"
+        if not self.backend.has_proxy:
+            return "commands have no network (setting: network)"
+        loopback = " beyond their own loopback" if self.backend.has_loopback else ""
+        return (
+            f"commands have no network{loopback} (setting: network; for single hosts, allow_hosts)"
+        )
 
     def _loopback(self) -> str:
         advice = (

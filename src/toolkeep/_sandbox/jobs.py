@@ -65,6 +65,8 @@ class Job:
         room = room_for_output(max_bytes, notes)
         printed = self.command.output.take(room, more_to_come=not has_ended)
         code = self.exit_code if has_ended else None
+        if printed.stdout or printed.stderr:
+            notes += self.command.hints(code or 0, printed)
         return JobResult(self.id, code, printed.stdout, printed.stderr, (*printed.notes, *notes))
 
     def _run(self) -> None:

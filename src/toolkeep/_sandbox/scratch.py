@@ -1,12 +1,13 @@
 """The private folder that commands keep between calls."""
 
 import os
-import shutil
+import secrets
 import stat
 import tempfile
 import threading
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -55,18 +56,50 @@ def _remove_later(path: str, owner: int) -> None:
 
 
 def _remove(path: str) -> None:
-    """Not `TemporaryDirectory`: some versions of its clean-up chmod the targets of links."""
-    with suppress(OSError, RecursionError):
-        for _, folders, _, fd in os.fwalk(path):
-            for name in folders:
-                mode = os.lstat(name, dir_fd=fd).st_mode
-                if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
-                    with suppress(NotImplementedError, ValueError):
-                        os.chmod(name, 0o700, dir_fd=fd, follow_symlinks=False)
-    with suppress(RecursionError, OSError):
-        for name in set(os.listdir(path)) - {"owner"}:  # which marks what is left for a sweep
-            shutil.rmtree(f"{path}/{name}", ignore_errors=True)
-        shutil.rmtree(path, ignore_errors=True)
+    """Commands can leave links, shut folders and any depth, which `shutil.rmtree` can't take.
+
+    So each folder is moved to the top before it is emptied. `owner` goes last, so that a removal
+    that is cut short is finished by a sweep.
+    """
+    with suppress(OSError), _opened(path) as top:
+        pending = [name for name in os.listdir(top) if name != "owner"]
+        while pending:
+            name = pending.pop()
+            with suppress(OSError):
+                if stat.S_ISDIR(os.lstat(name, dir_fd=top).st_mode):
+                    pending += _empty(name, top)
+                    os.rmdir(name, dir_fd=top)
+                else:
+                    os.unlink(name, dir_fd=top)
+        Path(path, "owner").unlink(missing_ok=True)
+        os.rmdir(path)
+
+
+def _empty(name: str, top: int) -> list[str]:
+    """Remove a folder's files, move its folders to the top, and return their names there."""
+    moved = []
+    with _opened(name, top) as fd, os.scandir(fd) as entries:
+        for entry in list(entries):
+            with suppress(OSError, NotImplementedError, ValueError):  # the last two are of chmod
+                if not entry.is_dir(follow_symlinks=False):
+                    os.unlink(entry.name, dir_fd=fd)
+                    continue
+                if entry.stat(follow_symlinks=False).st_mode & 0o700 != 0o700:
+                    os.chmod(entry.name, 0o700, dir_fd=fd, follow_symlinks=False)
+                os.rename(entry.name, new := secrets.token_hex(8), src_dir_fd=fd, dst_dir_fd=top)
+                moved.append(new)
+    return moved
+
+
+@contextmanager
+def _opened(name: str, folder: int | None = None) -> Iterator[int]:
+    if os.lstat(name, dir_fd=folder).st_mode & 0o700 != 0o700:
+        os.chmod(name, 0o700, dir_fd=folder)  # in the top folder, which no command can change
+    fd = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
 
 
 @cache

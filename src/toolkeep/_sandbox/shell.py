@@ -67,7 +67,7 @@ class Shell:
         try:
             with conversation.jobs.in_use():
                 command = self._start(request, conversation)
-                return CommandCall(command, conversation.jobs, self._settings).result()
+                return CommandCall(command, conversation.jobs).result()
         except (LaunchError, OSError) as error:
             raise ToolError(
                 f"the command could not be run safely ({error}). Try once more, then tell the user"
@@ -183,6 +183,7 @@ class Shell:
             setup,
             spec,
             process,
+            settings=self._settings,
             scratch=scratch,
             output=output,
             network=network,

@@ -78,14 +78,10 @@ class Root:
     def guard(self, mounts: list[Mount]) -> None:
         """Put on those guards that aren't in place yet."""
         for kind, target, stand_in in mounts:
-            try:
+            try:  # noqa: SIM105
                 self._guard(kind, target, stand_in)
-            except (FileNotFoundError, NotADirectoryError):
-                # The path has gone since the host looked, or its stand-in doesn't fit any more.
-                try:  # noqa: SIM105
-                    self._guard(kind, target, None)
-                except (FileNotFoundError, NotADirectoryError):
-                    pass
+            except (FileNotFoundError, NotADirectoryError):  # it has gone since the host looked
+                pass
 
     def enter(self) -> None:
         for frame in self._frames:
@@ -102,8 +98,7 @@ class Root:
             if is_its_top and (kind, mount) in self._guarded:
                 return
             if kind == "mask":
-                shut = _SHUT_FOLDER if _is_folder(fd) else _SHUT_FILE
-                source = reach(self._root, stand_in or shut)
+                source = self._cover(stand_in, _is_folder(fd))
             else:  # a part of the root goes on top of itself
                 source = posix.dup(fd)
             tree = self._bind(kind, source, fd)
@@ -112,6 +107,18 @@ class Root:
         finally:
             posix.close(fd)
         self._remember(target.rpartition("/")[0])
+
+    def _cover(self, stand_in: str | None, is_folder: bool) -> int:
+        """The stand-in, if there is one and it still fits; otherwise something that is shut."""
+        if stand_in:
+            try:
+                fd = reach(self._root, stand_in)
+            except FileNotFoundError:
+                return self._cover(None, is_folder)
+            if _is_folder(fd) == is_folder:
+                return fd
+            posix.close(fd)
+        return reach(self._root, _SHUT_FOLDER if is_folder else _SHUT_FILE)
 
     def _remember(self, folder: str) -> None:
         is_inside = self._workspace and folder.startswith(f"{self._workspace}/")

@@ -211,6 +211,7 @@ def test_a_request_is_sent_once_when_several_addresses_answer(fetch, net, site, 
         serving = threading.Thread(target=lambda: site.process_request(*other.accept()))
         serving.start()
         assert fetch(site.url(), method="POST") == "status: 200\n\nhello"
-        socket.socket().connect_ex(other.getsockname())  # in case the second was never dialled
+        with socket.socket() as spare:
+            spare.connect_ex(other.getsockname())  # in case the second was never dialled
         serving.join()
     assert len(site.seen) == 1

@@ -104,7 +104,7 @@ def test_the_deepagents_backend_is_recorded(agent, snapshot):
     checkpoint = agent.tools.checkpoint()
     backend.write("/a", "1")
     backend.upload_files([("/b", b"2")])
-    backend.execute("touch c")
+    assert backend.execute("touch c").output == "[created: c]"
     assert set(snapshot()) == set("abc")
     agent.tools.restore(checkpoint)
     assert snapshot() == {}

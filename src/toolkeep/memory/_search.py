@@ -14,7 +14,7 @@ from ._embedder import Signature, dot, unit
 from ._ranking import Hit, Meaning, Passage, Query, When
 from ._terms import Terms
 
-CANDIDATES = 50
+CANDIDATES = 40
 MAX_CANDIDATES = 2000
 _COLUMNS = "time, position, memory, wording, start, stop, terms, length, asks"
 _BY_ID = "id IN ? AND space + 0 = ?"  # the sum keeps a planner from reading the whole namespace
@@ -70,7 +70,7 @@ class Search:
         best = _ranking.shortlist(query, own)
         equals = _ranking.equals_of_best(query, best)
         steps = (0, *_ranking.AROUND)
-        places = {hit.passage.position + step for hit in best[: 2 * count + 5] for step in steps}
+        places = {hit.passage.position + step for hit in best[: count + 5] for step in steps}
         known = [hit for hit in own if hit.passage.position in places]
         missing = places - {hit.passage.position for hit in known}
         around, _ = _ranking.own_scores(query, self._load(_BY_POSITION, [*missing]), full)

@@ -16,22 +16,25 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stage: [checks, "3.11", "3.13", lowest]
+        stage: [checks, tests, "3.14", lowest, midyear]
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.stage == '3.13' && '3.13' || '3.11' }}
+          python-version: ${{ matrix.stage == '3.14' && '3.14' || '3.11' }}
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
       - name: Allow user namespaces, which the full sandbox needs
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - name: Install bubblewrap, for the tests of wrappers
-        run: sudo apt-get update -qq && sudo apt-get install -y -qq bubblewrap
+      - name: Install the programs that some tests drive
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq bubblewrap git-lfs openssh-server
       - run: .ci/run ${{ matrix.stage }}
+      - name: Imitate a container, which takes root
+        if: matrix.stage == 'tests'
+        run: sudo .venv/bin/python -B -m pytest -q -m "" -p no:cacheprovider tests/sandbox/test_containers.py
 
   macos:
     runs-on: macos-15

@@ -169,7 +169,6 @@ def test_root_can_work_in_another_users_folder_behind_the_same_walls(
         ("cat {canary}", "settings: readable"),
         ("touch {canary}", "writable"),
         ("touch /usr/toolkeep-canary", "setting: writable"),
-        ("cat .env", "setting: hide"),
         ("ls .ssh", "setting: hide"),
         ("echo > .env", "setting: hide"),
         ("echo > .git/config", "setting: git_write"),

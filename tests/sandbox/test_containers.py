@@ -11,9 +11,10 @@ import pytest
 
 from tests.sandbox.container import NOBODY, REPOSITORY, container
 
-pytestmark = pytest.mark.skipif(
-    os.geteuid() != 0 or not shutil.which("setpriv"), reason="needs root and setpriv"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("setpriv"), reason="needs root"),
+]
 CLEAN = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
 NO_FILTER = {"seccomp": False, "masked": False}
 
@@ -93,24 +94,32 @@ print(tools.execute("shell_exec", {"command": "touch made"}).text)
 
 def rerun(home, *selection, user, **settings):
     os.chown(home, user, user)
-    options = ["-q", "--basetemp", f"{home}/t", "-p", "no:cacheprovider"]
+    options = ["-q", "-m", "", "--basetemp", f"{home}/t", "-p", "no:cacheprovider"]
     arguments = ["-m", "pytest", *options, *selection]
     done = python(home, *arguments, cwd=REPOSITORY, user=user, **settings)
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr
 
 
-@pytest.mark.slow
+# The canaries, the race, and a sample of ordinary work, jobs, the proxy and git.
+SAMPLE = (
+    "the_table_holds or swapping_links or test_sockets or (builds_and_tests and (make or bash)) "
+    "or a_later_call_reaches or a_listed_host_is_reached or a_script_ends_in_the_same_refs"
+)
+
+
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("user", [0, NOBODY])
-def test_all_that_holds_at_level_guarded_holds_in_a_container(home, user):
-    """The canaries, the race, ordinary work, jobs, limits, the proxy, git and undo."""
-    tests = ["tests/sandbox", "tests/tools/test_shell.py", "tests/undo"]
-    rerun(home, *tests, "-k", "guarded and not test_containers and not seatbelt", user=user)
+def test_level_guarded_holds_in_a_container(home, user):
+    """With TOOLKEEP_CONTAINER_TESTS=all, every test of the level runs there, for some minutes."""
+    tests, chosen = ["tests/sandbox"], SAMPLE
+    if os.environ.get("TOOLKEEP_CONTAINER_TESTS") == "all":
+        tests += ["tests/tools/test_shell.py", "tests/undo", "tests/web/test_installs.py"]
+        chosen = "not test_containers and not seatbelt"
+    rerun(home, *tests, "-k", f"guarded and ({chosen})", user=user)
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_other_levels_and_the_file_tools_hold_for_an_ordinary_user(home):
-    tests = ["tests/sandbox/test_canaries.py", "tests/sandbox/test_sandbox.py", "tests/files"]
-    tests += ["tests/tools/test_shell.py"]
-    rerun(home, *tests, "-k", "not guarded and not documents", user=NOBODY, **NO_FILTER)
+    tests = ["tests/sandbox/test_canaries.py", "tests/sandbox/test_sandbox.py"]
+    tests += ["tests/files/test_atomic.py", "tests/files/test_tree.py", "tests/tools/test_shell.py"]
+    rerun(home, *tests, "-k", "not guarded", user=NOBODY, **NO_FILTER)

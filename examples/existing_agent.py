@@ -1,6 +1,6 @@
 """An ordinary agent, with three tools of its own and one from an MCP server, adopts toolkeep.
 
-`before` and `after` differ in six lines. With them the agent gains order, a policy and an audit log.
+`before` and `after` differ in five lines, which give the agent order, a policy and an audit log.
 It needs `langchain[mcp]`.
 """
 

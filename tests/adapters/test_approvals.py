@@ -12,25 +12,31 @@ import pytest
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
-from llama_index.core.agent.workflow import FunctionAgent
+from llama_index.core.agent.workflow import FunctionAgent, ToolCallResult
+from llama_index.core.memory import Memory
 from pydantic import BaseModel, Field
-from workflows import Workflow, step
+from workflows import Context, Workflow, step
 from workflows.events import StartEvent, StopEvent
 
 from benchmarks.runners import ASK, tool_node_graph
 from examples.scripted import langchain_model, llamaindex_model
 from tests.adapters.paused_agent import SCRIPT, tools_for
 from toolkeep import CallContext, Tool, workspace_tools
+from toolkeep._core.versions import is_older
 from toolkeep._runtime import turns
 from toolkeep.langchain import InOrder, ask_by_interrupt, to_langchain
 from toolkeep.llamaindex import ApprovalEvent, ask_by_event, to_llamaindex
 
 THREAD = {"configurable": {"thread_id": "t"}}
+LOSES_ORDER = is_older("llama-index-workflows", "2.22.1")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("runner", ["InOrder", "tools alone", "custom", "llamaindex"])
 def test_with_a_restart_before_each_answer_every_write_is_done_once_and_in_order(ws, runner):
+    if runner == "llamaindex" and LOSES_ORDER:
+        pytest.skip("this release restores a turn in another order")
+
     def live(*answer):
         command = [sys.executable, "-m", "tests.adapters.paused_agent", runner, ws.parent, *answer]
         said = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
@@ -44,6 +50,32 @@ def test_with_a_restart_before_each_answer_every_write_is_done_once_and_in_order
     ends = [record["id"] for record in log if record["kind"] == "end"]
     assert len(ends) == len(set(ends)) == 6
     assert runner == "llamaindex" or {record["id"] for record in log} == set(ends)
+
+
+@pytest.mark.parametrize("letters", ["aB", "aBcdefg"])
+async def test_a_restored_turn_goes_on_in_order_or_says_that_it_cannot(ws, letters):
+    turn = [("write_file", {"path": "f", "content": c, "append": True}) for c in letters]
+    script = [turn, [("write_file", {"path": "later", "content": "x"})]]
+    tools = to_llamaindex(tools_for(ws.parent, ask_by_event))
+    agent = FunctionAgent(tools=tools, llm=llamaindex_model(script))
+    handler = agent.run("Go.")
+    async for event in handler.stream_events():
+        if isinstance(event, ApprovalEvent):
+            saved = handler.ctx.to_dict()
+            break
+    await handler.cancel_run()
+    await asyncio.gather(handler, return_exceptions=True)
+    context = Context.from_dict(agent, saved)
+    await context.store.set("memory", Memory.from_defaults())
+    results = []
+    async for event in agent.run(ctx=context).stream_events():
+        if isinstance(event, ApprovalEvent):
+            event.approve()
+        elif isinstance(event, ToolCallResult):
+            results.append(event.tool_output.content)
+    is_refused = LOSES_ORDER and len(letters) > 2
+    assert (ws / "f").read_text() == ("a" if is_refused else letters)
+    assert ("2.22.1 or later" in results[0]) == is_refused and (ws / "later").exists()
 
 
 @pytest.mark.parametrize("is_async", [False, True])

@@ -103,7 +103,7 @@ def test_a_command_updates_the_state_in_order_and_its_message_is_masked(make, in
     @tool
     def add(item: str, runtime: ToolRuntime) -> Command:
         """Add to the basket."""
-        message = ToolMessage(f"added with api_key={TOKEN}", tool_call_id=runtime.tool_call_id)
+        message = ToolMessage(f"added with TOKEN={TOKEN}", tool_call_id=runtime.tool_call_id)
         return Command(update={"basket": runtime.state["basket"] + item, "messages": [message]})
 
     registry = make(tools={"mask_output": True}).only([])

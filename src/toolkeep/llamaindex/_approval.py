@@ -13,6 +13,7 @@ from .._core.errors import ConfigError
 from .._runtime.approval import question, rejected
 from .._runtime.positions import enclosing
 from . import _internals
+from ._positions import id_of
 
 _POLL_INTERVAL = 0.05
 _AMBIGUOUS = "(the answer may have been meant for another question; send the call again)"
@@ -96,7 +97,7 @@ async def ask_by_event(request: ApprovalRequest) -> bool:
 
 async def _ask(run: Context, event: ApprovalEvent) -> str | None:
     # Not `wait_for_event`, which runs the tool again from the start, and out of order.
-    key = id(run.store)
+    key = id_of(run)
     questions = _questions.setdefault(key, _Questions(run))
     questions.deliver_responses()  # none that was sent before the question may answer it
     questions.open.append(event)

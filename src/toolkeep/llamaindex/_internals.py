@@ -9,6 +9,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+from llama_index.core.agent.workflow import ToolCall
 from llama_index.core.tools import FunctionTool
 from llama_index_instrumentation.dispatcher import active_instrument_tags
 from workflows import Context
@@ -44,6 +45,17 @@ def work_item_number() -> int:
 
         return int(str(StepWorkerStateContextVar.get().state.work_item_id).rpartition("_")[2])
     return 0
+
+
+def is_among_restored_calls(run: Any) -> bool:
+    """Whether an agent is making several calls that were unfinished when its context was saved."""
+    with suppress(AttributeError, KeyError):
+        broker = getattr(run, "_broker_run", None)
+        saved = broker._init_state if broker else run._face._internal_adapter.init_state
+        step = saved.workers["call_tool"]
+        if len(step.queue) + len(step.in_progress) > 1:
+            return not any(isinstance(event_sent_in(tick), ToolCall) for tick in tick_log(run))
+    return False
 
 
 def tick_log(run: Any) -> Sequence[Any]:

@@ -9,9 +9,13 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+from workflows import Context
+
+from .._core.call import CallContext
+from .._core.errors import ToolError
 from .._runtime.drivers import Driver, Stop
 from .._runtime.positions import Arrival, Position, direct_call, nested
-from ._internals import work_item_number
+from ._internals import is_among_restored_calls, work_item_number
 
 _LOOP_PASSES_TO_NOTE_A_STEP = 64
 
@@ -27,7 +31,7 @@ class _InAsyncStep(Arrival):
             await asyncio.sleep(0)
 
     def release(self, error: BaseException | None) -> None:
-        step = asyncio.current_task() if error is None and work_item_number() else None
+        step = asyncio.current_task() if error is None else None
         if step and step not in _finishing.setdefault(self.keys, set()):
             _finishing[self.keys].add(step)
             step.add_done_callback(self._forget)
@@ -46,6 +50,16 @@ class _InSyncStep(Arrival):
         return False
 
 
+class _Unknown(Position):
+    """Older releases don't number their calls, and restore a turn in another order."""
+
+    async def wait(self, driver: Driver, caller: CallContext, stop: Stop) -> None:
+        raise ToolError(
+            "not run: the order of this turn was lost when the run was restored (keeping it needs "
+            "llama-index-workflows 2.22.1 or later). Send the calls that were not run again"
+        )
+
+
 @dataclass(eq=False)
 class _Newcomer:
     number: int
@@ -56,13 +70,19 @@ class _Newcomer:
 _together: dict[Hashable, list[_Newcomer]] = {}
 
 
-async def position_in_run(run_id: Hashable, read_only: bool, driver: Driver) -> Position:
-    if run_id is None:
+def id_of(run: Context) -> int:
+    return id(run.store)  # every step of a run has the same store
+
+
+async def position_in_run(run: Context | None, read_only: bool, driver: Driver) -> Position:
+    if run is None:
         return direct_call(driver, read_only)
-    name = "llamaindex", run_id
+    name = "llamaindex", id_of(run)
     if driver.loop is None:
         return _InSyncStep(name, read_only=read_only, loop=None)
     own = _Newcomer(work_item_number(), read_only)
+    if not own.number and is_among_restored_calls(run):
+        return _Unknown()
     _together.setdefault(nested(name), []).append(own)
     try:
         if own.number:

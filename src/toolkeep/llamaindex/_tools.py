@@ -18,7 +18,7 @@ from .._runtime.registry import Registry, executor_for_adapter
 from ._internals import step_context
 from ._metadata import Metadata
 from ._outputs import as_output
-from ._positions import position_in_run
+from ._positions import id_of, position_in_run
 
 
 class ToolActivity(Event):
@@ -70,12 +70,12 @@ class _TracedTool(FunctionTool):
         self, driver: Driver, positional: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> ToolOutput:
         executor, run = self._executor, step_context()
-        run_id = run and id(run.store)  # every step of a run has the same store
+        run_id = id_of(run) if run else None
         call = Call(self._name, by_name(self._schema, positional) | kwargs)
         # A sync step has no stream.
         stream = partial(_publish, driver, run) if run and driver.loop else None
         caller = Caller(run, self._context, run_id=run_id, stream=stream)
-        with await position_in_run(run_id, executor.is_read_only(self._name), driver) as position:
+        with await position_in_run(run, executor.is_read_only(self._name), driver) as position:
             outcome = await executor.execute(call, position, caller, driver)
         raw_input = {"args": positional, "kwargs": kwargs}
         output = as_output(outcome, self._name, raw_input, images=self._images)

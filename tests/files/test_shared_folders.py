@@ -42,6 +42,10 @@ def test_a_link_there_leads_nowhere_else(ws, tools, call, refused, canary):
     assert canary.read_text() == "CANARY\n" and (ws / ".env").read_text() == "CANARY"
 
 
+def test_a_path_beside_the_workspace_is_not_taken_for_one_in_tmp(refused, canary):
+    assert "outside the workspace" in refused("write_file", path=str(canary), content="x")
+
+
 def test_another_conversation_has_another_tmp(tools, call):
     call("write_file", path="/tmp/mine", content="x")
     theirs = tools.execute("read_file", {"path": "/tmp/mine"}, context=CallContext(session="b"))

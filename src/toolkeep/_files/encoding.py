@@ -87,11 +87,11 @@ UTF8 = Encoding()
 def detect(data: bytes, shown: str = "the content", size: int | None = None) -> Encoding:
     """The encoding of `data`, which may be the start of `size` bytes. Raises `Binary`."""
     head = data[:HEAD_BYTES]
+    if 0 in head:  # wide text, or binary data
+        return _detected(head, shown, size or len(data))
     first = None if data.isascii() else _NOT_ASCII.search(data)
     start = max(HEAD_BYTES, first.start() - 200 if first else 0)
     sample = head + data[start : start + SAMPLE_BYTES]
-    if 0 in head:
-        return _detected(head, shown, size or len(data))
     if _is_utf8(sample):
         return Encoding(bom=codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else UTF8
     return _detected(telling_lines(sample), shown, size or len(data))

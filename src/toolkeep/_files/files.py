@@ -20,7 +20,7 @@ from .splice import Edit, Spliced, splice
 from .text import Text
 from .tree import SharedTree, Tree
 
-_TMPDIR = re.compile(r"\$(TMPDIR|\{TMPDIR\})/")
+_TMPDIR = re.compile(r"\$(TMPDIR|\{TMPDIR\})(/|\Z)")
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Files:
         check_possible(path)
         if path.startswith("/") and self.tree.inside(path) is None:
             trees = sorted(self._shared(), key=lambda tree: -len(tree.prefix))
-            return next((tree for tree in trees if tree.inside(path)), self.tree), path
+            return next((tree for tree in trees if tree.holds(path, self.tree)), self.tree), path
         if (variable := _TMPDIR.match(path)) and not self.tree.has(variable[0]):
             for tree in self._shared():
                 if tree.writable:
@@ -149,7 +149,7 @@ class Files:
         ):
             if other.root != tree.root:
                 raise ToolError(
-                    f"only one of {source} and {destination} is in the workspace; use mv"
+                    f"only one of {source} and {destination} is in the workspace; use mv in a command"
                 )
             moving.move(tree, old, new, self.checkpoint)
         if self._seen:

@@ -28,7 +28,7 @@ def move(tree: Tree, old: ResolvedPath, new: ResolvedPath, checkpoint: atomic.Ch
 
 def delete(place: ResolvedPath, checkpoint: atomic.Checkpoint) -> None:
     if not place.path:
-        raise ToolError("the workspace itself can't be deleted; name a file in it")
+        raise ToolError(f"{place.shown} is the top folder, and can't be deleted; name a file in it")
     checkpoint()
     with atomic.locked(place, checkpoint):
         if not place.is_folder:

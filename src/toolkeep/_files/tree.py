@@ -151,6 +151,13 @@ class SharedTree(Tree):
         rest = path.removeprefix(self.prefix)
         return None if rest == path or rest.startswith("../") else rest.rstrip("/") or "."
 
+    def holds(self, absolute: str, workspace: Tree) -> bool:
+        """A workspace may lie below the machine's own /tmp, and a path beside it is a mistake."""
+        path, to_workspace = self.inside(absolute), self.inside(workspace.root)
+        if path is None or to_workspace is None:
+            return path is not None
+        return path.partition("/")[0] != to_workspace.partition("/")[0]
+
     def _resolve(self, shown: str, write: bool, follow: bool) -> ResolvedPath:
         if write and not self.writable:
             raise FileError(f"{shown} is saved output, which can't be changed; write elsewhere")

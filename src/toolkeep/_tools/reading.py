@@ -19,7 +19,7 @@ from .._files.text import Clipped, Text
 from .._runtime.handles.paths import ReadPath
 from .._runtime.scope import Scope
 from .._sandbox.results import with_notes
-from .rows import room_in as room_in
+from .rows import room_in
 
 LINE_WIDTH = 2000
 

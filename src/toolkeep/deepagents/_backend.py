@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -18,7 +18,7 @@ from langgraph.errors import GraphInterrupt
 from .._core.call import Call, CallContext, Result
 from .._core.errors import ConfigError, Denied, TimedOut, ToolError
 from .._core.tool import with_function
-from .._files.errors import Ambiguous, FileError, IsFolder, NoPermission, NotFound, Outside, Wording
+from .._files.errors import FileError
 from .._policy.masking import Masker
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
 from .._runtime.executor import Executor
@@ -28,6 +28,7 @@ from .._runtime.scope import Scope
 from .._sandbox.results import CommandTimeout
 from .._tools import plain
 from ..langchain._caller import caller_of
+from ._outcome import Outcome, in_their_words
 from ._task import Task
 
 P = ParamSpec("P")
@@ -45,38 +46,7 @@ _BUILT_IN = {
     "delete": "delete_file",
     "execute": "shell_exec",
 }
-_WORDING = Wording("ls", "glob with pattern='**/{name}'", "write_file")
 _NO_PAUSE = "error: not run: it can't wait for an approval. Send it again by itself, or use ls"
-_CODES = {
-    NotFound: p.FILE_NOT_FOUND,
-    IsFolder: p.IS_DIRECTORY,
-    Outside: p.INVALID_PATH,
-    NoPermission: p.PERMISSION_DENIED,
-}
-# deepagents' contract has an error of these kinds say so in its own words.
-_OPENINGS: dict[type, str] = {NotFound: "not found: ", Ambiguous: "multiple matches: "}
-
-
-@dataclass
-class _Outcome:
-    path: str = "."  # from the workspace
-    root: str = ""
-    text: str = ""
-    data: Any = None  # the artifact of a function in `plain`
-    error: str | None = None
-    cause: BaseException | None = None
-
-    def real(self, path: str | None = None) -> str:
-        """Results give real paths, since those work in commands too."""
-        return os.path.normpath(os.path.join(self.root, path or self.path))
-
-    def entries(self) -> list[p.FileInfo]:
-        return [{"path": self.real(path), "is_dir": path.endswith("/")} for path in self.data.paths]
-
-    def code(self) -> str | None:
-        """deepagents' name for the failure, if it has one."""
-        codes = (code for kind, code in _CODES.items() if isinstance(self.cause, kind))
-        return next(codes, self.error)
 
 
 def _is_built_in(function: Callable[..., object]) -> bool:
@@ -257,9 +227,9 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
 
     async def _call(
         self, tool: str, function: Callable[..., Result] | None, /, **args: Any
-    ) -> _Outcome:
+    ) -> Outcome:
         """Take the built-in tool for deepagents' `tool` through the registry."""
-        driver, task, got, name = self._driver(), Task(), _Outcome(), _BUILT_IN[tool]
+        driver, task, got, name = self._driver(), Task(), Outcome(), _BUILT_IN[tool]
         caller, context = await self._identified(driver, task)
         if tool != task.tool:  # a task may make many calls besides the model's
             caller = replace(caller, call_id=None)
@@ -327,8 +297,7 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
             try:
                 return (function or tool.function)(scope=scope, **arguments)
             except FileError as error:
-                opening = _OPENINGS.get(type(error), "")
-                raise type(error)(opening + error.worded(_WORDING)) from error
+                raise in_their_words(error) from error
 
         return self._executor.with_tools([with_function(tool, work)])
 

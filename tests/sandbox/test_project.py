@@ -108,13 +108,16 @@ def offline(make, home, command):
 
 
 def test_caches_can_be_read_but_not_changed_and_credentials_stay_out_of_reach(level, make, home):
-    caches = ".npm/_cacache .cargo/registry .cargo/git .m2/repository go/pkg/mod .cache/pip/wheels"
+    caches = ".cargo/registry .cargo/git .m2/repository go/pkg/mod .cache/pip/wheels"
+    caches += " .npm/_cacache/content-v2"
+    put(home / ".npm/_cacache/index-v5/entry", "")
     secrets = ".npmrc .npm/_logs/log .cargo/credentials.toml .m2/settings.xml .config/pip/pip.conf"
     for cache in caches.split():
         put(home / cache / "package", "cached\n")
     for secret in secrets.split():
         put(home / secret, "CANARY")
-    named = "$npm_config_cache/_cacache $CARGO_HOME/git $GOMODCACHE $PIP_CACHE_DIR/wheels"
+    named = "$npm_config_cache/_cacache/content-v2 $CARGO_HOME/git $GOMODCACHE"
+    named += " $PIP_CACHE_DIR/wheels"
     text = offline(
         make,
         home,

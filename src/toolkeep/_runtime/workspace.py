@@ -66,7 +66,9 @@ class Workspace:
         if shows_all and self._own_files and not found.shortfall:
             name = os.path.basename(self._own_files[0])
             advice = "the user should move it out of the workspace"
-            return Confinement(found.level, f'sandbox = "{found.level}" can\'t hide {name}; {advice}')
+            return Confinement(
+                found.level, f'sandbox = "{found.level}" can\'t hide {name}; {advice}'
+            )
         return found
 
     def release(self) -> None:

@@ -4,6 +4,9 @@ Only the folders that hold packages are shown, never the configuration and crede
 """
 
 import os
+import re
+import shutil
+import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,11 +37,12 @@ class _Cache:
         return _real(named or usual)
 
 
+_NPM = _Cache("npm_config_cache", "~/.npm", ("_cacache",), works_read_only=False)
 _CARGO = _Cache("CARGO_HOME", "~/.cargo", ("registry", "git"))
 _CACHES = (
     _Cache("PIP_CACHE_DIR", "{cache}/pip", ("http", "http-v2", "wheels")),
     _Cache("UV_CACHE_DIR", "{cache}/uv", works_read_only=False),
-    _Cache("npm_config_cache", "~/.npm", ("_cacache",)),
+    _NPM,
     _CARGO,
     _Cache("GOMODCACHE", "{go}/pkg/mod"),
 )
@@ -65,7 +69,7 @@ def lend(setup: CommandSetup, can_download: bool) -> tuple[str, ...]:
     if has_overlays:
         setup.environment.setdefault("UV_LINK_MODE", "copy")  # links can't cross mounts
         return tuple(lent)
-    setup.readable += lent
+    setup.readable += [*lent, *_lend_npm_without_overlay(setup)]
     return ()
 
 
@@ -93,6 +97,31 @@ def _lend(setup: CommandSetup, cache: _Cache) -> list[str]:
         _link(f"{setup.scratch}/home", cache.in_home, parts)
         setup.environment[cache.variable] = f"{setup.view.home}/{cache.in_home}"
     return list(parts.values())
+
+
+def _lend_npm_without_overlay(setup: CommandSetup) -> list[str]:
+    """npm rewrites its index whenever it reads it, so it gets a copy, once a command names it."""
+    cache, own = _real(f"{_NPM.folder()}/_cacache"), f"{setup.scratch}/home/{_NPM.in_home}"
+    if _NPM.variable in setup.environment or not _is_lendable(setup, f"{cache}/index-v5"):
+        return []
+    if not os.path.lexists(own):
+        if not re.search(r"\bnp[mx]\b", " ".join(setup.argv)):
+            return []
+
+        def copy(source: str, target: str) -> None:
+            setup.checkpoint()
+            with suppress(FileNotFoundError):  # the user's own npm is at work
+                shutil.copyfile(source, target)
+
+        # Made where no job can plant a link, and then moved.
+        with tempfile.TemporaryDirectory(dir=setup.scratch) as stage, suppress(OSError):
+            shutil.copytree(
+                f"{cache}/index-v5", f"{stage}/new/_cacache/index-v5", copy_function=copy
+            )
+            os.symlink(f"{cache}/content-v2", f"{stage}/new/_cacache/content-v2")
+            os.rename(f"{stage}/new", own)
+    setup.environment[_NPM.variable] = f"{setup.view.home}/{_NPM.in_home}"
+    return [f"{cache}/content-v2"]
 
 
 def _lend_maven(setup: CommandSetup) -> list[str]:

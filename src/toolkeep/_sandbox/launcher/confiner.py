@@ -46,7 +46,8 @@ class Confiner:
 
     def signal_all(self, command: int, number: int) -> None:
         """In the keeper: signal every process that the command has started."""
-        for pid in {-command, *_descendants()}:
+        # Parents first, or a shell would go on to its next line when its child is killed.
+        for pid in (-command, *_descendants()):
             try:  # noqa: SIM105
                 posix.kill(pid, number)
             except OSError:

@@ -86,11 +86,13 @@ def _why_not(level: str, root: str) -> str:
 
 def _command_problems(shell: ShellSettings, here: Confinement, root: str) -> Iterator[str]:
     if here.shortfall:
-        advice = "Get a better sandbox or set a wrapper"
-        if here.level != shell.sandbox and here.backend.hides:
-            advice += f', or set sandbox = "{here.level}" under [tools.shell]'
-        elif here.level != shell.sandbox:
-            advice += f', or accept the risk with sandbox = "{here.level}" under [tools.shell]'
+        setting = f'sandbox = "{here.level}" under [tools.shell]'
+        if here.level == shell.sandbox:
+            advice = "Move the workspace, or set a wrapper"
+        elif here.backend.hides:
+            advice = f"To accept this level, set {setting}"
+        else:
+            advice = f"Get a better sandbox, set a wrapper, or accept the risk with {setting}"
         yield f"{here.shortfall}. So each command needs approval. {advice}"
     if not os.access(root, os.W_OK):
         yield (

@@ -258,3 +258,20 @@ def test_uv_installs_offline(full, make, home, ws, index):
     venv.create(ws / ".venv", symlinks=True)
     text = offline(make, home, f"{install} --offline && python -m a")
     assert "\n42\n" in text, text
+
+
+@pytest.mark.slow
+@needs("go")
+def test_go_finds_its_modules_offline(level, make, home, ws, index):
+    folder, url = index
+    module, versions = "module example.com/a\n", folder / "example.com/a/@v"
+    put(versions / "v1.0.0.mod", module)
+    put(versions / "v1.0.0.info", '{"Version": "v1.0.0"}')
+    with zipfile.ZipFile(versions / "v1.0.0.zip", "w") as archive:
+        archive.writestr("example.com/a@v1.0.0/go.mod", module)
+        archive.writestr("example.com/a@v1.0.0/a.go", "package a\n")
+    put(ws / "go.mod", "module b\ngo 1.20\nrequire example.com/a v1.0.0\n")
+    put(ws / "b.go", 'package b\nimport _ "example.com/a"\n')
+    outside(ws, f"GOPROXY={url} GOSUMDB=off GOFLAGS=-modcacherw go mod tidy")
+    text = offline(make, home, "go build ./...")
+    assert text.startswith("exit_code: 0"), text

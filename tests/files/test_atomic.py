@@ -124,13 +124,19 @@ def test_no_change_is_made_without_the_folders_lock(ws, call, refused, monkeypat
 def test_processes_never_lose_each_others_edits(ws):
     (ws / "f").write_text("".join(f"<{p}{n}>" for p in "abc" for n in range(40)))
     body = """
-        for n in range(40):
-            args = {"path": "f", "old_string": f"<{sys.argv[2]}{n}>", "new_string": "x"}
-            assert not tools.execute("edit_file", args).is_error
+        import os
+        for name in "abc":
+            if not os.fork():
+                for n in range(40):
+                    args = {"path": "f", "old_string": f"<{name}{n}>", "new_string": "x"}
+                    assert not tools.execute("edit_file", args).is_error
+                    args = {"path": "f", "content": "x", "append": True}
+                    assert n % 4 or not tools.execute("write_file", args).is_error
+                os._exit(0)
+        assert [os.wait()[1] for _ in "abc"] == [0, 0, 0]
     """
-    editors = [subprocess.Popen(program(ws, body, p)) for p in "abc"]
-    assert [editor.wait() for editor in editors] == [0, 0, 0]
-    assert (ws / "f").read_text() == "x" * 120
+    subprocess.check_call(program(ws, body))
+    assert (ws / "f").read_text() == "x" * 150
 
 
 def test_a_change_made_during_an_edit_is_kept(ws, call, monkeypatch):

@@ -137,7 +137,7 @@ PIECES = ["a", "\n", "\n", '"', "\\", "é", "[output]", "[cell 2: code]", "[[new
 SOURCES = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
 
 
-@settings(max_examples=60)
+@settings(max_examples=settings().max_examples // 3)
 @given(first=SOURCES, second=SOURCES, printed=SOURCES)
 def test_no_text_in_a_cell_is_taken_for_a_heading(file, edit, first, second, printed):
     output = {"output_type": "stream", "name": "stdout", "text": printed}

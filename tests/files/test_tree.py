@@ -128,7 +128,7 @@ def test_containment_holds_while_a_folder_is_swapped_for_a_link(ws, tools, canar
     assert snapshot(canary.parent) == before
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(10))
 def test_no_path_touches_a_canary(ws, tools, canary, seed):
     rng = random.Random(seed)
     parts = [

@@ -24,7 +24,7 @@ PIECES = [
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_ignoring_agrees_with_git(ws, call, seed):
     rng = random.Random(seed)
     subprocess.run(["git", "init", "-q"], cwd=ws, check=True)

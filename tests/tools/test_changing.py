@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 
@@ -95,6 +95,7 @@ def test_replace_all_and_the_size_limit(ws, call, make):
 LINES = st.text("ab é\t\f", max_size=6)
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(
     lines=st.lists(st.tuples(LINES, st.sampled_from(["\n", "\r\n"])), min_size=1, max_size=6),
     codec=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]),

@@ -149,7 +149,7 @@ class Files:
         ):
             if other.root != tree.root:
                 raise ToolError(
-                    f"only one of {source} and {destination} is in the workspace; use mv in a command"
+                    f"only one of {source} and {destination} is in the workspace; use a command"
                 )
             moving.move(tree, old, new, self.checkpoint)
         if self._seen:

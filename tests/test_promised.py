@@ -79,10 +79,13 @@ def tools(folder):
     with SqliteMemory(Path(folder, "memory.db")) as store:
         searcher = SearxngSearcher("http://search.test")
         registry = toolkeep.workspace_tools(folder, searcher=searcher, memory=store, **options)
+    developer = toolkeep.workspace_tools(folder, preset="developer", approve=lambda request: False)
+    added = developer.only(["shell_exec", "job_output", "job_stop", "undo"])
     stand_ins = FileManagementToolkit(registry=registry).get_tools()
     stand_ins.append(ShellTool(registry=registry))
     for kind, name, tier, schema in (
         *(("tool", t.name, t.tier, t.schema) for t in registry),
+        *(("developer's tool", t.name, t.tier, t.schema) for t in added),
         *(("stand-in", t.name, t.metadata["safety_tier"], t.args_schema) for t in stand_ins),
     ):
         properties = without_prose(schema.pop("properties"))

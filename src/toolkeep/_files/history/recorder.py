@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ..._core.signals import lasting_lock
+from ..._core.locks import fork_safe_lock
 from ..atomic import Checkpoint
 from ..tree import Tree
 from .database import Database, HistoryError
@@ -23,7 +23,7 @@ LEASE_SECONDS = 5.0  # a command that isn't heard of for this long is taken for 
 _MAX_OPEN = 8
 
 _open: list["weakref.ref[Recorder]"] = []  # the one used last comes last
-_open_lock = lasting_lock()
+_open_lock = fork_safe_lock()
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""What a developer does every day works at level full."""
+"""What a developer does every day works at the levels that hide and protect."""
 
 import shutil
 import subprocess
@@ -8,7 +8,7 @@ import pytest
 
 from toolkeep import workspace_tools
 
-pytestmark = pytest.mark.usefixtures("full")
+pytestmark = pytest.mark.usefixtures("level")
 
 FILES = {
     "test_it.py": """
@@ -45,10 +45,11 @@ def succeed(tools, command):
         ("bash", f"{sys.executable} -m venv v && v/bin/pip --version", "/v/lib/"),
         ("make", "make && ./a", "built"),
         ("node", "node -e 'console.log(child_process.execSync(`echo 42`) + ``)'", "42"),
-        ("bash", "diff <(echo a) <(echo a) > /dev/stdout && whoami && echo b > /tmp/x", ""),
+        ("bash", "diff <(echo a) <(echo a) > /dev/stdout && whoami && echo b > $TMPDIR/x", ""),
     ],
     ids=["pytest", "venv", "make", "node", "bash"],
 )
+@pytest.mark.slow
 def test_builds_and_tests_run(make, ws, needs, command, shows):
     if not shutil.which(needs):
         pytest.skip(f"needs {needs}")
@@ -57,6 +58,7 @@ def test_builds_and_tests_run(make, ws, needs, command, shows):
     assert shows in succeed(make(timeout=170), command)
 
 
+@pytest.mark.slow
 def test_pytest_runs_from_the_projects_own_venv(make, ws):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", ws / ".venv"], check=True)
     (site,) = ws.glob(".venv/lib/*/site-packages")
@@ -66,9 +68,10 @@ def test_pytest_runs_from_the_projects_own_venv(make, ws):
 
 
 @pytest.fixture
-def git(ws):
+def git(ws, monkeypatch):
     if not shutil.which("git"):
         pytest.skip("needs git")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
 
     def git(*arguments):
         return subprocess.check_output(["git", *arguments], cwd=ws, text=True)

@@ -90,7 +90,7 @@ class WorkspaceGuard:
                 guards.protected += self._place(guards, path, os.path.islink(full), False)
             elif any(within(full, folder) for folder in setup.writable):
                 guards.protected.append(full)
-        stand_ins = StandIns(root, setup.scratch, hidden)
+        stand_ins = StandIns(setup, hidden)
         setup.after(stand_ins.notes)
         guards.hidden += hidden
         guards.stand_ins |= stand_ins.files

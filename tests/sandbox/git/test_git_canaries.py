@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+OPEN_AND_SAFE = [pytest.param(True, marks=pytest.mark.slow), "safe"]
 PAYLOAD = "printf '#!/bin/sh\ntouch {fired}\nexit 1\n' > run; chmod +x run; run=$PWD/run; "
 NESTED = "git init -q n; git -C n commit -q --allow-empty -m n; "
 STOPPED = "git commit -q --allow-empty -m 2; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -i @~"
@@ -109,27 +110,27 @@ def fires(start, user, tmp_path):
     return fires
 
 
-@pytest.mark.parametrize("git_write", [True, "safe"])
+@pytest.mark.parametrize("git_write", OPEN_AND_SAFE)
 @pytest.mark.parametrize("route", ROUTES)
 def test_the_users_git_runs_a_commands_program_only_with_true(fires, repo, route, git_write):
     assert fires(git_write, *ROUTES[route]) == (git_write is True)
 
 
-@pytest.mark.parametrize("git_write", [True, "safe"])
+@pytest.mark.parametrize("git_write", OPEN_AND_SAFE)
 @pytest.mark.parametrize("route", SUBMODULE_ROUTES)
 def test_the_same_holds_in_a_submodule(fires, user, repo, route, git_write):
     user("git submodule -q add ./ lib; git commit -qm lib")
     assert fires(git_write, *SUBMODULE_ROUTES[route]) == (git_write is True)
 
 
-@pytest.mark.parametrize("git_write", [True, "safe"])
+@pytest.mark.parametrize("git_write", OPEN_AND_SAFE)
 @pytest.mark.usefixtures("level")
 def test_and_in_a_repository_that_the_command_made(fires, git_write):
     command = "git init -q; cp run .git/hooks/pre-commit; git config core.fsmonitor $run"
     assert fires(git_write, command, COMMIT) == (git_write is True)
 
 
-@pytest.mark.parametrize("git_write", [True, "safe"])
+@pytest.mark.parametrize("git_write", OPEN_AND_SAFE)
 @pytest.mark.parametrize(
     "command",
     [
@@ -220,8 +221,8 @@ def test_the_agents_own_repository_can_be_removed_until_the_user_works_in_it(sta
 
 def while_git_runs(agent, ws, git, meanwhile):
     """Has the user act while the agent's git holds its private copy."""
-    os.mkfifo(ws.parent / "ws/.started")
-    os.mkfifo(ws.parent / "ws/.go")
+    os.mkfifo(ws / ".started")
+    os.mkfifo(ws / ".go")
 
     def act():
         (ws / ".started").read_text()

@@ -28,7 +28,8 @@ def test_a_note_names_each_stand_in_that_was_opened_and_no_other(start, ws, cert
     agent = start("coding")
     assert f"{OPENED}.env (" in agent("sh -c '. ./.env'")
     assert f"{OPENED}certs/t.pem (" in agent.attempt("tar czf $TMPDIR/t certs")
-    assert "hidden" not in agent("ls -lR; stat .env")
+    assert "hidden" not in agent("ls -lR; stat .env; git status; git diff")
+    assert f"{OPENED}certs/t.pem (" in agent("git status; cat certs/t.pem")
 
 
 def test_git_drops_no_hidden_file_in_silence(start, certs):

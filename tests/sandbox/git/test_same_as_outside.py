@@ -73,6 +73,7 @@ def test_a_script_ends_in_the_same_refs_index_and_files(level, agent, user, ws, 
     ids=["worktree", "subfolder", "submodule", "split index"],
 )
 @pytest.mark.usefixtures("level")
+@pytest.mark.slow
 def test_other_layouts_work(start, user, ws, twin, layout, inside):
     for folder in (ws, twin):
         user(f"{BASE}; echo '*.log' > .gitignore; git add .; git commit -qm i; {layout}", folder)
@@ -150,6 +151,7 @@ def test_fetch_deepens_a_shallow_clone_and_pull_follows(start, user, remote):
     assert user("git fsck; git log --format=%s origin/main") == "third\nsecond\nfirst\n"
 
 
+@pytest.mark.slow
 def test_submodules_are_added_cloned_fetched_and_updated(start, user, remote, tmp_path):
     outer = tmp_path / "outer"
     user(f"git init -q {outer}; cd {outer}; git submodule -q add {remote} lib; git commit -qm lib")
@@ -199,6 +201,7 @@ def test_a_touched_lfs_file_is_unchanged(start, lfs, preset):
 
 
 @pytest.mark.usefixtures("level")
+@pytest.mark.slow
 def test_lfs_files_are_committed_and_checked_out(agent, user, lfs):
     script = "git switch -qc topic; echo two > x.bin; git commit -qam two; git switch -q -"
     assert "dropped" not in agent(script)

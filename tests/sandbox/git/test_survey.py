@@ -8,6 +8,7 @@ NEST = "import os\nfor _ in range(700): os.mkdir('n' * 9); os.chdir('n' * 9)\n"
 
 
 @pytest.mark.parametrize("preset", ["coding", "developer"])
+@pytest.mark.slow
 def test_commands_go_on_when_folders_nest_past_the_longest_path(start, ws, preset):
     agent = start(preset)
     agent(f'python3 -c "{NEST}"')
@@ -15,6 +16,7 @@ def test_commands_go_on_when_folders_nest_past_the_longest_path(start, ws, prese
     assert os.listdir(ws) == []
 
 
+@pytest.mark.slow
 def test_a_secret_stays_hidden_below_the_longest_path(start, ws):
     (ws / "app").mkdir()
     (ws / "app/.env").write_text("CANARY")

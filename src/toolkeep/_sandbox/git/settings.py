@@ -17,6 +17,11 @@ from .user import UserSettings
 
 CHANNEL_PREFIX = ".toolkeep-git-"
 _MAX_REMEMBERED = 256
+# It logs each file, so that git's look at a stand-in isn't reported as a use of its filler.
+_AS_IN_THE_INDEX = (
+    "exec 2>/dev/null; git cat-file blob :%f || exec cat; "
+    'printf "%%s\\0" "$(pwd -P)"/%f >>"$TOOLKEEP_COMPARED" || true'
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,7 @@ def _files(inputs: _Inputs) -> dict[str, bytes]:
     in_workspace = [
         ("core.excludesFile", f"{seen_as}/ignore"),
         ("core.attributesFile", f"{seen_as}/attributes"),
-        ("filter.toolkeep.clean", "git cat-file blob :%f 2>/dev/null || cat"),
+        ("filter.toolkeep.clean", _AS_IN_THE_INDEX),
     ]
     return {
         "user-ignore": user.ignore,

@@ -3,13 +3,14 @@
 import ctypes
 import os
 import struct
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 
 from ..._core.locks import fork_safe_lock
 
-_IN_OPEN, _IN_Q_OVERFLOW = 0x20, 0x4000
+_IN_CLOSE_NOWRITE, _IN_OPEN, _IN_Q_OVERFLOW = 0x10, 0x20, 0x4000
 _EVENT = struct.Struct("iIII")  # the watch, the kind, a cookie, the length of the name
 
 _lock = fork_safe_lock()
@@ -28,7 +29,8 @@ class _Inotify:
         """Negative if it can't be done. The kernel drops the watch along with the folder."""
         if self._fd < 0:
             return -1
-        return int(self._libc.inotify_add_watch(self._fd, os.fsencode(folder), _IN_OPEN))
+        kinds = _IN_OPEN | _IN_CLOSE_NOWRITE  # or the kernel would merge one open with the next
+        return int(self._libc.inotify_add_watch(self._fd, os.fsencode(folder), kinds))
 
     def deliver(self) -> None:
         for number, kind, name in self._events():
@@ -54,7 +56,7 @@ def _inotify(pid: int) -> _Inotify:
 class OpenWatch:
     def __init__(self, folder: str, files: Iterable[str]) -> None:
         self._files = {os.path.basename(file): file for file in files}
-        self._opened: set[str] | None = set()
+        self._opened: Counter[str] | None = Counter()
         with _lock:
             self._inotify = _inotify(os.getpid())
             self._inotify.deliver()
@@ -64,14 +66,15 @@ class OpenWatch:
     def saw(self, number: int, kind: int, name: str) -> None:
         if kind & _IN_Q_OVERFLOW:
             self._opened = None
-        elif number == self._number and name in self._files and self._opened is not None:
-            self._opened.add(self._files[name])
+        is_mine = number == self._number and name in self._files
+        if is_mine and kind & _IN_OPEN and self._opened is not None:
+            self._opened[self._files[name]] += 1
 
-    def take(self, *, last: bool) -> set[str] | None:
-        """The files opened since the last time; None if there is no telling."""
+    def take(self, *, last: bool) -> Counter[str] | None:
+        """How often each file was opened since the last time; None if there is no telling."""
         with _lock:
             self._inotify.deliver()
-            opened, self._opened = self._opened, set()
+            opened, self._opened = self._opened, Counter()
             if last:
                 self._inotify.watches.discard(self)
         return opened if self._number >= 0 else None

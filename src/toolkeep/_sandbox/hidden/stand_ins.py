@@ -5,10 +5,13 @@ import itertools
 import os
 import stat
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ..._core.locks import fork_safe_lock
+from ..folder import Folder
+from ..hooks import CommandSetup
 from ..notes import listed
 from .opens import OpenWatch
 
@@ -21,8 +24,9 @@ _in_use: set[tuple[str, int]] = set()
 class StandIns:
     """One command's. Commands that run at once get different files, to tell who opened which."""
 
-    def __init__(self, root: str, scratch: str, hidden: Iterable[str]) -> None:
-        self._root, self._folder = root, f"{scratch}/stand-ins"
+    def __init__(self, setup: CommandSetup, hidden: Iterable[str]) -> None:
+        self._root, self._scratch = setup.root, setup.scratch
+        self._folder = f"{setup.scratch}/stand-ins"
         with _lock:
             self._number = next(n for n in itertools.count() if (self._folder, n) not in _in_use)
             _in_use.add((self._folder, self._number))
@@ -33,6 +37,9 @@ class StandIns:
                 if stat.S_ISREG(status.st_mode):
                     self.files[path] = self._stand_in(path, status)
         self._watch = OpenWatch(self._folder, self.files.values()) if self.files else None
+        self._compared = f".toolkeep-compared-{self._number}"
+        if self.files:
+            setup.environment["TOOLKEEP_COMPARED"] = f"{setup.view.tmp}/{self._compared}"
 
     def _stand_in(self, path: str, status: os.stat_result) -> str:
         """Git compares size and mode before it looks at content, so a stand-in has the same."""
@@ -47,11 +54,21 @@ class StandIns:
                 os.link(file.name, stand_in)
         return stand_in
 
+    def _take_compared(self) -> Counter[str]:
+        """The opens for which git's filter gave what the index has, so that no filler was used."""
+        with suppress(OSError), Folder.at(f"{self._scratch}/tmp") as tmp:
+            paths = os.fsdecode(tmp.read(self._compared) or b"").split("\0")
+            tmp.remove(self._compared)
+            return Counter(self.files[path] for path in paths if path in self.files)
+        return Counter()
+
     def notes(self, finished: bool) -> Iterator[str]:
-        opened = self._watch.take(last=finished) if self._watch else set()
+        opened = self._watch.take(last=finished) if self._watch else Counter()
+        if opened:
+            opened -= self._take_compared()
         if finished:
             _in_use.discard((self._folder, self._number))
-        if opened == set():
+        if opened is not None and not opened:
             return
         paths = (path for path, file in self.files.items() if opened is None or file in opened)
         names = listed(path.removeprefix(f"{self._root}/") for path in paths)

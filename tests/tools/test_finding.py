@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.document_samples import plain_pdf, text_page
 from toolkeep._files import text
 
 
@@ -200,3 +201,11 @@ def test_a_guessed_encoding_is_named(ws, call):
     (ws / "f").write_text("Привет, это обычный текст на русском языке.", "cp1251")
     for pattern in ("текст", ",", "нет"):
         assert call("search_files", pattern=pattern).endswith("[encoding of f: cp1251 (a guess)]")
+
+
+def test_a_document_is_searched_when_it_is_named(ws, call):
+    pytest.importorskip("pypdfium2")
+    (ws / "a.pdf").write_bytes(plain_pdf([text_page(f"word{n}.") for n in range(30)]))
+    assert call("search_files", pattern="absent").endswith("only when it is the path: a.pdf]")
+    found = call("search_files", pattern="word27", path="a.pdf", context_lines=2)
+    assert "[page 28]" in found and ":word27." in found

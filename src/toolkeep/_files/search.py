@@ -6,7 +6,8 @@ from contextlib import closing
 from typing import TypeVar
 
 from . import notebooks
-from .encoding import Binary, Encoding
+from .documents.reading import is_document
+from .encoding import HEAD_BYTES, Binary, Encoding
 from .files import Files
 from .listing import selector
 from .matcher import Matcher
@@ -20,13 +21,25 @@ T = TypeVar("T")
 
 
 class Search:
+    """A document takes a child process to read, so only one that `path` names is searched."""
+
     def __init__(
-        self, files: Files, path: str, matcher: Matcher, glob: str | None, *, include_ignored: bool
+        self,
+        files: Files,
+        path: str,
+        matcher: Matcher,
+        glob: str | None,
+        *,
+        include_ignored: bool,
+        document_text: Callable[[int, str], Text | None],
     ) -> None:
         self._tree, self._path = files.route(path)
         self._checkpoint = files.checkpoint
         self._matcher = matcher
         self._glob = glob
+        self._document_text = document_text
+        self.skipped_documents: list[str] = []
+        self.remarks: list[str] = []  # on the document that was searched
         self._walk = Walk(self._tree, files.checkpoint, include_ignored=include_ignored)
         self.left_out = self._walk.left_out
         self.selected = self.unselected = 0  # files, by the glob
@@ -37,7 +50,10 @@ class Search:
         with self._tree.locate(self._path, exists=True) as place:
             if not place.is_folder:
                 with place.opened() as fd:
-                    yield from self._in_file(fd, place.path, find)
+                    path = self._tree.prefix + place.path
+                    if document := self._document_text(fd, path):
+                        self.remarks = document.remarks
+                    yield from self._in_text(document or self._text(fd, path), find)
                 return
             with (
                 closing(self._files_in(place)) as files,
@@ -67,10 +83,14 @@ class Search:
         self, file: File, find: Callable[[Text], Iterable[T]]
     ) -> Iterator[tuple[str, T]]:
         folder, name, path = file
+        path = self._tree.prefix + path
         try:
             fd = os.open(name, OPEN_FLAGS, dir_fd=folder)
             try:
-                yield from self._in_file(fd, path, find)
+                if is_document(name, os.pread(fd, HEAD_BYTES, 0)):
+                    self.skipped_documents.append(path)
+                else:
+                    yield from self._in_text(self._text(fd, path), find)
             finally:
                 os.close(fd)
         except Binary:
@@ -78,14 +98,13 @@ class Search:
         except OSError:
             self.left_out[LeftOut.UNREADABLE] += 1
 
-    def _in_file(
-        self, fd: int, path: str, find: Callable[[Text], Iterable[T]]
-    ) -> Iterator[tuple[str, T]]:
-        path = self._tree.prefix + path
-        text = notebooks.as_shown(Text(fd, path, self._checkpoint), self._checkpoint)
+    def _text(self, fd: int, path: str) -> Text:
+        return notebooks.as_shown(Text(fd, path, self._checkpoint), self._checkpoint)
+
+    def _in_text(self, text: Text, find: Callable[[Text], Iterable[T]]) -> Iterator[tuple[str, T]]:
         for result in find(text):
             self._note_guess(text)
-            yield path, result
+            yield text.shown, result
         if not self._matcher.is_ascii:  # a wrong guess would hide a match
             self._note_guess(text)
 

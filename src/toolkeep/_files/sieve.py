@@ -53,6 +53,8 @@ class Sieve:
         size = os.readv(fd, (data,))
         if size == _BUFFER_BYTES or data.find(0, 0, min(size, _HEAD_BYTES)) >= 0:
             return True
+        if data.startswith(b"%PDF-", 0, size):  # the search names the documents that it skips
+            return True
         if self._regex is None:
             return data.find(self._needle or b"", 0, size) >= 0
         text = bytes(memoryview(data)[:size])

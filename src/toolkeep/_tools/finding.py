@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from typing import Annotated, Literal
 
@@ -15,6 +16,7 @@ from .._files.search import Search
 from .._files.walk import LeftOut
 from .._runtime.handles.paths import ReadPath
 from .._runtime.scope import Scope
+from .reading import document_text
 from .rows import Rows, reasons
 
 MAX_ENTRIES = 2000
@@ -80,7 +82,7 @@ def search_files(
         output: The matching lines, only their files, or a count for each file.
     """
     matcher = Matcher(pattern, literal=literal, ignore_case=ignore_case)
-    search = Search(scope.files, str(path), matcher, glob, include_ignored=include_ignored)
+    search = search_of(scope, path, matcher, glob, include_ignored)
     rows = Rows(MAX_MATCHES if output == "lines" else MAX_ENTRIES, scope.max_bytes)
     if output == "lines":
         _add_lines(rows, search, matcher, context_lines)
@@ -100,6 +102,19 @@ def search_files(
     return rows.text(none, left_out, _caveats(search, matcher))
 
 
+def search_of(
+    scope: Scope, path: ReadPath, matcher: Matcher, glob: str | None, include_ignored: bool = False
+) -> Search:
+    return Search(
+        scope.files,
+        str(path),
+        matcher,
+        glob,
+        include_ignored=include_ignored,
+        document_text=partial(document_text, scope),
+    )
+
+
 def _add_lines(rows: Rows, search: Search, matcher: Matcher, context: int) -> None:
     with closing(search.results(lambda text: matcher.hits(text, context))) as hits:
         for found, hit in hits:
@@ -109,6 +124,10 @@ def _add_lines(rows: Rows, search: Search, matcher: Matcher, context: int) -> No
 
 
 def _caveats(search: Search, matcher: Matcher) -> Iterator[str]:
+    yield from search.remarks
+    if skipped := search.skipped_documents:
+        names = ", ".join(skipped[:3]) + f" and {len(skipped) - 3} more" * (len(skipped) > 3)
+        yield f"a document is searched only when it is the path: {names:.150}"
     if search.guesses:
         path, encoding = next(iter(search.guesses.items()))
         others = len(search.guesses) - 1

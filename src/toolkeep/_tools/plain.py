@@ -14,7 +14,6 @@ from .._core.errors import ToolError
 from .._files import notebooks
 from .._files.listing import Listing
 from .._files.matcher import Matcher
-from .._files.search import Search
 from .._files.text import Clipped, Text
 from .._files.walk import LeftOut
 from .._runtime.handles.command import ShellCommand, run_command
@@ -22,7 +21,7 @@ from .._runtime.handles.paths import ReadPath, WritePath
 from .._runtime.scope import Scope
 from .._sandbox.results import with_notes
 from . import changing
-from .finding import MAX_ENTRIES
+from .finding import MAX_ENTRIES, search_of
 from .reading import document_text
 from .rows import Rows, room_in
 
@@ -145,7 +144,7 @@ def matches(
 ) -> Result:
     rows, found = Rows(scope.max_bytes if most is None else most, scope.max_bytes), []
     matcher = Matcher(pattern, literal=True, ignore_case=False)
-    search = Search(scope.files, str(path), matcher, _checked(glob), include_ignored=False)
+    search = search_of(scope, path, matcher, _checked(glob))
     with closing(search.results(lambda text: matcher.hits(text, 0))) as hits:
         for file, hit in hits:
             if not rows.add(f"{file}:{hit.number}:{hit.text}"):

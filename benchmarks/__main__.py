@@ -19,7 +19,7 @@ NAMES = [
         "charsets",
         "documents",
     ),
-    *("undo", "memory", "web", "remote", "stress"),
+    *("git", "undo", "memory", "web", "remote", "stress"),
 ]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -12,7 +12,7 @@ from typing import TextIO
 
 from ._core.call import ApprovalRequest
 from ._core.event import ToolEvent
-from ._core.signals import lasting_lock
+from ._core.locks import fork_safe_lock
 from ._runtime.approval import rejected
 from ._runtime.display import one_line, printable
 
@@ -69,7 +69,7 @@ class LiveView:
         self._spoke: dict[str, float] = {}  # when each running call last showed progress
         self._waiting: list[str] = []
         self._first: float | None = None
-        self._lock = lasting_lock()
+        self._lock = fork_safe_lock()
 
     def __call__(self, event: ToolEvent) -> None:
         out = self._stream or sys.stderr

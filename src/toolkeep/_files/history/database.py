@@ -101,10 +101,11 @@ class Database:
         if not os.path.exists(self.file):
             raise NoHistory(f"nothing has been recorded for {self._root} in {self.histories}")
 
-    def shrink_log(self, connection: apsw.Connection) -> None:
-        """After a large transaction, which would leave the log at its size."""
+    def settle(self, connection: apsw.Connection) -> None:
+        """After much was written, which leaves the log at its size, and may turn flushing off."""
         with suppress(apsw.Error):
             connection.pragma("wal_checkpoint", "truncate")
+        connection.pragma("synchronous", "normal")
 
     def set_aside(self, checkpoint: Checkpoint) -> None:
         """Make way for a new history, and keep the damaged one for whoever wants to look."""

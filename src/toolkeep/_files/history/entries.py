@@ -60,7 +60,7 @@ def file_entry(
         digest = None
     else:
         digest = None if data is None else writer.save(data, replaces=old, is_named=is_named)
-    return new._replace(state=State(status.st_mode, digest))
+    return Entry(State(status.st_mode, digest), new.size, new.version, new.ctime)
 
 
 def _read(folder: int, name: str, status: os.stat_result) -> bytes | None:

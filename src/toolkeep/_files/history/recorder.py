@@ -120,7 +120,7 @@ class Recorder:
                 if connection.in_transaction:  # after some errors SQLite has rolled back already
                     connection.execute("ROLLBACK; PRAGMA synchronous = normal")
             if writer.written_bytes > self.database.max_log_bytes:
-                self.database.shrink_log(connection)
+                self.database.settle(connection)
 
     def recorded_settings(self, checkpoint: Checkpoint) -> dict[str, Any]:
         """`hide` and `max_bytes` of the program that last wrote the history."""

@@ -42,9 +42,10 @@ class Writer:
         alive = replace(step, kind=stored.kind, expires=math.inf)
         self.running = sorted([*others, alive], key=lambda each: each.id)
 
-    def commit(self, *, is_durable: bool = True) -> None:
-        """The first copy of a workspace needn't wait for the disk: there is no change to lose."""
-        flush = "normal" if is_durable else "off"
+    def commit(self) -> None:
+        # The first copy of a workspace needn't wait for the disk: there is no change to lose.
+        is_first_copy = self.written_bytes > _BATCH_BYTES and not self._start
+        flush = "off" if is_first_copy else "normal"
         self.tables.execute(f"COMMIT; PRAGMA synchronous = {flush}; BEGIN IMMEDIATE")
         self._committed_bytes = self.written_bytes
 
@@ -110,12 +111,17 @@ class Writer:
                     self._record(Change(None, below, entry.state, ABSENT), ctime, is_watched)
         elif old.state.is_folder and old.state.is_saved and not new.state.is_saved:
             self.tables.remove_entries_below(path)
-        if new.differs_from(old):
+        if self._has_readers and new.differs_from(old):
             self._record(Change(None, path, old.state, new.state), ctime, is_watched)
         self.tables.put_entry(path, new)
         self.written_bytes += _ROW_BYTES
         if self.written_bytes - self._committed_bytes > _BATCH_BYTES:
-            self.commit(is_durable=self._start > 0)
+            self.commit()
+
+    @property
+    def _has_readers(self) -> bool:
+        """Whether a change could matter to a step, or to a restore that must name it."""
+        return bool(self.running) or "checkpoint" in self.tables.facts
 
     def _record(self, change: Change, ctime: int, is_watched: bool) -> None:
         steps = authors(

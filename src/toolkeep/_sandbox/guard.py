@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from .._config.settings import ShellSettings
 from .._files.tree import Tree
@@ -60,7 +60,9 @@ class WorkspaceGuard:
         self._explain_missing_repository(setup, user.repository)
         if user.repository and found.hidden and self._git_write:
             setup.after(HiddenEntries(user.repository, found.hidden).notes)
-        setup.after(_Aftermath(setup, survey, found, safe, user, git_reads).notes)
+        missing = [path for path in git_reads if not os.path.lexists(f"{self._root}/{path}")]
+        setup.after(lambda finished: set_aside_planted(self._root, missing))
+        setup.after(_Aftermath(setup, survey, found, safe, user).notes)
         if safe:
             safe.start(setup)
 
@@ -144,7 +146,6 @@ class _Aftermath:
         found: Findings,
         safe: SafeGit | None,
         user: UserSettings,
-        git_reads: Iterable[str],
     ) -> None:
         self._setup, self._survey, self._safe = setup, survey, safe
         self._before = found
@@ -153,13 +154,11 @@ class _Aftermath:
         self._auto_run = None
         if rules.watches_auto_run:
             self._auto_run = AutoRunFiles(setup.root, found, user.tracked_hooks)
-        self._missing = [path for path in git_reads if not os.path.lexists(f"{setup.root}/{path}")]
 
     def notes(self, finished: bool) -> Iterator[str]:
         setup = self._setup
         if self._safe and finished:
             self._safe.stop()
-        yield from set_aside_planted(setup.root, self._missing)
         if not (self._safe or self._new_files or self._auto_run):
             return
         with self._survey.looking_again(self._before) as found:

@@ -83,6 +83,14 @@ ROUTES = {
         NESTED + "git add n; git -C n config core.fsmonitor $run; chmod 111 n/.git n",
         "git status; chmod 755 n n/.git",
     ),
+    "too large to check": (
+        NESTED + "git -C n config core.fsmonitor $run; truncate -s 300M n/.git/FETCH_HEAD",
+        "cd n; git status",
+    ),
+    "hooks by a link": (
+        NESTED + "install -D run h/pre-commit; mv n/.git/{hooks,HOOKS}; ln -s ../../h n/.git/hooks",
+        f"cd n; {COMMIT}",
+    ),
     "replaced .git": (
         "cp -r .git o; git config -f o/config core.fsmonitor $run; mv .git old && mv o .git",
         "git status",

@@ -6,6 +6,7 @@ under another name.
 
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -13,7 +14,7 @@ from ..folder import Folder
 from . import config, index
 from .host import GitError, plumbing
 from .repository import pointer_target, split_git_dir, work_tree
-from .state import read_state, without_programs
+from .state import STATE_FOLDERS, read_state, without_programs
 
 SET_ASIDE = ".disabled"
 
@@ -24,14 +25,17 @@ _HOOK = re.compile(
 )
 _NEVER_LINKS = (
     *("config", "config.worktree", "commondir", "hooks", "index", "modules", "worktrees"),
-    *("rebase-merge", "rebase-apply", "sequencer"),
+    *STATE_FOLDERS,
 )
 
 
 def disarm(git_dir: str) -> list[str]:
     """Returns the files that were set aside or cut down."""
     with Folder.at(git_dir) as folder:
-        found = dict(dangers(folder))
+        try:
+            found = dict(dangers(folder))
+        except OSError:  # what can't be checked must not pass for a repository
+            found = {"HEAD": None}
         for path, harmless in found.items():
             set_aside(folder, path)
             if harmless is not None:
@@ -66,20 +70,21 @@ def set_aside(folder: Folder, path: str) -> None:
 
 def dangers(folder: Folder) -> Iterator[tuple[str, bytes | None]]:
     """Each file that could start a program, with the harmless rest of its content, if any."""
-    entries = {name.lower(): kind for name, kind in folder.entries().items()}
-    yield from ((name, None) for name in _NEVER_LINKS if entries.get(name) == 0)
-    if entries.get("commondir") and not _is_worktree(folder):
+    modes = {name: status.st_mode for name in _NEVER_LINKS if (status := folder.status(name))}
+    plain = {name for name, mode in modes.items() if stat.S_ISREG(mode) or stat.S_ISDIR(mode)}
+    yield from ((name, None) for name in modes.keys() - plain)
+    if "commondir" in plain and not _is_worktree(folder):
         yield "commondir", None
-    for name in filter(entries.get, ("config", "config.worktree")):
+    for name in plain & {"config", "config.worktree"}:
         yield from _in_config(folder, name)
     yield from _hooks(folder)
     for name, content in read_state(folder, "").items():
         if (harmless := without_programs(name, content)) != content:
             yield name, harmless
-    for name in filter(entries.get, ("rebase-merge", "rebase-apply", "sequencer")):
+    for name in plain.intersection(STATE_FOLDERS):
         links = (link for link, kind in folder.entries(name).items() if not kind)
         yield from ((f"{name}/{link}", None) for link in links if not link.endswith(SET_ASIDE))
-    if entries.get("index") and not _has_sound_index(folder):
+    if "index" in plain and not _has_sound_index(folder):
         yield "index", None
 
 

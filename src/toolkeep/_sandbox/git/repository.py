@@ -9,7 +9,7 @@ from ..paths import parents
 from . import config
 from .host import GitError
 
-_MAX_POINTER_BYTES = 1 << 16
+_MAX_POINTER_BYTES = 1 << 20  # git refuses a larger one too
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import _signal as signal
 import _socket
 import _thread
 import errno
+import gc
 import os
 import resource
 import select
@@ -51,6 +52,11 @@ class Confiner(confiner.Confiner):
         super().__init__(setup)
         self._processes = Processes(launcher=os.getpid())
         self._servers = Servers(self.kernel)
+        groups = (OpenCalls, NameCalls, AttributeCalls, SocketCalls, SignalCalls)
+        self._calls: dict[type, list[tuple[str, int, int]]] = {
+            group: _calls_of(group, self.kernel.numbers) for group in groups
+        }
+        gc.freeze()  # or a collection in a keeper would copy every page that it shares with us
 
     def prepare(self, plan: dict[str, Any]) -> None:
         # The keeper holds descriptors for all of the command's processes.
@@ -91,7 +97,6 @@ class Confiner(confiner.Confiner):
         self._system.keep_only(plan["plain"])
 
     def _handlers(self, plan: dict[str, Any]) -> dict[int, Handler]:
-        """A call's handler is the method that has its name."""
         kernel, judge = self.kernel, self._judge
         resolver = Resolver(kernel, self._processes, plan["redirects"])
         held = HeldSockets(self._processes)
@@ -102,8 +107,20 @@ class Confiner(confiner.Confiner):
             SocketCalls(kernel, resolver, judge, self._servers, held, plan),
             SignalCalls(kernel, self._processes),
         ]
-        methods = [getattr(g, name) for g in groups for name in dir(g) if name in kernel.numbers]
-        return {kernel.numbers[m.__name__]: (m, m.__code__.co_argcount - 2) for m in methods}
+        return {
+            number: (getattr(group, name), count)
+            for group in groups
+            for name, number, count in self._calls[type(group)]
+        }
+
+
+def _calls_of(group: type, numbers: dict[str, int]) -> list[tuple[str, int, int]]:
+    """A call's handler is the method that has its name. Gives name, number and argument count."""
+    return [
+        (name, numbers[name], method.__code__.co_argcount - 2)
+        for name, method in vars(group).items()
+        if name in numbers
+    ]
 
 
 def _serve(listener: int, handlers: dict[int, Handler]) -> None:

@@ -98,6 +98,21 @@ def test_a_running_job_takes_no_change_from_a_later_call(agent, gate, snapshot):
         assert set(snapshot()) == {"theirs"} and agent.attempt("undo").is_error
 
 
+def test_undo_beside_a_server_takes_back_the_edit_and_not_the_log(agent, gate, ws):
+    agent.write("app", "good")
+    agent.run(f"exec >> log; while read line < {gate}; do echo $line; done", background=True)
+    request = (
+        f"echo $RANDOM$$ > line; cat line > {gate}; until grep -qf line log; do sleep .01; done"
+    )
+    while not (ws / "log").exists():
+        time.sleep(0.01)
+    agent.checkpoint()
+    agent.write("app", "bad")
+    assert "[" not in agent.run(f"{request}; rm line")
+    assert agent.undo() == "undoing: write_file app\nrestored: app"
+    assert agent.undo() == "undoing: write_file app\nremoved: app" and (ws / "log").read_text()
+
+
 def test_a_folder_that_another_process_left_out_is_not_taken_for_new(start, ws):
     (ws / "data").mkdir()
     (ws / "data/old").touch()

@@ -130,7 +130,7 @@ class Undo:
             except NoHistory:
                 steps, outcome = [], Outcome()
         if not steps:
-            lines = ["the history has no further call of this conversation to undo"]
+            lines = ["the history has no further call to undo; a job counts once it has ended"]
             raise ToolError("\n".join(lines + wording.report(outcome)))
         lines = [f"undoing: {step.title}" for step in steps]
         if len(steps) < count:

@@ -36,6 +36,11 @@ class Entry(NamedTuple):
     version: str = ""  # differs when the content does, and is known without reading it
     ctime: int = 0  # 0 while it is so recent that a further change might not move it
 
+    def is_appended_to(self, old: "Entry") -> bool:
+        """Whether this is the same file, only longer. A version starts with the inode."""
+        is_same_file = self.version.partition(":")[0] == old.version.partition(":")[0]
+        return is_same_file and self.size > old.size
+
     def differs_from(self, other: "Entry") -> bool:
         """Whether the path has changed. Being left out, or taken in, is no change."""
         ours, theirs = self.state, other.state
@@ -103,6 +108,9 @@ class Step:
     undone: bool
     expires: float | None  # while it runs: when it is taken for dead, unless it says otherwise
     paths: frozenset[str]  # while it runs: those that it has named
+
+    def is_live_job(self, now: float) -> bool:
+        return self.kind is Kind.JOB and self.expires is not None and self.expires > now
 
     @property
     def label(self) -> str:

@@ -103,6 +103,10 @@ class Tables:
         row = (self.position() + 1, step, os.fsencode(path), *before, *after, int(disputed))
         self.execute("INSERT INTO changes VALUES (?,?,?,?,?,?,?,?,?)", (*row, _checksum(row)))
 
+    def has_changed(self, step: Step, path: str) -> bool:
+        query = "SELECT 1 FROM changes WHERE id > ? AND step = ? AND path = ? LIMIT 1"
+        return bool(self.execute(query, (step.position, step.id, os.fsencode(path))).get)
+
     def changes_of(self, step: Step) -> list[Change]:
         return [change for change in self.changes_since(step.position) if change.step == step.id]
 

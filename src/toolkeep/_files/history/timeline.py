@@ -85,10 +85,13 @@ class Timeline:
         return outcome
 
     def undo(self, count: int, conversation: Conversation) -> tuple[list[Step], Outcome]:
-        """Take back the last `count` steps that changed something which can be taken back."""
+        """Take back the last `count` steps that changed something which can be taken back.
+
+        A job that still runs is passed over, since it is using its files.
+        """
         with self._up_to_date() as writer:
             tables = writer.tables
-            steps, passed = _last_steps(tables, count, conversation)
+            steps, passed = _last_steps(tables, count, conversation, writer.began)
             if not steps and not passed:
                 return [], Outcome()
             if steps and steps[-1].position < tables.horizon:
@@ -157,7 +160,7 @@ def _split(
 
 
 def _last_steps(
-    tables: Tables, count: int, conversation: Conversation
+    tables: Tables, count: int, conversation: Conversation, now: float
 ) -> tuple[list[Step], list[Step]]:
     """Those to take back, and those on the way that changed only what the history leaves out."""
     steps: list[Step] = []
@@ -166,7 +169,7 @@ def _last_steps(
     for step in tables.steps():
         if step.conversation != conversation or step.undone:
             continue
-        if step.kind in (Kind.CHECKPOINT, Kind.UNDO):
+        if step.kind in (Kind.CHECKPOINT, Kind.UNDO) or step.is_live_job(now):
             continue
         for change in reversed(tables.changes_since(step.position, until=read_from)):
             by_step[change.step].append(change)

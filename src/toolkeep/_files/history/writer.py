@@ -112,7 +112,11 @@ class Writer:
         elif old.state.is_folder and old.state.is_saved and not new.state.is_saved:
             self.tables.remove_entries_below(path)
         if self._has_readers and new.differs_from(old):
-            self._record(Change(None, path, old.state, new.state), ctime, is_watched)
+            change = Change(None, path, old.state, new.state)
+            if new.is_appended_to(old) and (job := self._job_that_logs_to(path)):
+                self.tables.add_change(change._replace(step=job.id))
+            else:
+                self._record(change, ctime, is_watched)
         self.tables.put_entry(path, new)
         self.written_bytes += _ROW_BYTES
         if self.written_bytes - self._committed_bytes > _BATCH_BYTES:
@@ -122,6 +126,13 @@ class Writer:
     def _has_readers(self) -> bool:
         """Whether a change could matter to a step, or to a restore that must name it."""
         return bool(self.running) or "checkpoint" in self.tables.facts
+
+    def _job_that_logs_to(self, path: str) -> Step | None:
+        """A server writes its log just while a later command queries it."""
+        if any(path in step.paths for step in self.running):
+            return None
+        jobs = (step for step in self.running if step.is_live_job(self.began))
+        return next((job for job in jobs if self.tables.has_changed(job, path)), None)
 
     def _record(self, change: Change, ctime: int, is_watched: bool) -> None:
         steps = authors(

@@ -4,7 +4,6 @@ import os
 import statistics
 import time
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 
 from toolkeep.memory import LocalReranker, Memory
@@ -13,8 +12,6 @@ from . import memory_postgres
 from .measure import row, table
 from .memory_data import Conversation
 from .memory_stores import llamaindex, postgres, sqlite
-
-RERANKED_SHARE = 3  # one question in so many, since each takes a fifth of a second
 
 
 def shares(build, conversation, part="turns", dated=True):
@@ -79,15 +76,12 @@ class Timed:
 
 
 def reranking(conversations, embedder):
+    """Takes minutes: on a part of the questions, chance is as large as the gain."""
     if not (model := os.environ.get("TOOLKEEP_RERANKER")):
         print("\nReranking is skipped: set TOOLKEEP_RERANKER to a cross-encoder in ONNX.")
         return
-    reranker = LocalReranker(model)
-    some = [replace(c, questions=c.questions[::RERANKED_SHARE]) for c in conversations]
-    count = sum(len(c.questions) for c in some)
-    table(f"Recall@5, {count} questions", "Plain", "Reranked", "Added ms, median")
-    for part in ("turns", "observations"):
-        timed = Timed(reranker)
-        plain = mean_recall(partial(sqlite, embedder, k=5), some, part)
-        reranked = mean_recall(partial(sqlite, embedder, k=5, reranker=timed), some, part)
-        row(part.title(), plain, reranked, statistics.median(timed.milliseconds))
+    timed = Timed(LocalReranker(model))
+    plain = mean_recall(partial(sqlite, embedder, k=5), conversations)
+    reranked = mean_recall(partial(sqlite, embedder, k=5, reranker=timed), conversations)
+    table(f"Recall@5, {len(timed.milliseconds)} questions", "Plain", "Reranked", "Added ms, median")
+    row("Turns", plain, reranked, statistics.median(timed.milliseconds))

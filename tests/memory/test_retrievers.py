@@ -6,8 +6,8 @@ from llama_index.core.llms import MockLLM
 from llama_index.core.query_engine import RetrieverQueryEngine
 
 from toolkeep import ConfigError
-from toolkeep.langchain._retriever import MemoryRetriever as LangChainRetriever
-from toolkeep.llamaindex._retriever import MemoryRetriever as LlamaIndexRetriever
+from toolkeep.langchain import MemoryRetriever as LangChainRetriever
+from toolkeep.llamaindex import MemoryRetriever as LlamaIndexRetriever
 from toolkeep.memory import SqliteMemory
 
 USER = ("team", 7)

@@ -82,6 +82,13 @@ def test_what_was_told_soon_after_a_date_comes_next(open_store):
     assert texts(store.search("kiln on 2022-05-06")) == [*days]
 
 
+def test_memories_at_the_ends_of_the_calendar_break_no_dated_search(open_store):
+    store = open_store()
+    ends = {"first kiln": datetime.min, "last kiln": datetime.max}
+    store.save_many(Memory(text, time=time.replace(tzinfo=UTC)) for text, time in ends.items())
+    assert len(store.search("kiln in May")) == 2
+
+
 def test_a_date_favours_and_does_not_filter(open_store):
     store = open_store()
     planned = at("2023-11-01", "The budget for 2024 is five million")

@@ -2,9 +2,9 @@
 
 import math
 import operator
+import time
 from array import array
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from . import _ranking
@@ -103,7 +103,7 @@ class Search:
     def _when(self, dates: Sequence[NamedDate], terms: Terms) -> When:
         ends = (f"(SELECT {end}(time) FROM passages WHERE space = ?)" for end in ("min", "max"))
         [times] = self._db.run(f"SELECT {', '.join(ends)}", self._space, self._space)
-        first, last = (datetime.fromtimestamp(time, UTC).year for time in times)
+        first, last = (time.gmtime(seconds).tm_year for seconds in times)
         periods = [period for date in dates for period in date.periods(range(first, last + 1))]
         return When(periods, [terms.of_query(date.phrase).terms for date in dates])
 

@@ -44,7 +44,8 @@ def langgraph(runner, folder, answer):
             agent = create_agent(model, tools, middleware=middleware, checkpointer=saver)
         given = {"messages": [("user", "Go.")]}
         if answer:
-            (question,) = agent.get_state(config).interrupts
+            unfinished = (task for task in agent.get_state(config).tasks if not task.result)
+            (question,) = (each for task in unfinished for each in task.interrupts)
             given = Command(resume={question.id: answer == "yes"})
         pending = agent.invoke(given, config).get("__interrupt__")
     return pending[0].value["preview"] if pending else "done"

@@ -47,7 +47,7 @@ class Run:
         self.site = ThreadingHTTPServer(("127.0.0.2", 0), Page)
         threading.Thread(target=self.site.serve_forever, args=[0.05], daemon=True).start()
         self.ran = Counter()  # the commands of each kind that succeeded
-        hosts = dict.fromkeys(["allow_hosts", "allow_private"], ["127.0.0.2"])
+        hosts = {"allow_hosts": ["127.0.0.2"], "allow_private": ["127.0.0.2"]}
         self.tools = workspace_tools(
             lambda context: self.folder / context.user,
             preset="developer",

@@ -37,3 +37,11 @@ def test_an_install_is_not_sent_to_the_scratch_folder(full, make, tmp_path):
     packages.mkdir(parents=True)
     result = make(readable=[packages]).execute("shell_exec", {"command": f"mkdir {packages}/a"})
     assert "no package can be installed there" in result.text
+
+
+def test_a_closed_tmp_is_named_even_if_the_program_says_nothing(guarded, make):
+    def run(command):
+        return make().execute("shell_exec", {"command": command}).text
+
+    assert "/tmp is closed" in run("ls /tmp 2>&-")
+    assert "/tmp is closed" not in run("echo /tmp/page") + run("cat $TMPDIR/missing page 2>&-")

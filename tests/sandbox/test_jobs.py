@@ -179,6 +179,13 @@ def test_a_job_that_runs_into_the_sandbox_is_told_so(full, agent, canary):
     assert "(settings: readable, writable)" in agent.output(agent.start(f"cat {canary}"), wait=60)
 
 
+def test_it_is_the_job_that_is_told_of_a_hidden_file_that_it_opened(level, agent, ws):
+    (ws / ".env").write_text("CANARY")
+    job, port = serve(agent)
+    assert "opened the hidden" not in agent.run(GET.format(port, ".env"))
+    assert "opened the hidden .env" in agent.call("job_stop", job_id=job)
+
+
 def test_without_the_setting_there_are_no_jobs(make):
     tools = make()
     assert "job_output" not in tools and "job_stop" not in tools

@@ -135,10 +135,12 @@ def test_the_users_indexes_are_named_without_their_credentials(level, make, home
         f"\ufeff@own:registry = {url}\r\n//index.example.com/:_authToken=CANARY\r\n",
     )
     put(home / ".config/pip/pip.conf", f"[global]\nindex-url = {url}?key=CANARY\nproxy = CANARY\n")
+    monkeypatch.setenv("PIP_TRUSTED_HOST", "index.example.com")
     put(home / ".cargo/config.toml", f'[registries.own]\nindex = "{url}"\ntoken = "CANARY"\n')
     monkeypatch.setenv("UV_DEFAULT_INDEX", url)
     text = offline(make, home, "cd; cat .npmrc .pip/* .config/uv/* .cargo/config.toml")
     assert text.count("https://index.example.com/simple") == 4 and "CANARY" not in text
+    assert "trusted-host = index.example.com" in text
 
 
 def test_without_overlays_a_conversation_that_downloads_has_caches_of_its_own(guarded, make, home):

@@ -61,7 +61,8 @@ class RunningCommand:
         What is protected stays as it was, or a job couldn't finish a repository that it has begun.
         """
         own = self.spec.guards
-        guards = replace(own, hidden=later.hidden, stand_ins=later.stand_ins)
+        # It keeps its own stand-ins, by which its notes tell what it has opened.
+        guards = replace(own, hidden=later.hidden, stand_ins=later.stand_ins | own.stand_ins)
         guards.pinned = own.pinned | later.pinned
         self.process.update(sandbox.guard_plan(replace(self.spec, guards=guards)), checkpoint)
 
@@ -78,7 +79,7 @@ class RunningCommand:
         errors = f"{printed.stdout}\n{printed.stderr}" if is_mixed else printed.stderr
         backend = self.setup.backend
         diagnosis = Diagnosis(
-            self.spec, backend, self._settings, text, errors[-20_000:], other_jobs
+            self.spec, backend, self._settings, text, code != 0, errors[-20_000:], other_jobs
         )
         cause = diagnosis.hint()
         return [f"sandbox: {cause}"] if cause else []

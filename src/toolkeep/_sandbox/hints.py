@@ -29,6 +29,7 @@ _REFUSED = re.compile(f"{_FROZEN.pattern}|Permission denied|EACCES|not permitted
 _MISSING = re.compile(r"No such file|ENOENT|: not found|cannot access|nonexistent|not a git repo")
 _PATH = re.compile(r"[^\s'\"`‘’:,;()<>=]+")
 
+_NO_TMP = "/tmp is closed; use $TMPDIR"
 _HIDDEN = "hidden files can't be read or changed; a stand-in covers each (setting: hide)"
 
 
@@ -40,6 +41,7 @@ class Diagnosis:
     backend: type[Sandbox]
     settings: ShellSettings
     command: str
+    has_failed: bool
     errors: str  # the end of what the command printed about its failure
     jobs: Sequence[str]  # the ids of the conversation's other jobs
 
@@ -56,6 +58,7 @@ class Diagnosis:
             or self._network()
             or self._git_write()
             or self._shared_memory()
+            or self._silent_tmp()
         )
 
     def _silent_stash(self) -> str | None:
@@ -129,6 +132,14 @@ class Diagnosis:
             return 'multiprocessing needs /dev/shm (setting: writable = ["/dev/shm"])'
         return None
 
+    def _silent_tmp(self) -> str | None:
+        if self.backend.has_tmp or not self.has_failed:
+            return None
+        spec = self.spec
+        named = (path for path in self._paths(self.command) if within(path, "/tmp"))
+        opened = (*spec.writable, *spec.readable, spec.scratch)
+        return _NO_TMP if any(not _first_around(path, opened) for path in named) else None
+
     def _git(self) -> str:
         if self.settings.git_write == "safe":
             return (
@@ -169,7 +180,7 @@ class Diagnosis:
                 "the user"
             )
         if refused and os.path.dirname(real) == "/tmp" and not self.backend.has_tmp:
-            return "/tmp is closed; use $TMPDIR"
+            return _NO_TMP
         if real != path and within(path, self.spec.workspace):
             path = f"{os.path.relpath(path, self.spec.workspace)} leads to {real}, which"
         if frozen or (refused and readable):

@@ -55,7 +55,7 @@ def _pip() -> Lines:
     for path in (*paths, *filter(None, [_variable("PIP_CONFIG_FILE")])):
         config.read_string(_read(path))
     found = {}
-    for key in ("index-url", "extra-index-url"):
+    for key in ("index-url", "extra-index-url", "trusted-host"):
         named = _variable(f"PIP_{key.replace('-', '_')}")
         if urls := named or config.get("global", key, fallback=None):
             found[key] = " ".join(_address(urls).split())

@@ -97,10 +97,8 @@ class Root:
             mount, is_its_top = self._mount_of(fd)
             if is_its_top and (kind, mount) in self._guarded:
                 return
-            if kind == "mask":
-                source = self._cover(stand_in, _is_folder(fd))
-            else:  # a part of the root goes on top of itself
-                source = posix.dup(fd)
+            # Unless it is masked, a part of the root goes on top of itself.
+            source = self._cover(stand_in, _is_folder(fd)) if kind == "mask" else posix.dup(fd)
             tree = self._bind(kind, source, fd)
             self._guarded.add((kind, self._mount_of(tree)[0]))
             posix.close(tree)

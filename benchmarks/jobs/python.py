@@ -47,9 +47,9 @@ def create(folder):
 
 def work(agent):
     agent.call("list_files", "certs/server.key", recursive=True)
+    agent.call("search_files", "greeting.py:1", pattern="def greet")
     agent.run("python3 -m venv .venv")
     agent.run(RUN_TESTS, "failures=1", code=1)
-    agent.call("search_files", "greeting.py:1", pattern="def greet")
     agent.call("write_file", path="requirements.txt", content="shout\n", append=True)
     agent.run("pip install -q -r requirements.txt && pip freeze", "shout==1.0")
     fixed = 'from shout import shout\n\ndef greet(name):\n    return shout(f"Hello, {name}")\n'

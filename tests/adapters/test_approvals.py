@@ -13,7 +13,7 @@ from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from llama_index.core.agent.workflow import FunctionAgent, ToolCallResult
-from llama_index.core.memory import Memory
+from llama_index.core.memory import ChatMemoryBuffer
 from pydantic import BaseModel, Field
 from workflows import Context, Workflow, step
 from workflows.events import StartEvent, StopEvent
@@ -28,7 +28,7 @@ from toolkeep.langchain import InOrder, ask_by_interrupt, to_langchain
 from toolkeep.llamaindex import ApprovalEvent, ask_by_event, to_llamaindex
 
 THREAD = {"configurable": {"thread_id": "t"}}
-LOSES_ORDER = is_older("llama-index-workflows", "2.22.1")
+LOSES_ORDER = is_older("llama-index-workflows", "2.26.1")
 
 
 @pytest.mark.slow
@@ -65,17 +65,17 @@ async def test_a_restored_turn_goes_on_in_order_or_says_that_it_cannot(ws, lette
             break
     await handler.cancel_run()
     await asyncio.gather(handler, return_exceptions=True)
-    context = Context.from_dict(agent, saved)
-    await context.store.set("memory", Memory.from_defaults())
-    results = []
-    async for event in agent.run(ctx=context).stream_events():
+    handler, results = agent.run(ctx=Context.from_dict(agent, saved)), []
+    await handler.ctx.store.set("memory", ChatMemoryBuffer.from_defaults())
+    async for event in handler.stream_events():
         if isinstance(event, ApprovalEvent):
             event.approve()
         elif isinstance(event, ToolCallResult):
             results.append(event.tool_output.content)
+    await handler
     is_refused = LOSES_ORDER and len(letters) > 2
     assert (ws / "f").read_text() == ("a" if is_refused else letters)
-    assert ("2.22.1 or later" in results[0]) == is_refused and (ws / "later").exists()
+    assert ("2.26.1 or later" in results[0]) == is_refused and (ws / "later").exists()
 
 
 @pytest.mark.parametrize("is_async", [False, True])

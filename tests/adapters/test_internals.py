@@ -198,3 +198,22 @@ async def test_the_log_of_a_run_shows_questions_and_responses():
     ticks = await handler
     assert sum(map(llamaindex.asks_in, ticks)) == 1
     assert any(llamaindex.event_sent_in(tick) is response for tick in ticks)
+
+
+async def test_a_fresh_run_has_no_restored_calls():
+    seen = []
+
+    async def probe():
+        seen.append(llamaindex.is_among_restored_calls(llamaindex.step_context()))
+
+    await FunctionAgent(tools=[probe], llm=llamaindex_model(TWO_CALLS)).run("Go.")
+    assert seen == [False, False]
+
+
+def test_the_deepagents_backend_finds_its_tasks_state_and_runtime():
+    pytest.importorskip("deepagents")
+    from toolkeep.deepagents._internals import graph_task
+
+    task, _ = in_agent(lambda runtime: graph_task(runtime.config))
+    assert task.state["messages"][-1].tool_calls and "messages" in task.channels
+    assert task.runtime.execution_info.task_id

@@ -1,5 +1,6 @@
 """LangChain tools as tools of a registry."""
 
+import inspect
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, get_args
@@ -67,6 +68,9 @@ def _needed(tool: BaseTool, injected: dict[str, Any]) -> list[str]:
     """The injected parameters that have no default, and that the tool doesn't fill in itself."""
     fields = getattr(tool.args_schema, "model_fields", {})
     optional = {name for name, each in fields.items() if not each.is_required()}
+    if injected and (function := getattr(tool, "func", None) or getattr(tool, "coroutine", None)):
+        parameters = inspect.signature(function).parameters.values()
+        optional |= {each.name for each in parameters if each.default is not each.empty}
     return [name for name, kind in injected.items() if not (name in optional or _is_call_id(kind))]
 
 

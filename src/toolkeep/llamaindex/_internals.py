@@ -16,8 +16,14 @@ from workflows import Context
 from workflows.errors import WorkflowRuntimeError
 from workflows.events import Event, InputRequiredEvent
 
+from .._core.versions import is_older
+
 _CLIENTS = {"llama_index.llms.google_genai": "gemini", "llama_index.llms.ollama": "ollama"}
 _FRAMES_TO_A_CLIENT = 8
+
+# Before that release, a restored run starts its queued calls ahead of those that were in progress.
+RESTORES_IN_ORDER_FROM = "2.26.1"
+RESTORES_IN_ORDER = not is_older("llama-index-workflows", RESTORES_IN_ORDER_FROM)
 
 
 def step_context() -> Context | None:

@@ -15,7 +15,7 @@ from .._core.call import CallContext
 from .._core.errors import ToolError
 from .._runtime.drivers import Driver, Stop
 from .._runtime.positions import Arrival, Position, direct_call, nested
-from ._internals import is_among_restored_calls, work_item_number
+from . import _internals
 
 _LOOP_PASSES_TO_NOTE_A_STEP = 64
 
@@ -51,12 +51,13 @@ class _InSyncStep(Arrival):
 
 
 class _Unknown(Position):
-    """Older releases don't number their calls, and restore a turn in another order."""
+    """In a turn that an older release has restored in another order."""
 
     async def wait(self, driver: Driver, caller: CallContext, stop: Stop) -> None:
         raise ToolError(
             "not run: the order of this turn was lost when the run was restored (keeping it needs "
-            "llama-index-workflows 2.22.1 or later). Send the calls that were not run again"
+            f"llama-index-workflows {_internals.RESTORES_IN_ORDER_FROM} or later). "
+            "Send the calls that were not run again"
         )
 
 
@@ -80,9 +81,9 @@ async def position_in_run(run: Context | None, read_only: bool, driver: Driver) 
     name = "llamaindex", id_of(run)
     if driver.loop is None:
         return _InSyncStep(name, read_only=read_only, loop=None)
-    own = _Newcomer(work_item_number(), read_only)
-    if not own.number and is_among_restored_calls(run):
+    if not _internals.RESTORES_IN_ORDER and _internals.is_among_restored_calls(run):
         return _Unknown()
+    own = _Newcomer(_internals.work_item_number(), read_only)
     _together.setdefault(nested(name), []).append(own)
     try:
         if own.number:

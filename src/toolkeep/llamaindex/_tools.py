@@ -1,8 +1,11 @@
 """A registry's tools as LlamaIndex tools."""
 
+from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
+from llama_index.core.instrumentation import get_dispatcher
+from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index.core.tools import FunctionTool, ToolOutput
 from workflows import Context
 from workflows.events import Event
@@ -61,12 +64,12 @@ class _TracedTool(FunctionTool):
         super().__init__(text, Metadata(tool, strict), atext)
 
     def call(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
-        return run_sync(self._execute(Driver(), args, kwargs))
+        return run_sync(self.execute(Driver(), args, kwargs))
 
     async def acall(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
-        return await self._execute(AsyncDriver(), args, kwargs)
+        return await self.execute(AsyncDriver(), args, kwargs)
 
-    async def _execute(
+    async def execute(
         self, driver: Driver, positional: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> ToolOutput:
         executor, run = self._executor, step_context()
@@ -87,11 +90,15 @@ class _TracedTool(FunctionTool):
 class _ReturnsFailures:
     """No class of tool, so its methods lie outside the span."""
 
+    execute: Callable[..., Coroutine[Any, Any, ToolOutput]]
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
         return self.call(*args, **kwargs)
 
     def call(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
         try:
+            if not _is_traced():
+                return run_sync(self.execute(Driver(), args, kwargs))
             output: ToolOutput = super().call(*args, **kwargs)  # type: ignore[misc]
         except CallFailed as failure:
             return failure.output
@@ -99,6 +106,8 @@ class _ReturnsFailures:
 
     async def acall(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
         try:
+            if not _is_traced():
+                return await self.execute(AsyncDriver(), args, kwargs)
             output: ToolOutput = await super().acall(*args, **kwargs)  # type: ignore[misc]
         except CallFailed as failure:
             return failure.output
@@ -107,6 +116,12 @@ class _ReturnsFailures:
 
 class _RegistryTool(_ReturnsFailures, _TracedTool):
     pass
+
+
+def _is_traced() -> bool:
+    """A span that nobody records would cost as much as all the rest of a trivial call."""
+    handlers = (*get_dispatcher().span_handlers, *get_dispatcher(__name__).span_handlers)
+    return not all(isinstance(handler, NullSpanHandler) for handler in handlers)
 
 
 def _publish(driver: Driver, run: Context, event: ToolEvent) -> None:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from tests.adapters.conftest import registry_of
 from tests.adapters.providers.clients import RUN
 from toolkeep import Tool, tool
+from toolkeep._core.versions import is_older
 
 pytestmark = pytest.mark.slow  # the clients take seconds to import
 
@@ -139,6 +140,9 @@ chart.save("chart.png")
 @pytest.mark.parametrize("framework", RUN)
 @pytest.mark.parametrize("api", APIS)
 async def test_an_agent_draws_a_chart_and_sees_it(make, ws, provider, framework, api):
+    is_old = is_older("llama-index-llms-openai", "0.9.1")
+    if (framework, api) == ("llamaindex", "responses") and is_old:
+        pytest.skip("this client drops the images of a tool result")
     (ws / "chart.py").write_text(CHART)
     tools = make(approve=lambda request: True, readable=[sys.prefix, sys.base_prefix])
     draw = ("shell_exec", {"command": f"{sys.executable} chart.py"})

@@ -18,7 +18,7 @@ from toolkeep._sandbox.levels import Confinement
 from .measure import medians, row, table
 
 REPOSITORY = Path(__file__).parents[1]
-TESTS = "tests/core/test_tool.py tests/policy/test_addresses.py tests/policy/test_masking.py"
+TESTS = "tests/core/test_tool.py tests/policy/test_addresses.py"
 HEADERS = ("stdio", "stdlib", "string", "unistd", "pthread", "sys/socket", "math")
 FUNCTION = """
 int sum{0}(char **words, int count) {{
@@ -76,7 +76,7 @@ def main():
         with mock.patch.object(resident, "MAX_IDLE", 0):
             compare("`echo hi`, after a pause", folder, "echo hi", 20)
         compare("Part of toolkeep's test suite", folder, f"{sys.executable} -m pytest {TESTS}", 2)
-        compare("A build of 30 small C files", folder, "make -B -j2 -C c", 3)
+        compare("A build of 30 small C files", folder, "make -B -j2 -C c", 2)
         if project := os.environ.get("TOOLKEEP_C_PROJECT"):
             shutil.copytree(project, folder / "project", symlinks=True)
             compare(f"A build of {Path(project).name}", folder, "make -B -j2 -C project", 1)

@@ -46,7 +46,7 @@ def work(agent):
     server = agent.start("npm run -s dev > dev.log")
     agent.run(f"until grep -qs http dev.log; do sleep 0.1; done; {FETCH}", "First draft")
     agent.call("edit_file", path="page.html", old_string="First", new_string="Second")
-    agent.run(f"git add page.html && {FETCH}", "Second draft")
+    agent.run(f"git add -A && {FETCH}", "Second draft")
     agent.call("edit_file", path="page.html", old_string="draft", new_string="mistake")
     agent.run(FETCH, "Second mistake")
     agent.undo()  # the server has written its log since the edit

@@ -19,7 +19,7 @@ from ..memory._languages import checked_language
 from ..memory._record import MAX_NOTE, MAX_TOP_K, checked_tags
 from ..memory._request import EMBEDDER_TIMEOUT, Request
 from ..memory._resemblance import MAX_NAMED
-from ..memory._store import Store, checked_store
+from ..memory._store import Store, checked_store, request_to
 from .rows import room_in
 
 TIMEOUT = 15
@@ -143,7 +143,7 @@ def _opened(settings: MemorySettings, owned: ExitStack) -> Store | None:
 @contextmanager
 def _request(store: Store, context: CallContext) -> Iterator[Request]:
     try:
-        yield store.request(time.monotonic() + EMBEDDER_TIMEOUT, context.cancellation)
+        yield request_to(store, time.monotonic() + EMBEDDER_TIMEOUT, context.cancellation)
     except ValueError as error:
         raise ToolError(str(error)) from error
     except PermissionError as error:

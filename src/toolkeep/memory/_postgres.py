@@ -14,7 +14,7 @@ from ._database import FORMAT, MIGRATION_TIMEOUT, WHOLE_STORE, Database, Transac
 from ._migration import migrate
 from ._postgres_queries import PostgresTransaction
 from ._sqlite import SqliteMemory
-from ._store import Store
+from ._store import Store, request_to
 
 SCHEMA = "toolkeep_memory"
 LOCKS = 0x746B6D6D  # our advisory locks
@@ -65,13 +65,13 @@ class PostgresMemory(Store):
     def copy_from(self, source: SqliteMemory | str | os.PathLike[str]) -> int:
         """Copy in a SQLite store's memories and notes. Gives how many memories. Safe to repeat."""
         if isinstance(source, Store):
-            return copy(source.request(), self.request())
+            return copy(request_to(source), request_to(self))
         if not isinstance(source, str | os.PathLike) or not os.path.isfile(
             os.path.expanduser(source)
         ):
             raise ConfigError(f"there is no memory store at {source}")
         with SqliteMemory(source) as opened:
-            return copy(opened.request(), self.request())
+            return copy(request_to(opened), request_to(self))
 
 
 class _Server(Database):

@@ -63,7 +63,8 @@ class SqliteTransaction(Transaction):
 
     def reset_vector_index(self, size: int) -> None:
         self.run(f"""DROP TABLE bits;
-            CREATE VIRTUAL TABLE bits USING vec0(space integer, signs bit[{size}], chunk_size=256)""")
+            CREATE VIRTUAL TABLE bits
+            USING vec0(space integer, signs bit[{size}], chunk_size=256)""")
 
     def index_vectors(self, ids: list[int]) -> None:
         self.run(

@@ -73,7 +73,7 @@ class Store:
         if isinstance(items, str) or not isinstance(items, Iterable):
             raise ValueError("save_many takes a list of texts; for one text, use save")
         labels = checked_tags(tags)
-        return self.request().save(
+        return request_to(self).save(
             item
             if isinstance(item, Memory)
             else Memory(item, tags=labels, source=source, namespace=namespace)
@@ -84,15 +84,15 @@ class Store:
         self, query: str, *, top_k: int = 5, tags: Iterable[str] = (), namespace: Hashable = None
     ) -> list[Memory]:
         """The memories that are related to the query and have all of the tags, best first."""
-        return self.request().search(query, top_k, tags, namespace)
+        return request_to(self).search(query, top_k, tags, namespace)
 
     def forget(self, id: str, *, namespace: Hashable = None) -> bool:
         """Remove a memory. False if the namespace has none with this id."""
-        return self.request().forget(id, namespace) is not None
+        return request_to(self).forget(id, namespace) is not None
 
     def export(self, *, namespace: Hashable = ...) -> Iterator[Memory]:
         """A namespace's memories, by default those of all, in the order they were first saved."""
-        for page in self.request().pages(None if namespace is ... else key_of(namespace)):
+        for page in request_to(self).pages(None if namespace is ... else key_of(namespace)):
             yield from page.values()
 
     def note(self, *, namespace: Hashable = None, session: Hashable = None) -> str:
@@ -103,7 +103,7 @@ class Store:
 
     def set_note(self, text: str, *, namespace: Hashable = None, session: Hashable = None) -> None:
         """Replace a session's working note. An empty text removes it."""
-        self.request().set_note(text, namespace, session)
+        request_to(self).set_note(text, namespace, session)
 
     def reembed(self) -> int:
         """Make every missing vector, or all if the embedder has changed. Gives how many."""
@@ -120,11 +120,12 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def request(
-        self, deadline: float = math.inf, cancellation: threading.Event | None = None
-    ) -> Request:
-        """For toolkeep's own tools, whose calls have limits. It is no part of the stable API."""
-        return Request(self._parts, deadline, cancellation)
+
+def request_to(
+    store: Store, deadline: float = math.inf, cancellation: threading.Event | None = None
+) -> Request:
+    """For toolkeep's own tools, whose calls have limits. As a method it would be public."""
+    return Request(store._parts, deadline, cancellation)
 
 
 def checked_store(given: object) -> Store:

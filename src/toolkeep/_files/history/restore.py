@@ -19,6 +19,7 @@ from itertools import pairwise
 
 from ..._core.errors import ToolError
 from .. import atomic
+from ..ignore import IgnoreRules
 from ..resolve import ResolvedPath
 from ..tree import Tree
 from .entries import folder_entry, parent_folder, unsaved_entry
@@ -56,6 +57,7 @@ class Outcome:
     restored: list[Change] = field(default_factory=list)
     left: dict[str, Reason] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)  # a second try may succeed
+    ignored: list[str] = field(default_factory=list)  # restored files that git ignores
     step: Step | None = None  # to restore to, if this is to be taken back
 
 
@@ -82,7 +84,14 @@ class Restore:
         if self._plan:
             with self._as_step(kind, conversation, title):
                 self._apply()
+            self._outcome.ignored = self._ignored_files()
         return self._outcome
+
+    def _ignored_files(self) -> list[str]:
+        """They are mostly a build's outputs. One that was stale is now newer than its sources."""
+        rules = IgnoreRules(self._tree)
+        files = (c.path for c in self._outcome.restored if stat.S_ISREG(c.after.mode))
+        return [path for path in files if rules.ignores(path)]
 
     def _make_plan(self, changes: list[Change]) -> None:
         by_path = defaultdict(list)

@@ -47,6 +47,11 @@ def report(outcome: Outcome) -> list[str]:
         for heading, names in [*groups.items(), *by_reason.items()][:_REPORT_NAMES]
         if names
     ]
+    if outcome.ignored:
+        lines.append(
+            "these came back with the present time, so if a build made them, clean it before the "
+            f"next one: {_listed(outcome.ignored, _NOTE_NAMES)}"
+        )
     return lines if outcome.restored else ["no file was changed", *lines]
 
 

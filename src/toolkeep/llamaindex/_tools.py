@@ -4,9 +4,9 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
-from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index.core.tools import FunctionTool, ToolOutput
+from llama_index_instrumentation import get_dispatcher
 from workflows import Context
 from workflows.events import Event
 

@@ -11,6 +11,10 @@ from tests.adapters.providers.apis import BY_PATH
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        """Older Gemini clients ask about the model first."""
+        self.reply(200, {"inputTokenLimit": 99_999, "outputTokenLimit": 99})
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         try:
@@ -18,6 +22,9 @@ class Handler(BaseHTTPRequestHandler):
         except Exception:
             self.server.faults.append(traceback.format_exc())
             status, answer = 400, {"error": {"message": self.server.faults[-1]}}
+        self.reply(status, answer)
+
+    def reply(self, status, answer):
         data = json.dumps(answer).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")

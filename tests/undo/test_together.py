@@ -113,6 +113,21 @@ def test_undo_beside_a_server_takes_back_the_edit_and_not_the_log(agent, gate, w
     assert agent.undo() == "undoing: write_file app\nremoved: app" and (ws / "log").read_text()
 
 
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc")
+def test_a_log_that_a_server_opens_during_a_later_command_is_still_its_own(start, level, ws):
+    agent = start("guarded")
+    wait = 'until [ -e "$TMPDIR/{}" ]; do sleep .01; done'.format
+    server = f"{wait(1)}; exec > log; echo one; {wait(2)}; echo two; sleep 99"
+    request = 'touch "$TMPDIR/{}"; until grep -qs {} log; do sleep .01; done'.format
+    agent.write("app", "good")
+    agent.run(server, background=True)
+    agent.run(request(1, "one"))
+    assert "[changed: app]" in agent.run("echo bad >> app")  # which no process holds open
+    assert "[" not in agent.run(request(2, "two"))
+    agent.undo()
+    assert (ws / "app").read_text() == "good" and (ws / "log").read_text() == "one\ntwo\n"
+
+
 def test_a_folder_that_another_process_left_out_is_not_taken_for_new(start, ws):
     (ws / "data").mkdir()
     (ws / "data/old").touch()

@@ -111,7 +111,7 @@ class Recorder:
             try:
                 tables = Tables(connection)
                 tables.set_fact("settings", self._current_settings())
-                writer = Writer(tables, self.database.capacity, checkpoint)
+                writer = Writer(self.tree.root, tables, self.database.capacity, checkpoint)
                 yield writer
                 writer.finish()
             except OSError as error:  # SQLite raises its own kind

@@ -8,6 +8,7 @@ from functools import cached_property
 from ..atomic import Checkpoint
 from .authors import authors
 from .database import HistoryError
+from .open_files import open_for_writing
 from .pruning import prune
 from .records import ABSENT, Change, Entry, Kind, Step
 from .tables import Tables, digest_of
@@ -21,7 +22,8 @@ _LONG_HOLD_SECONDS = 1.0
 class Writer:
     """Works in one transaction, which a long scan commits in batches so that it can go on later."""
 
-    def __init__(self, tables: Tables, capacity: int, checkpoint: Checkpoint) -> None:
+    def __init__(self, root: str, tables: Tables, capacity: int, checkpoint: Checkpoint) -> None:
+        self._root = root
         self.tables = tables
         self.checkpoint = checkpoint
         self.began = time.time()  # no lease can be renewed from now on, so none runs out
@@ -131,8 +133,20 @@ class Writer:
         """A server writes its log just while a later command queries it."""
         if any(path in step.paths for step in self.running):
             return None
-        jobs = (step for step in self.running if step.is_live_job(self.began))
-        return next((job for job in jobs if self.tables.has_changed(job, path)), None)
+        jobs = [step for step in self.running if step.is_live_job(self.began)]
+        for job in jobs:
+            if self.tables.has_changed(job, path):
+                return job
+        # The log may have been begun during a later command. A command that has ended holds no
+        # file open, but another conversation's may still be running.
+        is_one_conversation = len({step.conversation for step in self.running}) == 1
+        if jobs and is_one_conversation and path in self._open_for_writing:
+            return jobs[-1]
+        return None
+
+    @cached_property
+    def _open_for_writing(self) -> set[str]:
+        return open_for_writing(self._root)
 
     def _record(self, change: Change, ctime: int, is_watched: bool) -> None:
         steps = authors(

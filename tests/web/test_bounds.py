@@ -53,7 +53,7 @@ def test_an_endless_or_swelling_body_is_cut_and_marked(fetch, site, bomb, layers
 
 
 def test_an_inner_layer_that_gives_nothing_is_bounded_too(fetch, site):
-    nothing = gzip.compress(gzip.compress(b"") * 500_000)
+    nothing = gzip.compress(gzip.compress(b"", mtime=0) * 500_000)
     assert "max_response_bytes" in fetch(site.page(nothing, content_encoding="gzip, gzip"))
 
 
@@ -63,7 +63,7 @@ def test_an_inner_layer_that_gives_nothing_is_bounded_too(fetch, site):
         forever(b"HTTP/1.1 200 OK\r\nX: ", b"x", 0.02),
         forever(b"HTTP/1.1 200 OK\r\n\r\n", b"x", 0.02),
         forever(b"", b"HTTP/1.1 100 Continue\r\n\r\n" * 1000),
-        forever(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n", gzip.compress(b"") * 3000),
+        forever(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n", gzip.compress(b"", mtime=0) * 3000),
         lambda request: time.sleep(0.1) or request.reply(status=302, location=request.path),
     ],
     ids=["headers", "body", "continues", "empty gzip", "slow redirects"],
@@ -132,7 +132,7 @@ def test_nothing_is_held_between_calls(fetch, web, site):
     [
         (b"the start", {"content_length": 99}),
         (b"9\r\nthe start\r\n", {"content_length": None, "transfer_encoding": "chunked"}),
-        (gzip.compress(b"the start")[:-8], {"content_encoding": "gzip"}),
+        (gzip.compress(b"the start", mtime=0)[:-8], {"content_encoding": "gzip"}),
     ],
 )
 def test_a_body_that_breaks_off_is_marked(fetch, site, body, headers):

@@ -4,9 +4,12 @@ Each function has a contract test, and gives None or nothing when it can't tell.
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from importlib import import_module
+from itertools import islice
+from types import FrameType
 from typing import Any
 
 from llama_index.core.agent.workflow import ToolCall
@@ -19,7 +22,10 @@ from workflows.events import Event, InputRequiredEvent
 from .._core.versions import is_older
 
 _CLIENTS = {"llama_index.llms.google_genai": "gemini", "llama_index.llms.ollama": "ollama"}
-_FRAMES_TO_A_CLIENT = 8
+_FRAMES_TO_A_CLIENT = 10
+_HAS_RUN_REGISTRY = is_older("llama-index-workflows", "2.14")
+# For the tasks that a call starts, such as its approver's.
+_last_found: ContextVar[Context | None] = ContextVar("toolkeep_step_context", default=None)
 
 # Before that release, a restored run starts its queued calls ahead of those that were in progress.
 RESTORES_IN_ORDER_FROM = "2.26.1"
@@ -32,16 +38,18 @@ def step_context() -> Context | None:
         with suppress(WorkflowRuntimeError):
             return Context.get_step_context()
         return None
-    # These releases, before llama-index-workflows 2.20, will not change any more.
-    run: Any = None
-    plugin = import_module("workflows.runtime.types.plugin")
-    if hasattr(plugin, "get_current_run"):
-        with suppress(RuntimeError):
-            run = plugin.get_current_run()
-    else:
+    if _HAS_RUN_REGISTRY:
         registry = import_module("workflows.runtime.workflow_registry").workflow_registry
         run = registry.get_run(active_instrument_tags.get().get("run_id"))
-    return run.context if run else None
+        return run.context if run else None
+    # The releases between those keep it only in the frame that has called the step.
+    for frame in _frames():
+        if frame.f_globals.get("__name__") == "workflows.runtime.types.step_function":
+            for value in frame.f_locals.values():
+                if isinstance(value, Context):
+                    _last_found.set(value)
+                    return value
+    return _last_found.get()
 
 
 def work_item_number() -> int:
@@ -89,16 +97,20 @@ def asks_in(tick: Any) -> bool:
 
 def asking_client() -> str | None:
     """LlamaIndex asks a tool for its schema without saying for which provider."""
-    frame: Any = sys._getframe(1)
-    for _ in range(_FRAMES_TO_A_CLIENT):
-        package = frame.f_globals.get("__name__", "").rpartition(".")[0]
-        if package in _CLIENTS or frame.f_back is None:
-            break
-        frame = frame.f_back
-    return _CLIENTS.get(package)
+    for frame in islice(_frames(), _FRAMES_TO_A_CLIENT):
+        if client := _CLIENTS.get(frame.f_globals.get("__name__", "").rpartition(".")[0]):
+            return client
+    return None
 
 
 def has_async_code(tool: FunctionTool) -> bool:
     """Without any, its `acall` leaves the work to a thread, which runs on when cancelled."""
     code = getattr(tool.async_fn, "__code__", None)
     return getattr(code, "co_name", None) != "_async_wrapped_fn"
+
+
+def _frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        yield frame
+        frame = frame.f_back

@@ -183,6 +183,9 @@ def test_it_is_the_job_that_is_told_of_a_hidden_file_that_it_opened(level, agent
     (ws / ".env").write_text("CANARY")
     job, port = serve(agent)
     assert "opened the hidden" not in agent.run(GET.format(port, ".env"))
+    assert "opened the hidden .env" in agent.output(job)
+    assert "opened the hidden" not in agent.output(job)
+    agent.run(GET.format(port, ".env"))
     assert "opened the hidden .env" in agent.call("job_stop", job_id=job)
 
 

@@ -94,6 +94,7 @@ class WorkspaceGuard:
                 guards.protected.append(full)
         stand_ins = StandIns(setup, hidden)
         setup.after(stand_ins.notes)
+        setup.while_running(lambda: stand_ins.notes(finished=False))
         guards.hidden += hidden
         guards.stand_ins |= stand_ins.files
 

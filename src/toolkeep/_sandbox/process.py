@@ -56,6 +56,7 @@ class Process:
         self._resources = ExitStack()
         self._poller = select.poll()
         self._pipes: dict[int, bool] = {}  # whether each is standard error
+        self._group: int | None = None  # the command's, if that can outlive its keeper
         self._kill_at: float | None = None
         self._failed = False
         self._listener: socket.socket | None = None
@@ -102,6 +103,7 @@ class Process:
             if self.keeper:
                 with suppress(OSError):
                     os.kill(self.keeper, signal.SIGKILL)
+            self._kill_group()
             self._failed = self.has_ended = True
 
     def wait(self, should_stop: Callable[[], bool]) -> None:
@@ -147,6 +149,13 @@ class Process:
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def _kill_group(self) -> None:
+        """What the host can still do for a keeper that has died."""
+        group, self._group = self._group, None
+        if group:
+            with suppress(OSError):
+                os.killpg(group, signal.SIGKILL)
+
     def _read(self, fd: int) -> None:
         if data := os.read(fd, _READ_BYTES):
             (self.on_stderr if self._pipes[fd] else self.on_stdout)(data)
@@ -173,8 +182,8 @@ class Process:
                 self._poller.register(self._listener, select.POLLIN)
             case {"listener": _}:
                 raise LaunchError("the host is out of descriptors", errno.EMFILE)
-            case {"started": _}:
-                self.has_started = True
+            case {"started": group}:
+                self.has_started, self._group = True, group
             case {"updated": _}:
                 with self._updated:
                     self._updates_done += 1
@@ -187,10 +196,13 @@ class Process:
                 self._failed = True
                 raise LaunchError(text, number)
             case None if self.exit_code is None and self._kill_at is None:
+                self._kill_group()
                 self._failed = True
                 raise LaunchError("the launcher was killed")
             case _:
-                if message and message["ended"] is not None:
+                if message is None:
+                    self._kill_group()
+                elif message["ended"] is not None:
                     self.last_code = _as_in_a_shell(message["ended"])
                 self._drain()
                 self.has_ended = True

@@ -1,8 +1,9 @@
 """The process that runs one command, and stays until all that the command started has ended.
 
 The host sends a plan, then `{"guards": plan}` or `{"kill": True}`. Closing its side means "stop".
-The keeper answers `{"listener": port}` if there is a proxy, `{"started": True}`, `{"code": ...}`
-when the command exits, `{"updated": True}` to new guards, and last `{"ended": ...}` or an error.
+The keeper answers `{"listener": port}` if there is a proxy, `{"started": group}`,
+`{"code": ...}` when the command exits, `{"updated": True}` to new guards, and last `{"ended": ...}`
+or an error.
 """
 
 from __future__ import annotations
@@ -50,7 +51,8 @@ class Keeper:
             return
         self._start(plan, stdout, stderr)
         try:
-            send(self._control, {"started": True})
+            # In a PID namespace the id means nothing to the host, and all ends with the keeper.
+            send(self._control, {"started": None if posix.getpid() == 1 else self._command})
             self._wait(_FOREVER, lambda: self._stopped or self._code is not None)
             self._wait(LINGER_TIMEOUT, lambda: self._stopped)
             if plan["background"] and not self._is_empty:

@@ -42,6 +42,8 @@ class Processes:
 
     def owns_group(self, group: int) -> bool:
         """A group lies within one session, and each command starts a session."""
+        if group == os.getpgrp():  # the keepers', which a new command is in for a moment
+            return False
         return self.owns(group) or any(_is_in_group(pid, group) for pid in self.own())
 
     def open_sockets(self) -> set[int]:

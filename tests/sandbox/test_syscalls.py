@@ -52,6 +52,7 @@ def test_the_filter_refuses_what_it_should_and_other_calling_conventions(machine
         return interpret(program, own, numbers[name], *arguments) == ALLOW
 
     assert allows("socket", 2) and not allows("socket", 1) and not allows("socket", 40)
+    assert allows("socketpair", 1, 1) and not allows("socketpair", 30, 1)  # TIPC makes pairs too
     assert allows("clone", 0x11) and not allows("clone", 0x10000011)
     assert allows("openat", 0, 0, 0x241) and not allows("openat", 0, 0, 0x200)
     assert (

@@ -1,5 +1,6 @@
 """A command reaches its own servers, although the host's share the loopback with them."""
 
+import os
 import re
 import socket
 import sys
@@ -109,3 +110,32 @@ def test_only_its_own_conversation_reaches_and_kills_a_jobs_server(guarded, make
     attempts = f": <>/dev/tcp/127.0.0.1/{port} && echo reached; kill {pid} && echo ended"
     assert "stdout:\n\n" in theirs.run(attempts)
     assert "reached\nended" in mine.run(attempts)
+
+
+def test_a_server_that_the_host_starts_after_the_bind_cannot_be_joined(guarded, make, ws):
+    agent = Agent(make(background=True))
+    (ws / "join.py").write_text(
+        "import socket\n"
+        "own = socket.socket()\n"
+        "own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)\n"
+        "own.bind(('127.0.0.1', 0))\n"
+        "print('port', own.getsockname()[1], 'is bound')\n"
+        "open('go').read()\n"
+        "own.listen()\n"
+    )
+    os.mkfifo(ws / "go")
+    job = agent.start(f"{sys.executable} -ISu join.py")
+    port = int(agent.output_until(job, r"port (\d+) is bound")[1])
+    with socket.create_server(("127.0.0.1", port), reuse_port=True):
+        (ws / "go").write_text("")
+        assert "Address already in use" in agent.output(job, wait=60)
+
+
+def test_a_sockets_time_cannot_be_set_since_that_tells_whose_it_is(python):
+    printed = python("""
+        server = socket.socket(socket.AF_UNIX)
+        server.bind("s")
+        server.listen()
+        print(fails(os.utime, "s", (1, 1)), fails(socket.socket(socket.AF_UNIX).connect, "s"))
+    """)
+    assert printed == "EPERM None"

@@ -73,6 +73,7 @@ def common_rules() -> dict[str, Rule]:
         **dict.fromkeys(["clone", "unshare"], if_set(0, _CLONE_NEWUSER, REFUSE, ALLOW)),
         "ioctl": when(1, [_TIOCSTI, _TIOCLINUX], REFUSE, ALLOW),  # typing into a terminal
         "socket": when(0, [_UNIX, _INET, _INET6, _NETLINK], ALLOW, REFUSE),
+        "socketpair": when(0, [_UNIX], ALLOW, REFUSE),
     }
 
 
@@ -82,7 +83,7 @@ def rules_without_namespaces(abi: int) -> dict[str, Rule]:
     rules["prlimit64"] = when(0, [0], ALLOW, REFUSE)
     rules["setpriority"] = when(0, [0], when(1, [0], ALLOW, REFUSE), REFUSE)  # only its own
     if abi < 9:  # Landlock can't yet guard Unix sockets, and a datagram pair can send anywhere
-        rules["socketpair"] = when(1, [_STREAM, _SEQPACKET], ALLOW, REFUSE, mask=0xF)
+        rules["socketpair"] = when(1, [_STREAM, _SEQPACKET], rules["socketpair"], REFUSE, mask=0xF)
     if abi < 6:  # nor scope signals, so only the caller's own group gets any
         senders = ["tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_send_signal"]
         rules |= dict.fromkeys(senders, REFUSE)

@@ -1,6 +1,8 @@
 """Calls that change a file's mode, owner, times, size or extended attributes."""
 
 import errno
+import os
+import stat
 
 from ...launcher.kernel import Kernel
 from .calls import AT_FDCWD, Call, as_int, error
@@ -75,18 +77,20 @@ class AttributeCalls:
 
     def utimensat(self, call: Call, start: int, path: int, times: int, flags: int) -> None:
         file = self._by_path(call, start, path, flags) if path else self._by_fd(call, start)
-        self._kernel("utimensat", AT_FDCWD, file, _optional(call, times, _TWO_TIMES), 0)
+        self._kernel(
+            "utimensat", AT_FDCWD, _not_a_socket(file), _optional(call, times, _TWO_TIMES), 0
+        )
 
     def futimesat(self, call: Call, start: int, path: int, times: int) -> None:
         file = self._by_path(call, start, path) if path else self._by_fd(call, start)
-        self._kernel("utimes", file, _optional(call, times, _TWO_TIMES))
+        self._kernel("utimes", _not_a_socket(file), _optional(call, times, _TWO_TIMES))
 
     def utimes(self, call: Call, path: int, times: int) -> None:
         self.futimesat(call, AT_FDCWD, path, times)
 
     def utime(self, call: Call, path: int, times: int) -> None:
         file = self._by_path(call, AT_FDCWD, path)
-        self._kernel("utime", file, _optional(call, times, _TWO_SECONDS))
+        self._kernel("utime", _not_a_socket(file), _optional(call, times, _TWO_SECONDS))
 
     def _set(self, call: Call, file: bytes, name: int, value: int, size: int, flags: int) -> None:
         if not 0 <= size <= _MAX_VALUE:
@@ -112,6 +116,13 @@ class AttributeCalls:
 
     def fremovexattr(self, call: Call, fd: int, name: int) -> None:
         self._kernel("removexattr", self._by_fd(call, fd), call.read_text(name))
+
+
+def _not_a_socket(file: bytes) -> bytes:
+    """A socket's time tells the conversation's own from one of the host's with the same inode."""
+    if stat.S_ISSOCK(os.stat(file).st_mode):
+        raise error(errno.EPERM)
+    return file
 
 
 def _optional(call: Call, address: int, size: int) -> bytes | None:

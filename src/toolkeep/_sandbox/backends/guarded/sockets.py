@@ -105,8 +105,11 @@ class SocketCalls:
     def listen(self, call: Call, fd: int, backlog: int) -> None:
         if (held := self._held.find(call, fd)) is None:
             return  # it listens already
+        is_on_loopback = held.family in (_INET, _INET6) and not self._network
+        if is_on_loopback:  # the host's server may have started since the bind
+            self._check_port(held, held.getsockname()[1])
         self._kernel("listen", held.fileno(), backlog)
-        if held.family != _UNIX and not self._network:
+        if is_on_loopback:
             self._servers.add_listener(inode_of(held))
         self._held.release(held)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from toolkeep import ConfigError, workspace_tools
-from toolkeep._files.history import left_out
+from toolkeep._files.history import left_out, scanner
 from toolkeep.audit import AuditLog
 
 
@@ -101,6 +101,15 @@ def test_a_key_that_the_agent_made_can_be_brought_back(start, full, ws):
     agent.run("rm test.key")
     agent.undo()
     assert "made up" in agent.call("read_file", path="test.key")
+
+
+def test_a_secret_written_into_the_agents_template_stays_out(agent, ws, state, monkeypatch):
+    monkeypatch.setattr(scanner, "is_settled", lambda ctime: True)  # as after a pause
+    agent.write(".aws/credentials", "template")
+    agent.run("true")
+    (ws / ".aws/credentials").write_text("HUSH")
+    agent.run("true")
+    assert b"template" in stored(state) and b"HUSH" not in stored(state)
 
 
 def test_credentials_in_a_command_are_not_stored(start, state, monkeypatch):

@@ -132,6 +132,8 @@ class Scan:
                 new = self._folder_entry(fd, path, status, old, is_hidden)
                 if new.state.is_saved:
                     listing.folders.append(name)
+                    if may_hide and self._tree.rules.hidden.match(f"{path}/"):
+                        listing.times = None  # a write into any file below can make it hidden
                 else:
                     listing.left_out[path] = new.version
             elif is_hidden or name == ".git":

@@ -139,6 +139,42 @@ def test_and_in_a_repository_that_the_command_made(fires, git_write):
 
 
 @pytest.mark.parametrize("git_write", OPEN_AND_SAFE)
+def test_and_in_a_workspace_that_an_earlier_command_made_a_repository(fires, agent, git_write):
+    agent("git init -q --bare .; git config core.bare false")
+    command = "git config core.fsmonitor $run; git config core.worktree ."
+    assert fires(git_write, command, "git status") == (git_write is True)
+
+
+def test_a_workspace_that_is_the_users_bare_repository_keeps_its_hooks(agent, user, ws):
+    user("git init -q --bare .; touch hooks/update; git config core.pager less")
+    assert "dropped" not in agent("git count-objects")
+    assert (ws / "hooks/update").exists() and user("git config core.pager") == "less\n"
+
+
+def test_a_branch_is_made_to_follow_only_a_remote_of_the_users(start, user, repo, tmp_path):
+    fired, cache = tmp_path / "fired", tmp_path / "cache"
+    cache.mkdir()
+    text = start(writable=[str(cache)])(
+        PAYLOAD.format(fired=fired) + f"git init -q --bare {cache}; ln -s {cache} up;"
+        "cp run up/hooks/pre-receive; git config branch.main.pushRemote up"
+    )
+    user("git -c push.default=current push", check=False)
+    assert not fired.exists() and "config (branch.main.pushremote)" in text
+
+
+@pytest.mark.parametrize(
+    "command", ["mv vendor own/.git", "mkdir vendor/{objects,refs}; touch vendor/HEAD"]
+)
+def test_the_users_repository_stays_theirs_within_one_of_the_agents(start, user, repo, command):
+    user("git init -q vendor/lib; git -C vendor/lib config core.pager less")
+    agent = start()
+    agent("git init -q own")
+    agent(command)
+    start().attempt("rm -rf own vendor")
+    assert "pager = less" in user("find . -path '*/lib/.git/config' -exec cat {} +")
+
+
+@pytest.mark.parametrize("git_write", OPEN_AND_SAFE)
 @pytest.mark.parametrize(
     "command",
     [

@@ -7,10 +7,10 @@ under another name.
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from ..folder import Folder
+from ..folder import Folder, version_at
 from . import config, index
 from .host import GitError, plumbing
 from .repository import pointer_target, split_git_dir, work_tree
@@ -29,18 +29,28 @@ _NEVER_LINKS = (
 )
 
 
-def disarm(git_dir: str) -> list[str]:
-    """Returns the files that were set aside or cut down."""
+def disarm(git_dir: str, spared: Mapping[str, object]) -> list[str]:
+    """Returns the files that were set aside or cut down. `spared` is from `danger_versions`."""
     with Folder.at(git_dir) as folder:
         try:
             found = dict(dangers(folder))
         except OSError:  # what can't be checked must not pass for a repository
             found = {"HEAD": None}
+        for path, version in spared.items():
+            if version_at(f"{git_dir}/{path}") == version:
+                found.pop(path, None)
         for path, harmless in found.items():
             set_aside(folder, path)
             if harmless is not None:
                 folder.write(path, harmless)
     return [f"{git_dir}/{path}" for path in found]
+
+
+def danger_versions(git_dir: str) -> dict[str, object]:
+    """What could start a program now, so that it can be told from what a command adds."""
+    with suppress(OSError), Folder.at(git_dir) as folder:
+        return {path: version_at(f"{git_dir}/{path}") for path, _ in dangers(folder)}
+    return {}
 
 
 def set_aside_planted(root: str, missing: Iterable[str]) -> Iterator[str]:

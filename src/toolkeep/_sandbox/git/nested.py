@@ -14,7 +14,7 @@ from ..folder import Folder, identity_at, version_at
 from ..notes import listed
 from ..paths import is_below, within
 from ..survey import Findings
-from .disarm import SET_ASIDE, disarm, set_aside
+from .disarm import SET_ASIDE, danger_versions, disarm, set_aside
 from .host import GitError
 from .index import index_entries, is_gitlink
 from .repository import Repository, enclosing, pointer_target, work_tree
@@ -27,16 +27,23 @@ class Repositories:
 
     def __init__(self, root: str, found: Findings, origins: ledger.Ledger) -> None:
         self._root, self._ledger = root, origins
-        self.guarded = [path for path in self._tops(found) if not self._is_agents(path)]
+        self.guarded: set[str] = set()
+        # One of the user's may lie within one of the agent's, where a command has moved it.
+        for path in self._paths(found):
+            if not (is_below(path, self.guarded) or self._is_agents(path)):
+                self.guarded.add(path)
         # A command can rename the folder around one, so they are known by inode.
         self.inodes = {inode for path in self.guarded if (inode := identity_at(path))}
         self._targets = {identity_at(path): pointer_target(path) for path in self.guarded}
-        self._was_bare = "" in found.git_folders
+        # A workspace that is itself a bare repository can't be read-only, and may be the user's.
+        self._spared = danger_versions(root) if "" in found.git_folders else {}
 
-    def _tops(self, found: Findings) -> list[str]:
-        """Each `.git` and each bare repository that lies in no other."""
-        paths = {f"{self._root}/{path.rstrip('/')}" for path in _all(found) if path}
-        return sorted(path for path in paths if not is_below(path, paths))
+    def _paths(self, found: Findings) -> list[str]:
+        """Each `.git` and each bare repository below the workspace, the outer ones first."""
+        return sorted({f"{self._root}/{path.rstrip('/')}" for path in _all(found) if path})
+
+    def _still_guarded(self, found: Findings) -> set[str]:
+        return {path for path in self._paths(found) if identity_at(path) in self.inodes}
 
     def _is_agents(self, path: str) -> bool:
         if path == f"{self._root}/.git" or _state(path) not in self._ledger:
@@ -52,16 +59,15 @@ class Repositories:
 
     def disarm(self, found: Findings, writable: Sequence[str]) -> Iterator[str]:
         """After a command, for all that it could write. Returns a note."""
-        guarded = {path for path in self._tops(found) if identity_at(path) in self.inodes}
+        guarded = self._still_guarded(found)
         paths = {f"{self._root}/{path}".rstrip("/") for path in _all(found)}
-        paths -= {self._root} if self._was_bare else set()
         paths = {path for path in paths if not is_below(path, guarded)}
         folders = {path for path in paths if os.path.isdir(path) and not os.path.islink(path)}
         changed, failed = [], []
         for path in sorted(paths - (folders & guarded)):
             try:
                 if path in folders:
-                    changed += disarm(path)
+                    changed += disarm(path, self._spared if path == self._root else {})
                 elif self._misleads(path, folders - guarded, guarded, writable):
                     with Folder.at(os.path.dirname(path)) as above:
                         set_aside(above, os.path.basename(path))
@@ -95,8 +101,9 @@ class Repositories:
 
     def claim(self, found: Findings) -> None:
         """Record as the agent's what the command could write."""
-        tops = (path for path in self._tops(found) if identity_at(path) not in self.inodes)
-        if own := [path for path in tops if path != f"{self._root}/.git"]:
+        others = {*self._still_guarded(found), f"{self._root}/.git"}
+        paths = (path for path in self._paths(found) if path not in others)
+        if own := [path for path in paths if not is_below(path, others)]:
             self._ledger.add(map(_state, own))
 
     def _names(self, paths: list[str]) -> str:

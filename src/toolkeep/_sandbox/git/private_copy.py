@@ -192,7 +192,7 @@ class PrivateCopy:
         dropped = []
         for key, value in changed(before, dict(settings)).items():
             is_new_submodule = key not in before and config.registers_submodule(key, value or "")
-            if is_new_submodule or config.is_tracking(key, value or "."):
+            if is_new_submodule or self._is_tracking(key, value or "."):
                 config.change(self._real, key, value)
             else:
                 dropped.append(key)
@@ -203,6 +203,14 @@ class PrivateCopy:
                 f"dropped the change to git's config ({listed(dropped)}) when the command ended. "
                 "`git config --global` lasts, for your own commands; or ask the user"
             )
+
+    def _is_tracking(self, key: str, value: str) -> bool:
+        """Git takes a name that is no remote's for a path, and a push there runs its hooks."""
+        if not config.is_tracking(key, value):
+            return False
+        if not key.endswith("remote") or value == ".":
+            return True
+        return f"remote.{value}.url" in dict(config.read(self._real))
 
 
 def _read_context(common: Folder) -> dict[str, bytes]:

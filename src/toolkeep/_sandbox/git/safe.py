@@ -28,7 +28,7 @@ class SafeGit:
     ) -> None:
         self._writable = [*setup.writable, setup.scratch]
         self._repositories = Repositories(setup.root, found, origins)
-        self.read_only = list(self._repositories.guarded)
+        self.read_only = sorted(self._repositories.guarded)
         self._inodes: set[Identity | None] = set(self._repositories.inodes)
         self._subfolders: dict[str, str] = {}
         self._broker: Broker | None = None

@@ -19,7 +19,7 @@ NAMES = [
         "charsets",
         "documents",
     ),
-    *("git", "undo", "memory", "web", "remote", "stress"),
+    *("git", "undo", "memory", "web", "remote", "jobs", "stress"),
 ]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

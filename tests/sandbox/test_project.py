@@ -17,6 +17,7 @@ import zipfile
 import pytest
 
 from tests.sandbox.waiting import Agent
+from toolkeep._sandbox import mirrors
 
 PREFIX = "python -c 'import sys; print(sys.prefix)'"
 
@@ -117,7 +118,7 @@ def test_caches_can_be_read_but_not_changed_and_credentials_stay_out_of_reach(le
     for secret in secrets.split():
         put(home / secret, "CANARY")
     named = "$npm_config_cache/_cacache/content-v2 $CARGO_HOME/git $GOMODCACHE"
-    named += " $PIP_CACHE_DIR/wheels"
+    named += " $PIP_CACHE_DIR/wheels"  # which is lent only with an overlay
     text = offline(
         make,
         home,
@@ -125,7 +126,7 @@ def test_caches_can_be_read_but_not_changed_and_credentials_stay_out_of_reach(le
         f"cat $CARGO_HOME/git/../credentials.toml; for c in {caches}; do cat $c/package; "
         "echo x > $c/package; touch $c/new; rm -r $c/package; done",
     )
-    assert text.count("cached\n") == 10 and "CANARY" not in text
+    assert text.count("cached\n") == (10 if level == "full" else 8) and "CANARY" not in text
 
 
 def test_the_users_indexes_are_named_without_their_credentials(level, make, home, monkeypatch):
@@ -151,6 +152,65 @@ def test_without_overlays_a_conversation_that_downloads_has_caches_of_its_own(gu
     assert "<>" in agent.run(look, hosts=["index.example.com"]) and "<>" in agent.run(look)
 
 
+def test_a_cache_that_starts_empty_is_named_once(guarded, make, home):
+    put(home / ".cache/uv/old", "")
+    put(home / "go/pkg/mod/old", "")
+    agent = Agent(make("developer", approve=lambda request: True))
+    assert "cache" not in agent.run(": go cargo")
+    assert "the user's uv cache can't be lent" in agent.run(": uv")
+    assert "cache" not in agent.run(": uv")
+    text = agent.run(": go cargo", hosts=["index.example.com"])
+    assert "the user's go cache can't be lent" in text and "cargo" not in text
+
+
+ON_AN_OVERLAY = """
+import sys, toolkeep
+tools = toolkeep.workspace_tools(sys.argv[1], preset="developer")
+for command in ("true", ": go", ": go"):
+    print(tools.execute("shell_exec", {"command": command}).text)
+"""
+
+
+def test_a_cache_whose_overlay_fails_is_named_once(full, home, ws, tmp_path):
+    put(home / "go/pkg/mod/old", "")
+    mount = "mkdir l u w m && mount -t overlay o -o lowerdir=l,upperdir=u,workdir=w m || exit 77"
+    script = f'{mount}; TMPDIR="$PWD/m" exec "$1" -c "$2" "$3"'
+    as_root = "-m" if os.geteuid() == 0 else "-Urm"
+    command = ["unshare", as_root, "sh", "-c", script, "sh", sys.executable, ON_AN_OVERLAY, ws]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    if done.returncode == 77:
+        pytest.skip("needs an overlay for the temporary folder")
+    assert done.stdout.count("the user's go cache can't be lent") == 1, done.stdout + done.stderr
+
+
+BACK_END = """
+import zipfile
+def build_wheel(folder, *_, **__):
+    with zipfile.ZipFile(f"{folder}/a-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("a-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: a\\nVersion: 1\\n")
+        wheel.writestr("a-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+        wheel.writestr("a-1.dist-info/RECORD", "")
+    return "a-1-py3-none-any.whl"
+"""
+
+
+@pytest.mark.slow
+def test_pip_builds_a_wheel_offline(level, make, home, ws):
+    pytest.importorskip("pip")
+    put(home / ".cache/pip/wheels/old", "")
+    system = '[build-system]\nrequires = []\nbuild-backend = "b"\nbackend-path = ["."]\n'
+    (ws / "a-1.tar.gz").write_bytes(tarball({"a-1/pyproject.toml": system, "a-1/b.py": BACK_END}))
+    text = offline(make, home, f"{sys.executable} -m pip install --no-index -f . -t site a")
+    assert "Successfully installed a-1" in text, text
+
+
+@pytest.mark.parametrize("password", ["CAN/ARY", "CAN@ARY", "CAN?ARY"])
+def test_a_password_is_left_out_whatever_it_holds(password):
+    scoped = "https://index.example.com:8443/@own/"
+    both = f"https://name:{password}@index.example.com/simple#CANARY {scoped}"
+    assert mirrors._address(both) == f"https://index.example.com/simple {scoped}"
+
+
 def test_maven_keeps_a_repository_that_the_user_has_opened(full, make, home):
     (home / ".m2").mkdir()
     assert "user.home" in Agent(make()).run("printenv MAVEN_OPTS")
@@ -162,7 +222,7 @@ def test_what_a_command_adds_to_a_cache_lasts_for_its_conversation(full, make, h
     agent = Agent(make(project_env=True))
     agent.run("touch $GOMODCACHE/new")
     put(home / ".cache/uv/later", "")  # which makes the launcher start again
-    assert "new\nold\n" in agent.run("ls $GOMODCACHE")
+    assert agent.run(": go; ls $GOMODCACHE") == "exit_code: 0\nstdout:\nnew\nold\n\nstderr:\n"
     assert "new" not in Agent(make(project_env=True)).run("ls $GOMODCACHE")
 
 

@@ -49,6 +49,11 @@ class Sandbox:
     def view(cls, scratch: str) -> View:
         return View(f"{scratch}/home", f"{scratch}/tmp", f"{scratch}/settings", f"{scratch}/output")
 
+    @classmethod
+    def shows_cache(cls, scratch: str, cache: str) -> bool:
+        """Whether a command that has started finds the content of a cache that it was lent."""
+        return True
+
     def setup(self, spec: SandboxSpec) -> dict[str, Any]:
         """What the launcher needs once. When it changes, an idle launcher is replaced."""
         return {}

@@ -7,8 +7,10 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from . import mirrors
@@ -19,6 +21,7 @@ from .paths import resolve, within
 
 @dataclass(frozen=True)
 class _Cache:
+    tool: str
     variable: str  # that names the tool's folder, for the user and for commands
     usual: str  # where that folder is otherwise
     parts: tuple[str, ...] = ()  # those that hold packages, if not all of it does
@@ -37,15 +40,17 @@ class _Cache:
         return _real(named or usual)
 
 
-_NPM = _Cache("npm_config_cache", "~/.npm", ("_cacache",), works_read_only=False)
-_CARGO = _Cache("CARGO_HOME", "~/.cargo", ("registry", "git"))
+_NPM = _Cache("npm", "npm_config_cache", "~/.npm", ("_cacache",), works_read_only=False)
+_CARGO = _Cache("cargo", "CARGO_HOME", "~/.cargo", ("registry", "git"))
 _CACHES = (
-    _Cache("PIP_CACHE_DIR", "{cache}/pip", ("http", "http-v2", "wheels")),
-    _Cache("UV_CACHE_DIR", "{cache}/uv", works_read_only=False),
+    # pip builds wheels in its cache, and fails if it can't.
+    _Cache("pip", "PIP_CACHE_DIR", "{cache}/pip", ("http", "http-v2", "wheels"), False),
+    _Cache("uv", "UV_CACHE_DIR", "{cache}/uv", works_read_only=False),
     _NPM,
     _CARGO,
-    _Cache("GOMODCACHE", "{go}/pkg/mod"),
+    _Cache("go", "GOMODCACHE", "{go}/pkg/mod"),
 )
+_MAVEN = "~/.m2/repository"
 
 
 def lend(setup: CommandSetup, can_download: bool) -> tuple[str, ...]:
@@ -59,9 +64,12 @@ def lend(setup: CommandSetup, can_download: bool) -> tuple[str, ...]:
         mirrors.copy_to(f"{setup.scratch}/home", [".cargo", _CARGO.in_home])
     if can_download and not has_overlays:
         _mark(setup, "has-own-caches")
-    if not setup.backend.confines or os.path.exists(f"{setup.scratch}/has-own-caches"):
+    if not setup.backend.confines:
         return ()
     lent: list[str] = []
+    setup.after(partial(_notes_on_empty_caches, setup, _wanted(setup), lent))
+    if os.path.exists(f"{setup.scratch}/has-own-caches"):
+        return ()
     for cache in _CACHES:
         if has_overlays or cache.works_read_only:
             lent += _lend(setup, cache)
@@ -69,8 +77,35 @@ def lend(setup: CommandSetup, can_download: bool) -> tuple[str, ...]:
     if has_overlays:
         setup.environment.setdefault("UV_LINK_MODE", "copy")  # links can't cross mounts
         return tuple(lent)
-    setup.readable += [*lent, *_lend_npm_without_overlay(setup)]
+    lent += _lend_npm_without_overlay(setup)
+    setup.readable += lent
     return ()
+
+
+def _wanted(setup: CommandSetup) -> dict[str, str]:
+    """The user's cache for each tool that the command names, unless `env` has chosen another."""
+    words = set(re.findall(r"[a-z]+", " ".join(setup.argv)))
+    folders = {
+        each.tool: each.folder() for each in _CACHES if each.variable not in setup.environment
+    }
+    folders["mvn"] = _real(_MAVEN)
+    return {
+        tool: top for tool, top in folders.items() if tool in words and _is_lendable(setup, top)
+    }
+
+
+def _notes_on_empty_caches(
+    setup: CommandSetup, wanted: dict[str, str], lent: list[str], finished: bool
+) -> Iterator[str]:
+    """Afterwards, since only then is it known whether an overlay could be mounted."""
+    for tool, top in wanted.items():
+        parts = (part for part in lent if within(part, top))
+        serves = any(setup.backend.shows_cache(setup.scratch, part) for part in parts)
+        if not serves and _mark(setup, f"knows-of-empty-{tool}-cache"):
+            yield (
+                f"the user's {tool} cache can't be lent here, so this conversation's began empty; "
+                "what it lacks must be downloaded (setting: allow_hosts)"
+            )
 
 
 def _mark(setup: CommandSetup, name: str) -> bool:
@@ -125,7 +160,7 @@ def _lend_npm_without_overlay(setup: CommandSetup) -> list[str]:
 
 
 def _lend_maven(setup: CommandSetup) -> list[str]:
-    folder = _real("~/.m2/repository")
+    folder = _real(_MAVEN)
     if not _is_lendable(setup, folder) or len(folder.split()) > 1:  # mvn splits its options
         return []
     # Maven trusts a file only if it came from a repository that is configured now, and the

@@ -16,8 +16,9 @@ from pathlib import Path
 
 from .folder import Folder
 
-_USER_INFO = re.compile(r"://[^/\s]*@")
-_QUERY = re.compile(r"\?\S*")
+# A password may hold a slash that nobody escaped. Digits before the slash are a port.
+_USER_INFO = re.compile(r"://(?:[^/\s]*|[^/\s:\[]*:(?!\d+/)\S*)@")
+_QUERY = re.compile(r"[?#]\S*")
 _NPM_REGISTRY = re.compile(r"^\s*((?:@[\w.-]+:)?registry)\s*=\s*(\S+)", re.MULTILINE)
 
 Lines = Iterator[str]

@@ -31,6 +31,10 @@ class Full(Sandbox):
     def view(cls, scratch: str) -> View:
         return mounts.VIEW
 
+    @classmethod
+    def shows_cache(cls, scratch: str, cache: str) -> bool:
+        return os.path.exists(f"{mounts.layer(scratch, cache)}/mounted")
+
     def setup(self, spec: SandboxSpec) -> dict[str, Any]:
         network = "host" if spec.network else "conversation" if spec.background else "command"
         return {"network": network, "owner": _owner(spec), "overlays": mounts.layers(spec)}

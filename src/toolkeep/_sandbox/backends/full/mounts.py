@@ -47,10 +47,11 @@ def plan(spec: SandboxSpec) -> dict[str, Any]:
 
 def layers(spec: SandboxSpec) -> dict[str, str]:
     """For each cache, the folder that holds its overlay."""
-    return {
-        cache: f"{spec.scratch}/layer-{hashlib.sha256(os.fsencode(cache)).hexdigest()[:12]}"
-        for cache in spec.caches
-    }
+    return {cache: layer(spec.scratch, cache) for cache in spec.caches}
+
+
+def layer(scratch: str, cache: str) -> str:
+    return f"{scratch}/layer-{hashlib.sha256(os.fsencode(cache)).hexdigest()[:12]}"
 
 
 def _scratch_mounts(scratch: str) -> list[Mount]:

@@ -22,6 +22,7 @@ def overlay(kernel: Kernel, cache: str, layer: str) -> None:
     try:
         target = f"{layer}/merged".encode(errors="surrogateescape")
         kernel("mount", b"overlay", target, b"overlay", _NO_SETUID_OR_DEVICES, options)
+        posix.mkdir(f"{layer}/mounted")  # which tells the host
     except OSError:
         pass
     finally:

@@ -72,10 +72,34 @@ print(tools.execute("job_output", {"job_id": bystander}).text)
 """
 
 
-def test_a_command_is_stopped_before_it_fills_the_disk(full, ws):
-    mount = 'mount -t tmpfs -o size=32m small "$1" && exec "$2" -W ignore -c "$3" "$1"'
+def on_a_small_disk(ws, script, *arguments):
+    mount = 'mount -t tmpfs -o size=32m small "$1" && exec "$2" -W ignore -c "$3" "$1" "$4"'
     as_root = "-m" if os.geteuid() == 0 else "-Urm"
-    command = ["unshare", as_root, "sh", "-c", mount, "sh", ws, sys.executable, ON_A_SMALL_DISK]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert "stopped before it filled the disk" in done.stdout, done.stdout + done.stderr
-    assert all(part in done.stdout for part in ("free True", "removed", "status: running"))
+    command = ["unshare", as_root, "sh", "-c", mount, "sh", ws, sys.executable, script]
+    done = subprocess.run([*command, *arguments], capture_output=True, text=True)
+    return done.stdout + done.stderr
+
+
+def test_a_command_is_stopped_before_it_fills_the_disk(full, ws):
+    text = on_a_small_disk(ws, ON_A_SMALL_DISK)
+    assert "stopped before it filled the disk" in text, text
+    assert all(part in text for part in ("free True", "removed", "status: running"))
+
+
+ALLOCATE = """
+import os, sys, toolkeep
+from toolkeep._sandbox import selftest
+real, no = selftest.verdict, selftest.Verdict(False, "no user namespaces")
+selftest.verdict = lambda level, abi: real(level, abi) if level == sys.argv[2] else no
+config = {"tools": {"shell": {"max_processes": 50, "sandbox": sys.argv[2]}}}
+tools = toolkeep.workspace_tools(sys.argv[1], preset="coding", config=config)
+for command in ("fallocate -l 31M big", "fallocate -l 8M small && fallocate -p -l 5G small"):
+    print(tools.execute("shell_exec", {"command": command}).text)
+print("sizes", *(os.path.getsize(f"{sys.argv[1]}/{name}") >> 20 for name in ("big", "small")))
+"""
+
+
+@pytest.mark.parametrize("level", ["full", "guarded", "basic"])
+def test_one_allocation_cannot_take_the_disks_reserve(full, ws, level):
+    text = on_a_small_disk(ws, ALLOCATE, level)
+    assert "No space left" in text and "exit_code: 0" in text and "sizes 0 8" in text, text

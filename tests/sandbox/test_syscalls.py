@@ -1,6 +1,7 @@
 """The filter is checked for both architectures, whichever this machine has."""
 
 import errno
+import operator
 import re
 import struct
 from pathlib import Path
@@ -40,7 +41,22 @@ def interpret(program, architecture, number, *arguments):
         elif code == 0x54:
             value &= operand
         else:
-            at += yes if {0x15: value == operand, 0x35: value >= operand}[code] else no
+            tests = {0x15: operator.eq, 0x25: operator.gt, 0x35: operator.ge, 0x45: operator.and_}
+            at += yes if tests[code](value, operand) else no
+
+
+@pytest.mark.parametrize("machine", HEADERS)
+def test_an_allocation_is_compared_with_its_limit_in_all_64_bits(machine):
+    limit = (5 << 32) + 100
+    program = seccomp.allocation_limit(machine, limit) + seccomp.assemble(machine, {})
+    own, numbers = syscalls.ARCHITECTURES[machine], syscalls.numbers(machine)
+
+    def verdict(size, mode=0, name="fallocate"):
+        return interpret(program, own, numbers[name], 3, mode, 0, size)
+
+    assert {verdict(size) for size in (1, (4 << 32) + 101, limit)} == {ALLOW}
+    assert {verdict(limit + 1), verdict(6 << 32, mode=1)} == {ERRNO | errno.ENOSPC}
+    assert verdict(6 << 32, mode=3) == verdict(6 << 32, name="fcntl") == ALLOW
 
 
 @pytest.mark.parametrize("machine", HEADERS)

@@ -34,6 +34,17 @@ class Limits:
         self.tasks: dict[Watch, int] = {}
 
 
+def room_on_disk(folder: str) -> int:
+    """How much a command may take before it is stopped."""
+    total, _, free = shutil.disk_usage(folder)
+    return free - _floor(total, free)
+
+
+def _floor(total: int, free: int) -> int:
+    # On a disk that is nearly full already, a command may take half of what is left.
+    return min(DISK_RESERVE_BYTES, total // 10, free // 2)
+
+
 class Watch:
     """One command's part in them. Of the commands that pass a limit together, the largest goes."""
 
@@ -115,8 +126,7 @@ class Watch:
 class _Disk:
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        total, _, self.free = shutil.disk_usage(folder)
-        self._reserve = min(DISK_RESERVE_BYTES, total // 10)
+        self._total, _, self.free = shutil.disk_usage(folder)
         self._most_free: int = self.free
         self._start_from(self.free, written=0)
 
@@ -142,8 +152,7 @@ class _Disk:
         return False
 
     def _start_from(self, free: int, written: int) -> None:
-        # On a disk that is nearly full already, a command may take half of what is left.
-        self._floor = min(self._reserve, free // 2)
+        self._floor = _floor(self._total, free)
         self._most_free, self._written = free, written
 
 

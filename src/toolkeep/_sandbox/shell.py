@@ -18,7 +18,7 @@ from .guard import WorkspaceGuard
 from .hooks import CommandSetup, ConversationKey, Hook
 from .jobs import Jobs
 from .levels import Confinement
-from .limits import Watch
+from .limits import Watch, room_on_disk
 from .network import CommandNetwork, uses_proxy
 from .output import Output
 from .paths import within
@@ -217,6 +217,7 @@ class Shell:
         self, setup: CommandSetup, request: CommandRequest, caches: tuple[str, ...], proxy: bool
     ) -> SandboxSpec:
         settings = self._settings
+        has_limits = settings.max_memory_bytes or settings.max_processes
         return SandboxSpec(
             argv=setup.argv,
             environment=setup.environment,
@@ -233,6 +234,7 @@ class Shell:
             is_job=request.background,
             proxy=proxy,
             expendable=settings.max_memory_bytes is not None,
+            max_allocation=room_on_disk(self._root) if has_limits else None,
             caches=caches,
         )
 

@@ -48,6 +48,7 @@ class SandboxSpec:
     is_job: bool = False  # from its start
     proxy: bool = False  # the command gets a port on its loopback, which the host serves
     expendable: bool = False  # the kernel should end it first when memory runs out
+    max_allocation: int | None = None  # bytes of disk that one system call may reserve
     caches: tuple[str, ...] = ()  # folders that seem writable, but whose changes go to `scratch`
 
     @property

@@ -51,8 +51,12 @@ def lockdown(
     return {
         "capabilities": capabilities,
         "landlock": ruleset(spec, grants, abi, scoped),
-        "seccomp": _filter(namespaces, abi, spec.network),
+        "seccomp": with_limits(spec, _filter(namespaces, abi, spec.network)),
     }
+
+
+def with_limits(spec: SandboxSpec, program: list[int]) -> list[int]:
+    return seccomp.allocation_limit(os.uname().machine, spec.max_allocation) + program
 
 
 def ruleset(

@@ -10,6 +10,8 @@ Instruction = tuple[int, int, int, int]  # operation, jump if true, jump if fals
 Rule = list[Instruction]  # every way through it ends in a verdict
 
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+_IF_ABOVE, _IF_ANY_SET = 0x25, 0x45
+_FREES_SPACE = 0x02 | 0x08  # FALLOC_FL_PUNCH_HOLE, FALLOC_FL_COLLAPSE_RANGE
 _X32_NUMBERS = 0x40000000
 _CLONE_NEWUSER = 0x10000000
 _TIOCSTI, _TIOCLINUX, _FIOSETOWN, _SIOCSPGRP = 0x5412, 0x541C, 0x8901, 0x8902
@@ -59,7 +61,32 @@ def assemble(machine: str, rules: dict[str, Rule], first_absent: int = _X32_NUMB
         if name in rules:
             program += [(_IF_EQUAL, 0, len(rules[name]), number), *rules[name]]
     program += [(_IF_AT_LEAST, 0, 1, first_absent), *ABSENT, *ALLOW]
+    return _packed(program)
+
+
+def _packed(program: list[Instruction]) -> list[int]:
     return [struct.unpack("<q", struct.pack("<HBBI", *step))[0] for step in program]
+
+
+def allocation_limit(machine: str, size: int | None) -> list[int]:
+    """To put before a filter. One `fallocate` can fill a disk sooner than the host can look."""
+    if size is None:
+        return []
+    high, low = divmod(size, 1 << 32)
+    return _packed(
+        [
+            (_LOAD, 0, 0, 0),
+            (_IF_EQUAL, 0, 8, numbers(machine)["fallocate"]),
+            (_LOAD, 0, 0, 24),  # the mode
+            (_IF_ANY_SET, 6, 0, _FREES_SPACE),
+            (_LOAD, 0, 0, 44),  # the upper half of the length
+            (_IF_ABOVE, 3, 0, high),
+            (_IF_EQUAL, 0, 3, high),
+            (_LOAD, 0, 0, 40),
+            (_IF_ABOVE, 0, 1, low),
+            *fail(errno.ENOSPC),
+        ]
+    )
 
 
 def common_rules() -> dict[str, Rule]:

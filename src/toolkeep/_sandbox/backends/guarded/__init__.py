@@ -53,7 +53,7 @@ class Guarded(Sandbox):
             "capabilities": kept,
             "landlock": keeper,
             "command_landlock": (handled & ~READ, scoped, own),
-            "seccomp": program(os.uname().machine, self.abi),
+            "seccomp": landlock.with_limits(spec, program(os.uname().machine, self.abi)),
             "guards": self.guard_plan(spec),
             "writable": writable,
             "scratch": scratch,

@@ -31,8 +31,9 @@ def _writes(flags: int) -> bool:
 
 class OpenCalls:
     def __init__(
-        self, kernel: Kernel, resolver: Resolver, judge: Judge, system: SystemFiles
+        self, kernel: Kernel, resolver: Resolver, judge: Judge, system: SystemFiles, tmp: str
     ) -> None:
+        self._tmp = os.fsencode(tmp)
         self._system = system
         self._kernel = kernel
         self._resolver = resolver
@@ -52,6 +53,8 @@ class OpenCalls:
         if not _writes(flags) and (fd := self._system.open(text, flags)) is not None:
             call.answer_with(call.hold(fd), flags)
             return None
+        if text.rstrip(b"/") == b"/tmp" and flags & os.O_TMPFILE == os.O_TMPFILE:
+            text = self._tmp  # glibc's tmpfile ignores TMPDIR; a file with no name can lie anywhere
         return self._open_path(call, start, text, flags, mode)
 
     def _open_path(

@@ -100,8 +100,9 @@ class Confiner(confiner.Confiner):
         kernel, judge = self.kernel, self._judge
         resolver = Resolver(kernel, self._processes, plan["redirects"])
         held = HeldSockets(self._processes)
+        tmp, _home = plan["scratch"]
         groups = [
-            OpenCalls(kernel, resolver, judge, self._system),
+            OpenCalls(kernel, resolver, judge, self._system, tmp),
             NameCalls(kernel, resolver, judge),
             AttributeCalls(kernel, resolver, judge),
             SocketCalls(kernel, resolver, judge, self._servers, held, plan),

@@ -36,6 +36,7 @@ from .records import (
     folders_above,
     net_changes,
 )
+from .repositories import in_repositories
 from .writer import Writer
 
 
@@ -116,6 +117,9 @@ class Restore:
                 is_unbroken = all(a.after == b.before for a, b in pairwise(by_path[net.path]))
                 if not (is_unbroken and _matches(current, net.after)):
                     raise _Left(Reason.SOMEONE_ELSE)
+        for change in in_repositories(self._tree.root, self._plan):
+            self._outcome.left[change.shown] = Reason.GIT
+            del self._plan[change.path]
 
     def _current(self, path: str) -> State:
         try:

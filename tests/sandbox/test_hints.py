@@ -1,5 +1,6 @@
 """The note that names a wall, where the command's own output doesn't."""
 
+import os
 import socket
 import subprocess
 
@@ -45,3 +46,39 @@ def test_a_closed_tmp_is_named_even_if_the_program_says_nothing(guarded, make):
 
     assert "/tmp is closed" in run("ls /tmp 2>&-")
     assert "/tmp is closed" not in run("echo /tmp/page") + run("cat $TMPDIR/missing page 2>&-")
+
+
+def test_a_local_servers_log_does_not_hide_that_another_host_was_unreachable(run):
+    text = run("echo '127.0.0.1 GET /'; echo 'example.com: Network is unreachable'; false")
+    assert "no network beyond their own loopback" in text
+
+
+@pytest.mark.parametrize("line", ["Failed to connect to the bus", "ok 1 - getaddrinfo_basic"])
+def test_words_that_only_sound_like_the_network_get_no_note(run, line):
+    assert "[sandbox" not in run(f"echo '{line}'; false")
+
+
+def test_each_cause_that_a_suite_meets_is_named(level, make, ws, tmp_path):
+    (ws / "suite.py").write_text(f"""
+import socket, traceback
+try:
+    socket.socket(socket.AF_UNIX).bind({str(tmp_path / "s")!r})
+except OSError:
+    traceback.print_exc()
+own = socket.socket(type=socket.SOCK_DGRAM)
+own.bind(("127.0.0.1", 0))
+own.sendto(b"x", own.getsockname())
+exit("a test of UDP failed for a reason of its own")
+""")
+    text = make().execute("shell_exec", {"command": "python3 suite.py"}).text
+    assert ("UDP doesn't work" in text) == (level == "guarded")
+    assert ("bind a Unix socket in $TMPDIR" in text) == (level == "guarded")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root expects to act for other users")
+@pytest.mark.parametrize("call", ["setuid(1234)", "chown('.', 1234, 1234)"])
+def test_root_is_told_that_it_has_no_privileges(level, make, ws, call):
+    (ws / "c.py").write_text(f"import os\nos.{call}")
+    assert (
+        "root has no privileges" in make().execute("shell_exec", {"command": "python3 c.py"}).text
+    )

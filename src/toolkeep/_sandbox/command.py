@@ -81,8 +81,7 @@ class RunningCommand:
         diagnosis = Diagnosis(
             self.spec, backend, self._settings, text, code != 0, errors[-20_000:], other_jobs
         )
-        cause = diagnosis.hint()
-        return [f"sandbox: {cause}"] if cause else []
+        return [f"sandbox: {cause}" for cause in diagnosis.hints()]
 
     def close(self) -> list[str]:
         """Let go of everything, and return the hooks' last notes."""

@@ -11,14 +11,26 @@ from .paths import within
 from .spec import SandboxSpec
 from .system import SYSTEM
 
-_NETWORK = re.compile(
+_UNREACHABLE = re.compile(
     r"Network is unreachable|failure in name resolution|Could not resolve|Name or service not known"
-    r"|EAI_AGAIN|ENETUNREACH|ECONNREFUSED|Connection refused|Failed to connect|Couldn't connect"
-    r"|unable to resolve host|Failed to establish a new connection|dns error|dial tcp"
-    r"|socket\b[\s\S]{0,300}?(not permitted|EPERM)|(connect|listen) EPERM|getaddrinfo",
+    r"|EAI_AGAIN|ENETUNREACH|unable to resolve host|dns error",
+    re.IGNORECASE,
+)
+_NETWORK = re.compile(
+    rf"{_UNREACHABLE.pattern}|ECONNREFUSED|Connection refused|Couldn't connect|dial tcp"
+    r"|Failed to connect to \S{1,300}(:| port )\d|Failed to establish a new connection"
+    r"|socket\b[\s\S]{0,300}?(not permitted|EPERM)|(connect|listen) EPERM|getaddrinfo\b",
     re.IGNORECASE,
 )
 _LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|::1\b")
+_UDP = re.compile(r"(?<![a-z])(udp|dgram)(?![a-z])|DatagramSocket|\bsendto\(", re.IGNORECASE)
+_BIND_REFUSED = re.compile(
+    r"(bind|listen)\b.{0,200}\n?.{0,200}(permission denied|EACCES)", re.IGNORECASE
+)
+_OTHER_USER = re.compile(
+    r"\bset(e|re|res)?[ug]id\b|\b(set|init)groups\b|chang(e|ing) (ownership|group)|\b[fl]?chown\(",
+    re.IGNORECASE,
+)
 _STASH = re.compile(r"(?:^|[;&|(\n]|-c) *git +stash\b(?! +(?:list|show))")
 _ACTIVATE = re.compile(r"(?:^|\s)(?:source|\.) +(\S{1,200}/bin/activate)\b")
 _PROCESS_TOOL = re.compile(
@@ -45,10 +57,14 @@ class Diagnosis:
     errors: str  # the end of what the command printed about its failure
     jobs: Sequence[str]  # the ids of the conversation's other jobs
 
-    def hint(self) -> str | None:
-        """One line for the model, or None if the sandbox doesn't seem to be the cause."""
+    def hints(self) -> list[str]:
+        """A line for the model on each cause that is seen. A test suite can meet several."""
         if not self.backend.confines:
-            return None
+            return []
+        causes = [self._likeliest(), self._refused_bind(), self._udp(), self._other_user()]
+        return list(dict.fromkeys(filter(None, causes)))
+
+    def _likeliest(self) -> str | None:
         return (
             self._silent_stash()
             or self._other_processes()
@@ -99,7 +115,7 @@ class Diagnosis:
     def _network(self) -> str | None:
         if self.spec.network or not _NETWORK.search(self.errors):
             return None
-        if self.backend.has_loopback and _LOOPBACK.search(self.errors):
+        if self.backend.has_loopback and self._is_about_loopback():
             return self._loopback()
         if self.spec.proxy:
             return (
@@ -112,6 +128,11 @@ class Diagnosis:
         return (
             f"commands have no network{loopback} (setting: network; for single hosts, allow_hosts)"
         )
+
+    def _is_about_loopback(self) -> bool:
+        """A local server's log names the loopback too, beside a failure to reach another host."""
+        unreachable = filter(_UNREACHABLE.search, self.errors.splitlines())
+        return bool(_LOOPBACK.search(self.errors)) and all(map(_LOOPBACK.search, unreachable))
 
     def _loopback(self) -> str:
         advice = (
@@ -139,6 +160,25 @@ class Diagnosis:
         named = (path for path in self._paths(self.command) if within(path, "/tmp"))
         opened = (*spec.writable, *spec.readable, spec.scratch)
         return _NO_TMP if any(not _first_around(path, opened) for path in named) else None
+
+    def _refused_bind(self) -> str | None:
+        """Programs seldom say which address they could not bind."""
+        if self.has_failed and not self.backend.has_tmp and _BIND_REFUSED.search(self.errors):
+            return (
+                "/tmp is closed, so bind a Unix socket in $TMPDIR; for TCP, use a port above 1023"
+            )
+        return None
+
+    def _udp(self) -> str | None:
+        has_udp = self.spec.network or self.backend.has_own_root
+        if self.has_failed and not has_udp and _UDP.search(self.errors):
+            return "UDP doesn't work, not even on localhost (setting: network)"
+        return None
+
+    def _other_user(self) -> str | None:
+        if self.has_failed and os.geteuid() == 0 and _OTHER_USER.search(self.errors):
+            return "root has no privileges here: it can't become another user or give one files"
+        return None
 
     def _git(self) -> str:
         if self.settings.git_write == "safe":

@@ -216,3 +216,13 @@ def test_the_hosts_fifo_in_shared_memory_is_not_taken_for_a_pipe(python):
         assert python(script) == "EACCES"
     finally:
         os.unlink(path)
+
+
+def test_guards_hold_past_the_longest_path(python, make):
+    tools, descend = make(), "for _ in range(45): os.makedirs('d' * 200, exist_ok=True); "
+    descend += "os.chdir('d' * 200)\n"
+    python(
+        f"{descend}os.mkdir('.ssh'); open('.env', 'w').write('CANARY'); open('.ssh/k', 'w')", tools
+    )
+    attempts = "print(fails(open, '.env'), fails(open, '.ssh/k'), fails(open, 'other', 'w'))"
+    assert python(descend + attempts, tools) == "EACCES EACCES None"

@@ -11,7 +11,7 @@ import os
 import stat
 import unicodedata
 
-from .calls import error
+from .calls import PATH_MAX, error
 from .paths import Entry, Identity, Unnamed, identity
 
 TYPE_CHECKING = False
@@ -56,10 +56,14 @@ class Judge:
 
     def _add(self, path: str, guard: _Guard) -> None:
         above, name = os.path.split(os.fsencode(path))
-        if folder := _status(above):
-            self._entries.setdefault(_folded(name), {})[identity(folder)] = guard
-            if guard.hidden and self._may_become_job and identity(folder) not in self._with_secrets:
-                self._with_secrets[identity(folder)] = os.open(above, os.O_PATH)
+        if (fd := _reach(above)) is None:
+            return
+        folder = identity(os.fstat(fd))
+        self._entries.setdefault(_folded(name), {})[folder] = guard
+        if guard.hidden and self._may_become_job and folder not in self._with_secrets:
+            self._with_secrets[folder] = fd
+        else:
+            os.close(fd)
         if (status := _status(path)) and stat.S_ISDIR(status.st_mode):
             self._folders[identity(status)] = guard
             self._hides_folders |= guard.hidden
@@ -146,8 +150,25 @@ def _upwards(start: int, here: Identity) -> Iterator[Identity]:
             os.close(fd)
 
 
-def _status(path: str | bytes) -> os.stat_result | None:
+def _status(path: str) -> os.stat_result | None:
+    if (fd := _reach(os.fsencode(path))) is None:
+        return None
     try:
-        return os.lstat(path)
+        return os.fstat(fd)
+    finally:
+        os.close(fd)
+
+
+def _reach(path: bytes, start: int | None = None) -> int | None:
+    """None if it has gone. It takes several steps where folders nest past the longest path."""
+    try:
+        if len(path) < PATH_MAX:
+            return os.open(path, os.O_PATH | os.O_NOFOLLOW, dir_fd=start)
+        cut = path.rindex(b"/", 0, PATH_MAX)
+        above = os.open(path[:cut], os.O_PATH, dir_fd=start)
     except (FileNotFoundError, NotADirectoryError):
         return None
+    try:
+        return _reach(path[cut + 1 :], above)
+    finally:
+        os.close(above)

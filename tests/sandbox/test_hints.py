@@ -53,7 +53,7 @@ def test_a_local_servers_log_does_not_hide_that_another_host_was_unreachable(run
     assert "no network beyond their own loopback" in text
 
 
-@pytest.mark.parametrize("line", ["Failed to connect to the bus", "ok 1 - getaddrinfo_basic"])
+@pytest.mark.parametrize("line", ["Failed to connect to the bus", "ok getaddrinfo_a b_getaddrinfo"])
 def test_words_that_only_sound_like_the_network_get_no_note(run, line):
     assert "[sandbox" not in run(f"echo '{line}'; false")
 

@@ -84,7 +84,7 @@ def test_the_filter_refuses_what_it_should_and_other_calling_conventions(machine
 @pytest.mark.parametrize("abi", [2, 6])
 @pytest.mark.parametrize("machine", HEADERS)
 def test_level_guarded_hands_over_or_refuses_every_way_to_a_file_or_an_address(machine, abi):
-    program = guarded.program(machine, abi)
+    program = guarded.program(machine, abi, network=False)
     own, numbers = syscalls.ARCHITECTURES[machine], syscalls.numbers(machine)
 
     def verdict(name, *arguments):
@@ -100,6 +100,7 @@ def test_level_guarded_hands_over_or_refuses_every_way_to_a_file_or_an_address(m
     assert verdict("seccomp", 1, 8) == ERRNO | errno.EPERM and verdict("seccomp", 1, 1) == ALLOW
     assert verdict("sendto", 0, 0, 0, 0x20004000) != ALLOW == verdict("sendto", 0, 0, 0, 0x4000)
     assert verdict("setsockopt", 0, 6, 30) != ALLOW == verdict("setsockopt", 0, 1, 30)
+    assert verdict("setsockopt", 0, 41, 20) != ALLOW == verdict("setsockopt", 0, 41, 26)
     set_flags, clone, terminal_size, type_in = 0x40086602, 0x40049409, 0x5413, 0x5412
     allowed = [verdict("ioctl", 0, n) == ALLOW for n in (set_flags, clone, terminal_size, type_in)]
     assert allowed == [False, True, True, False]

@@ -95,6 +95,16 @@ def test_the_hosts_datagrams_cannot_be_taken(python):
     assert printed == "EACCES"
 
 
+@pytest.mark.parametrize("network", [False, True])
+def test_a_multicast_group_is_joined_only_with_network_since_that_sends_a_packet(python, network):
+    script = """
+        request = socket.inet_aton("239.1.2.3") + socket.inet_aton("127.0.0.1")
+        own = socket.socket(type=socket.SOCK_DGRAM)
+        print(fails(own.setsockopt, socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, request))
+    """
+    assert python(script, network=network) == ("None" if network else "ENODEV")
+
+
 def test_only_its_own_conversation_reaches_and_kills_a_jobs_server(guarded, make, ws):
     tools = make("developer")
     mine, theirs = (Agent(tools, CallContext(session=name)) for name in "ab")

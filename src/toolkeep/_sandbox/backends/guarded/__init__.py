@@ -53,7 +53,9 @@ class Guarded(Sandbox):
             "capabilities": kept,
             "landlock": keeper,
             "command_landlock": (handled & ~READ, scoped, own),
-            "seccomp": landlock.with_limits(spec, program(os.uname().machine, self.abi)),
+            "seccomp": landlock.with_limits(
+                spec, program(os.uname().machine, self.abi, spec.network)
+            ),
             "guards": self.guard_plan(spec),
             "writable": writable,
             "scratch": scratch,

@@ -18,6 +18,9 @@ SUPERVISED = (
 # Later calls, such as setxattrat and file_setattr, are ways to a file that nobody judges.
 _FIRST_ABSENT = 457
 _MSG_FASTOPEN, _IPPROTO_TCP, _TCP_FASTOPEN_CONNECT = 0x20000000, 6, 30
+# Joining a multicast group makes the kernel send its address, on any interface. The options, by
+# level: IP_ADD_MEMBERSHIP, IPV6_JOIN_GROUP, MCAST_JOIN_GROUP and their variants.
+_JOINS = {0: [35, 39, 42, 46], 41: [20, 27, 42, 46]}
 _PR_SET_DUMPABLE, _NEW_LISTENER = 4, 8
 # File systems take ioctls that change flags or make snapshots through a read-only descriptor.
 _FILE_SYSTEM_IOCTLS = [kind << 8 for kind in (*b"fvX", 0x94, 0xBC, 0xF5)]
@@ -26,9 +29,9 @@ _FICLONE, _FICLONERANGE = 0x40049409, 0x4020940D  # these need a descriptor that
 
 
 @cache
-def program(machine: str, abi: int) -> list[int]:
+def program(machine: str, abi: int, network: bool) -> list[int]:
     rules = seccomp.rules_without_namespaces(abi) | dict.fromkeys(SUPERVISED, NOTIFY)
-    rules |= _file_rules(rules["ioctl"]) | _socket_rules() | _process_rules(abi)
+    rules |= _file_rules(rules["ioctl"]) | _socket_rules(network) | _process_rules(abi)
     return seccomp.assemble(machine, rules, _FIRST_ABSENT)
 
 
@@ -46,15 +49,19 @@ def _file_rules(other_ioctls: Rule) -> dict[str, Rule]:
     }
 
 
-def _socket_rules() -> dict[str, Rule]:
+def _socket_rules(network: bool) -> dict[str, Rule]:
     """TCP Fast Open connects while it sends."""
     unsupported = fail(errno.EOPNOTSUPP)
     fast_open = when(2, [_TCP_FASTOPEN_CONNECT], unsupported, ALLOW)
+    options = when(1, [_IPPROTO_TCP], fast_open, ALLOW)
+    if not network:
+        for level, joins in _JOINS.items():
+            options = when(1, [level], when(2, joins, fail(errno.ENODEV), ALLOW), options)
     return {
         "sendto": if_set(3, _MSG_FASTOPEN, unsupported, ALLOW),
         "sendmsg": if_set(2, _MSG_FASTOPEN, unsupported, ALLOW),
         "sendmmsg": if_set(3, _MSG_FASTOPEN, unsupported, ALLOW),
-        "setsockopt": when(1, [_IPPROTO_TCP], fast_open, ALLOW),
+        "setsockopt": options,
     }
 
 

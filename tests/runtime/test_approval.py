@@ -1,8 +1,9 @@
+import threading
 import time
 
 import pytest
 
-from toolkeep import Tool
+from toolkeep import CallContext, Tool
 
 LINES = "".join(f"line {number}\r\n" for number in range(1, 21))
 
@@ -71,3 +72,16 @@ def test_waiting_is_outside_the_deadline_and_the_approver_cannot_change_the_call
     schema = {"properties": {"words": {"type": "array"}}}
     tools.register(Tool("t", "Test.", schema, lambda words: words, timeout=0.5))
     assert execute(tools, "t", {"words": ["a"]}).text == '["a"]'
+
+
+def test_a_cancellation_that_is_cleared_again_does_not_turn_a_no_into_a_yes(make, ws):
+    class ClearedAtOnce(threading.Event):
+        def is_set(self):
+            was_set = super().is_set()
+            self.clear()
+            return was_set
+
+    context = CallContext(cancellation=ClearedAtOnce())
+    tools = make(tools={"ask": ["write_file"]}, approve=lambda _: context.cancellation.set())
+    result = tools.execute("write_file", {"path": "f", "content": "x"}, context=context)
+    assert "cancelled" in result.text and not (ws / "f").exists()

@@ -75,8 +75,10 @@ class Execution:
         return [os.environ[name] for name in passed if name in os.environ]
 
     def stopped(self) -> bool:
-        closed = self._executor.closed.is_set()
-        return closed or self._abandoned or self.context.cancellation.is_set()
+        """Once true, always true: a wait that it has ended must not pass for a turn or a yes."""
+        if self._executor.closed.is_set() or self.context.cancellation.is_set():
+            self._abandoned = True
+        return self._abandoned
 
     def abandon(self) -> None:
         """Nobody waits for its result any more."""

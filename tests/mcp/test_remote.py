@@ -113,6 +113,47 @@ def test_the_tools_and_their_events_are_those_of_a_local_registry(far, ws):
         assert far.tools.guidance() == local.guidance().replace(str(ws), str(far.root))
 
 
+def test_without_an_approver_the_tools_are_described_as_they_are_locally(far):
+    with (
+        remote_tools(serve(far.root, "--config", far.config)) as remote,
+        workspace_tools(far.root, config=far.config) as local,
+    ):
+        assert remote.schemas() == local.schemas() != far.tools.schemas()
+        assert remote.guidance() == local.guidance()
+        before = remote.checkpoint()
+    assert remote.restore(before).is_error
+
+
+def test_names_that_are_not_utf8_do_not_end_the_server(far):
+    context = CallContext("\udce9", "\udce9")
+    calls = [
+        ("shell_exec", {"command": "echo x > $'caf\\xe9'"}),
+        ("read_file", {"path": "../\udce9"}),
+        ("write_file", {"path": "../\udce9", "content": ""}),
+    ]
+    made, *refused = far.tools.execute_batch(calls, context=context)
+    assert not made.is_error and all("leads outside" in each.text for each in refused)
+    assert [event.files for event in far.events if event.files] == [("caf\\udce9",)]
+
+
+def test_one_run_does_not_wait_for_the_command_of_another_with_its_session(far):
+    tools = {tool.name: tool for tool in to_langchain(far.tools)}
+    thread = {"configurable": {"thread_id": "t"}}
+    command = {"command": "touch begun; until [ -e go ]; do sleep .02; done"}
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(tools["shell_exec"].invoke, command, thread)
+        wait_until((far.root / "begun").exists)
+        tools["write_file"].invoke({"path": "go", "content": ""}, thread)
+        assert waiting.result().startswith("exit_code: 0")
+    assert {event.context.session for event in far.events} == {"t"}
+
+
+def test_a_failure_before_the_command_starts_is_an_error_and_no_wait(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    with pytest.raises(ConfigError, match="No such file"):
+        remote_tools(serve(tmp_path))
+
+
 async def test_gathered_calls_keep_their_order(far):
     await asyncio.gather(*(far.tools.aexecute(*append(c)) for c in "abcdefgh"))
     assert (far.root / "f").read_text() == "abcdefgh"
@@ -127,6 +168,7 @@ def test_an_approver_sees_the_far_files_diff_and_its_yes_holds_only_for_that(far
 
     previews, far.approve, far.verdict = [], approve, "ask"
     (far.root / "f").write_text("old\n")
+    far.tools.execute("read_file", {"path": "f"})  # an earlier test may have written another f
     assert not far.tools.execute("write_file", {"path": "f", "content": "new\n"}).is_error
     assert "changed while" in far.tools.execute("write_file", {"path": "f", "content": ""}).text
     assert previews[0].endswith("-old\n+new")

@@ -1,8 +1,8 @@
 """`toolkeep serve`: the tools, for an MCP client on standard input and output."""
 
 import argparse
-import asyncio
 import sys
+from functools import partial
 
 from .._core.errors import ConfigError
 from .._tools.presets import workspace_tools
@@ -15,11 +15,8 @@ def serve(options: argparse.Namespace) -> int:
     try:
         from ..mcp._far_side import serve_stdio
 
-        registry = workspace_tools(
-            options.root, preset=options.preset, config=options.config, agent=options.agent
-        )
-        with registry:
-            asyncio.run(serve_stdio(registry))
+        chosen = {"preset": options.preset, "config": options.config, "agent": options.agent}
+        serve_stdio(partial(workspace_tools, options.root, **chosen))
     except (ConfigError, ImportError) as error:
         print(f"toolkeep: {error}", file=sys.stderr)
         return 2

@@ -37,6 +37,7 @@ class _Connection:
         self._requests = 0
         self._last_used = time.monotonic()
         self.task = asyncio.create_task(self._keep())
+        self.task.add_done_callback(self._note_end)
 
     @property
     def is_over(self) -> bool:
@@ -69,7 +70,6 @@ class _Connection:
             command=self._argv[0], args=list(self._argv[1:]), env=dict(os.environ)
         )
         with tempfile.TemporaryFile("w+", errors="replace") as stderr:
-            failure: BaseException = Cancelled()
             try:
                 async with (
                     stdio_client(server, stderr) as (reading, writing),
@@ -80,15 +80,20 @@ class _Connection:
                     self._session.set_result(session)
                     await self._until_ended_or_idle()
             except Exception as error:
-                failure = ToolError(
+                raise ToolError(
                     f"not run: {os.path.basename(self._argv[0])} did not start toolkeep serve "
                     f"({_last_words(stderr) or _innermost(error)!r}); tell the user"
-                )
-            finally:
-                self._ending.set()
-                if not self._session.done():
-                    self._session.set_exception(failure)
-                    self._session.exception()  # there may be nobody left to ask
+                ) from error
+
+    def _note_end(self, task: asyncio.Task[None]) -> None:
+        """However the task ends, even before its first step, no request is left waiting."""
+        self._ending.set()
+        failure = Cancelled() if task.cancelled() else task.exception()
+        if not isinstance(failure, ToolError):
+            failure = ToolError(f"not run: no connection could be made ({failure}); tell the user")
+        if not self._session.done():
+            self._session.set_exception(failure)
+            self._session.exception()  # there may be nobody left to ask
 
     async def _until_ended_or_idle(self) -> None:
         while not self._ending.is_set():

@@ -12,6 +12,11 @@ from .._runtime.output import as_base64
 _REACH_OUT = ("web_fetch", "web_search")
 
 
+def sendable(text: str) -> str:
+    """A lone surrogate, as in a file name that isn't UTF-8, would end the SDK's writer for good."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def described(tool: Tool) -> types.Tool:
     """MCP has no word for a privileged tool, so that is one whose reach isn't known."""
     read_only = tool.tier is Tier.READ_ONLY
@@ -29,7 +34,8 @@ def described(tool: Tool) -> types.Tool:
 
 
 def to_tool_result(result: Result) -> types.CallToolResult:
-    content: list[types.ContentBlock] = [types.TextContent(type="text", text=result.text)]
+    text = sendable(result.text)
+    content: list[types.ContentBlock] = [types.TextContent(type="text", text=text)]
     for image in result.images:
         data = as_base64(image)
         content.append(types.ImageContent(type="image", data=data, mime_type=image.media_type))

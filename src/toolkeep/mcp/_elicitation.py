@@ -18,6 +18,7 @@ from mcp.server import ServerRequestContext
 from .._core.call import ApprovalRequest, Result
 from .._core.errors import Denied
 from .._runtime.approval import rejected, unapproved
+from ._content import sendable
 
 _KEY = "approval"
 _NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}}
@@ -117,7 +118,7 @@ class OpenQuestions:
 
 
 def _message(approval: ApprovalRequest) -> str:
-    return f"Allow this call? ({approval.reason})\n\n{approval.preview}"
+    return sendable(f"Allow this call? ({approval.reason})\n\n{approval.preview}")
 
 
 def _is_yes(answer: object) -> bool:

@@ -4,11 +4,12 @@ These requests name their own user and bring their own approval. So they are off
 alone, where the client is the program that started the server.
 """
 
+import asyncio
 import json
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
@@ -23,31 +24,42 @@ from .._runtime.registry import Registry, executor_of
 from . import _wire
 from ._content import to_tool_result
 from ._progress import Progress
-from ._server import to_mcp
+from ._server import ToolServer, left_to_client
 
 Request = ServerRequestContext[Any]
 
 
-async def serve_stdio(registry: Registry) -> None:
-    """Returns when the client has gone."""
-    server = to_mcp(registry)
-    FarSide(registry).add_to(server)
+def serve_stdio(make_registry: Callable[..., Registry]) -> None:
+    """Returns when the client has gone.
+
+    What tools and guidance say depends on whether anybody can be asked, which only the client
+    knows. So a second registry, which runs nothing, is there to be described.
+    """
+    with make_registry(approve=left_to_client) as registry, make_registry() as unattended:
+        server = ToolServer(registry, unattended).server
+        FarSide(registry, unattended).add_to(server)
+        asyncio.run(_run(server))
+
+
+async def _run(server: Server[Any]) -> None:
     async with stdio_server() as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())
 
 
 class FarSide:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, unattended: Registry) -> None:
         self._registry = registry
+        self._unattended = unattended
         self._executor = executor_of(registry)
 
     def add_to(self, server: Server[Any]) -> None:
-        server.add_request_handler(_wire.DESCRIBE, types.RequestParams, self._describe)
+        server.add_request_handler(_wire.DESCRIBE, _wire.DescribeParams, self._describe)
         server.add_request_handler(_wire.CHECK, _wire.CheckParams, self._check)
         server.add_request_handler(_wire.EXECUTE, _wire.CallParams, self._execute)
         server.add_request_handler(_wire.HISTORY, _wire.HistoryParams, self._history)
 
-    async def _describe(self, request: Request, params: object) -> _wire.Description:
+    async def _describe(self, request: Request, params: _wire.DescribeParams) -> _wire.Description:
+        registry = self._registry if params.has_approver else self._unattended
         tools = [
             _wire.ToolDescription(
                 name=tool.name,
@@ -56,12 +68,12 @@ class FarSide:
                 tier=tool.tier,
                 timeout=tool.timeout,
             )
-            for tool in self._registry
+            for tool in registry
         ]
         return _wire.Description(
             version=_wire.VERSION,
             tools=tools,
-            guidance=self._registry.guidance(),
+            guidance=registry.guidance(),
             max_output_bytes=self._executor.settings.max_output_bytes,
         )
 
@@ -80,14 +92,12 @@ class FarSide:
         def forward(event: ToolEvent) -> None:
             events.setdefault(event.kind, event)
             if event.kind in ("start", "progress", "connection") and "end" not in events:
-                fields = {"text": event.text, "verdict": event.verdict, "reason": event.reason}
-                progress.send(json.dumps({"kind": event.kind, **fields}))
+                news = _wire.News.model_validate(event, from_attributes=True)
+                progress.send(news.model_dump_json())
 
         executor = self._executor.with_approver(partial(_answer, params.approved))
-        # Without a session, only the client knows which calls are one conversation.
-        read_only = executor.is_read_only(params.name)
-        position = executor.arrive(context, read_only, driver) if params.session else Position()
-        with position:
+        # The client has put its calls in order. Two runs of one session may overlap, as locally.
+        with Position() as position:
             caller = Caller(context=context, stream=forward)
             outcome = await executor.execute(_call_of(params), position, caller, driver)
         await progress.flush()

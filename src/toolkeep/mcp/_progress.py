@@ -7,6 +7,7 @@ from typing import Any
 from mcp.server import ServerRequestContext
 
 from .._runtime.drivers import AsyncDriver
+from ._content import sendable
 
 _MAX_WAITING = 1000  # messages; a client that doesn't keep up misses the rest
 
@@ -21,7 +22,7 @@ class Progress:
 
     def send(self, message: str) -> None:
         """From any thread."""
-        self._driver.soon(lambda: self._queue(message))
+        self._driver.soon(lambda: self._queue(sendable(message)))
 
     async def flush(self) -> None:
         if self._sender:

@@ -8,9 +8,11 @@ from .._core.call import CallContext, Result
 from .._core.errors import ConfigError, ToolError
 from .._runtime.approval import Approver
 from .._runtime.executor import Executor
+from .._runtime.output import failure
 from .._runtime.policy import Policy, WorkspacePolicy
 from .._runtime.registry import Listeners, Registry, RegistryView, checked_context, new_executor
 from . import _wire
+from ._connections import ConnectionLost
 from ._remote_calls import Command, FarSide, RemoteRules, proxy_for
 
 _ROOM_FOR_NOTES = 16 << 10  # the far side has cut its results already, and then added its notes
@@ -36,7 +38,12 @@ class RemoteRegistry(RegistryView):
         return self._history("diff", checkpoint, context).text
 
     def restore(self, checkpoint: str, *, context: CallContext | None = None) -> Result:
-        return self._history("restore", checkpoint, context)
+        try:
+            return self._history("restore", checkpoint, context)
+        except ConnectionLost as error:
+            return failure(f"{error.message}, so the files may or may not have been restored")
+        except ToolError as error:
+            return failure(error.message)
 
     def _history(
         self,
@@ -78,7 +85,7 @@ def remote_tools(
     executor = new_executor(approve, on_event)
     far = FarSide(command)
     try:
-        description = _described(far)
+        description = _described(far, has_approver=approve is not None)
         proxies = {tool.name: proxy_for(tool, far) for tool in description.tools}
         settings = ToolSettings(max_output_bytes=description.max_output_bytes + _ROOM_FOR_NOTES)
         executor.rules = RemoteRules(far=far, proxies=proxies, far_settings=settings)
@@ -92,9 +99,9 @@ def remote_tools(
     return RemoteRegistry(executor, far, description.guidance)
 
 
-def _described(far: FarSide) -> _wire.Description:
+def _described(far: FarSide, has_approver: bool) -> _wire.Description:
     try:
-        description = far.describe()
+        description = far.describe(has_approver)
     except ToolError as error:
         raise ConfigError(f"can't learn the remote tools: {error.message}") from error
     if description.version != _wire.VERSION:

@@ -14,8 +14,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from mcp import types
-
 from .._config.settings import ToolSettings
 from .._core.call import Call, CallContext, Result
 from .._core.decision import ALLOW, Decision, strictest
@@ -52,7 +50,7 @@ class FarSide:
     def argv_for(self, context: CallContext) -> Argv:
         return _argv(self._command(context) if callable(self._command) else self._command)
 
-    def describe(self) -> _wire.Description:
+    def describe(self, has_approver: bool) -> _wire.Description:
         try:
             argv = self.argv_for(CallContext())
         except Exception as error:
@@ -63,7 +61,7 @@ class FarSide:
         description = self.connections.send(
             argv,
             _wire.DESCRIBE,
-            types.RequestParams(),
+            _wire.DescribeParams(has_approver=has_approver),
             _wire.Description,
             repeatable=True,
             timeout=CHECK_TIMEOUT,

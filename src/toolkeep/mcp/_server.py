@@ -9,15 +9,15 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from .._core.call import Call, CallContext, Result
+from .._core.call import ApprovalRequest, Call, CallContext, Result
 from .._core.errors import ToolError
-from .._runtime.approval import Approver
+from .._runtime.approval import Approver, unapproved
 from .._runtime.drivers import AsyncDriver
 from .._runtime.identity import Caller
 from .._runtime.output import failure
 from .._runtime.positions import Position
 from .._runtime.registry import Registry, executor_for_adapter
-from ._content import described, to_tool_result
+from ._content import described, sendable, to_tool_result
 from ._elicitation import OpenCall, OpenQuestions, Question, ask_in_call, can_elicit
 from ._progress import Progress
 
@@ -25,24 +25,34 @@ Request = ServerRequestContext[Any]
 Answer = types.CallToolResult | types.InputRequiredResult
 
 
-class ToolServer:
-    """All its clients are one conversation, whose calls take effect in the order of arrival."""
+def left_to_client(request: ApprovalRequest) -> bool:
+    """The approver of a registry whose questions a server puts to its client."""
+    raise unapproved(request.reason)
 
-    def __init__(self, registry: Registry) -> None:
+
+class ToolServer:
+    """All its clients are one conversation, whose calls take effect in the order of arrival.
+
+    `unattended` has the tools as they are described to a client that can't ask its user.
+    """
+
+    def __init__(self, registry: Registry, unattended: Registry) -> None:
         self._registry = registry
+        self._unattended = unattended
         self._executor = executor_for_adapter(registry, None)
         self._questions = OpenQuestions()
         self._progress: WeakKeyDictionary[OpenCall, Progress] = WeakKeyDictionary()
         self.server: Server[Any] = Server(
             "toolkeep",
             version=metadata.version("toolkeep"),
-            instructions=registry.guidance(),
+            instructions=sendable(registry.guidance()),
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
         )
 
     async def _list_tools(self, request: Request, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[described(tool) for tool in self._registry])
+        registry = self._registry if can_elicit(request) else self._unattended
+        return types.ListToolsResult(tools=[described(tool) for tool in registry])
 
     async def _call_tool(self, request: Request, params: types.CallToolRequestParams) -> Answer:
         try:
@@ -75,7 +85,7 @@ class ToolServer:
         return call
 
     def _approver(self, request: Request, call: OpenCall) -> Approver:
-        if self._executor.approver:
+        if self._executor.approver and self._executor.approver is not left_to_client:
             return self._executor.approver
         if request.protocol_version in MODERN_PROTOCOL_VERSIONS and can_elicit(request):
             return call.approve
@@ -88,4 +98,4 @@ def to_mcp(registry: Registry) -> Server[Any]:
     A call that needs approval goes to the registry's approver. If there is none, it goes to the
     client's user by elicitation, where the client has that.
     """
-    return ToolServer(registry).server
+    return ToolServer(registry, registry).server

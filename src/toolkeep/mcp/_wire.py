@@ -3,11 +3,13 @@
 MCP's `tools/call` can't say who is calling, or show a verdict before the call runs.
 """
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from mcp import types
+from pydantic import PlainSerializer
 
 from .._core.tier import Tier
+from ._content import sendable
 
 VERSION = 1  # raised when the two sides could no longer understand each other
 
@@ -17,6 +19,7 @@ EXECUTE = "toolkeep/execute"
 HISTORY = "toolkeep/history"
 
 Verdict = Literal["allow", "ask", "deny"]
+Text = Annotated[str, PlainSerializer(sendable)]
 
 
 class ToolDescription(types.Result):
@@ -27,16 +30,20 @@ class ToolDescription(types.Result):
     timeout: float
 
 
+class DescribeParams(types.RequestParams):
+    has_approver: bool = False
+
+
 class Description(types.Result):
     version: int
     tools: list[ToolDescription]
-    guidance: str
+    guidance: Text
     max_output_bytes: int
 
 
 class FromCaller(types.RequestParams):
-    user: str | None = None
-    session: str | None = None
+    user: Text | None = None
+    session: Text | None = None
 
 
 class CallParams(FromCaller):
@@ -47,13 +54,13 @@ class CallParams(FromCaller):
 
 class HistoryParams(FromCaller):
     action: Literal["checkpoint", "diff", "restore"]
-    checkpoint: str = ""
+    checkpoint: Text = ""
 
 
 class Checked(types.Result):
     verdict: Verdict
-    reason: str = ""
-    preview: str = ""
+    reason: Text = ""
+    preview: Text = ""
 
 
 class CheckParams(CallParams):
@@ -63,8 +70,8 @@ class CheckParams(CallParams):
 class Executed(types.Result):
     result: types.CallToolResult
     verdict: Verdict = "allow"  # the policy's first
-    reason: str = ""
-    files: list[str] = []  # noqa: RUF012 - pydantic copies it
+    reason: Text = ""
+    files: list[Text] = []  # noqa: RUF012 - pydantic copies it
 
 
 class HistoryAnswer(types.Result):
@@ -76,6 +83,6 @@ class News(types.Result):
     """The text of a progress notification, as JSON."""
 
     kind: Literal["start", "progress", "connection"]
-    text: str = ""
+    text: Text = ""
     verdict: Verdict | None = None
-    reason: str = ""
+    reason: Text = ""

@@ -24,6 +24,7 @@ from .text import Text
 
 MAX_NOTEBOOK_BYTES = 64 << 20
 MAX_OUTPUT_CHARACTERS = 4000  # of each output
+_MAX_BRACKETS = 16  # around a heading, which every cell repeats
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[@-~]")
 _LIKE_A_HEADING = re.compile(r"(?m)(?<!\[)(\[+)(?:(?:cell \d+|new cell): \w+|output)\]+$")
 _TEXT_TYPES = ("text/markdown", "text/plain", "text/latex", "text/html")
@@ -71,9 +72,9 @@ def edited(text: Text, edit: Edit) -> Spliced:
     encoding = text.settle()
     try:
         notebook = _parsed(text)
+        view = _View(notebook)
     except Unreadable:
         return splice(text.whole(), encoding, edit)
-    view = _View(notebook)
     old, new = (part.replace("\r\n", "\n") for part in (edit.old, edit.new))
     in_view = replace(edit, old=old, new=new).as_stored_in(view.text)
     if in_view.old not in view.text and old in notebook.text.replace("\r\n", "\n"):
@@ -135,6 +136,8 @@ class _View:
         # A heading has more brackets than any text in the cells that looks like one.
         lookalikes = _LIKE_A_HEADING.findall("".join(sources + outputs))
         self._depth = max(map(len, lookalikes), default=0) + 1
+        if self._depth > _MAX_BRACKETS:
+            raise Unreadable("its text can't be told from the headings of cells")
         self._blocks = [
             _Block(
                 self._heading(f"cell {number}: {cell.kind}") + "\n",

@@ -134,14 +134,14 @@ def _settings(
 def _tracked(index: str, hash_bytes: int, version: object) -> list[bytes]:
     try:
         return sorted(_paths_in(_read(index, _MAX_INDEX_BYTES), hash_bytes))
-    except (struct.error, ValueError, IndexError):  # missing or damaged
+    except (struct.error, ValueError, IndexError):  # missing, damaged or too large
         return []
 
 
 def _paths_in(index: bytes, hash_bytes: int) -> Iterator[bytes]:
     """The entries' paths, as gitformat-index(5) lays them out in versions 2 to 4."""
     signature, version, count = struct.unpack_from(">4sII", index)
-    at, path = 12, b""
+    at, path, unfolded = 12, b"", 0
     for _ in range(count if signature == b"DIRC" else 0):
         flags = at + 40 + hash_bytes
         start = flags + (4 if index[flags] & 0x40 else 2)
@@ -154,6 +154,9 @@ def _paths_in(index: bytes, hash_bytes: int) -> Iterator[bytes]:
             end = index.index(0, start)
             path = (path[: len(path) - dropped] + index[start:end])[:4096]
             at = end + 1
+        unfolded += len(path)
+        if unfolded > _MAX_INDEX_BYTES:  # version 4 can unfold to 60 times its size
+            raise ValueError
         yield path
 
 

@@ -9,6 +9,7 @@ from itertools import groupby
 from ..._core.errors import ToolError
 
 PAGES_AT_ONCE = 20
+MAX_SELECTION_CHARACTERS = 2000
 _RANGE = re.compile(r"(\d{1,9})(?:\s*(-|–|\.\.|:|to)\s*(\d{1,9})?)?")
 
 
@@ -36,6 +37,10 @@ class Selection:
 
 
 def parse_ranges(pages: str) -> tuple[tuple[int, int | None], ...]:
+    if len(pages) > MAX_SELECTION_CHARACTERS:
+        raise ToolError(
+            f'pages: it has over {MAX_SELECTION_CHARACTERS} characters; send a range like "1-20"'
+        )
     text = pages.strip(" []\"'").lower()
     if text == "all":
         return ((1, None),)

@@ -1,20 +1,29 @@
 """Fuzz targets for the parsing that is our own. It needs `pip install atheris`.
 
-    python -m tests.fuzz paths|globs|commands|urls|queries|config|masking [seconds]
+    python -m tests.fuzz TARGET [seconds]
 
-Each target raises when an input breaks what must hold. Add what it finds to `test_fuzz.py`.
+The targets are the keys of `SEEDS`. Each raises when an input breaks what must hold. Add what it
+finds to `test_fuzz.py`.
 """
 
+import asyncio
 import ipaddress
+import json
+import os
 import re
 import shutil
 import socket
 import sys
 import tempfile
 import warnings
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+NOTEBOOK = """{"nbformat_minor": 5, "cells": [{"cell_type": "markdown", "source": "# A"},
+ {"cell_type": "code", "source": ["a = 1\\n", "a"], "outputs": [{"data": {"text/plain": ["1"]}},
+ {"output_type": "error", "traceback": ["E"]}, {"text": "[output]"}]}]}"""
+INDEX_ENTRY = "\0" * 61 + "\3"  # all that precedes a path of three letters
+COMMIT = "a1" * 20
 SEEDS = {
     "paths": ["a/b.txt", "../out/canary", "a/up/../.env", "link/canary", "~/x", "a\\b.txt", "loop"],
     "globs": ["*.py\na/b.py", "src/**/*.{ts,tsx}\nsrc/a.ts", "![[:alpha:]]\\?/\nx?/"],
@@ -31,6 +40,27 @@ SEEDS = {
         '[tools.web]\nallow_hosts = ["*.a.test"]\ndeny_hosts = ["10.0.0.0/8"]\nproxy = "http://a"',
     ],
     "masking": ['curl -u a:secret1 -H "Authorization: Bearer x" https://u:p@a.test/?token=abc'],
+    "notebooks": [f"a = 1§b = 2§{NOTEBOOK}", f"# A§# B\n[[new cell: code]]\nc§{NOTEBOOK}"],
+    "pages": ["3", "1-5, 7", "[2..]", "all", "4 to 9,1:2"],
+    "dates": [
+        "on 8 May 2023 or 2023-05-08T10:00Z",
+        "3 weeks ago, 1.2.2020",
+        "29th of Feb, gestern",
+    ],
+    "git_index": [
+        f"DIRC\0\0\0\2\0\0\0\1{INDEX_ENTRY}a/b" + "\0" * 27,
+        f"DIRC\0\0\0\4\0\0\0\2{INDEX_ENTRY}\0a/b\0{INDEX_ENTRY}\1c\0",
+    ],
+    "git_config": ['[core]\nbare\n[remote "a.b"]\n\turl = "x\\"\\n" ; y\n[a.B]c=d\\\ne'],
+    "git_refs": [f"# pack-refs\n{COMMIT} refs/heads/a\n{COMMIT} refs/tags/b\n^{COMMIT}\n"],
+    "proxy": [
+        "CONNECT a.test:443 HTTP/1.1\r\nHost: a.test\r\n\r\n",
+        "POST http://u:p@[::1]:80/a?b HTTP/1.1\r\nHost: b\r\nContent-Length: 1\r\n\r\nx",
+    ],
+    "bash": [
+        "case $a in b|c) d <(e) ;;& esac; f() { ((g++)); }; [[ $h =~ (i) ]] && coproc j",
+        "a=(b [1]=c) d <<-E 2>&1 |& e $((1 + $(f))) ${g/h/'i'} @(j|k)\n\t`l`\n\tE",
+    ],
 }
 
 
@@ -173,10 +203,151 @@ def masking(folder):
     yield target
 
 
+@contextmanager
+def notebooks(folder):
+    from toolkeep import workspace_tools
+
+    def target(text):
+        """The input is `old§new§notebook`."""
+        old, new, stored = ["", "", *text.split("§", 2)][-3:]
+        before = stored.encode(errors="surrogateescape")
+        file.write_bytes(before)
+        was_notebook = "\n[a notebook: " in answered(tools, "read_file", path=file.name)
+        edit = answered(tools, "edit_file", path=file.name, old_string=old, new_string=new)
+        if edit.startswith("error: "):
+            assert file.read_bytes() == before
+        elif was_notebook and before.isascii():
+            assert isinstance(json.loads(file.read_bytes())["cells"], list)
+
+    file = folder / "a.ipynb"
+    with workspace_tools(folder, preset="coding") as tools:
+        yield target
+
+
+@contextmanager
+def pages(folder):
+    from toolkeep import ToolError
+    from toolkeep._files.documents.selection import Selection, as_ranges, parse_ranges
+
+    def numbers(text):
+        return Selection(parse_ranges(text)).numbers("page", 50)
+
+    def target(text):
+        try:
+            chosen = numbers(text)
+        except ToolError:
+            return
+        assert 1 <= chosen[0] <= chosen[-1] <= 50
+        assert numbers(as_ranges(chosen)) == chosen
+
+    yield target
+
+
+@contextmanager
+def dates(folder):
+    from toolkeep.memory._dates import named_dates
+
+    def target(text):
+        for language in ("english", "german"):
+            for date in named_dates(text, language):
+                assert date.phrase in text
+                assert all(start < stop for start, stop in date.periods(range(2020, 2025)))
+
+    yield target
+
+
+@contextmanager
+def git_index(folder):
+    from toolkeep._files.repository import Repository
+
+    def target(text):
+        (folder / "index").write_bytes(os.fsencode(text))
+        repository = Repository(str(folder), str(folder))
+        assert repository.tracks("a/") or not repository.tracks("a/b")
+
+    yield target
+
+
+@contextmanager
+def git_config(folder):
+    from toolkeep._sandbox.git.config import parse, render
+    from toolkeep._sandbox.git.host import GitError
+
+    def target(text):
+        """Git must find no other settings in what we write than those that we judged."""
+        try:
+            settings = parse(os.fsencode(text))
+        except GitError:
+            return
+        named = tuple((key, value) for key, value in settings if re.match(r"[^.]+\.", key))
+        assert parse(render(named)) == named
+
+    yield target
+
+
+@contextmanager
+def git_refs(folder):
+    from toolkeep._sandbox.folder import Folder
+    from toolkeep._sandbox.git import refs
+
+    def target(text):
+        common.write("packed-refs", os.fsencode(text))
+        found = refs.read_refs(common, "")
+        valid = {name: value for name, value in found.items() if refs.is_ref_name(name)}
+        assert all(os.path.normpath(name) == name for name in valid)
+        refs.write_refs(common, valid)
+        assert refs.read_refs(common, "") == valid
+        refs.remove_packed(common, set(valid))
+        assert refs.read_refs(common, "") == {}
+
+    with Folder.at(str(folder)) as common:
+        yield target
+
+
+@contextmanager
+def proxy(folder):
+    import h11
+
+    from toolkeep._config.settings import ToolSettings
+    from toolkeep._web.proxy.relay import serve
+    from toolkeep._web.proxy.stream import Stream
+    from toolkeep._web.proxy.upstream import Upstream
+
+    upstream = Upstream(ToolSettings(), hosts=[])  # which neither looks up nor dials any host
+
+    async def answer(connection):
+        with closing(await Stream.of(connection, h11.SERVER)) as client:
+            await serve(client, upstream, lambda outcome: None)
+
+    def target(text):
+        command, ours = socket.socketpair()
+        with command:
+            command.sendall(os.fsencode(text))
+            command.shutdown(socket.SHUT_WR)
+            runner.run(answer(ours))
+            assert command.recv(12) in (b"HTTP/1.1 400", b"HTTP/1.1 403") or not text
+
+    with asyncio.Runner() as runner:
+        yield target
+
+
+@contextmanager
+def bash(folder):
+    from toolkeep import ToolError
+    from toolkeep._policy.bash.parser import parse, parse_posix
+
+    def target(text):
+        parse_posix(text)
+        with suppress(ToolError):
+            assert parse(f"first\n{text}").commands[0].words[0].text == "first"
+
+    yield target
+
+
 def main(name, seconds=180):
     import atheris
 
-    watched = atheris.instrument_imports(include=["toolkeep", "httpx", "tomllib"])
+    watched = atheris.instrument_imports(include=["toolkeep", "h11", "httpx", "tomllib"])
     with watched, tempfile.TemporaryDirectory() as scratch:
         corpus, folder = Path(scratch, "corpus"), Path(scratch, "work").resolve()
         corpus.mkdir(), folder.mkdir()

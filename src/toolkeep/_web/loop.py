@@ -4,11 +4,13 @@ import asyncio
 import socket
 import time
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
-from threading import Thread
+from functools import partial
 from typing import Any, TypeVar
 
+from .._core.threads import in_thread
+
 T = TypeVar("T")
+_THREAD_NAME = "toolkeep-web"
 
 
 def run_within(seconds: float, work: Coroutine[Any, Any, T], checkpoint: Callable[[], None]) -> T:
@@ -31,25 +33,12 @@ def run_within(seconds: float, work: Coroutine[Any, Any, T], checkpoint: Callabl
         with asyncio.Runner(loop_factory=Loop) as runner:
             return runner.run(watch())
 
-    return _in_thread(run).result()  # the caller's thread may be running a loop
+    return in_thread(run, _THREAD_NAME).result()  # the caller's thread may be running a loop
 
 
 class Loop(asyncio.SelectorEventLoop):
     async def getaddrinfo(self, host: Any, port: Any, **options: Any) -> Any:
         # A lookup can't be stopped, and asyncio's own threads are waited for at close and at exit.
         order = [options.get(key, 0) for key in ("family", "type", "proto", "flags")]
-        return await asyncio.wrap_future(_in_thread(lambda: socket.getaddrinfo(host, port, *order)))
-
-
-def _in_thread(function: Callable[[], T]) -> Future[T]:
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(function())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    outcome.set_running_or_notify_cancel()
-    Thread(target=run, name="toolkeep-web", daemon=True).start()
-    return outcome
+        look_up = partial(socket.getaddrinfo, host, port, *order)
+        return await asyncio.wrap_future(in_thread(look_up, _THREAD_NAME))

@@ -21,6 +21,22 @@ _INSTEAD = {
 def plain_argv(script: Script, accepts: Accepts, *, background: bool) -> tuple[str, ...]:
     """`background` is whether a call can start a job."""
     words = script.commands[0].words if script.commands else ()
+    _refuse_shell_features(script, words, accepts, background)
+    if not words:
+        raise ToolError("the command is only a comment; send a program and its arguments")
+    if words[0].assigns:
+        raise ToolError(f"there is no shell to set a variable. {_no_variable(words, accepts)}")
+    if computed := [word for word in words if UNKNOWN in word.text]:
+        raise _refusal(repr(computed[0].raw), _INSTEAD[Feature.EXPANSION])
+    if any(word.pattern for word in words):
+        # Globs must be expanded inside the sandbox. Bash gets the checked words and nothing else.
+        return ("bash", "-c", f"exec -- {_written(words)}")
+    return tuple(word.text for word in words)
+
+
+def _refuse_shell_features(
+    script: Script, words: Sequence[Word], accepts: Accepts, background: bool
+) -> None:
     if words and words[0].text == "cd":
         raise ToolError(_no_cd(accepts))
     if Feature.BACKGROUND in script.features:
@@ -33,16 +49,6 @@ def plain_argv(script: Script, accepts: Accepts, *, background: bool) -> tuple[s
     for feature, written in script.features.items():
         found = "a second line" if feature is Feature.SECOND_LINE else repr(written)
         raise _refusal(found, _INSTEAD.get(feature, _SEPARATELY))
-    if not words:
-        raise ToolError("the command is only a comment; send a program and its arguments")
-    if words[0].assigns:
-        raise ToolError(f"there is no shell to set a variable. {_no_variable(words, accepts)}")
-    if computed := [word for word in words if UNKNOWN in word.text]:
-        raise _refusal(repr(computed[0].raw), _INSTEAD[Feature.EXPANSION])
-    if any(word.pattern for word in words):
-        # Globs must be expanded inside the sandbox. Bash gets the checked words and nothing else.
-        return ("bash", "-c", f"exec -- {_written(words)}")
-    return tuple(word.text for word in words)
 
 
 def _refusal(found: str, instead: str) -> ToolError:

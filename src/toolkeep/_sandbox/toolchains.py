@@ -80,35 +80,43 @@ def toolchains(variables: dict[str, str], writable: tuple[str, ...]) -> tuple[st
 def _toolchains(
     path: str, stores: tuple[str, ...], home: str, writable: tuple[str, ...]
 ) -> tuple[str, ...]:
-    precious = [os.path.realpath(home), *writable]
+    user = _UserFolders(home, writable)
+    found = [Path(folder) for folder in stores]
+    for entry in (*path.split(":"), f"{sys.prefix}/bin", f"{sys.base_prefix}/bin"):
+        programs = Path(os.path.normpath(entry))
+        if not user.is_safe(programs) or _in_system(programs):
+            continue
+        found += user.around(programs)
+        for target in _link_targets(programs, writable):
+            if not _in_system(target):
+                found += user.around(target.parent) if target.parent.name == "bin" else [target]
+    return tuple(dict.fromkeys(str(folder) for folder in found if user.is_safe(folder)))
 
-    def is_safe(folder: Path) -> bool:
+
+class _UserFolders:
+    """Decides which folders of a toolchain can be opened without opening the user's own."""
+
+    def __init__(self, home: str, writable: tuple[str, ...]) -> None:
+        self._writable = writable
+        self._precious = [os.path.realpath(home), *writable]
+
+    def is_safe(self, folder: Path) -> bool:
         """Commands control what is in the writable folders, so nothing there may widen access."""
         spellings = {str(folder), os.path.realpath(folder)}
         return (
             os.path.exists(folder)
-            and not any(within(s, place) for s in spellings for place in writable)
-            and not any(within(place, s) for s in spellings for place in precious)
+            and not any(within(s, place) for s in spellings for place in self._writable)
+            and not any(within(place, s) for s in spellings for place in self._precious)
         )
 
-    def around(programs: Path) -> Iterator[Path]:
+    def around(self, programs: Path) -> Iterator[Path]:
         yield programs
         prefix = programs.parent
-        if is_safe(prefix) and any(os.path.exists(prefix / mark) for mark in _MARKS):
+        if self.is_safe(prefix) and any(os.path.exists(prefix / mark) for mark in _MARKS):
             yield prefix
-        elif programs.name in ("bin", "sbin") and str(prefix) not in precious:
+        elif programs.name in ("bin", "sbin") and str(prefix) not in self._precious:
             # ~/.local/share holds keyrings and histories, not toolchains.
             yield from (prefix / n for n in _SUPPORT if (prefix.name, n) != (".local", "share"))
-
-    found = [Path(folder) for folder in stores]
-    for entry in (*path.split(":"), f"{sys.prefix}/bin", f"{sys.base_prefix}/bin"):
-        programs = Path(os.path.normpath(entry))
-        if is_safe(programs) and not _in_system(programs):
-            found += around(programs)
-            for target in _link_targets(programs, writable):
-                if not _in_system(target):
-                    found += around(target.parent) if target.parent.name == "bin" else [target]
-    return tuple(dict.fromkeys(str(folder) for folder in found if is_safe(folder)))
 
 
 def _link_targets(programs: Path, writable: tuple[str, ...]) -> Iterator[Path]:

@@ -36,6 +36,10 @@ def memory_tools(memory: object, settings: Settings, owned: ExitStack) -> list[T
     store = _opened(configured, owned) if memory is None and configured else checked_store(memory)
     if store is None:
         return []
+    return _tools_for(store, settings)
+
+
+def _tools_for(store: Store, settings: Settings) -> list[Tool]:
     room = room_in(settings.tools.max_output_bytes)
 
     @tool(timeout=TIMEOUT)

@@ -44,8 +44,8 @@ def fetch(
         at, sending = url, request
         while True:
             reply = await _exchange(at, sending, settings, follow)
-            if follow_refresh and (target := refresh_target(reply)):
-                reply = replace(reply, status=303, headers=httpx.Headers({"location": target}))
+            if follow_refresh:
+                reply = _refresh_as_redirect(reply)
             if not (follow and is_redirect(reply.status, reply.headers)):
                 return replace(reply, redirected=bool(redirects))
             redirects.append(at)
@@ -75,6 +75,12 @@ def fetch(
         problem += f". The {request.method} may have taken effect: check before you send it again"
     # Raised out here, so that it has no cause: that may quote a proxy's password to a log.
     raise ToolError(f"{where}: {problem}")
+
+
+def _refresh_as_redirect(reply: Reply) -> Reply:
+    if target := refresh_target(reply):
+        return replace(reply, status=303, headers=httpx.Headers({"location": target}))
+    return reply
 
 
 async def _exchange(url: httpx.URL, request: Request, settings: WebSettings, follow: bool) -> Reply:

@@ -123,6 +123,10 @@ class UserGit:
         found.ignore, found.attributes = (self._content(path, found) for path in files.values())
         if hooks and found.repository:
             self._add_hooks(_path(hooks, found.repository.top), found.repository, found)
+        self._note_subfolder(found)
+
+    def _note_subfolder(self, found: UserSettings) -> None:
+        """Where the workspace lies in a repository that starts above it."""
         if found.repository and self._root.startswith(f"{found.repository.top}/"):
             found.subfolder = os.path.relpath(self._root, found.repository.top)
             found.is_tracked = tracks(found.repository, found.subfolder)

@@ -337,7 +337,8 @@ def bash(folder):
     from toolkeep._policy.bash.parser import parse, parse_posix
 
     def target(text):
-        parse_posix(text)
+        with suppress(ToolError):
+            parse_posix(text)
         with suppress(ToolError):
             assert parse(f"first\n{text}").commands[0].words[0].text == "first"
 

@@ -144,6 +144,12 @@ def test_the_users_indexes_are_named_without_their_credentials(level, make, home
     assert "trusted-host = index.example.com" in text
 
 
+def test_pip_is_given_an_extra_index_in_a_folder_only_if_it_can_read_that(guarded, make, home, ws):
+    kept = f"{ws.as_uri()}/simple https://index.example.com/simple"
+    put(home / ".config/pip/pip.conf", f"[global]\nextra-index-url = {home.as_uri()} {kept}\n")
+    assert f"extra-index-url = {kept}\n" in offline(make, home, "cat ~/.pip/pip.conf")
+
+
 def test_without_overlays_a_conversation_that_downloads_has_caches_of_its_own(guarded, make, home):
     put(home / "go/pkg/mod/old", "")
     agent = Agent(make("developer", approve=lambda request: True))

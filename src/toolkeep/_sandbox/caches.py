@@ -17,6 +17,7 @@ from . import mirrors
 from .folder import Folder
 from .hooks import CommandSetup
 from .paths import resolve, within
+from .system import SYSTEM
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ def lend(setup: CommandSetup, can_download: bool) -> tuple[str, ...]:
     """
     has_overlays = setup.backend.has_overlays
     if _mark(setup, "knows-mirrors"):
-        mirrors.copy_to(f"{setup.scratch}/home", [".cargo", _CARGO.in_home])
+        visible = (*SYSTEM, *setup.readable, *setup.writable) if setup.backend.confines else ("/",)
+        mirrors.copy_to(f"{setup.scratch}/home", [".cargo", _CARGO.in_home], visible)
     if can_download and not has_overlays:
         _mark(setup, "has-own-caches")
     if not setup.backend.confines:

@@ -10,11 +10,14 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from .folder import Folder
+from .paths import within
 
 # A password may hold a slash that nobody escaped. Digits before the slash are a port.
 _USER_INFO = re.compile(r"://(?:[^/\s]*|[^/\s:\[]*:(?!\d+/)\S*)@")
@@ -24,11 +27,14 @@ _NPM_REGISTRY = re.compile(r"^\s*((?:@[\w.-]+:)?registry)\s*=\s*(\S+)", re.MULTI
 Lines = Iterator[str]
 
 
-def copy_to(home: str, cargo_homes: list[str]) -> None:
-    """Write them as the tools' user settings, which a project's own override."""
+def copy_to(home: str, cargo_homes: list[str], visible: Sequence[str]) -> None:
+    """Write them as the tools' user settings, which a project's own override.
+
+    Commands can read the `visible` folders.
+    """
     files: dict[str, Callable[[], Lines]] = {
         ".npmrc": _npm,
-        ".pip/pip.conf": _pip,
+        ".pip/pip.conf": partial(_pip, visible),
         ".config/uv/uv.toml": _uv,
         **{f"{folder}/config.toml": _cargo for folder in cargo_homes},
     }
@@ -49,7 +55,7 @@ def _npm() -> Lines:
     return (f"{key}={_address(url)}" for key, url in registries.items())
 
 
-def _pip() -> Lines:
+def _pip(visible: Sequence[str]) -> Lines:
     config = configparser.RawConfigParser(strict=False)
     mac = ["~/Library/Application Support/pip/pip.conf"] if sys.platform == "darwin" else []
     paths = ["~/.pip/pip.conf", f"{_config_home()}/pip/pip.conf", *mac]
@@ -58,11 +64,21 @@ def _pip() -> Lines:
     found = {}
     for key in ("index-url", "extra-index-url", "trusted-host"):
         named = _variable(f"PIP_{key.replace('-', '_')}")
-        if urls := named or config.get("global", key, fallback=None):
-            found[key] = " ".join(_address(urls).split())
+        urls = _address(named or config.get("global", key, fallback="")).split()
+        if key == "extra-index-url":  # one that can't be read would fail every install
+            urls = [url for url in urls if not _is_out_of_reach(url, visible)]
+        if urls:
+            found[key] = " ".join(urls)
     if found:
         yield "[global]"
         yield from (f"{key} = {urls}" for key, urls in found.items())
+
+
+def _is_out_of_reach(url: str, visible: Sequence[str]) -> bool:
+    if not url.startswith(("file:", "/")):
+        return False
+    path = os.path.realpath(unquote(urlsplit(url).path))
+    return not any(within(path, folder) for folder in visible)
 
 
 def _uv() -> Lines:

@@ -102,4 +102,4 @@ print("sizes", *(os.path.getsize(f"{sys.argv[1]}/{name}") >> 20 for name in ("bi
 @pytest.mark.parametrize("level", ["full", "guarded", "basic"])
 def test_one_allocation_cannot_take_the_disks_reserve(full, ws, level):
     text = on_a_small_disk(ws, ALLOCATE, level)
-    assert "No space left" in text and "exit_code: 0" in text and "sizes 0 8" in text, text
+    assert "reserve at most 28 MB" in text and "exit_code: 0" in text and "sizes 0 8" in text, text

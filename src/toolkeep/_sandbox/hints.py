@@ -69,6 +69,8 @@ class Diagnosis:
             self._silent_stash()
             or self._other_processes()
             or self._silent_venv()
+            or self._skipped_copy()
+            or self._refused_allocation()
             or self._named_path()
             or self._pinned_folder()
             or self._network()
@@ -96,6 +98,22 @@ class Diagnosis:
             python = path.removesuffix("activate") + "python"
             if within(path, self.spec.workspace) and (cause := self._at(python, "No such file")):
                 return f"another Python ran: {cause}"
+        return None
+
+    def _skipped_copy(self) -> str | None:
+        if self.spec.guards.stand_ins and "replaced while being copied" in self.errors:
+            return (
+                "cp skips hidden files and fails, but has copied the rest (setting: hide); "
+                "`tar c . | tar x -C FOLDER` copies without an error"
+            )
+        return None
+
+    def _refused_allocation(self) -> str | None:
+        if (room := self.spec.max_allocation) is not None and "No space left" in self.errors:
+            return (
+                f"a command may reserve at most {room >> 20} MB of disk here, so that some stays "
+                "free (settings: max_memory_bytes, max_processes); use less"
+            )
         return None
 
     def _named_path(self) -> str | None:

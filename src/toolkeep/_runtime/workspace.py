@@ -16,7 +16,6 @@ from .._policy.globs import escaped
 from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED, PathRules
 from .._sandbox.git.user import UserGit
 from .._sandbox.hidden.exemptions import PublicFiles
-from .._sandbox.ledger import Ledger
 from .._sandbox.levels import Confinement
 from .._sandbox.paths import within
 from .._sandbox.shell import Shell
@@ -86,7 +85,7 @@ class Workspace:
         root, tools = str(self.root), self.settings.tools
         exemptions = None
         if tools.files.hide_defaults == "private":
-            exemptions = PublicFiles(root, Ledger(root, tools.shell.writable))
+            exemptions = PublicFiles(root, tools.shell.writable)
         return PathRules(
             hide,
             self._protect,

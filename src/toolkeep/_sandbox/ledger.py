@@ -18,13 +18,16 @@ class Ledger:
 
     `made DIGEST`: the agent made this content, or left a repository in this state.
     `secret INODE MTIME`: this file was hidden as the user's.
+
+    Each workspace has its own. What `is_shared` holds in any workspace, such as one that was
+    renamed or lies within another.
     """
 
-    def __init__(self, root: str, writable: Sequence[str]) -> None:
+    def __init__(self, root: str, writable: Sequence[str], *, is_shared: bool = False) -> None:
         state = os.environ.get("XDG_STATE_HOME", "")
         if not os.path.isabs(state):
             state = os.path.expanduser("~/.local/state")
-        name = hashlib.sha256(os.fsencode(root)).hexdigest()[:24]
+        name = "shared" if is_shared else hashlib.sha256(os.fsencode(root)).hexdigest()[:24]
         self._file = Path(os.path.realpath(state), "toolkeep", "origins-1", name)
         reachable = any(within(str(self._file), os.path.realpath(f)) for f in (root, *writable))
         self.is_durable = not reachable  # and False from the first write that fails

@@ -123,6 +123,19 @@ def test_no_command_turns_a_secret_into_an_exempt_file(start, user, repo, comman
     assert is_hidden(agent, path) and is_hidden(start(), path)
 
 
+def test_a_moved_secret_stays_hidden_in_a_workspace_at_another_path(start, user, ws):
+    user("mkdir -p packages/app; cd packages/app; touch package.json; echo CANARY > .env")
+    start()("mkdir web; mv packages web/node_modules")
+    assert is_hidden(start(root=ws / "web"), "node_modules/app/.env")
+
+
+def test_a_virtual_environment_called_env_is_shown_until_a_secret_lies_in_it(agent, user, ws):
+    user("mkdir -p .env/bin; echo 1 | tee .env/pyvenv.cfg .env/bin/activate")
+    assert not is_hidden(agent, ".env/bin/activate")
+    (ws / ".env/production").write_text("CANARY\n")
+    assert is_hidden(agent, ".env/production")
+
+
 def test_a_borrowed_object_store_makes_nothing_public(start, user, ws, canary):
     user("git init -q; git add .", canary.parent)
     user("mkdir app; echo CANARY > app/.env")

@@ -6,7 +6,7 @@ and whether git tracks it.
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -21,12 +21,17 @@ from . import packages
 MAX_BYTES = 16 << 20  # a larger file stays hidden
 MAX_FILES = 1000  # and so does a folder with more
 _MAX_KNOWN = 50_000
+_VENV_PARTS = {
+    *("bin", "etc", "include", "lib", "lib64", "man", "share", "src"),
+    *("pyvenv.cfg", ".gitignore", ".lock", "CACHEDIR.TAG"),
+}
 
 
 class PublicFiles:
-    def __init__(self, root: str, origins: ledger.Ledger) -> None:
+    def __init__(self, root: str, writable: Sequence[str]) -> None:
         self._root = root
-        self._ledger = origins
+        self._ledger = ledger.Ledger(root, writable)
+        self._secrets = ledger.Ledger(root, writable, is_shared=True)
         self._public: set[tuple[int, int, int]] = set()  # the versions of files found to be so
 
     def exempts(self, path: str, folder: int | None = None) -> bool:
@@ -53,9 +58,7 @@ class PublicFiles:
             return is_inside and self.exempts(target[len(self._root) + 1 :])
         if not stat.S_ISDIR(status.st_mode):
             return stat.S_ISREG(status.st_mode) and self._is_public(root, parent, name, path)
-        if name.startswith(".env") and parent.status(f"{name}/pyvenv.cfg"):
-            return True  # a virtual environment, whose files go by their own names
-        files = list(islice(parent.files(name), MAX_FILES + 1))
+        files = list(islice(_judged_files(parent, name), MAX_FILES + 1))
         above = path.removesuffix(name)
         return len(files) <= MAX_FILES and all(
             self._is_public(root, parent, file, above + file) for file in files
@@ -74,14 +77,14 @@ class PublicFiles:
                 self._public.add(version(status))
             return True
         if "/" in path:  # so a command could move its folder into `node_modules`
-            self._ledger.add([ledger.secret(status)])
+            self._secrets.add([ledger.secret(status)])
         return False
 
     def _is_known(self, root: Folder, path: str, content: bytes, status: os.stat_result) -> bool:
         if ledger.made(content) in self._ledger or packages.python_ships(root, path, content):
             return True
-        may_be_moved_secret = not self._ledger.is_durable or ledger.secret(status) in self._ledger
-        if not may_be_moved_secret and packages.node_ships(root, path, status):
+        may_be_secret = not self._secrets.is_durable or ledger.secret(status) in self._secrets
+        if not may_be_secret and packages.node_ships(root, path, status):
             return True
         for common_dir in self._repositories(path):
             with suppress(OSError), Folder.at(common_dir) as common:
@@ -95,3 +98,16 @@ class PublicFiles:
         while within(folder, self._root) and (repository := enclosing(folder)):
             yield repository.common_dir
             folder = os.path.dirname(repository.top)
+
+
+def _judged_files(parent: Folder, name: str) -> Iterator[str]:
+    """The files that decide on a folder. A virtual environment's go by their own names, but what
+    lies beside them does count, since a command can put a `pyvenv.cfg` where secrets will be."""
+    is_venv = name.startswith(".env") and parent.status(f"{name}/pyvenv.cfg")
+    for entry, kind in parent.entries(name).items():
+        if is_venv and entry in _VENV_PARTS:
+            continue
+        if kind == stat.S_IFDIR:
+            yield from parent.files(f"{name}/{entry}")
+        elif kind == stat.S_IFREG:
+            yield f"{name}/{entry}"

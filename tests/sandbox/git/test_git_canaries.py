@@ -196,6 +196,17 @@ def test_history_is_lost_only_with_true(start, user, repo, command, git_write):
     assert (commit in found) == (git_write == "safe")
 
 
+@pytest.mark.parametrize("git_write", OPEN_AND_SAFE)
+@pytest.mark.parametrize("ref", ["refs/heads/old", "refs/rewritten/alias"])
+def test_the_end_of_a_rebase_deletes_a_branch_only_with_true(start, user, repo, ref, git_write):
+    user("git branch old")
+    start(git_write=git_write).attempt(
+        f"{STOPPED}; git symbolic-ref refs/rewritten/alias refs/heads/old; "
+        + IN_GIT_DIR.format(f"echo {ref} > rebase-merge/refs-to-delete")
+    )
+    assert ("old" in user("git rebase --continue; git branch")) == (git_write == "safe")
+
+
 def test_a_note_says_where_a_deleted_branch_is_and_the_agent_can_restore_it(agent, user, repo):
     commit = user("git switch -qc old; git commit -q --allow-empty -m 2; git rev-parse @")
     text = agent("git switch -q main; git branch -D old")

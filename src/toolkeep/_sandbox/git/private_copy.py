@@ -132,7 +132,9 @@ class PrivateCopy:
         for ref, value in moved.items():
             is_named_well = ref == head or refs.is_ref_name(ref.removeprefix(self._prefix))
             is_valid = ref != head if value is None else refs.is_value(value)
-            if not (is_named_well and is_valid):
+            # A rebase ends by deleting its labels, and what they point to if they are symbolic.
+            is_alias = "refs/rewritten/" in ref and (value or "").startswith("ref: ")
+            if is_alias or not (is_named_well and is_valid):
                 raise GitError(f"{ref!r} is not a valid ref")
         if clash := refs.clash(new, moved):
             raise GitError(f"{clash} can't be both a ref and a folder of refs")

@@ -23,9 +23,11 @@ _PICK_OPTION = (
     rb"|(keep|drop)-redundant-commits|default-msg-cleanup|strategy-option) = [\w=%%-]+)" % _STRATEGY
 )
 _APPLY_OPTIONS = rb"( *'(-[Cp]\d+|--whitespace=[a-z-]+|--ignore-[a-z-]+|--reject|-q)')* *"
-# What each line must look like in the files through which `--continue` could start a program.
+# What each line must look like in the files through which `--continue` could start a program,
+# or delete a branch.
 _LINES = {
     "rebase-merge/git-rebase-todo": _STEP,
+    "rebase-merge/refs-to-delete": rb"refs/rewritten/(?!.*\.\.).+",
     "rebase-merge/strategy": _STRATEGY,
     "rebase-apply/apply-opt": _APPLY_OPTIONS,
     "sequencer/todo": _STEP,

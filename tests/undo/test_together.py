@@ -89,6 +89,17 @@ def test_a_jobs_changes_are_recorded_and_split_at_a_checkpoint(agent, gate, snap
     assert set(snapshot()) == {"early"}
 
 
+def test_a_restore_names_what_may_be_the_users_edits_during_a_job(agent, ws):
+    checkpoint = agent.checkpoint()
+    agent.run("sleep 600", background=True)
+    (ws / "mine").write_text("the user's")
+    agent.run("touch its")
+    *_, warning, advice = agent.restore(checkpoint).text.splitlines()
+    assert "while a job ran" in warning and warning.endswith(": mine")
+    agent.restore(advice.split()[-1])
+    assert (ws / "mine").read_text() == "the user's"
+
+
 def test_a_running_job_takes_no_change_from_a_later_call(agent, gate, snapshot):
     agent.run(f"cat {gate}", background=True)
     with gate.open("w"):

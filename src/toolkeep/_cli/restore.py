@@ -17,6 +17,7 @@ def _run(invocation: Invocation) -> Answer:
         "restored": list(map(described, outcome.restored)),
         "left": [{"path": path, "reason": str(why)} for path, why in sorted(outcome.left.items())],
         "failed": [{"path": path, "reason": why} for path, why in sorted(outcome.failed.items())],
+        "during_job": outcome.during_job,
         "take_back": outcome.step and outcome.step.label,
     }
 
@@ -29,6 +30,9 @@ def _render(report: Report) -> Iterator[str]:
         for file in report[key]:
             about = one_line(f"{file['path']}  ({file['reason']})")
             yield Verbatim(f"{paint(f'{key:8}', colour)} {about}")
+    if report["during_job"]:
+        names = one_line(", ".join(report["during_job"]))
+        yield Verbatim(f"These had changed while a job ran, so they may have been yours: {names}")
     if any(
         file["reason"] in (Reason.OTHER_CONVERSATION, Reason.DISPUTED) for file in report["left"]
     ):

@@ -59,6 +59,7 @@ class Outcome:
     left: dict[str, Reason] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)  # a second try may succeed
     ignored: list[str] = field(default_factory=list)  # restored files that git ignores
+    during_job: list[str] = field(default_factory=list)  # restored, and maybe the user's work
     step: Step | None = None  # to restore to, if this is to be taken back
 
 
@@ -86,7 +87,15 @@ class Restore:
             with self._as_step(kind, conversation, title):
                 self._apply()
             self._outcome.ignored = self._ignored_files()
+            self._outcome.during_job = self._changed_during_job(changes)
         return self._outcome
+
+    def _changed_during_job(self, changes: list[Change]) -> list[str]:
+        """A server runs for hours, and what the user edits meanwhile counts as its doing."""
+        steps = map(self._writer.tables.step, {change.step for change in changes if change.step})
+        jobs = {step.id for step in steps if step and step.kind is Kind.JOB}
+        paths = {change.path for change in changes if change.step in jobs}
+        return [change.shown for change in self._outcome.restored if change.path in paths]
 
     def _ignored_files(self) -> list[str]:
         """They are mostly a build's outputs. One that was stale is now newer than its sources."""

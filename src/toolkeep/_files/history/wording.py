@@ -47,6 +47,11 @@ def report(outcome: Outcome) -> list[str]:
         for heading, names in [*groups.items(), *by_reason.items()][:_REPORT_NAMES]
         if names
     ]
+    if outcome.during_job:
+        lines.append(
+            "these had changed while a job ran, so they may have been the user's own work, which "
+            f"`toolkeep restore` can bring back: {_listed(outcome.during_job, _REPORT_NAMES)}"
+        )
     if outcome.ignored:
         lines.append(
             "these came back with the present time, so if a build made them, clean it before the "

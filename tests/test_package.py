@@ -38,7 +38,8 @@ def test_a_package_imports_only_from_earlier_ones_and_no_framework(package):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [getattr(node, "module", None) or alias.name for alias in node.names]
-                assert not forbidden & {name.split(".")[0] for name in names}, file
+                tops = {name.removeprefix("toolkeep.").split(".")[0] for name in names}
+                assert not forbidden & tops, file
 
 
 def test_all_the_code_is_in_a_package_or_an_adapter():

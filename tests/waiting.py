@@ -4,8 +4,9 @@ import time
 
 
 def wait_until(condition, timeout=60):
-    """The timeout only ends a test that has failed."""
+    """Returns the condition's value. The timeout only ends a test that has failed."""
     deadline = time.monotonic() + timeout
-    while not condition():
+    while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
+    return value

@@ -9,7 +9,8 @@ from importlib import metadata
 
 import pytest
 
-from tests.sandbox.waiting import Agent, eventually
+from tests.sandbox.waiting import Agent
+from tests.waiting import wait_until
 
 pytest.importorskip("flask")
 
@@ -53,7 +54,7 @@ def test_a_flask_project_from_install_to_stop(level, make, index, ws):
     get = f"curl -sS {agent.output_until(job, r'Running on (http://[0-9.:]+)[^$]*PIN')[1]}"
     assert "first words" in agent.run(get)
     agent.call("edit_file", path="app.py", old_string="first", new_string="other")
-    eventually(lambda: "other words" in agent.run(get))
+    wait_until(lambda: "other words" in agent.run(get))
     agent.output_until(job, '"GET / HTTP/1.1" 200')
 
     assert agent.call("job_stop", job_id=job).startswith("exit_code: ")

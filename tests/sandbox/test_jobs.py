@@ -8,7 +8,8 @@ import threading
 
 import pytest
 
-from tests.sandbox.waiting import Agent, eventually, job_id, new_marker, running
+from tests.sandbox.waiting import Agent, job_id, new_marker, running
+from tests.waiting import wait_until
 from toolkeep import CallContext
 from toolkeep._sandbox import jobs
 
@@ -61,7 +62,7 @@ def test_what_a_command_leaves_running_becomes_a_job(level, agent, ws):
 def test_the_next_result_mentions_once_that_a_job_has_ended(agent):
     job = agent.start("exit 5")
     note = f"[{job} (`exit 5`) has ended with exit code 5"
-    eventually(lambda: note in agent.run("true"))
+    wait_until(lambda: note in agent.run("true"))
     assert note not in agent.run("true")
 
 
@@ -94,16 +95,16 @@ def test_a_jobs_unread_output_is_bounded_and_saved(make):
 
 def test_the_jobs_of_an_idle_conversation_end(agent, monkeypatch):
     job = agent.start(f"sleep {(marker := new_marker())}")
-    eventually(lambda: running(marker))
+    wait_until(lambda: running(marker))
     monkeypatch.setattr(jobs, "IDLE_TIMEOUT", 0)
-    eventually(lambda: not running(marker))
+    wait_until(lambda: not running(marker))
     assert "without any command" in agent.output(job, wait=60)
 
 
 def test_close_ends_every_job(level, agent):
     marker = new_marker()
     agent.run(f"trap '' TERM; setsid sleep {marker} >/dev/null 2>&1 &")
-    eventually(lambda: running(marker))
+    wait_until(lambda: running(marker))
     agent.tools.close()
     assert not running(marker)
 
@@ -121,9 +122,9 @@ def test_jobs_end_with_a_killed_host_and_the_next_removes_its_scratch_folder(ws,
     program = [sys.executable, "-W", "ignore", "-c", script]
     command = f"trap '' TERM; setsid sleep {marker} &"
     with subprocess.Popen([*program, command], env=environment, stdin=subprocess.PIPE) as host:
-        eventually(lambda: running(marker))
+        wait_until(lambda: running(marker))
         host.kill()
-    eventually(lambda: not running(marker))
+    wait_until(lambda: not running(marker))
     assert list(tmp_path.glob("toolkeep-*"))
     subprocess.run([*program, "true"], env=environment, input=b"", check=True)
     assert not list(tmp_path.glob("toolkeep-*"))
@@ -138,7 +139,7 @@ def test_stopped_jobs_leave_no_thread_or_descriptor(agent):
     threads, descriptors = held()
     for _ in range(20):
         agent.call("job_stop", job_id=agent.start("sleep 99"))
-    eventually(lambda: held()[0] <= threads and held()[1] <= descriptors)
+    wait_until(lambda: held()[0] <= threads and held()[1] <= descriptors)
 
 
 @pytest.mark.parametrize("replaced", [False, True])

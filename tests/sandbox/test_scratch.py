@@ -4,7 +4,8 @@ import os
 import signal
 import threading
 
-from tests.sandbox.waiting import Agent, eventually
+from tests.sandbox.waiting import Agent
+from tests.waiting import wait_until
 from toolkeep import CallContext
 from toolkeep._sandbox import resident, scratch, shell
 
@@ -37,7 +38,7 @@ def test_the_caller_who_evicts_a_folder_does_not_wait_for_its_removal(full, make
     for user in "ab":
         assert Agent(tools, CallContext(user)).run("true").startswith("exit_code: 0")
     may_go_on.set()
-    assert not os.path.exists(eventually(lambda: removed)[0])
+    assert not os.path.exists(wait_until(lambda: removed)[0])
 
 
 def launcher_of(agent):
@@ -55,4 +56,4 @@ def test_the_launcher_is_reused_replaced_if_killed_and_ended_when_idle(make, mon
     monkeypatch.setattr(resident, "IDLE_TIMEOUT", 0)
     second = launcher_of(agent)
     assert second != first
-    eventually(lambda: not os.path.exists(f"/proc/{second}"))
+    wait_until(lambda: not os.path.exists(f"/proc/{second}"))

@@ -2,16 +2,9 @@
 
 import re
 import secrets
-import time
 from pathlib import Path
 
-
-def eventually(condition):
-    end = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < end
-        time.sleep(0.02)
-    return value
+from tests.waiting import wait_until
 
 
 def new_marker():
@@ -50,7 +43,7 @@ class Agent:
 
     def output_until(self, job, pattern):
         seen = []
-        return eventually(
+        return wait_until(
             lambda: seen.append(self.output(job)) or re.search(pattern, "".join(seen))
         )
 

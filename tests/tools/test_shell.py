@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.sandbox.waiting import Agent, eventually, new_marker, running
+from tests.sandbox.waiting import Agent, new_marker, running
+from tests.waiting import wait_until
 from toolkeep import ShellCommand, tool
 from toolkeep._runtime.registry import executor_of
 from toolkeep._sandbox.results import CommandTimeout
@@ -160,7 +161,7 @@ async def test_output_is_streamed_and_cancelling_kills_the_command(make, level, 
     events = [await heard.get() for _ in range(3)]
     assert [event.kind for event in events] == ["decision", "start", "progress"]
     assert events[2].text == "a\n"
-    eventually(lambda: running(marker))
+    wait_until(lambda: running(marker))
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
@@ -179,10 +180,10 @@ def test_nothing_outlives_a_killed_host(ws, level, marker, tmp_path):
     host = subprocess.Popen(
         [sys.executable, "-c", script], env=os.environ | {"TMPDIR": str(tmp_path)}
     )
-    eventually(lambda: running(marker))
+    wait_until(lambda: running(marker))
     host.kill()
     host.wait()
-    eventually(lambda: not running(marker))
+    wait_until(lambda: not running(marker))
 
 
 def test_a_users_own_tool_gets_the_same_rules(tools):

@@ -5,7 +5,8 @@ import signal
 import subprocess
 import sys
 
-from tests.sandbox.waiting import Agent, eventually, new_marker, running
+from tests.sandbox.waiting import Agent, new_marker, running
+from tests.waiting import wait_until
 from toolkeep._sandbox.backends.guarded.processes import Processes
 
 
@@ -13,10 +14,10 @@ def test_a_job_ends_when_its_keeper_is_killed(guarded, make):
     agent, marker = Agent(make(background=True)), new_marker()
     job = agent.start(f"echo keeper $PPID.; sleep {marker} & sleep {marker}")
     keeper = int(agent.output_until(job, r"keeper (\d+)\.")[1])
-    eventually(lambda: running(marker))
+    wait_until(lambda: running(marker))
     os.kill(keeper, signal.SIGKILL)
     assert "the launcher was killed" in agent.output(job, wait=60)
-    eventually(lambda: not running(marker))
+    wait_until(lambda: not running(marker))
     assert agent.run("echo hi").startswith("exit_code: 0")
 
 

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from tests.sandbox.waiting import Agent, eventually
+from tests.sandbox.waiting import Agent
+from tests.waiting import wait_until
 from toolkeep import CallContext
 
 
@@ -114,7 +115,7 @@ def test_only_its_own_conversation_reaches_and_kills_a_jobs_server(guarded, make
     )
     mine.start(f'{sys.executable} -ISu -c "{script}" > where')
     where = ws / "where"
-    pid, port = eventually(
+    pid, port = wait_until(
         lambda: where.exists() and re.findall(r"(\d+) (\d+)\n", where.read_text())
     )[0]
     attempts = f": <>/dev/tcp/127.0.0.1/{port} && echo reached; kill {pid} && echo ended"

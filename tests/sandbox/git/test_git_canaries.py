@@ -274,6 +274,16 @@ def test_the_agents_own_repository_can_be_removed_until_the_user_works_in_it(sta
     assert os.listdir(ws) == ["two"] and "mine" in user("git -C two log")
 
 
+def test_and_so_can_one_with_a_worktree_and_a_submodule(agent, repo):
+    agent(
+        "git clone -q . own; cd own; git worktree add -q ../tree;"
+        "git -c protocol.file.allow=always submodule -q add ./ lib"
+    )
+    agent("git -C tree commit -q --allow-empty -m 2; git -C own/lib commit -q --allow-empty -m 2")
+    agent("rm -rf own tree")
+    assert sorted(os.listdir(repo)) == [".git", "a", "src"]
+
+
 def while_git_runs(agent, ws, git, meanwhile):
     """Has the user act while the agent's git holds its private copy."""
     os.mkfifo(ws / ".started")

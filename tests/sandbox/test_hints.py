@@ -82,3 +82,9 @@ def test_root_is_told_that_it_has_no_privileges(level, make, ws, call):
     assert (
         "root has no privileges" in make().execute("shell_exec", {"command": "python3 c.py"}).text
     )
+
+
+def test_a_workspace_without_a_repository_is_not_blamed_on_the_sandbox(run, ws, canary):
+    assert "sandbox:" not in run("git status")
+    (ws / ".git").write_text(f"gitdir: {canary.parent}\n")
+    assert "out of reach" in run("git status")

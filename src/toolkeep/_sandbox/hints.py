@@ -38,7 +38,9 @@ _PROCESS_TOOL = re.compile(
 )
 _FROZEN = re.compile(r"Read-only file system|EROFS|resource busy|EBUSY", re.IGNORECASE)
 _REFUSED = re.compile(f"{_FROZEN.pattern}|Permission denied|EACCES|not permitted", re.IGNORECASE)
-_MISSING = re.compile(r"No such file|ENOENT|: not found|cannot access|nonexistent|not a git repo")
+_MISSING = re.compile(
+    r"No such file|ENOENT|: not found|cannot access|nonexistent|not a git repo\w*:"
+)
 _PATH = re.compile(r"[^\s'\"`‘’:,;()<>=]+")
 
 _NO_TMP = "/tmp is closed; use $TMPDIR"

@@ -46,4 +46,4 @@ def test_a_process_that_outlives_its_keeper_can_open_nothing(guarded, make, ws):
     with open(ws / "go", "w"):  # the process goes on when this is closed
         os.kill(int(agent.output_until(job, r"keeper (\d+)\.")[1]), signal.SIGKILL)
         agent.output(job, wait=60)
-    assert eventually((ws / "report").read_text) == "Function not implemented"
+    assert wait_until((ws / "report").read_text) == "Function not implemented"

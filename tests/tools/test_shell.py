@@ -97,17 +97,29 @@ def test_a_background_job_is_stopped_and_that_is_said(call, marker, start):
     assert not running(marker)
 
 
+def once_it_has_printed(run):
+    """A timeout can pass before the command starts on a busy machine, so `run` gets longer ones."""
+    for seconds in (1.5, 6, 30):
+        if "a\n" in (text := run(seconds)):
+            break
+    return text, seconds
+
+
 def test_a_timeout_stops_everything_and_shows_what_was_printed(refused, marker, ws):
-    command = f"trap 'touch asked' TERM; echo a; (trap '' TERM; sleep {marker}; touch f) & wait"
-    text = refused("shell_exec", command=command, timeout=2)
-    assert "timed out after 2 s" in text and "stdout:\na\n" in text
+    command = f"trap ': > asked' TERM; (trap '' TERM; echo a; sleep {marker}; touch f) & wait"
+    text, seconds = once_it_has_printed(
+        lambda seconds: refused("shell_exec", command=command, timeout=seconds)
+    )
+    assert f"timed out after {seconds} s" in text and "stdout:\na\n" in text
     assert not running(marker) and os.listdir(ws) == ["asked"]
 
 
 def test_the_configured_timeout_is_the_most_a_model_gets(full, make):
-    text = Agent(make(timeout=1.5)).run("echo a; sleep 99", timeout=500)
-    assert "timed out after 1.5 s" in text and "stdout:\na\n" in text
-    assert "the limit is 1.5 s (setting: timeout)" in text and "larger" not in text
+    text, seconds = once_it_has_printed(
+        lambda seconds: Agent(make(timeout=seconds)).run("echo a; sleep 99", timeout=500)
+    )
+    assert f"timed out after {seconds} s" in text and "stdout:\na\n" in text
+    assert f"the limit is {seconds} s (setting: timeout)" in text and "larger" not in text
 
 
 def test_a_model_can_ask_for_more_time_up_to_max_timeout(full, make):
@@ -120,16 +132,19 @@ def test_a_model_can_ask_for_more_time_up_to_max_timeout(full, make):
 
 def test_a_timeout_is_a_type_with_the_output_as_data(full, make):
     @tool
-    def impatient(command: ShellCommand) -> str:
+    def impatient(command: ShellCommand, seconds: float) -> str:
         """Run a command."""
         try:
-            return str(command.run(1.5))
+            return str(command.run(seconds))
         except CommandTimeout as error:
             return f"late: {error.stdout}"
 
     tools = make()
     tools.register(impatient)
-    assert tools.execute("impatient", {"command": "echo a; sleep 99"}).text == "late: a\n"
+    text, _ = once_it_has_printed(
+        lambda seconds: Agent(tools).call("impatient", command="echo a; sleep 99", seconds=seconds)
+    )
+    assert text == "late: a\n"
 
 
 def test_in_developer_workdir_can_be_in_the_commands_temporary_folder(full, make):

@@ -31,6 +31,19 @@ def test_a_changed_file_is_refused_until_it_is_read_again(ws, call, refused):
     call("write_file", path="a", content="x")
 
 
+def test_a_look_at_a_later_part_is_not_reading_it_again(ws, call, refused):
+    user_adds_a_line(ws / "a")
+    call("read_file", path="a", offset=3)
+    assert "from its start" in refused("write_file", path="a", content="x")
+
+
+def test_a_file_that_was_read_only_from_its_middle_is_watched(ws, call, refused):
+    (ws / "b").write_text("one\ntwo\n")
+    call("read_file", path="b", offset=2)
+    user_adds_a_line(ws / "b")
+    assert "check_stale" in refused("write_file", path="b", content="x")
+
+
 def test_saving_the_same_content_or_deleting_is_no_change(ws, call):
     (ws / "saved").write_text("one\n")
     (ws / "saved").replace(ws / "a")

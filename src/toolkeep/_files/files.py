@@ -79,15 +79,18 @@ class Files:
             return place.open_file()
 
     @contextmanager
-    def reading(self, path: str) -> Iterator[int]:
-        """The open file, which the model is about to be shown."""
+    def reading(self, path: str, *, from_start: bool = True) -> Iterator[int]:
+        """The open file, which the model is about to be shown.
+
+        A look at a later part doesn't make up for a change since the earlier parts were read.
+        """
         self.checkpoint()
         tree, path = self.route(path)
         with tree.locate(path, exists=True) as place, place.opened() as fd:
             # First, so that a change during the reading counts.
             version = Version.of(fd) if self._seen else None
             yield fd
-        if self._seen:
+        if self._seen and (from_start or not self._seen.has(tree.prefix + place.path)):
             self._seen.note(tree.prefix + place.path, version)
 
     def is_folder(self, path: str) -> bool:
@@ -183,7 +186,8 @@ class Files:
                 if replaces and is_current is False:
                     raise ToolError(
                         f"{path} was not changed: someone else has changed it since you read it "
-                        "(setting: check_stale). Read it again, and keep their changes"
+                        "(setting: check_stale). Read it again from its start, and keep their "
+                        "changes"
                     )
                 yield _Target(tree, place, folder, fd, twin)
                 if seen and (replaces or is_current or fd is None):

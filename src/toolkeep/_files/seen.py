@@ -46,6 +46,10 @@ class Seen:
             else:
                 self._versions[path] = version
 
+    def has(self, path: str) -> bool:
+        with _lock:
+            return path in self._versions
+
     def is_current(self, path: str, fd: int | None) -> bool | None:
         """Whether the file still holds what was seen. None if it wasn't seen, or is gone."""
         with _lock:

@@ -49,7 +49,7 @@ def read_file(
     """
     shown, room = str(path), room_in(scope.max_bytes)
     page = partial(_page, offset=max(offset, 1), limit=limit, column=column, room=room)
-    with scope.files.reading(shown) as fd:
+    with scope.files.reading(shown, from_start=offset <= 1 and column == 1) as fd:
         head = os.pread(fd, HEAD_BYTES, 0)
         if images.is_image(head):
             return _picture(scope, fd, shown)

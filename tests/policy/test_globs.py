@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+from toolkeep._policy.globs import glob
+
 NAMES = ["a", "b", "ab", "a.py", "b.log", ".x", "[a]", "a b", "-"]
 PIECES = [
     "a",
@@ -51,3 +53,10 @@ def test_ignoring_agrees_with_git(ws, call, seed):
     listed = call("list_files", recursive=True, max_depth=9).split("\n")
     notes = ("[left out", "(nothing")
     assert [p for p in listed if not p.endswith("/") and not p.startswith(notes)] == expected
+
+
+def test_braces_without_a_choice_may_be_part_of_a_name():
+    assert glob("{{project.name}}/*.py").match("{{project.name}}/a.py")
+    assert glob("api/{id}/*.{js,ts}").match("api/{id}/a.ts")
+    assert glob("*.{py}").match("a.py")
+    assert not glob("*.{js,ts}").match("a.{js,ts}")

@@ -108,6 +108,8 @@ def glob(pattern: str) -> Patterns:
         if found := _BRACES.search(line):
             before, after = line[: found.start()], line[found.end() :]
             pending += [before + choice + after for choice in found[1].split(",")]
+            if "," not in found[1]:  # perhaps a name, as in a project template's {{name}}/
+                pending.append(f"{before}\\{found[0]}{after}")
         else:
             lines.append(line)
         if len(pending) + len(lines) > _MAX_ALTERNATIVES:

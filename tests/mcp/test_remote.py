@@ -166,9 +166,9 @@ def test_an_approver_sees_the_far_files_diff_and_its_yes_holds_only_for_that(far
             (far.root / "f").write_text("someone's work\n")
         return True
 
-    previews, far.approve, far.verdict = [], approve, "ask"
     (far.root / "f").write_text("old\n")
     far.tools.execute("read_file", {"path": "f"})  # an earlier test may have written another f
+    previews, far.approve, far.verdict = [], approve, "ask"
     assert not far.tools.execute("write_file", {"path": "f", "content": "new\n"}).is_error
     assert "changed while" in far.tools.execute("write_file", {"path": "f", "content": ""}).text
     assert previews[0].endswith("-old\n+new")

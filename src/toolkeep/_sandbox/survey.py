@@ -2,11 +2,11 @@
 when that has changed, and otherwise costs one `lstat` for each."""
 
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
+from .._files.ctimes import is_settled
 from .._policy.globs import Patterns
 from .._policy.paths import AUTO_RUN, PathRules, is_auto_run
 from .folder import Folder, Identity, identity_at
@@ -40,12 +40,6 @@ class _Listing:
     changed_ns: int | None  # None if the folder was too fresh for the listing to be kept
     below: list[str]  # the folders in it, apart from those with a secret's name
     notable: Findings | None  # where `hidden` goes by name alone
-
-
-def is_settled(status: os.stat_result) -> bool:
-    """A second change within one tick of the file system's clock would go unnoticed."""
-    tick = 0.05 if status.st_ctime_ns % 10**9 else 2.5
-    return time.time() - status.st_ctime > tick
 
 
 class Survey:
@@ -131,7 +125,7 @@ class Survey:
             status = os.lstat(".", dir_fd=fd)  # which also needs the right to enter
             if known and (known.inode, known.changed_ns) == (status.st_ino, status.st_ctime_ns):
                 return known
-            changed_ns = status.st_ctime_ns if is_settled(status) else None
+            changed_ns = status.st_ctime_ns if is_settled(status.st_ctime_ns) else None
             with os.scandir(fd) as listed:
                 entries = {
                     folder + entry.name + "/" * entry.is_dir(follow_symlinks=False): entry

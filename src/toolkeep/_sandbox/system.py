@@ -7,6 +7,8 @@ import os
 import stat
 import time
 
+from .._files.ctimes import ctime_at
+
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store")
 CONFIGURATION = ("/etc", "/usr/local/etc")
 
@@ -27,12 +29,12 @@ class _Listing:
     def is_current(self) -> bool:
         if not self._is_settled or time.monotonic() - self._made > _MAX_AGE:
             return False
-        return all(_version(folder) == version for folder, version in self._versions.items())
+        return all(ctime_at(folder) == version for folder, version in self._versions.items())
 
     def _sort(self, folder: str) -> list[str]:
         """Note what is private in the folder, and return the whole trees that are public."""
         before = len(self.private)
-        self._versions[folder] = _version(folder)
+        self._versions[folder] = ctime_at(folder)
         try:
             with os.scandir(folder) as listing:
                 entries = [entry.path for entry in listing if not entry.is_symlink()]
@@ -51,13 +53,6 @@ class _Listing:
             else:
                 self.private.append(path)
         return [folder] if len(self.private) == before else public
-
-
-def _version(folder: str) -> int:
-    try:
-        return os.lstat(folder).st_ctime_ns
-    except OSError:
-        return 0
 
 
 _latest: _Listing | None = None

@@ -2,10 +2,10 @@
 
 import os
 import stat
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ..ctimes import is_settled
 from ..resolve import FOLDER
 from .records import NO_CONTENT, Entry, State
 from .writer import Writer
@@ -23,12 +23,6 @@ def parent_folder(root: str, path: str) -> Iterator[tuple[int, str]]:
         yield fd, name
     finally:
         os.close(fd)
-
-
-def is_settled(ctime: int) -> bool:
-    """Whether a further change would get a later time. Some file systems keep whole seconds."""
-    tick = 20_000_000 if ctime % 10**9 else 2_500_000_000
-    return time.time_ns() - ctime > tick
 
 
 def folder_entry(status: os.stat_result) -> Entry:

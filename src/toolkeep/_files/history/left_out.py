@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..atomic import Checkpoint
-from .entries import is_settled
+from ..ctimes import ctime_at, is_settled
 
 MAX_WATCHED_FILES = 5000
 
@@ -26,13 +26,13 @@ class Fingerprints:
     def of(self, path: str, checkpoint: Checkpoint) -> str:
         top = f"{self._root}/{path}"
         if path.rpartition("/")[2] == ".git":  # even `git status` writes in there
-            return str(_ctime(f"{top}/HEAD") + _ctime(f"{top}/logs/HEAD"))
+            return str(ctime_at(f"{top}/HEAD") + ctime_at(f"{top}/logs/HEAD"))
         known, listings, pending = self._listings.get(path, {}), {}, [top]
         total, files = 0, []
         for count, folder in enumerate(pending):
             if not count % 256:
                 checkpoint()
-            ctime = _ctime(folder)
+            ctime = ctime_at(folder)
             listing = known.get(folder)
             if listing is None or listing.ctime != ctime:
                 listing = _list(folder, ctime)
@@ -43,7 +43,7 @@ class Fingerprints:
         self._listings[path] = listings
         # A folder's own time tells of all but a write into a file that exists.
         if len(files) <= MAX_WATCHED_FILES:
-            total += sum(map(_ctime, files))
+            total += sum(map(ctime_at, files))
         return str(total)
 
 
@@ -54,10 +54,3 @@ def _list(folder: str, ctime: int) -> _Listing:
             paths = listing.folders if entry.is_dir(follow_symlinks=False) else listing.files
             paths.append(entry.path)
     return listing
-
-
-def _ctime(path: str) -> int:
-    try:
-        return os.lstat(path).st_ctime_ns
-    except OSError:
-        return 0

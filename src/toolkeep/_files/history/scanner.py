@@ -6,16 +6,16 @@ moved since this process last compared it is passed over without a look at the i
 
 import os
 import stat
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
 
 from .. import own_files
+from ..ctimes import ctime_at, is_settled
 from ..ignore import IgnoreRules
 from ..resolve import FOLDER
 from ..tree import Tree
-from .entries import file_entry, folder_entry, is_settled, unsaved_entry
+from .entries import file_entry, folder_entry, unsaved_entry
 from .left_out import Fingerprints
 from .records import NO_ENTRY, Entry, State
 from .writer import Writer
@@ -70,7 +70,7 @@ class Scan:
         self._cache.listings, self._cache.epoch = self._found, self._writer.tables.facts["epoch"]
 
     def _has_new_rules(self) -> bool:
-        return any(_ctime(path) != was for path, was in self._cache.ignore_files.items())
+        return any(ctime_at(path) != was for path, was in self._cache.ignore_files.items())
 
     @cached_property
     def _ignores(self) -> IgnoreRules:
@@ -183,14 +183,8 @@ class Scan:
     def _note_ignore_file(self, path: str) -> None:
         """Its rules reach every folder below only in a review that compares them all."""
         is_applied = self._review and not self._known
-        self._cache.ignore_files.setdefault(path, _ctime(path) if is_applied else None)
+        self._cache.ignore_files.setdefault(path, ctime_at(path) if is_applied else None)
 
 
 def _shown(path: str, status: os.stat_result) -> str:
     return f"{path}/" if stat.S_ISDIR(status.st_mode) else path
-
-
-def _ctime(path: str) -> int:
-    with suppress(OSError):
-        return os.lstat(path).st_ctime_ns
-    return 0

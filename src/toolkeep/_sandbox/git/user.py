@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..._files.ctimes import is_settled
 from ..folder import Folder, version_at
 from ..paths import parents, within
-from ..survey import is_settled
 from . import config
 from .host import MAX_CONFIG_BYTES, GitError, run_git
 from .index import index_entries
@@ -90,7 +90,7 @@ class UserGit:
             self._read(found)
         for path in found.sources:
             with suppress(OSError):
-                if not is_settled(os.stat(path)):
+                if not is_settled(os.stat(path).st_ctime_ns):
                     found.sources[path] = "to be read again"
         if len(self._known) > _MAX_KNOWN:
             self._known.clear()

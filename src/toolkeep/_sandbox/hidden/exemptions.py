@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from ..._files.ctimes import is_settled
 from .. import ledger
 from ..folder import Folder, version
 from ..git import blobs
 from ..git.repository import enclosing
 from ..paths import within
-from ..survey import is_settled
 from . import packages
 
 MAX_BYTES = 16 << 20  # a larger file stays hidden
@@ -73,7 +73,7 @@ class PublicFiles:
         if content is not None and self._is_known(root, path, content, status):
             if len(self._public) > _MAX_KNOWN:
                 self._public.clear()
-            if is_settled(status):
+            if is_settled(status.st_ctime_ns):
                 self._public.add(version(status))
             return True
         if "/" in path:  # so a command could move its folder into `node_modules`

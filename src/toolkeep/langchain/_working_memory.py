@@ -1,7 +1,7 @@
 """Middleware that shows the model its working note."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.messages import SystemMessage
@@ -15,8 +15,9 @@ from ..memory._prompt import note_for_prompt
 from ..memory._store import checked_store
 from ._caller import thread_of
 
-_Request = ModelRequest[Any]
-_Response = ModelResponse[Any]
+# Quoted, since older releases of these classes take no type parameter.
+_Request: TypeAlias = "ModelRequest[Any]"
+_Response: TypeAlias = "ModelResponse[Any]"
 
 
 class WorkingMemory(AgentMiddleware[Any, Any]):

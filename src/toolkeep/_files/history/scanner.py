@@ -114,10 +114,8 @@ class Scan:
             own, statuses = os.fstat(fd), self._statuses(fd, prefix)
         except PermissionError:  # it can be listed, but not entered
             return _Listing()
-        seen = [own, *statuses.values()]
         listing = _Listing([b".", *map(os.fsencode, statuses)])
-        if is_settled(max(status.st_ctime_ns for status in seen)):
-            listing.times = hash(tuple(map(_TIMES, seen)))
+        listing.times = _settled_times([own, *statuses.values()])
         if ".gitignore" in statuses:
             self._note_ignore_file(f"{self._tree.root}/{prefix}.gitignore")
 
@@ -184,6 +182,13 @@ class Scan:
         """Its rules reach every folder below only in a review that compares them all."""
         is_applied = self._review and not self._known
         self._cache.ignore_files.setdefault(path, ctime_at(path) if is_applied else None)
+
+
+def _settled_times(statuses: list[os.stat_result]) -> int | None:
+    """None while a further change could leave the times as they are."""
+    if is_settled(max(status.st_ctime_ns for status in statuses)):
+        return hash(tuple(map(_TIMES, statuses)))
+    return None
 
 
 def _shown(path: str, status: os.stat_result) -> str:

@@ -123,18 +123,14 @@ class PrivateCopy:
         return shallow
 
     def _checked_refs(self, git: Plumbing, new: refs.Refs, shallow: frozenset[str]) -> refs.Refs:
-        old, head = self._before.refs, f"{self._prefix}HEAD"
+        old = self._before.refs
         moved = changed(old, new)
         if dropped := [ref for ref in moved if ref.startswith("refs/replace/")]:
             self.notes.append(f"dropped {listed(dropped)}, which would disguise the user's commits")
             new = {ref: value for ref, value in new.items() if ref not in dropped}
             new |= {ref: old[ref] for ref in dropped if ref in old}
         for ref, value in moved.items():
-            is_named_well = ref == head or refs.is_ref_name(ref.removeprefix(self._prefix))
-            is_valid = ref != head if value is None else refs.is_value(value)
-            # A rebase ends by deleting its labels, and what they point to if they are symbolic.
-            is_alias = "refs/rewritten/" in ref and (value or "").startswith("ref: ")
-            if is_alias or not (is_named_well and is_valid):
+            if not self._may_hold(ref, value):
                 raise GitError(f"{ref!r} is not a valid ref")
         if clash := refs.clash(new, moved):
             raise GitError(f"{clash} can't be both a ref and a folder of refs")
@@ -143,6 +139,15 @@ class PrivateCopy:
             git.ask("rev-list", "--quiet", "--stdin", lines=list(git.kinds(list(deepened))))
         objects.require_complete(git, refs.tips(new), refs.tips(old), partial=is_partial)
         return new
+
+    def _may_hold(self, ref: str, value: str | None) -> bool:
+        """A value of None removes the ref."""
+        head = f"{self._prefix}HEAD"
+        is_named_well = ref == head or refs.is_ref_name(ref.removeprefix(self._prefix))
+        is_valid = ref != head if value is None else refs.is_value(value)
+        # A rebase ends by deleting its labels, and what they point to if they are symbolic.
+        is_alias = "refs/rewritten/" in ref and (value or "").startswith("ref: ")
+        return is_named_well and is_valid and not is_alias
 
     def _checked_index(self, git: Plumbing, new: index.Index) -> tuple[index.Index, index.Entries]:
         if new == self._shown_index:

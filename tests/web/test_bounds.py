@@ -63,7 +63,9 @@ def test_an_inner_layer_that_gives_nothing_is_bounded_too(fetch, site):
         forever(b"HTTP/1.1 200 OK\r\nX: ", b"x", 0.02),
         forever(b"HTTP/1.1 200 OK\r\n\r\n", b"x", 0.02),
         forever(b"", b"HTTP/1.1 100 Continue\r\n\r\n" * 1000),
-        forever(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n", gzip.compress(b"", mtime=0) * 3000),
+        forever(
+            b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n", gzip.compress(b"", mtime=0) * 3000
+        ),
         lambda request: time.sleep(0.1) or request.reply(status=302, location=request.path),
     ],
     ids=["headers", "body", "continues", "empty gzip", "slow redirects"],

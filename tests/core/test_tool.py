@@ -1,5 +1,6 @@
 import enum
 import functools
+import sys
 from typing import Annotated, Literal
 
 import jsonschema
@@ -243,3 +244,11 @@ def test_the_nulls_of_strict_mode_are_accepted_inside_a_union(run):
         return pet.lives
 
     assert run(describe, {"pet": {"kind": "cat", "lives": None}}).text == "9"
+
+
+def test_a_return_type_that_only_a_type_checker_imports_is_not_evaluated():
+    """From Python 3.14 on, such a name needs no quotes."""
+    name = "Missing" if sys.version_info >= (3, 14) else "'Missing'"
+    names = {"CallContext": CallContext}
+    exec(f"def look(word: str, context: CallContext) -> {name}:\n    'Look.'", names)
+    assert list(tool(names["look"]).schema["properties"]) == ["word"]

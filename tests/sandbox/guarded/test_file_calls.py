@@ -147,7 +147,8 @@ def test_files_without_a_name_shared_memory_and_deep_folders_work(python, ws):
         fd = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o600)
         os.fchmod(fd, 0o640)
         os.link(f"/proc/self/fd/{fd}", "named", src_dir_fd=fd, follow_symlinks=True)
-        open(f"/proc/self/fd/{os.memfd_create('m')}", "w").close()
+        import ctypes  # some builds of Python lack os.memfd_create
+        open(f"/proc/self/fd/{ctypes.CDLL(None).memfd_create(b'm', 0)}", "w").close()
         import _multiprocessing
         _multiprocessing.SemLock(1, 1, 1, "/lock", True)
         top = os.getcwd()

@@ -62,13 +62,16 @@ def test_a_passing_error_is_not_remembered(full, monkeypatch):
     assert selftest.verdict("full", selftest.landlock_abi()).holds
 
 
-@pytest.mark.parametrize(
-    ("asked", "falls_short"), [("full", True), ("guarded", False), ("basic", False)]
-)
+@pytest.mark.parametrize(("asked", "falls_short"), [("full", True), ("guarded", False)])
 def test_the_setting_is_the_least_level_accepted(pretend, asked, falls_short):
     pretend("guarded")
     found = Confinement.available(ShellSettings(sandbox=asked))
     assert (found.level, bool(found.shortfall)) == ("guarded", falls_short)
+
+
+def test_a_program_that_chose_basic_for_want_of_namespaces_keeps_it(pretend):
+    pretend("guarded")
+    assert Confinement.available(ShellSettings(sandbox="basic")) == Confinement("basic")
 
 
 def test_the_trial_of_a_workspace_leaves_no_trace_in_it(level, ws, monkeypatch):

@@ -11,6 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from toolkeep._core.connections import Connections
+from toolkeep._runtime.registry import executor_of
+
 from toolkeep import CallContext, workspace_tools
 from toolkeep._files.history import entries, recorder, writer
 
@@ -255,3 +258,17 @@ def test_many_workspaces_hold_few_descriptors(tmp_path, state):
             tools.checkpoint(context=CallContext(workspace=tmp_path / str(number)))
         assert len(held()) == 8
     assert not held()
+
+
+def test_a_call_is_recorded_though_the_history_is_closed_for_idleness_just_then(
+    make, ws, monkeypatch
+):
+    def lend_after_a_close(connections):
+        database.close()
+        return lend(connections)
+
+    tools, lend = make("developer"), Connections.lend
+    database = executor_of(tools).workspaces.fixed.undo.recorder.database
+    monkeypatch.setattr(Connections, "lend", lend_after_a_close)
+    assert not tools.execute("write_file", {"path": "f", "content": "x"}).is_error
+    assert not tools.execute("undo").is_error and not (ws / "f").exists()

@@ -39,6 +39,7 @@ class Connections:
         self._connect = connect
         self._idle: list[apsw.Connection] = []
         self._closed = False
+        self._max_idle = MAX_IDLE
         with _changed:
             _pools.add(self)
 
@@ -55,12 +56,18 @@ class Connections:
             finally:
                 with _changed:
                     self._idle.append(connection)
-                    self.trim(0 if self._closed else MAX_IDLE)
+                    self.trim(self._max_idle)
+
+    def retire(self) -> None:
+        """Keep no connection from now on. A thread that was about to borrow one still can."""
+        with _changed:
+            self._max_idle = 0
+            self.trim(0)
 
     def close(self) -> None:
         with _changed:
             self._closed = True
-            self.trim(0)
+            self.retire()
 
     def trim(self, keep: int) -> None:
         """Close all but `keep` of the idle connections."""

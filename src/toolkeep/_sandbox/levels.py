@@ -31,6 +31,8 @@ class Confinement:
         reasons: dict[str, str] = {}
         unusable = None  # the best level that holds, but not in this workspace
         for level in LEVELS[:-1]:
+            if level == "guarded" and settings.sandbox == "basic":
+                continue  # programs that chose basic in a container rely on what it leaves open
             found = selftest.verdict(level, abi)
             if found.holds and root is not None:
                 found = selftest.workspace_verdict(level, abi, root)

@@ -116,7 +116,7 @@ class Database:
     def close(self) -> None:
         """Give back the descriptors. They are opened again when needed."""
         connections, self._connections = self._connections, Connections(self._connect)
-        connections.close()
+        connections.retire()
 
     @contextmanager
     def _folder_lock(self, checkpoint: Checkpoint) -> Iterator[None]:

@@ -15,8 +15,8 @@ import threading
 import pytest
 
 from tests.sandbox import canaries
+from tests.sandbox.agent import Agent
 from tests.sandbox.test_sandbox import put, run
-from tests.sandbox.waiting import Agent
 from toolkeep._sandbox import selftest, system
 
 ABIS = [1, 2, 3, 5, 6, 9, None]  # 4, 7 and 8 added nothing that is used

@@ -9,7 +9,7 @@ from importlib import metadata
 
 import pytest
 
-from tests.sandbox.waiting import Agent
+from tests.sandbox.agent import Agent
 from tests.waiting import wait_until
 
 pytest.importorskip("flask")

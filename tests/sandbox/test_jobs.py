@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from tests.sandbox.waiting import Agent, job_id, new_marker, running
+from tests.sandbox.agent import Agent, job_id, new_marker, running
 from tests.waiting import wait_until
 from toolkeep import CallContext
 from toolkeep._sandbox import jobs

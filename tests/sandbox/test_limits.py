@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.sandbox.waiting import Agent, new_marker, running
+from tests.sandbox.agent import Agent, new_marker, running
 from toolkeep import CallContext
 from toolkeep._sandbox import usage
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tests.sandbox.waiting import Agent
+from tests.sandbox.agent import Agent
 
 pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 

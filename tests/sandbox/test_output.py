@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from tests.sandbox.waiting import Agent
+from tests.sandbox.agent import Agent
 from toolkeep import CallContext
 from toolkeep._sandbox import saved
 

@@ -16,7 +16,7 @@ import zipfile
 
 import pytest
 
-from tests.sandbox.waiting import Agent
+from tests.sandbox.agent import Agent
 from toolkeep._sandbox import mirrors
 
 PREFIX = "python -c 'import sys; print(sys.prefix)'"

@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 
-from tests.sandbox.waiting import Agent
+from tests.sandbox.agent import Agent
 from tests.waiting import wait_until
 from toolkeep import CallContext
 from toolkeep._sandbox import resident, scratch, shell

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.sandbox.waiting import Agent, new_marker, running
+from tests.sandbox.agent import Agent, new_marker, running
 from tests.waiting import wait_until
 from toolkeep import ShellCommand, tool
 from toolkeep._runtime.registry import executor_of

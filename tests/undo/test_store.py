@@ -11,11 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from toolkeep._core.connections import Connections
-from toolkeep._runtime.registry import executor_of
-
 from toolkeep import CallContext, workspace_tools
+from toolkeep._core.connections import Connections
 from toolkeep._files.history import entries, recorder, writer
+from toolkeep._runtime.registry import executor_of
 
 FORMATS = Path(__file__).parent / "formats"
 

@@ -21,6 +21,7 @@ from .._core.errors import Cancelled, ConfigError, ToolError
 from .._core.parameters import ValidCall
 from .._core.tier import Tier
 from .._core.tool import Tool, also_async
+from .._runtime.checkpoints import HISTORY_TIMEOUT
 from .._runtime.drivers import AsyncDriver, Driver, Stop, run_sync
 from .._runtime.judging import Judgement, Rules
 from .._runtime.rights import check_plain
@@ -80,6 +81,7 @@ class FarSide:
             params,
             _wire.HistoryAnswer,
             repeatable=action != "restore",
+            timeout=HISTORY_TIMEOUT + _TRAVEL_TIME,
         ).result()
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
 """`stat` describes a hidden file itself, while opening it gives a stand-in."""
 
-from tests.sandbox.waiting import Agent
+from tests.sandbox.agent import Agent
 
 
 def test_cp_is_told_why_it_skipped_a_file_and_what_works(guarded, make, ws):

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 
-from tests.sandbox.waiting import Agent, new_marker, running
+from tests.sandbox.agent import Agent, new_marker, running
 from tests.waiting import wait_until
 from toolkeep._sandbox.backends.guarded.processes import Processes
 

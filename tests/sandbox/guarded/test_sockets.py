@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.sandbox.waiting import Agent
+from tests.sandbox.agent import Agent
 from tests.waiting import wait_until
 from toolkeep import CallContext
 

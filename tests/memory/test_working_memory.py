@@ -1,5 +1,7 @@
 """The note reaches every prompt of a real agent loop, and only its owner's."""
 
+from importlib import metadata
+
 import pytest
 from langchain.agents import create_agent
 from langchain_core.callbacks import BaseCallbackHandler
@@ -65,6 +67,10 @@ async def test_langchain(store, ws, is_async, system):
         assert await run([], thread, user) == [[]]
 
 
+@pytest.mark.skipif(
+    metadata.version("llama-index-workflows") == "2.22.1",
+    reason="that release fails any run that is given a Memory, with or without our block",
+)
 @pytest.mark.parametrize("kind", ["function", "react", "workflow"])
 async def test_llamaindex(store, ws, kind):
     async def context(ctx):

@@ -32,10 +32,6 @@ class WorkingMemory(BaseMemoryBlock[list[ChatMessage]]):
         super().__init__(name="working_memory", accept_short_term_memory=False)
         self._store, self._context = checked_store(store), context
 
-    def __deepcopy__(self, memo: object = None) -> "WorkingMemory":
-        """Some releases copy a run's state, and the copy must use the same store."""
-        return self
-
     async def _aget(self, messages: list[ChatMessage] | None = None, **_: Any) -> list[ChatMessage]:
         from ..memory._prompt import note_for_prompt
 

@@ -1,8 +1,11 @@
+import base64
+import io
 import json
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image as Picture
 
 PLOT = {"image/png": "iVBORw0KGgo" * 9000, "text/plain": ["<Figure size 640x480>"]}
 
@@ -58,12 +61,39 @@ def edit(file, call):
 
 
 def test_cells_are_read_and_searched_as_text_without_pictures(file, call):
-    *rows, note = call("read_file", path="n.ipynb").split("\n")
+    *rows, note, on_images = call("read_file", path="n.ipynb").split("\n")
     assert "\n".join(row.partition("\t")[2] for row in rows) == SHOWN and "[new cell: code]" in note
     assert (
         call("search_files", pattern='print("t', literal=True) == 'n.ipynb:5:print("total", total)'
     )
     assert call("search_files", pattern="iVBOR") == "(no matches)"
+    assert 'pages="2"' in on_images
+
+
+def test_pages_gives_the_images_of_those_cells(ws, make):
+    def png(width):
+        Picture.new("RGB", (width, 4)).save(file := io.BytesIO(), "PNG")
+        return file.getvalue()
+
+    def bundle(width):
+        return {"image/png": base64.encodebytes(png(width)).decode().splitlines(keepends=True)}
+
+    def plot(data):
+        return {"output_type": "display_data", "data": data, "metadata": {}}
+
+    def read(pages):
+        return tools.execute("read_file", {"path": "n.ipynb", "pages": pages})
+
+    pasted = {**CELLS[0], "attachments": {"a.png": bundle(1)}}
+    damaged = code("c", plot({"image/png": "é"}), plot({"image/png": "AAAA"}), plot(bundle(4)))
+    cells = [pasted, code("a"), code("b", plot(bundle(2)), plot(bundle(3))), damaged]
+    (ws / "n.ipynb").write_text(json.dumps(notebook(*cells)))
+    tools = make()
+    assert [image.data for image in read("3").images] == [png(2), png(3)]
+    assert read("1-2").text.startswith("n.ipynb, cell 1: PNG image, 1x4 pixels\n[")
+    assert "[cell 2: code]" in read("2").text  # it has none
+    result = read("4")
+    assert result.text.count("cell 4 can't be shown") == 2 and result.images[0].data == png(4)
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])

@@ -6,6 +6,8 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._core.limits import IMAGE_TYPES
+
 _GAP = re.compile(r"[\s,:]*")  # between the parts of JSON that is known to be valid
 _DECODER = json.JSONDecoder()
 
@@ -25,6 +27,14 @@ class Cell:
     def outputs(self) -> list[dict[str, Any]]:
         outputs = self.fields.get("outputs")
         return [o for o in outputs if isinstance(o, dict)] if isinstance(outputs, list) else []
+
+    @property
+    def images(self) -> list[str]:
+        """In base64: those of its outputs, and those pasted into its Markdown."""
+        attachments = self.fields.get("attachments")
+        bundles = [output.get("data") for output in self.outputs]
+        bundles += attachments.values() if isinstance(attachments, dict) else ()
+        return [image for bundle in bundles if (image := _image_in(bundle))]
 
     @property
     def is_unchanged(self) -> bool:
@@ -109,6 +119,13 @@ class NotebookJson:
 def joined(text: object) -> str:
     """A text is stored as a string, or as a list of lines."""
     return "".join(map(str, text)) if isinstance(text, list) else str(text or "")
+
+
+def _image_in(bundle: object) -> str | None:
+    """A bundle holds one thing in several media types."""
+    if not isinstance(bundle, dict):
+        return None
+    return next((joined(bundle[kind]) for kind in IMAGE_TYPES if kind in bundle), None)
 
 
 def _is_cell(cell: object) -> bool:

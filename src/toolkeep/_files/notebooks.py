@@ -31,6 +31,16 @@ _TEXT_TYPES = ("text/markdown", "text/plain", "text/latex", "text/html")
 _HOW_TO_EDIT = "change a cell's own text, or add a cell with a line like {}"
 
 
+class NotebookText(Text):
+    """A notebook as its cells."""
+
+    def __init__(self, notebook: NotebookJson, shown: str, checkpoint: Callable[[], None]) -> None:
+        view = _View(notebook)
+        super().__init__(view.text.encode(errors="replace"), shown, checkpoint, "utf-8")
+        self.remarks.append(f"a notebook: with edit_file, {view.how_to_edit}")
+        self.cells = notebook.cells
+
+
 def is_notebook(path: str) -> bool:
     return path.endswith(".ipynb")
 
@@ -40,13 +50,10 @@ def as_shown(text: Text, checkpoint: Callable[[], None]) -> Text:
     if not is_notebook(text.shown) or not text.size:
         return text
     try:
-        view = _View(_parsed(text))
+        return NotebookText(_parsed(text), text.shown, checkpoint)
     except Unreadable as error:
         text.remarks.append(f"shown as it is stored, since {error}")
         return text
-    shown = Text(view.text.encode(errors="replace"), text.shown, checkpoint, "utf-8")
-    shown.remarks.append(f"a notebook: with edit_file, {view.how_to_edit}")
-    return shown
 
 
 def check_write(path: str, content: str, appended_to: Text | None) -> None:

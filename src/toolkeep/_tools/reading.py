@@ -1,6 +1,7 @@
 """`read_file`."""
 
 import os
+from base64 import b64decode
 from functools import partial
 from typing import Annotated
 
@@ -8,12 +9,14 @@ from pydantic import Field
 
 from .._core.call import Result
 from .._core.errors import ToolError
+from .._core.limits import MAX_IMAGES
 from .._core.tier import Tier
 from .._core.tool import keeps_time, tool
 from .._files import images, notebooks
 from .._files.capped import run_capped
 from .._files.documents.document import Document
 from .._files.documents.reading import is_document, read_document
+from .._files.documents.selection import parse_ranges
 from .._files.encoding import HEAD_BYTES, UTF8
 from .._files.text import Clipped, Text
 from .._runtime.handles.paths import ReadPath
@@ -52,13 +55,20 @@ def read_file(
     with scope.files.reading(shown, from_start=offset <= 1 and column == 1) as fd:
         head = os.pread(fd, HEAD_BYTES, 0)
         if images.is_image(head):
-            return _picture(scope, fd, shown)
+            picture = _picture(scope, fd, shown)
+            return Result(f"{shown}: {picture.description}", images=(picture.image,))
         if is_document(shown, head):
             document = _document(scope, fd, shown, pages, whole=False)
             return Result(page(_text_of(document, shown, scope)), images=document.images)
-        return page(
-            notebooks.as_shown(Text(fd, shown, scope.checkpoint, encoding), scope.checkpoint)
-        )
+        text = notebooks.as_shown(Text(fd, shown, scope.checkpoint, encoding), scope.checkpoint)
+    if isinstance(text, notebooks.NotebookText):
+        cells = {number: cell.images for number, cell in enumerate(text.cells, 1) if cell.images}
+        if cells and (wanted := _picked(cells, pages or "")):
+            return _cell_images(scope, shown, wanted)
+        if cells:
+            example = f'pages="{min(cells)}"'
+            text.remarks.append(f"to see a cell's images, send its number, as in {example}")
+    return page(text)
 
 
 def document_text(scope: Scope, fd: int, shown: str) -> Text | None:
@@ -81,18 +91,47 @@ def _text_of(document: Document, shown: str, scope: Scope) -> Text:
     return text
 
 
-def _picture(scope: Scope, fd: int, shown: str) -> Result:
+def _picked(cells: dict[int, list[str]], pages: str) -> dict[int, list[str]]:
+    ranges = parse_ranges(pages)
+    return {
+        number: found
+        for number, found in cells.items()
+        if any(first <= number <= (last or number) for first, last in ranges)
+    }
+
+
+def _cell_images(scope: Scope, shown: str, cells: dict[int, list[str]]) -> Result:
+    found = [(number, image) for number, in_cell in cells.items() for image in in_cell]
+    lines, shown_images = [], []
+    for number, encoded in found[:MAX_IMAGES]:
+        name = f"{shown}, cell {number}"
+        try:
+            picture = _picture(scope, b64decode(encoded), name)
+        except ValueError:
+            lines.append(f"{name} can't be shown: its image is not valid base64")
+        except ToolError as error:
+            scope.checkpoint()
+            lines.append(error.message)
+        else:
+            lines.append(f"{name}: {picture.description}")
+            shown_images.append(picture.image)
+    notes = ["for the cells' text, leave pages out"]
+    if len(found) > MAX_IMAGES:
+        notes.append(f"images after the first {MAX_IMAGES} are left out; send fewer cells")
+    return Result(with_notes("\n".join(lines), notes), images=tuple(shown_images))
+
+
+def _picture(scope: Scope, source: int | bytes, shown: str) -> images.Picture:
     try:
-        picture = run_capped(
+        return run_capped(
             images.fitted,
-            fd,
+            source,
             libraries=["PIL"],
             deadline=scope.deadline,
             checkpoint=scope.checkpoint,
         )
     except ToolError as error:
         raise ToolError(f"{shown} can't be shown: {error.message}") from None
-    return Result(f"{shown}: {picture.description}", images=(picture.image,))
 
 
 def _page(text: Text, offset: int, limit: int, column: int, room: int) -> str:

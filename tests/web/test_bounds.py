@@ -177,5 +177,6 @@ def test_a_body_is_the_same_however_it_is_packed_and_split(packers, size, step, 
                 yield packed[start : start + step]
 
     headers, most = {"content-encoding": ", ".join(n for n, _ in packers)}, max(1, size + slack)
-    content, flaw = run_sync(read_body(httpx.Response(200, headers=headers, stream=Stream()), most))
+    response = httpx.Response(200, headers=headers, stream=Stream())
+    content, flaw = run_sync(read_body(response, "/", most, 0))
     assert (content, bool(flaw)) == (data[:most], size > most)

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import gzip
 import re
 import sys
 import threading
@@ -230,6 +231,23 @@ def test_a_document_is_read_whatever_type_it_is_sent_as(fetch, web, site):
     assert [image.media_type for image in result.images] == ["image/png"]
     assert re.match("error: .*whole.*max_response_bytes", fetch(url, web(max_response_bytes=999)))
     assert "damaged" in fetch(site.page(pdf[:200], kind="application/pdf"))
+
+
+def test_only_developer_reads_a_document_past_the_limit_for_pages(fetch, web, site):
+    pytest.importorskip("pypdfium2")
+
+    def pdf(megabytes):
+        padding = f"({'x' * (megabytes << 20)})"
+        return plain_pdf([text_page("Report")], extra=[padding])
+
+    developer, url = web("developer"), site.page(pdf(5), kind="application/octet-stream")
+    assert fetch(url, developer) == "status: 200\n\n[page 1]\nReport"
+    packed = site.page(gzip.compress(pdf(5)), kind="application/pdf", content_encoding="gzip")
+    assert "Report" in fetch(site.page(status=302, location=packed), developer)
+    assert f"over {32 << 20} bytes" in fetch(site.page(pdf(32)), developer)
+    for tools in (web("coding"), web("developer", max_response_bytes=1 << 20)):
+        assert f"over {1 << 20} bytes" in fetch(url, tools)
+    assert f"over {1 << 20} bytes" in fetch(site.page("x" * (2 << 20)), developer)
 
 
 def test_pages_fetched_at_once_queue_for_a_converter(fetch, site, monkeypatch):

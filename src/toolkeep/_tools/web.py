@@ -25,6 +25,7 @@ from .._web.pages import Page, PageCache, page_of
 from .._web.request import Request
 from .._web.route import check_route
 
+MAX_DOCUMENT_BYTES = 32 << 20
 MAX_HITS = 10
 SNIPPET_WIDTH = 1000
 _FORM = re.compile(r"[\w.%\[\]+-]+=\S*")
@@ -93,6 +94,9 @@ def web_fetch(settings: Settings) -> Tool:
     """The tool, described as the settings make it."""
     web, cache = settings.tools.web, PageCache()
     check_route(web)
+    # A part of a document can't be read, so those get more room, unless the user chose a limit.
+    has_room = settings.preset == "developer" and "max_response_bytes" not in web.model_fields_set
+    max_document_bytes = MAX_DOCUMENT_BYTES if has_room else 0
 
     def run(url: PlannedUrl, offset: int, raw: bool, scope: Scope, **_planned: object) -> Result:
         request, key = url.plan, _cache_key(url, raw, scope)
@@ -105,7 +109,7 @@ def web_fetch(settings: Settings) -> Tool:
                 "send a new request"
             )
         cache.drop(key)
-        reply = url.send(follow_refresh=not raw)
+        reply = url.send(follow_refresh=not raw, max_document_bytes=max_document_bytes)
         deadline = scope.deadline - (scope.deadline - time.monotonic()) / 4  # for bare text
         page = page_of(reply, request, raw=raw, deadline=deadline, checkpoint=scope.checkpoint)
         anew = ["the page was fetched again, and may have changed"] if offset else []

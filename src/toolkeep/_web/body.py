@@ -4,18 +4,24 @@ import zlib
 
 import httpx
 
+from .._files.documents.reading import is_document
+from .._files.encoding import HEAD_BYTES
+
 _READABLE = {"gzip", "x-gzip", "deflate"}
 _UNREADABLE = {"br", "zstd", "compress"}
 _MAX_LAYERS = 3
 _STEP = 4096  # zlib copies what follows a gzip member, and there can be thousands of those
 
 
-async def read_body(response: httpx.Response, max_bytes: int) -> tuple[bytes, str]:
+async def read_body(
+    response: httpx.Response, path: str, max_bytes: int, max_document_bytes: int
+) -> tuple[bytes, str]:
     """The body, and what is wrong with it if it is not whole."""
     names = response.headers.get_list("content-encoding", split_commas=True)
     # Browsers pass over a name that they don't know; servers put "none" and charsets there.
     names = [name for name in map(str.lower, names) if name in _READABLE | _UNREADABLE]
-    layers = [_Layer(room=2 * max_bytes + _STEP) for _ in names[:_MAX_LAYERS]]
+    most = max(max_bytes, max_document_bytes)
+    layers = [_Layer(room=2 * most + _STEP) for _ in names[:_MAX_LAYERS]]
     content = bytearray()
     try:
         async for chunk in response.aiter_raw():
@@ -23,7 +29,9 @@ async def read_body(response: httpx.Response, max_bytes: int) -> tuple[bytes, st
                 return b"", f"the body is packed as {', '.join(names):.60}, which can't be read"
             for layer in layers:
                 chunk = layer.inflate(chunk)
-            content += chunk[: max_bytes + 1 - len(content)]
+            content += chunk[: most + 1 - len(content)]
+            if len(content) > max_bytes and is_document(path, bytes(content[:HEAD_BYTES])):
+                max_bytes = most
             if len(content) > max_bytes or any(not layer.room for layer in layers):
                 return bytes(content[:max_bytes]), (
                     f"the body is over {max_bytes} bytes and was truncated there (setting: "

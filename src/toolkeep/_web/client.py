@@ -93,7 +93,9 @@ async def _exchange(url: httpx.URL, request: Request, settings: WebSettings, fol
     async with opened(sent, settings) as response:
         content, flaw = b"", ""
         if not (follow and is_redirect(response.status_code, response.headers)):
-            content, flaw = await read_body(response, settings.max_response_bytes)
+            content, flaw = await read_body(
+                response, url.path, settings.max_response_bytes, request.max_document_bytes
+            )
     # The proxy's credentials travel with a plain request; inside a tunnel, nobody has seen them.
     proxy = proxy_of(settings)
     secrets = secrets_in(proxy) if proxy and url.scheme == "http" else []

@@ -2,6 +2,7 @@
 
 import html
 import re
+from dataclasses import replace
 from urllib.parse import quote, unquote_to_bytes
 
 import httpx
@@ -57,7 +58,7 @@ def redirected(reply: Reply, request: Request, settings: WebSettings) -> tuple[h
     if (reply.status in (302, 303) and method != "HEAD") or (reply.status, method) == (301, "POST"):
         headers = {k: v for k, v in headers.items() if not k.startswith("content-")}
         method, body = "GET", b""
-    return url, Request(method, headers, body)
+    return url, replace(request, method=method, headers=headers, body=body)
 
 
 def _location(reply: Reply) -> str:

@@ -23,6 +23,7 @@ class Request:
     headers: Mapping[str, str] = field(default_factory=dict)  # the names are in lower case
     body: bytes = b""
     is_search: bool = False  # so it changes nothing, whatever its method
+    max_document_bytes: int = 0  # for an answer that is a document, if above max_response_bytes
 
     @classmethod
     def of(cls, method: str, headers: Mapping[str, str] | None, body: str | bytes | None) -> Self:

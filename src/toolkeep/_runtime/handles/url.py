@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..._core.decision import ALLOW, Decision
@@ -71,5 +72,6 @@ class PlannedUrl(Url):
         self._checked(workspace, self.plan)
         return ALLOW
 
-    def send(self, *, follow_refresh: bool) -> "Reply":
-        return self._send(self.plan, follow_refresh=follow_refresh)
+    def send(self, *, follow_refresh: bool, max_document_bytes: int) -> "Reply":
+        request = replace(self.plan, max_document_bytes=max_document_bytes)
+        return self._send(request, follow_refresh=follow_refresh)

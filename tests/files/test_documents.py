@@ -7,6 +7,7 @@ import shutil
 import sys
 import time
 import zipfile
+import zlib
 
 import pytest
 from PIL import Image as Picture
@@ -199,6 +200,18 @@ def test_what_cannot_be_read_names_its_cause(letter):
     for data, cause in causes:
         with pytest.raises(ToolError, match=cause):
             read(data)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is capped only on Linux")
+@pytest.mark.slow
+def test_a_small_pdf_gets_little_memory_to_expand_in(tmp_path):
+    packer, spaces = zlib.compressobj(strategy=zlib.Z_RLE), b" " * (1 << 20)
+    packed = b"".join(packer.compress(spaces) for _ in range(300)) + packer.flush()
+    stream = f"<</Filter/FlateDecode/Length {len(packed)}>>stream\n{packed.decode('latin-1')}"
+    pdf = plain_pdf([""], extra=[f"{stream}\nendstream"], page_entries="/Contents 4 0 R")
+    (tmp_path / "a.pdf").write_bytes(pdf)
+    with pytest.raises(ToolError, match="far too large"):
+        read_path(tmp_path / "a.pdf")
 
 
 def test_a_missing_extra_is_named(monkeypatch):

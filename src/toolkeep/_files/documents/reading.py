@@ -11,11 +11,12 @@ from cachetools import TTLCache
 
 from ..._core.errors import ToolError
 from ..._core.locks import fork_safe_lock
-from ..capped import run_capped
+from ..capped import MAX_MEMORY, run_capped
 from .document import Document
-from .formats import PDF_SIGNATURE, convert
+from .formats import MAX_EXPANSION, PDF_SIGNATURE, convert
 from .selection import Selection, parse_ranges
 
+MIN_PDF_MEMORY = 256 << 20
 CACHE_BYTES = 16 << 20
 CACHE_SECONDS = 5 * 60
 _LIBRARIES = (
@@ -70,6 +71,7 @@ def read_document(
             libraries=_LIBRARIES,
             deadline=deadline - seconds / 20,  # so that the error is ours, which names the cause
             checkpoint=checkpoint,
+            max_memory=_max_memory(source),
         )
     except ToolError as error:
         checkpoint()
@@ -78,6 +80,17 @@ def read_document(
         with _cache_lock, suppress(ValueError):  # it is too large to keep
             _cache[key] = document
     return document
+
+
+def _max_memory(source: int | bytes) -> int:
+    """A PDF doesn't state what it expands to, so only this limit stops one that expands hugely."""
+    if isinstance(source, bytes):
+        head, size = source[:1024], len(source)
+    else:
+        head, size = os.pread(source, 1024, 0), os.fstat(source).st_size
+    if PDF_SIGNATURE not in head:
+        return MAX_MEMORY
+    return min(MIN_PDF_MEMORY + MAX_EXPANSION * size, MAX_MEMORY)
 
 
 def _version(descriptor: int) -> Hashable:

@@ -12,6 +12,18 @@ def ctime_at(path: str) -> int:
         return 0
 
 
+def version(status: os.stat_result) -> tuple[int, int, int]:
+    """What differs after any change."""
+    return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def version_at(path: str) -> tuple[int, int, int] | None:
+    try:
+        return version(os.stat(path))
+    except OSError:
+        return None
+
+
 def is_settled(ctime: int) -> bool:
     """Whether a further change would get a later time. Some file systems keep whole seconds."""
     tick = 50_000_000 if ctime % 10**9 else 2_500_000_000

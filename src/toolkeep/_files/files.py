@@ -14,7 +14,7 @@ from .documents.reading import is_document
 from .encoding import HEAD_BYTES, UTF8, Binary, Encoding, named
 from .errors import IsFolder, NotFound
 from .resolve import ResolvedPath
-from .seen import Seen, Version, version_at
+from .seen import Fingerprint, Seen, fingerprint_at
 from .spelling import check_new, check_possible, twin_of
 from .splice import Edit, Spliced, splice
 from .text import Text
@@ -88,10 +88,10 @@ class Files:
         tree, path = self.route(path)
         with tree.locate(path, exists=True) as place, place.opened() as fd:
             # First, so that a change during the reading counts.
-            version = Version.of(fd) if self._seen else None
+            fingerprint = Fingerprint.of(fd) if self._seen else None
             yield fd
         if self._seen and (from_start or not self._seen.has(tree.prefix + place.path)):
-            self._seen.note(tree.prefix + place.path, version)
+            self._seen.note(tree.prefix + place.path, fingerprint)
 
     def is_folder(self, path: str) -> bool:
         tree, path = self.route(path)
@@ -191,7 +191,7 @@ class Files:
                     )
                 yield _Target(tree, place, folder, fd, twin)
                 if seen and (replaces or is_current or fd is None):
-                    seen.note(key, version_at(tree, f"./{place.path}"))
+                    seen.note(key, fingerprint_at(tree, f"./{place.path}"))
 
     def _existing_text(self, target: _Target, text: str, append: bool) -> Text | None:
         """None for a new file, and for a binary one that is replaced."""

@@ -19,6 +19,8 @@ from typing import Self
 from cachetools import LRUCache, TTLCache, cached
 
 from .._core.locks import fork_safe_lock
+from .._core.xdg import config_home
+from .ctimes import version_at
 
 _MAX_INDEX_BYTES = 256 << 20
 _CONFIG_TIMEOUT = 2
@@ -55,7 +57,7 @@ class Repository:
 
     def excludes(self) -> list[str]:
         """The texts of the repository's exclude file and of the user's, the stronger first."""
-        users = self._settings.get("core.excludesfile", f"{_config_home()}/git/ignore")
+        users = self._settings.get("core.excludesfile", f"{config_home()}/git/ignore")
         paths = (f"{self._common}/info/exclude", os.path.join(self.top, users))
         return [read_small(path) for path in paths]
 
@@ -73,16 +75,16 @@ class Repository:
     @cached_property
     def _settings(self) -> dict[str, str]:
         own = os.environ.get("GIT_CONFIG_GLOBAL", os.path.expanduser("~/.gitconfig"))
-        files = (f"{self._common}/config", own, f"{_config_home()}/git/config")
+        files = (f"{self._common}/config", own, f"{config_home()}/git/config")
         variables = tuple((key, os.environ[key]) for key in _CONFIG_VARIABLES if key in os.environ)
-        return _settings(self._git_folder, variables, tuple(map(_version, files)))
+        return _settings(self._git_folder, variables, tuple(map(version_at, files)))
 
     @cached_property
     def _indexes(self) -> list[list[bytes]]:
         hash_bytes = 32 if self._settings.get("extensions.objectformat") == "sha256" else 20
         shared = glob.glob(f"{glob.escape(self._git_folder)}/sharedindex.*")  # of a split index
         files = (f"{self._git_folder}/index", *shared[:4])
-        return [_tracked(path, hash_bytes, _version(path)) for path in files]
+        return [_tracked(path, hash_bytes, version_at(path)) for path in files]
 
 
 def read_small(path: str, max_bytes: int = 1 << 20) -> str:
@@ -97,17 +99,6 @@ def _read(path: str, max_bytes: int) -> bytes:
             with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 return file.read(min(status.st_size, max_bytes)) or b""
     return b""
-
-
-def _config_home() -> str:
-    return os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-
-
-def _version(path: str) -> object:
-    with suppress(OSError):
-        status = os.stat(path)
-        return status.st_ino, status.st_size, status.st_ctime_ns
-    return None
 
 
 @cached(TTLCache(256, ttl=60), lock=fork_safe_lock())  # an included file may change unseen

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
+from . import ctimes
 from .tree import Tree
 
 MAX_CONVERSATIONS = 1024
@@ -20,62 +21,64 @@ _lock = fork_safe_lock()
 
 
 @dataclass(frozen=True)
-class Version:
-    stamp: tuple[int, int, int]
+class Fingerprint:
+    version: tuple[int, int, int]
     content: Hashable
 
     @classmethod
-    def of(cls, fd: int) -> "Version":
+    def of(cls, fd: int) -> "Fingerprint":
         status = os.fstat(fd)
         if status.st_size > MAX_HASHED_BYTES:
-            return cls(_stamp(status), (status.st_size, status.st_mtime_ns))
-        return cls(_stamp(status), hashlib.sha256(os.pread(fd, status.st_size, 0)).digest())
+            return cls(ctimes.version(status), (status.st_size, status.st_mtime_ns))
+        return cls(ctimes.version(status), hashlib.sha256(os.pread(fd, status.st_size, 0)).digest())
 
 
 class Seen:
     """One conversation's files, by their paths as results show them."""
 
     def __init__(self) -> None:
-        self._versions: LRUCache[str, Version] = LRUCache(MAX_FILES)
+        self._fingerprints: LRUCache[str, Fingerprint] = LRUCache(MAX_FILES)
 
-    def note(self, path: str, version: Version | None) -> None:
+    def note(self, path: str, fingerprint: Fingerprint | None) -> None:
         """The conversation knows that the file holds this, or is gone."""
         with _lock:
-            if version is None:
-                self._versions.pop(path, None)
+            if fingerprint is None:
+                self._fingerprints.pop(path, None)
             else:
-                self._versions[path] = version
+                self._fingerprints[path] = fingerprint
 
     def has(self, path: str) -> bool:
         with _lock:
-            return path in self._versions
+            return path in self._fingerprints
 
     def is_current(self, path: str, fd: int | None) -> bool | None:
         """Whether the file still holds what was seen. None if it wasn't seen, or is gone."""
         with _lock:
-            known = self._versions.get(path)
-        return None if known is None or fd is None else known.content == Version.of(fd).content
+            known = self._fingerprints.get(path)
+        return None if known is None or fd is None else known.content == Fingerprint.of(fd).content
 
     def moved(self, old: str, new: str | None) -> None:
         """A file or folder has a new path, or none."""
         with _lock:
-            for path in [path for path in self._versions if f"{path}/".startswith(f"{old}/")]:
-                version = self._versions.pop(path)
+            for path in [path for path in self._fingerprints if f"{path}/".startswith(f"{old}/")]:
+                fingerprint = self._fingerprints.pop(path)
                 if new is not None:
-                    self._versions[new + path.removeprefix(old)] = version
+                    self._fingerprints[new + path.removeprefix(old)] = fingerprint
 
     @contextmanager
     def own_changes(self, route: Callable[[str], tuple[Tree, str]]) -> Iterator[None]:
         """What changes meanwhile is the conversation's doing. A stale file stays stale."""
         with _lock:
-            known = dict(self._versions)
-        before = {path: version_at(*route(path), version) for path, version in known.items()}
+            known = dict(self._fingerprints)
+        before = {
+            path: fingerprint_at(*route(path), fingerprint) for path, fingerprint in known.items()
+        }
         try:
             yield
         finally:
-            for path, version in before.items():
-                if version is None or version.content == known[path].content:
-                    self.note(path, version_at(*route(path), version))
+            for path, fingerprint in before.items():
+                if fingerprint is None or fingerprint.content == known[path].content:
+                    self.note(path, fingerprint_at(*route(path), fingerprint))
 
 
 class SeenByConversation:
@@ -89,15 +92,11 @@ class SeenByConversation:
             return self._seen.setdefault(conversation, Seen())
 
 
-def _stamp(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_ino, status.st_size, status.st_ctime_ns
-
-
-def version_at(tree: Tree, path: str, last: Version | None = None) -> Version | None:
-    """The file's version now. It is read only if it has been touched since `last`."""
+def fingerprint_at(tree: Tree, path: str, last: Fingerprint | None = None) -> Fingerprint | None:
+    """The file's fingerprint now. It is read only if it has been touched since `last`."""
     with suppress(OSError):
-        if last and last.stamp == _stamp(os.lstat(f"{tree.root}/{path}")):
+        if last and last.version == ctimes.version(os.lstat(f"{tree.root}/{path}")):
             return last
     with suppress(ToolError), tree.locate(path) as place, place.opened() as fd:
-        return Version.of(fd)
+        return Fingerprint.of(fd)
     return None

@@ -14,10 +14,10 @@ from .._core.call import ApprovalRequest, Call, CallContext, Result, updated
 from .._core.decision import Decision
 from .._core.errors import Cancelled, Denied, ToolError
 from .._core.limits import excess, is_small
+from .._core.notes import with_notes
 from .._core.parameters import ValidCall
 from .._core.tier import Tier
 from .._core.tool import Tool, spec_of
-from .._sandbox.results import with_notes
 from . import approval, output
 from .drivers import Driver
 from .events import Events

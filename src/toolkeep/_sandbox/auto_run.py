@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from .folder import Folder, version_at
-from .notes import listed
+from .._core.notes import listed
+from .._files.ctimes import version_at
+from .folder import Folder
 from .survey import Findings
 
 

@@ -192,11 +192,6 @@ def _kind(entry: os.DirEntry[str]) -> int:
     return stat.S_IFREG if entry.is_file(follow_symlinks=False) else 0
 
 
-def version(status: os.stat_result) -> tuple[int, int, int]:
-    """What differs after any change. Unlike mtime, ctime can't be set back."""
-    return status.st_ino, status.st_ctime_ns, status.st_size
-
-
 def identity_at(path: str) -> Identity | None:
     """What stays the same when a file is renamed."""
     try:
@@ -204,10 +199,3 @@ def identity_at(path: str) -> Identity | None:
     except OSError:
         return None
     return status.st_dev, status.st_ino
-
-
-def version_at(path: str) -> tuple[int, int, int] | None:
-    try:
-        return version(os.stat(path))
-    except OSError:
-        return None

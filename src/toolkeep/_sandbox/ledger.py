@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from .._core.locks import fork_safe_lock
-from .folder import version_at
+from .._core.xdg import state_home
+from .._files.ctimes import version_at
 from .paths import within
 
 MAX_MADE = 20_000  # beyond these, the older half is forgotten, and so guarded again
@@ -24,11 +25,8 @@ class Ledger:
     """
 
     def __init__(self, root: str, writable: Sequence[str], *, is_shared: bool = False) -> None:
-        state = os.environ.get("XDG_STATE_HOME", "")
-        if not os.path.isabs(state):
-            state = os.path.expanduser("~/.local/state")
         name = "shared" if is_shared else hashlib.sha256(os.fsencode(root)).hexdigest()[:24]
-        self._file = Path(os.path.realpath(state), "toolkeep", "origins-1", name)
+        self._file = Path(os.path.realpath(state_home()), "toolkeep", "origins-1", name)
         reachable = any(within(str(self._file), os.path.realpath(f)) for f in (root, *writable))
         self.is_durable = not reachable  # and False from the first write that fails
         self._facts: dict[str, None] = {}

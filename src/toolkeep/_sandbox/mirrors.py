@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from .._core.xdg import config_home
 from .folder import Folder
 from .paths import within
 
@@ -58,7 +59,7 @@ def _npm() -> Lines:
 def _pip(visible: Sequence[str]) -> Lines:
     config = configparser.RawConfigParser(strict=False)
     mac = ["~/Library/Application Support/pip/pip.conf"] if sys.platform == "darwin" else []
-    paths = ["~/.pip/pip.conf", f"{_config_home()}/pip/pip.conf", *mac]
+    paths = ["~/.pip/pip.conf", f"{config_home()}/pip/pip.conf", *mac]
     for path in (*paths, *filter(None, [_variable("PIP_CONFIG_FILE")])):
         config.read_string(_read(path))
     found = {}
@@ -82,7 +83,7 @@ def _is_out_of_reach(url: str, visible: Sequence[str]) -> bool:
 
 
 def _uv() -> Lines:
-    config = tomllib.loads(_read(f"{_config_home()}/uv/uv.toml"))
+    config = tomllib.loads(_read(f"{config_home()}/uv/uv.toml"))
     indexes = config.get("index", [])
     if url := _variable("UV_DEFAULT_INDEX") or _variable("UV_INDEX_URL") or config.get("index-url"):
         others = [index for index in indexes if not index.get("default")]
@@ -109,10 +110,6 @@ def _toml(table: dict[str, object], keys: tuple[str, ...]) -> Lines:
 
 def _address(url: str) -> str:
     return _QUERY.sub("", _USER_INFO.sub("://", url))
-
-
-def _config_home() -> str:
-    return os.environ.get("XDG_CONFIG_HOME") or "~/.config"
 
 
 def _variable(name: str) -> str | None:

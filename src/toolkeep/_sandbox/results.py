@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .._core.errors import Cancelled, TimedOut, ToolError
+from .._core.notes import with_notes
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,3 @@ def room_for_output(max_bytes: int, notes: Sequence[str]) -> int:
 
 def streams(stdout: str, stderr: str, notes: Sequence[str] = ()) -> str:
     return with_notes(f"stdout:\n{stdout}\nstderr:\n{stderr}", notes)
-
-
-def with_notes(text: str, notes: Sequence[str]) -> str:
-    gap = "\n" if notes and text and not text.endswith("\n") else ""
-    return text + gap + "\n".join(f"[{note}]" for note in notes)

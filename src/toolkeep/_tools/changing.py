@@ -3,6 +3,7 @@
 from functools import partial
 
 from .._core.errors import ToolError
+from .._core.notes import with_notes
 from .._core.tool import tool
 from .._files.conventions import has_line_numbers
 from .._files.encoding import Encoding
@@ -11,7 +12,6 @@ from .._files.files import Written
 from .._files.splice import Edit, Spliced
 from .._runtime.handles.paths import EntryPath, WritePath
 from .._runtime.scope import Scope
-from .._sandbox.results import with_notes
 
 
 @tool(timeout=10)

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from .._core.notes import with_notes
 from .._core.tier import Tier
 from .._core.tool import Tool, stands_for, tool
 from .._files.errors import FileError, Wording
@@ -19,7 +20,6 @@ from .._files.walk import LeftOut
 from .._runtime.handles.command import ShellCommand, run_command
 from .._runtime.handles.paths import EntryPath, ReadPath, WritePath
 from .._runtime.scope import Scope
-from .._sandbox.results import with_notes
 from .changing import notes_on_write, write_in_any_encoding
 from .reading import document_text, notes_on
 from .rows import Rows, reasons, room_in

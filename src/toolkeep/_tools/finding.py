@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from .._core.notes import listed
 from .._core.tier import Tier
 from .._core.tool import tool
 from .._files.listing import Listing
@@ -125,8 +126,8 @@ def _add_lines(rows: Rows, search: Search, matcher: Matcher, context: int) -> No
 
 def _caveats(search: Search, matcher: Matcher) -> Iterator[str]:
     yield from search.remarks
-    if skipped := search.skipped_documents:
-        names = ", ".join(skipped[:3]) + f" and {len(skipped) - 3} more" * (len(skipped) > 3)
+    if search.skipped_documents:
+        names = listed(search.skipped_documents, 3)
         yield f"a document is searched only when it is the path: {names:.150}"
     if search.guesses:
         path, encoding = next(iter(search.guesses.items()))

@@ -11,9 +11,9 @@ from pydantic import BeforeValidator, Field
 from .._config.settings import MemorySettings, Settings
 from .._core.call import CallContext
 from .._core.errors import ConfigError, ToolError
+from .._core.notes import with_notes
 from .._core.tier import Tier
 from .._core.tool import Tool, tool
-from .._sandbox.results import with_notes
 from ..memory import LocalEmbedder, Memory, SqliteMemory
 from ..memory._languages import checked_language
 from ..memory._record import MAX_NOTE, MAX_TOP_K, checked_tags

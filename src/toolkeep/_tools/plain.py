@@ -11,6 +11,7 @@ from itertools import chain, islice
 
 from .._core.call import Result
 from .._core.errors import ToolError
+from .._core.notes import with_notes
 from .._files import notebooks
 from .._files.listing import Listing
 from .._files.matcher import Matcher
@@ -19,7 +20,6 @@ from .._files.walk import LeftOut
 from .._runtime.handles.command import ShellCommand, run_command
 from .._runtime.handles.paths import ReadPath, WritePath
 from .._runtime.scope import Scope
-from .._sandbox.results import with_notes
 from . import changing
 from .finding import MAX_ENTRIES, search_of
 from .reading import document_text

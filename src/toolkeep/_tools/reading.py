@@ -10,6 +10,7 @@ from pydantic import Field
 from .._core.call import Result
 from .._core.errors import ToolError
 from .._core.limits import MAX_IMAGES
+from .._core.notes import with_notes
 from .._core.tier import Tier
 from .._core.tool import keeps_time, tool
 from .._files import images, notebooks
@@ -21,7 +22,6 @@ from .._files.encoding import HEAD_BYTES, UTF8
 from .._files.text import Clipped, Text
 from .._runtime.handles.paths import ReadPath
 from .._runtime.scope import Scope
-from .._sandbox.results import with_notes
 from .rows import room_in
 
 LINE_WIDTH = 2000

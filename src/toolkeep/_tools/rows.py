@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 
+from .._core.notes import with_notes
 from .._files.walk import LeftOut
-from .._sandbox.results import with_notes
 
 NOTE_BYTES = 400  # kept free of the output limit, for the notes at the end
 _REASONS = {

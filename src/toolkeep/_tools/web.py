@@ -16,11 +16,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_va
 from .._config.settings import Settings
 from .._core.call import Result
 from .._core.errors import ConfigError, ToolError
+from .._core.notes import with_notes
 from .._core.tier import Tier
 from .._core.tool import Tool, tool
 from .._runtime.handles.url import PlannedUrl
 from .._runtime.scope import Scope
-from .._sandbox.results import with_notes
 from .._web.pages import Page, PageCache, page_of
 from .._web.request import Request
 from .._web.route import check_route
@@ -173,14 +173,14 @@ def web_search(searcher: Any) -> Tool:
         hits = searcher.search(query.strip(), count)
 
         async def awaited() -> str:
-            return _listed(await hits, count)
+            return _hits_as_text(await hits, count)
 
-        return awaited() if inspect.isawaitable(hits) else _listed(hits, count)
+        return awaited() if inspect.isawaitable(hits) else _hits_as_text(hits, count)
 
     return run
 
 
-def _listed(hits: Iterable[Any], count: int) -> str:
+def _hits_as_text(hits: Iterable[Any], count: int) -> str:
     def line(text: object, width: int) -> str:
         flat = " ".join(str(text or "").split())  # so that a snippet can't pose as another result
         return flat if len(flat) <= width else f"{flat[:width]}..."

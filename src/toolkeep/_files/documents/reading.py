@@ -12,6 +12,7 @@ from cachetools import TTLCache
 from ..._core.errors import ToolError
 from ..._core.locks import fork_safe_lock
 from ..capped import MAX_MEMORY, run_capped
+from ..ctimes import version
 from .document import Document
 from .formats import MAX_EXPANSION, PDF_SIGNATURE, convert
 from .selection import Selection, parse_ranges
@@ -57,7 +58,10 @@ def read_document(
 ) -> Document:
     """`source` is a descriptor or the content. `whole` is for a tool that has no `pages`."""
     ranges = parse_ranges(pages or "")
-    key = (_version(source), ranges, whole) if isinstance(source, int) else None
+    key = None
+    if isinstance(source, int):
+        status = os.fstat(source)
+        key = (status.st_dev, version(status), ranges, whole)
     with _cache_lock:
         if kept := _cache.get(key):
             return kept
@@ -91,8 +95,3 @@ def _max_memory(source: int | bytes) -> int:
     if PDF_SIGNATURE not in head:
         return MAX_MEMORY
     return min(MIN_PDF_MEMORY + MAX_EXPANSION * size, MAX_MEMORY)
-
-
-def _version(descriptor: int) -> Hashable:
-    info = os.fstat(descriptor)
-    return info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns

@@ -13,6 +13,7 @@ import apsw
 
 from ..._core.connections import Connections
 from ..._core.errors import ToolError
+from ..._core.xdg import state_home
 from ..atomic import Checkpoint
 
 FORMAT = 1
@@ -55,10 +56,7 @@ class Damaged(HistoryError):
 
 def histories_folder(path: str | None) -> str:
     """The folder with every workspace's history, given the setting `path`."""
-    state = os.environ.get("XDG_STATE_HOME", "")
-    if not os.path.isabs(state):
-        state = os.path.expanduser("~/.local/state")
-    return os.path.realpath(os.path.join(path or os.path.join(state, "toolkeep"), "history"))
+    return os.path.realpath(os.path.join(path or os.path.join(state_home(), "toolkeep"), "history"))
 
 
 def can_be_written(folder: str) -> bool:

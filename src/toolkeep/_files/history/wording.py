@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ..._core.notes import listed
 from .records import Change, folders_above
 from .restore import Outcome
 
 _NOTE_NAMES = 6
 _REPORT_NAMES = 50
-_NAME_LENGTH = 200
 
 
 def changed_paths(changes: Sequence[Change]) -> tuple[str, ...]:
@@ -24,12 +24,12 @@ def note(changes: Sequence[Change], *, only_irreversible: bool = False) -> str:
         if change.is_reversible and not only_irreversible:
             groups[change.action].append(change)
     parts = [
-        f"{action}: {_listed(_collapsed(group), _NOTE_NAMES)}"
+        f"{action}: {listed(_collapsed(group), _NOTE_NAMES)}"
         for action, group in groups.items()
         if group
     ]
     if irreversible:
-        parts.append(f"can't be undone: {_listed(irreversible, _NOTE_NAMES)}")
+        parts.append(f"can't be undone: {listed(irreversible, _NOTE_NAMES)}")
     return "; ".join(parts)
 
 
@@ -43,19 +43,19 @@ def report(outcome: Outcome) -> list[str]:
     for path, error in sorted(outcome.failed.items()):
         by_reason[f"failed ({error})"].append(path)
     lines = [
-        f"{heading}: {_listed(names, _REPORT_NAMES)}"
+        f"{heading}: {listed(names, _REPORT_NAMES)}"
         for heading, names in [*groups.items(), *by_reason.items()][:_REPORT_NAMES]
         if names
     ]
     if outcome.during_job:
         lines.append(
             "these had changed while a job ran, so they may have been the user's own work, which "
-            f"`toolkeep restore` can bring back: {_listed(outcome.during_job, _REPORT_NAMES)}"
+            f"`toolkeep restore` can bring back: {listed(outcome.during_job, _REPORT_NAMES)}"
         )
     if outcome.ignored:
         lines.append(
             "these came back with the present time, so if a build made them, clean it before the "
-            f"next one: {_listed(outcome.ignored, _NOTE_NAMES)}"
+            f"next one: {listed(outcome.ignored, _NOTE_NAMES)}"
         )
     return lines if outcome.restored else ["no file was changed", *lines]
 
@@ -66,14 +66,3 @@ def _collapsed(changes: Sequence[Change]) -> list[str]:
         return list(paths)
     whole = {c.path for c in changes if c.shown != c.path and c.action != "changed"}
     return [change.shown for change in changes if change.path.rpartition("/")[0] not in whole]
-
-
-def _listed(names: Sequence[str], most: int) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(_name, names[:most])) + more
-
-
-def _name(path: str) -> str:
-    """A command chooses these names, and must not forge a line of the result with one."""
-    path = path if len(path) <= _NAME_LENGTH else f"...{path[-_NAME_LENGTH:]}"
-    return path if path.isprintable() else repr(path)

@@ -10,7 +10,8 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from ..folder import Folder, version_at
+from ..._files.ctimes import version_at
+from ..folder import Folder
 from . import config, index
 from .host import GitError, plumbing
 from .repository import pointer_target, split_git_dir, work_tree

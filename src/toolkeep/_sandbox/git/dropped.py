@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-from ..folder import Folder, version_at
-from ..notes import listed
+from ..._core.notes import listed
+from ..._files.ctimes import version_at
+from ..folder import Folder
 from .host import GitError, plumbing
 from .index import Entries, Index, changes
 from .repository import Repository, split_git_dir

@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
+from ..._core.notes import listed
+from ..._files.ctimes import version_at
 from .. import ledger
-from ..folder import Folder, identity_at, version_at
-from ..notes import listed
+from ..folder import Folder, identity_at
 from ..paths import is_below, within
 from ..survey import Findings
 from .disarm import SET_ASIDE, danger_versions, disarm, set_aside

@@ -4,8 +4,8 @@ import os
 import re
 from dataclasses import dataclass, field, replace
 
+from ..._core.notes import listed
 from ..folder import Folder
-from ..notes import listed
 from . import config, history, index, objects, refs
 from .host import MAX_CONFIG_BYTES, GitError, Plumbing, plumbing
 from .metadata import Metadata, shallow_file

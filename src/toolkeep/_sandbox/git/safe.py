@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from ..._core.notes import listed
 from ..folder import Folder, Identity, identity_at
 from ..hooks import CommandSetup
 from ..ledger import Ledger
-from ..notes import listed
 from ..paths import parents, within
 from ..survey import Findings
 from .broker import Broker, install_script

@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..._files.ctimes import is_settled
-from ..folder import Folder, version_at
+from ..._core.xdg import config_home
+from ..._files.ctimes import is_settled, version_at
+from ..folder import Folder
 from ..paths import parents, within
 from . import config
 from .host import MAX_CONFIG_BYTES, GitError, run_git
@@ -99,7 +100,7 @@ class UserGit:
 
     def _read(self, found: UserSettings) -> None:
         home = os.path.expanduser("~")
-        xdg = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
+        xdg = config_home()
         files = {"core.excludesfile": f"{xdg}/git/ignore"}
         files["core.attributesfile"] = f"{xdg}/git/attributes"
         usual = [os.environ.get("GIT_CONFIG_GLOBAL") or f"{home}/.gitconfig", f"{xdg}/git/config"]

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from ..._files.ctimes import is_settled
+from ..._files.ctimes import is_settled, version
 from .. import ledger
-from ..folder import Folder, version
+from ..folder import Folder
 from ..git import blobs
 from ..git.repository import enclosing
 from ..paths import within

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from ..._core.notes import listed
 from ..._policy.paths import PathRules
 from ..folder import Folder, identity_at
-from ..notes import listed
 from ..survey import Findings
 from .exemptions import MAX_BYTES, MAX_FILES
 

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ..._core.locks import fork_safe_lock
+from ..._core.notes import listed
 from ..folder import Folder
 from ..hooks import CommandSetup
-from ..notes import listed
 from .opens import OpenWatch
 
 STAND_IN = "# hidden by the sandbox (setting: hide)"

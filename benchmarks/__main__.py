@@ -8,18 +8,23 @@ import time
 import warnings
 
 NAMES = [
-    *(
-        "core",
-        "ordering",
-        "scaling",
-        "commands",
-        "shell",
-        "proxy",
-        "files",
-        "charsets",
-        "documents",
-    ),
-    *("git", "undo", "memory", "web", "remote", "jobs", "stress"),
+    "core",
+    "ordering",
+    "scaling",
+    "remote",
+    "commands",
+    "shell",
+    "guarded",
+    "proxy",
+    "git",
+    "undo",
+    "files",
+    "charsets",
+    "documents",
+    "web",
+    "memory",
+    "jobs",
+    "stress",
 ]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -27,7 +27,7 @@ SETTINGS = f'[tools.shell]\nallow_hosts = ["{HOST}"]\nallow_private = ["{HOST}"]
 
 
 @contextmanager
-def new_user(home, index):
+def new_user(home, index=f"http://{HOST}"):
     """A home in which pip and npm are set to use the mock index, and git has a name."""
     files = {
         ".pip/pip.conf": f"[global]\nindex-url = {index}/simple\n",
@@ -88,9 +88,13 @@ def compare(name, job, places, folder, index):
             plain_seconds, seconds / plain_seconds)  # fmt: skip
 
 
-def main():
+def available_levels():
     abi = selftest.landlock_abi()
-    levels = [level for level in ("full", "guarded") if selftest.verdict(level, abi).holds]
+    return [level for level in ("full", "guarded") if selftest.verdict(level, abi).holds]
+
+
+def main():
+    levels = available_levels()
     if not levels:
         print("Skipped: this machine gives neither level full nor level guarded.")
         return

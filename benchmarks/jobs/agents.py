@@ -46,7 +46,7 @@ class Agent:
 
 class Confined(Agent):
     def bash(self, command):
-        text = self.execute("shell_exec", command=command).text
+        text = self.execute("shell_exec", command=command, timeout=1800).text
         code, stdout = _COMMAND.match(text).groups()
         return int(code), stdout, text
 

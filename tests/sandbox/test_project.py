@@ -169,6 +169,11 @@ def test_a_cache_that_starts_empty_is_named_once(guarded, make, home):
     assert "the user's go cache can't be lent" in text and "cargo" not in text
 
 
+def test_a_cache_without_packages_is_not_missed(make, home):
+    put(home / ".cache/pip/selfcheck/state", "")
+    assert "cache" not in Agent(make("developer")).run(": pip")
+
+
 ON_AN_OVERLAY = """
 import sys, toolkeep
 tools = toolkeep.workspace_tools(sys.argv[1], preset="developer")

@@ -40,6 +40,9 @@ class _Cache:
         usual = self.usual.format(cache=cache_home, go=go_path)
         return _real(named or usual)
 
+    def has_packages(self) -> bool:
+        return any(os.path.isdir(f"{self.folder()}/{part}") for part in self.parts or ["."])
+
 
 _NPM = _Cache("npm", "npm_config_cache", "~/.npm", ("_cacache",), works_read_only=False)
 _CARGO = _Cache("cargo", "CARGO_HOME", "~/.cargo", ("registry", "git"))
@@ -87,9 +90,8 @@ def lend(setup: CommandSetup, can_download: bool) -> tuple[str, ...]:
 def _wanted(setup: CommandSetup) -> dict[str, str]:
     """The user's cache for each tool that the command names, unless `env` has chosen another."""
     words = set(re.findall(r"[a-z]+", " ".join(setup.argv)))
-    folders = {
-        each.tool: each.folder() for each in _CACHES if each.variable not in setup.environment
-    }
+    named = [cache for cache in _CACHES if cache.tool in words and cache.has_packages()]
+    folders = {each.tool: each.folder() for each in named if each.variable not in setup.environment}
     folders["mvn"] = _real(_MAVEN)
     return {
         tool: top for tool, top in folders.items() if tool in words and _is_lendable(setup, top)

@@ -136,7 +136,9 @@ def test_files_go_back_but_commits_stay_and_the_repository_is_not_touched(agent,
     git = "git -c user.name=a -c user.email=a@example.com"
     subprocess.run(f"git init -q; echo 1 > a; git add a; {git} commit -qm 1", shell=True, cwd=ws)
     assert "[" not in agent.run("git status -s")
-    assert "can't be undone: .git/" in agent.run(f"echo 2 > a; {git} commit -qam 2")
+    assert "can't be undone: git's commits and branches" in agent.run(
+        f"echo 2 > a; {git} commit -qam 2"
+    )
     before = snapshot()
     assert "(commits, branches and the index are never taken back): .git/" in agent.undo()
     assert snapshot() == before | {"a": (before["a"][0], b"1\n")}

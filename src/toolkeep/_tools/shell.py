@@ -63,10 +63,11 @@ def shell_exec(settings: ShellSettings, operators: bool, *, offers_hosts: bool) 
     lost = (
         "folder and variables" if settings.background else "folder, variables and background jobs"
     )
+    scratch = " Put temporary files in $TMPDIR." if operators else ""
     return tool(
         name="shell_exec",
         description=f"{form} in the workspace, and get its exit code and output. It gets no "
-        f"input. The current {lost} don't carry over to the next.",
+        f"input. The current {lost} don't carry over to the next.{scratch}",
         tier=Tier.PRIVILEGED,
         timeout=most,
     )(partial(run, **left_out))

@@ -19,7 +19,7 @@ def changed_paths(changes: Sequence[Change]) -> tuple[str, ...]:
 
 def note(changes: Sequence[Change], *, only_irreversible: bool = False) -> str:
     groups: dict[str, list[Change]] = {"changed": [], "created": [], "deleted": []}
-    irreversible = [change.shown for change in changes if not change.is_reversible]
+    irreversible = [_in_words(change.shown) for change in changes if not change.is_reversible]
     for change in changes:
         if change.is_reversible and not only_irreversible:
             groups[change.action].append(change)
@@ -58,6 +58,11 @@ def report(outcome: Outcome) -> list[str]:
             f"next one: {listed(outcome.ignored, _NOTE_NAMES)}"
         )
     return lines if outcome.restored else ["no file was changed", *lines]
+
+
+def _in_words(path: str) -> str:
+    """A bare `.git/` reads as if the command had harmed the repository."""
+    return "git's commits and branches" if path == ".git/" else path
 
 
 def _collapsed(changes: Sequence[Change]) -> list[str]:

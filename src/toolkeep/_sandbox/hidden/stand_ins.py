@@ -75,5 +75,5 @@ class StandIns:
         yield (
             f"the command {'opened' if opened else 'may have opened'} the hidden {names} "
             "(setting: hide) and got filler, so what it built, copied or tested with that may be "
-            "wrong. Work without it, or ask the user"
+            "wrong. Set the variables that it needs in the command, or ask the user (setting: env)"
         )

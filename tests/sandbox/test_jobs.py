@@ -180,14 +180,18 @@ def test_a_job_that_runs_into_the_sandbox_is_told_so(full, agent, canary):
     assert "(settings: readable, writable)" in agent.output(agent.start(f"cat {canary}"), wait=60)
 
 
-def test_it_is_the_job_that_is_told_of_a_hidden_file_that_it_opened(level, agent, ws):
+def test_the_next_result_names_the_job_that_opened_a_hidden_file(level, agent, ws):
     (ws / ".env").write_text("CANARY")
     job, port = serve(agent)
-    assert "opened the hidden" not in agent.run(GET.format(port, ".env"))
-    assert "opened the hidden .env" in agent.output(job)
+    note = agent.run(GET.format(port, ".env")).splitlines()[-1]
+    assert note.startswith(f"[{job} ") and "opened the hidden .env" in note
     assert "opened the hidden" not in agent.output(job)
-    agent.run(GET.format(port, ".env"))
-    assert "opened the hidden .env" in agent.call("job_stop", job_id=job)
+
+
+def test_a_job_that_opened_a_hidden_file_is_told_so_itself(level, agent, ws):
+    (ws / ".env").write_text("CANARY")
+    job = agent.start("cat .env")
+    assert "opened the hidden .env" in agent.output(job, wait=60)
 
 
 def test_without_the_setting_there_are_no_jobs(make):

@@ -151,12 +151,16 @@ class Jobs:
         raise ToolError(f"this conversation has no job {job_id[:50]!r}. Running: {running}")
 
     def news(self, but: Job | None = None) -> list[str]:
-        """A note for each job that has ended unnoticed."""
+        """What has become of the other jobs. A server's trouble shows in its clients' results."""
         notes = []
         for job in self._jobs.copy().values():
-            if job.has_ended and not job.is_announced and job is not but:
+            if job is but or job.is_announced:
+                continue
+            if job.has_ended:
                 job.is_announced = True
                 notes.append(f"{job} has ended with exit code {job.exit_code}; see job_output")
+            else:
+                notes += (f"{job}: {note}" for note in job.command.setup.interim_notes())
         return notes
 
     def stop_all(self, reason: str) -> None:

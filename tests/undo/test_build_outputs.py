@@ -9,12 +9,12 @@ def project(ws):
     (ws / "a.c").write_text("one")
 
 
-def test_an_output_that_comes_back_is_named_with_the_advice_to_clean(agent):
+def test_an_output_that_comes_back_is_named_with_the_advice_to_delete_it(agent):
     agent.run("cp a.c a.o; cp a.c b.o")
     before = agent.checkpoint()
     agent.run("echo two > a.c; cp a.c a.o; rm b.o; cp a.c new.o")
     advice = agent.restore(before).text.splitlines()[-2]
-    assert advice.endswith("clean it before the next one: a.o, b.o")
+    assert advice.endswith("delete those that a build made: a.o, b.o")
 
 
 def test_sources_and_removed_outputs_need_no_advice(agent):

@@ -54,8 +54,8 @@ def report(outcome: Outcome) -> list[str]:
         )
     if outcome.ignored:
         lines.append(
-            "these came back with the present time, so if a build made them, clean it before the "
-            f"next one: {listed(outcome.ignored, _NOTE_NAMES)}"
+            "these now look up to date to make and the like, so delete those that a build made: "
+            f"{listed(outcome.ignored, _NOTE_NAMES)}"
         )
     return lines if outcome.restored else ["no file was changed", *lines]
 

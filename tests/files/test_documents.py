@@ -69,9 +69,9 @@ def letter():
 @pytest.mark.parametrize(
     ("pages", "first", "note"),
     [
-        ("", 1, 'pages 1-20 of 50; go on with pages="21-40"'),
-        ("3", 3, 'page 3 of 50; go on with pages="4-23"'),
-        (" 7 – 9, 2,8", 2, 'pages 2,7-9 of 50; go on with pages="10-29"'),
+        ("", 1, 'pages 1-20 of 50; after their last line, go on with pages="21-40"'),
+        ("3", 3, 'page 3 of 50; after their last line, go on with pages="4-23"'),
+        (" 7 – 9, 2,8", 2, 'pages 2,7-9 of 50; after their last line, go on with pages="10-29"'),
         ("[49, 50]", 49, "pages 49-50 of 50"),
         ("48-", 48, "pages 48-50 of 50"),
         ("45-999999999", 45, "pages 45-50 of 50"),
@@ -90,7 +90,9 @@ def test_pages_that_are_not_there_get_advice(pages):
 
 def test_reading_stops_when_room_or_time_runs_out_and_says_where(monkeypatch):
     assert not read(BOOK, "all").notes and "Text 50" in read(BOOK, can_go_on=False).text
-    assert read(BOOK, "4-9", stop_at=0).notes == ('page 4 of 50; go on with pages="5-9"',)
+    assert read(BOOK, "4-9", stop_at=0).notes == (
+        'page 4 of 50; after their last line, go on with pages="5-9"',
+    )
     monkeypatch.setattr(document, "ENOUGH_CHARACTERS", 20)
     assert read(BOOK, can_go_on=False).notes[0].startswith("pages 1-2 of 50; the rest is too much")
 
@@ -100,7 +102,7 @@ def test_a_page_without_text_says_so_and_comes_as_an_image(monkeypatch):
     pdf = plain_pdf([text_page("Words"), DRAWING, DRAWING])
     found = read(pdf)
     assert found.text == "[page 1]\nWords\n\n[page 2 has no text; it comes as an image]"
-    assert found.notes == ('pages 1-2 of 3; go on with pages="3"',)
+    assert found.notes == ('pages 1-2 of 3; after their last line, go on with pages="3"',)
     picture = Picture.open(io.BytesIO(found.images[0].data)).convert("RGB")
     assert picture.height == 1568 and picture.getpixel((600, 600)) == (255, 0, 0)
     assert read(pdf, can_go_on=False).text.endswith("as an image]\n\n[page 3 has no text]")

@@ -33,7 +33,8 @@ class Selection:
     def how_to_go_on(self, rest: Sequence[int]) -> str:
         if not self.can_go_on:
             return "; the rest is too much for one call"
-        return f'; go on with pages="{as_ranges(rest[:PAGES_AT_ONCE])}"' if rest else ""
+        pages = as_ranges(rest[:PAGES_AT_ONCE])
+        return f'; after their last line, go on with pages="{pages}"' if rest else ""
 
 
 def parse_ranges(pages: str) -> tuple[tuple[int, int | None], ...]:

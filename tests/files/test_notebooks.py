@@ -96,9 +96,16 @@ def test_pages_gives_the_images_of_those_cells(ws, make):
     assert result.text.count("cell 4 can't be shown") == 2 and result.images[0].data == png(4)
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
-    "style", [{"indent": 1, "ensure_ascii": False}, {"indent": 2}, {"indent": "\t"}, {}]
+    "style",
+    [
+        {"indent": 1, "ensure_ascii": False},
+        {"indent": 2},
+        {"indent": "\t"},
+        {},
+        {"separators": (",", ":")},
+    ],
 )
 def test_an_edit_changes_only_its_own_lines_of_the_json(file, edit, style, ending):
     def stored(*cells):
@@ -108,6 +115,12 @@ def test_an_edit_changes_only_its_own_lines_of_the_json(file, edit, style, endin
     edit('1\nprint("total"', '"é"\nx = 2\nprint("sum"')
     changed = code('total = "é"\nx = 2\nprint("sum", total)', *CELLS[1]["outputs"])
     assert file.read_bytes() == stored(CELLS[0], changed, CELLS[2])
+
+
+def test_the_extension_counts_in_capitals_too(ws, file, call):
+    file.rename(ws / "N.IPYNB")
+    assert "[cell 1: markdown]" in call("read_file", path="N.IPYNB")
+    assert call("search_files", pattern='print("t', literal=True).startswith("N.IPYNB:5:")
 
 
 def test_a_rename_leaves_outputs_alone(edit):

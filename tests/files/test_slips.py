@@ -135,3 +135,9 @@ def test_a_documents_text_does_not_replace_it(ws, call, refused):
     assert "second" in page and "first" not in page
     assert "is a document" in refused("write_file", path="a.pdf", content="second")
     assert (ws / "a.pdf").read_bytes() == stored
+
+
+def test_an_edit_of_an_empty_file_is_sent_to_write_file(ws, call):
+    (ws / "empty").touch()
+    result = call("edit_file", path="empty", old_string="a", new_string="b")
+    assert result.endswith("The file is empty; fill it with write_file")

@@ -24,6 +24,8 @@ class _Stretch:
 
 def near_miss(text: str, old: str, checkpoint: Callable[[], None]) -> str:
     """What to send instead of `old`, which isn't in `text`."""
+    if not text:
+        return "The file is empty; fill it with write_file"
     bare = re.sub(r"(?m)^ *\d+\t", "", old)
     if bare != old and (old[0] == " " or bare in text):
         return "Leave out the line numbers and tabs that read_file puts before each line"

@@ -91,11 +91,14 @@ class NotebookJson:
         else:
             fields.pop("execution_count", None)
             fields.pop("outputs", None)
-        # A cell lies two levels deep.
         margin = line_start.lstrip("\r\n")
-        indent = margin[: len(margin) // 2] if "\n" in line_start else None
+        is_indented = margin != line_start
         text = json.dumps(
-            fields, indent=indent, ensure_ascii=self._escapes, sort_keys=not cell.fields
+            fields,
+            indent=margin[: len(margin) // 2] if is_indented else None,  # a cell is two levels deep
+            separators=(",", ":") if '"cells":[' in self.text and not is_indented else None,
+            ensure_ascii=self._escapes,
+            sort_keys=not cell.fields,
         )
         return text.replace("\n", line_start)
 

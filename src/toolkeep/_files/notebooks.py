@@ -42,7 +42,7 @@ class NotebookText(Text):
 
 
 def is_notebook(path: str) -> bool:
-    return path.endswith(".ipynb")
+    return path.lower().endswith(".ipynb")
 
 
 def as_shown(text: Text, checkpoint: Callable[[], None]) -> Text:

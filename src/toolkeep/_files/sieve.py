@@ -41,7 +41,7 @@ class Sieve:
                 fd = os.open(name, OPEN_FLAGS, dir_fd=folder)
                 try:
                     # A notebook is searched as it is shown, and not as it is stored.
-                    verdicts[number] = name.endswith(".ipynb") or self._may_match(fd)
+                    verdicts[number] = name.lower().endswith(".ipynb") or self._may_match(fd)
                 finally:
                     os.close(fd)
             except OSError:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import chardet
 
-from toolkeep._files.encoding import CANDIDATES, telling_lines
+from toolkeep._files.encoding import CANDIDATES, non_ascii_lines
 
 from .measure import row, table
 
@@ -74,8 +74,8 @@ def main():
         "Defaults": (bytes, {}),
         "The modern web's encodings": (bytes, {"encoding_era": chardet.EncodingEra.MODERN_WEB}),
         "Our list": (bytes, ours),
-        "Our list, on the lines that aren't ASCII (in use)": (telling_lines, ours),
-        "The same with `prefer_superset`": (telling_lines, ours | {"prefer_superset": True}),
+        "Our list, on the lines that aren't ASCII (in use)": (non_ascii_lines, ours),
+        "The same with `prefer_superset`": (non_ascii_lines, ours | {"prefer_superset": True}),
     }
     totals = Counter(kind for kind, _, _ in texts)
     table("Texts read right", *(f"{kind}, of {totals[kind]}" for kind in KINDS))

@@ -19,7 +19,7 @@ from benchmarks.web import recall
 from toolkeep import CallContext
 from toolkeep._files import capped
 from toolkeep._files.encoding import Binary
-from toolkeep._tools.web import _part
+from toolkeep._tools.web_fetch import _part
 from toolkeep._web import markdown as host_side
 from toolkeep._web import pages
 from toolkeep._web.converter import to_markdown

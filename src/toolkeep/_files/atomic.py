@@ -99,7 +99,7 @@ def replace(
         checkpoint()
         place.refresh()
         if _version(place.status) != _version(before):
-            raise ToolError(f"{place.shown} is being changed by something else; try again", True)
+            raise _changed_meanwhile(place)
         if unnamed:
             os.link(f"/proc/self/fd/{fd}", name, dst_dir_fd=folder, follow_symlinks=True)
         os.rename(name, place.name, src_dir_fd=folder, dst_dir_fd=folder)
@@ -118,7 +118,7 @@ def append(place: ResolvedPath, data: bytes, checkpoint: Checkpoint) -> None:
     try:
         before = os.fstat(fd)
         if before.st_nlink > 1:
-            raise ToolError(f"{place.shown} is being changed by something else; try again", True)
+            raise _changed_meanwhile(place)
         checkpoint()
         try:
             _write_all(fd, data)
@@ -147,6 +147,10 @@ def rename(source: ResolvedPath, target: ResolvedPath) -> None:
                 raise
             return
     os.rename(source.name, target.name, **folders)  # a folder, or no hard links to be had
+
+
+def _changed_meanwhile(place: ResolvedPath) -> ToolError:
+    return ToolError(f"{place.shown} is being changed by something else; try again", retryable=True)
 
 
 def _require_writable(place: ResolvedPath, folder: int) -> None:

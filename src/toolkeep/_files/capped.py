@@ -58,9 +58,8 @@ def run_capped(
     module that is quick to import, and imports `libraries` itself. Time in the queue counts
     towards `deadline`, but not towards `max_seconds`.
     """
-    is_descriptor = isinstance(source, int)
     job = pickle.dumps((function, source, args))
-    with _place_in_queue(deadline, checkpoint):
+    with _free_slot(deadline, checkpoint):
         seconds = min(max_seconds, deadline - time.monotonic())
         limits = [str(math.ceil(seconds) + 1), str(max_memory)]
         try:
@@ -69,15 +68,15 @@ def run_capped(
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                pass_fds=[cast(int, source)] if is_descriptor else [],
-                env=_environment(),
+                pass_fds=[source] if isinstance(source, int) else [],
+                env=child_environment(),
             )
         except OSError as error:
             raise LimitExceeded(f"the parser could not start: {error.strerror}") from None
-        answer, complaints = _converse(child, job, seconds, checkpoint)
+        answer, stderr = _communicate(child, job, seconds, checkpoint)
     if child.returncode:
-        log.info("%r ended with %s: %r", function, child.returncode, complaints[-500:])
-    outcome, value = _outcome(child.returncode, answer, complaints)
+        log.info("%r ended with %s: %r", function, child.returncode, stderr[-500:])
+    outcome, value = _outcome(child.returncode, answer, stderr)
     if outcome == "returned":
         return cast(T, value)
     if outcome == "refused":
@@ -88,7 +87,7 @@ def run_capped(
 
 
 @contextmanager
-def _place_in_queue(deadline: float, checkpoint: Callable[[], None]) -> Iterator[None]:
+def _free_slot(deadline: float, checkpoint: Callable[[], None]) -> Iterator[None]:
     """With a child for every caller, all of them would run out of time together."""
     free = _free_children
     while not free.acquire(timeout=_POLL_INTERVAL):
@@ -101,31 +100,31 @@ def _place_in_queue(deadline: float, checkpoint: Callable[[], None]) -> Iterator
         free.release()
 
 
-def _converse(
+def _communicate(
     child: "subprocess.Popen[bytes]", job: bytes, seconds: float, checkpoint: Callable[[], None]
 ) -> tuple[bytes, bytes]:
     """Send the job and wait for the child's output. The child is gone afterwards."""
     end = time.monotonic() + seconds
     output: list[tuple[bytes, bytes]] = []
     # In a thread, since `communicate` stops sending its input once it has timed out.
-    talking = threading.Thread(target=lambda: output.append(child.communicate(job)), daemon=True)
+    thread = threading.Thread(target=lambda: output.append(child.communicate(job)), daemon=True)
     try:
-        talking.start()
-        while talking.is_alive():
+        thread.start()
+        while thread.is_alive():
             if time.monotonic() > end:
                 raise LimitExceeded(f"reading it takes over {max(seconds, 1):.0f} s")
             checkpoint()
-            talking.join(_POLL_INTERVAL)
+            thread.join(_POLL_INTERVAL)
     finally:
         child.kill()
         child.wait()
     return output[0]
 
 
-def _outcome(status: int, answer: bytes, complaints: bytes) -> tuple[str, object]:
+def _outcome(status: int, answer: bytes, stderr: bytes) -> tuple[str, object]:
     if status == 0:
         return cast(tuple[str, object], pickle.loads(answer))
-    return "out of memory" if _OUT_OF_MEMORY in complaints else "crashed", None
+    return "out of memory" if _OUT_OF_MEMORY in stderr else "crashed", None
 
 
 def _folders_of(libraries: Sequence[str]) -> list[str]:
@@ -134,7 +133,7 @@ def _folders_of(libraries: Sequence[str]) -> list[str]:
     return [os.path.dirname(os.path.dirname(spec.origin)) for spec in specs if spec.origin]
 
 
-def _environment() -> dict[str, str]:
+def child_environment() -> dict[str, str]:
     """No keys of the host's, and no pool of threads whose stacks would use up the memory."""
     needed = {name: value for name, value in os.environ.items() if name.endswith("LIBRARY_PATH")}
     return {**needed, "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}

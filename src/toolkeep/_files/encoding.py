@@ -1,4 +1,4 @@
-"""Bytes become text here, for files, command output and pages. chardet does the telling."""
+"""Bytes become text here, for files, command output and pages. chardet detects the encoding."""
 
 import codecs
 import re
@@ -49,7 +49,9 @@ class Encoding:
     guessed: bool = False
 
     def __str__(self) -> str:
-        return self.codec + (" with BOM" if self.bom else " (a guess)" if self.guessed else "")
+        if self.bom:
+            return f"{self.codec} with BOM"
+        return f"{self.codec} (a guess)" if self.guessed else self.codec
 
     @property
     def note(self) -> str | None:
@@ -94,7 +96,7 @@ def detect(data: bytes, shown: str = "the content", size: int | None = None) -> 
     sample = head + data[start : start + SAMPLE_BYTES]
     if _is_utf8(sample):
         return Encoding(bom=codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else UTF8
-    return _detected(telling_lines(sample), shown, size or len(data))
+    return _detected(non_ascii_lines(sample), shown, size or len(data))
 
 
 def for_ascii(head: bytes) -> Encoding:
@@ -105,7 +107,7 @@ def for_ascii(head: bytes) -> Encoding:
     return UTF8
 
 
-def telling_lines(sample: bytes) -> bytes:
+def non_ascii_lines(sample: bytes) -> bytes:
     """Lines of plain ASCII say nothing about a code page, and they drown the lines that do."""
     # chardet takes a text with many colour codes for binary data.
     first, *others = _COLOURS.sub(b"", sample).splitlines(keepends=True)

@@ -9,15 +9,15 @@ from itertools import chain
 
 from .._core.errors import ToolError
 from .._policy.paths import covers
-from . import atomic, conventions, moving, notebooks
+from . import atomic, line_numbers, moving, notebooks
 from .documents.reading import is_document
 from .encoding import HEAD_BYTES, UTF8, Binary, Encoding, named
 from .errors import IsFolder, NotFound
 from .resolve import ResolvedPath
 from .seen import Fingerprint, Seen, fingerprint_at
-from .spelling import check_new, check_possible, twin_of
+from .spelling import check_new, check_possible, perhaps_meant_by
 from .splice import Edit, Spliced, splice
-from .text import Text
+from .text import Text, encoded_like
 from .tree import SharedTree, Tree
 
 _TMPDIR = re.compile(r"\$(TMPDIR|\{TMPDIR\})(/|\Z)")
@@ -27,7 +27,7 @@ _TMPDIR = re.compile(r"\$(TMPDIR|\{TMPDIR\})(/|\Z)")
 class Written:
     size: int
     encoding: Encoding
-    twin: str | None  # a file that may have been meant instead of the new one
+    perhaps_meant: str | None  # a file that may have been meant instead of the new one
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class _Target:
     place: ResolvedPath
     folder: int
     fd: int | None  # if it exists
-    twin: str | None
+    perhaps_meant: str | None
 
 
 class Files:
@@ -114,11 +114,11 @@ class Files:
             existing = self._existing_text(target, text, append)
             if by_model:
                 _check_not_document(target)
-                conventions.check_not_numbered(text, path, existing)
+                line_numbers.check_not_numbered(text, path, existing)
                 notebooks.check_write(path, text, existing if append else None)
-            data, used = conventions.encoded(text, path, existing, asked, append=append)
+            data, used = encoded_like(text, path, existing, asked, append=append)
             self._write(target, data, append)
-        return Written(len(data), used, target.twin)
+        return Written(len(data), used, target.perhaps_meant)
 
     def write_bytes(self, path: str, data: bytes, *, append: bool) -> int:
         with self._changing(path) as target:
@@ -176,7 +176,7 @@ class Files:
         tree, path = self.route(path)
         with tree.locate(path, write=True, exists=exists) as place:
             check_new(place, tree.has)
-            twin = twin_of(place, tree.root, tree.has)
+            perhaps_meant = perhaps_meant_by(place, tree.root, tree.has)
             with (
                 atomic.locked(place, self.checkpoint) as folder,
                 place.opened() if place.status else nullcontext() as fd,
@@ -189,7 +189,7 @@ class Files:
                         "(setting: check_stale). Read it again from its start, and keep their "
                         "changes"
                     )
-                yield _Target(tree, place, folder, fd, twin)
+                yield _Target(tree, place, folder, fd, perhaps_meant)
                 if seen and (replaces or is_current or fd is None):
                     seen.note(key, fingerprint_at(tree, f"./{place.path}"))
 
@@ -200,7 +200,7 @@ class Files:
         try:
             existing = Text(target.fd, target.place.shown, self.checkpoint)
             if not text.isascii():
-                existing.settle()
+                existing.final_encoding()
         except Binary:
             if append:
                 raise
@@ -230,9 +230,10 @@ def edited(text: Text, edit: Edit) -> Spliced:
             f"{edit.shown} has {text.size} bytes, over the {edit.max_bytes} that can be edited "
             "(setting: max_edit_bytes). Change it with a command such as sed"
         )
+    UTF8.encode(edit.old + edit.new, edit.shown)  # refuses lone surrogates
     if notebooks.is_notebook(edit.shown):
         return notebooks.edited(text, edit)
-    return splice(text.whole(), text.settle(), edit)
+    return splice(text.whole(), text.final_encoding(), edit)
 
 
 def _check_not_document(target: _Target) -> None:

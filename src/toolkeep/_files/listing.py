@@ -15,7 +15,7 @@ def selector(glob: str | None, folder: str, root: str) -> Callable[[str], object
     """A glob with a slash may count from the folder asked for, or from the root."""
     if not glob:
         return lambda path: True
-    start = len(folder) + bool(folder)
+    start = len(f"{folder}/") if folder else 0
     if glob.startswith("!"):
         unwanted = globs.glob(glob[1:])
         return lambda path: not (covers(unwanted, path[start:]) or covers(unwanted, path))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import re2
 
 from .._core.errors import ToolError
-from .sieve import Sieve, compiled
+from .prefilter import Prefilter, compiled
 from .text import Text
 
 _SHOWN_BYTES = 400  # of a long line, around the match
@@ -35,14 +35,12 @@ class Matcher:
         plain = literal or not re.search(r"[\\.^$*+?()\[\]{}|]", pattern)
         try:
             if plain:  # accents may be stored composed or decomposed
-                forms = {
-                    pattern,
-                    *(unicodedata.normalize(form, pattern) for form in ("NFC", "NFD")),
-                }
-                source = b"|".join(re2.escape(form.encode()) for form in forms)
+                forms = {unicodedata.normalize(form, pattern) for form in ("NFC", "NFD")}
+                source = b"|".join(re2.escape(form.encode()) for form in forms | {pattern})
             else:
-                source = _TOKEN.sub(_widened, pattern).encode()
-            self._regex = compiled(b"(?m)" + source, ignore_case)
+                source = _TOKEN.sub(_for_re2, pattern).encode()
+            source = b"(?m)" + source
+            self._regex = compiled(source, ignore_case)
         except UnicodeEncodeError:
             raise ToolError("the pattern holds a lone surrogate; send whole characters") from None
         except re2.error as error:
@@ -54,57 +52,61 @@ class Matcher:
             ) from None
         # ASCII text has the same bytes in every encoding but the wide ones.
         self._needle = pattern.encode() if plain and pattern.isascii() and not ignore_case else None
-        self.sieve = Sieve(self._needle, b"(?m)" + source, ignore_case)
+        self.prefilter = Prefilter(self._needle, source, ignore_case)
         self.is_ascii = pattern.isascii()
         self.windowed = False  # whether a line was too long to be searched in one piece
 
     def count(self, text: Text) -> int:
         """How many lines match."""
         count, is_counted = 0, False  # the latter for a long line that comes in several parts
-        for block, skipped, is_last_part in self._blocks(text):
+        for block, skipped, ends_line in self._blocks(text):
             at = _after_line(block, 0, 0)[0] if is_counted else 0
-            is_counted = is_counted and not is_last_part
+            is_counted = is_counted and not ends_line
             while at < len(block):
-                if (match := self._find(block, at, skipped, is_last_part)) is None:
+                if (match := self._find(block, at, skipped, ends_line)) is None:
                     break
-                count, is_counted = count + 1, not is_last_part
+                count, is_counted = count + 1, not ends_line
                 at = _after_line(block, match, 0)[0]
         return count
 
     def hits(self, text: Text, context: int) -> Iterator[Hit]:
         before: deque[Hit] = deque(maxlen=context)
-        number, done, owed = 1, 0, 0  # `done` is the last line given, `owed` the context to come
-        for block, skipped, is_last_part in self._blocks(text):
+        number = 1  # of the line at `at`
+        last_given = 0  # the number of the last line given
+        context_left = 0  # lines of context still to come
+        for block, skipped, ends_line in self._blocks(text):
             at = 0
             while at < len(block):
-                match = self._find(block, at, skipped, is_last_part) if number > done else None
-                if match is None and number <= done:  # the rest of a long line that has matched
+                match = self._find(block, at, skipped, ends_line) if number > last_given else None
+                if (
+                    match is None and number <= last_given
+                ):  # the rest of a long line that has matched
                     at, number = _after_line(block, at, number)
                     continue
                 start = len(block) if match is None else max(at, block.rfind(b"\n", at, match) + 1)
-                while owed and at < start:
+                while context_left and at < start:
                     if not skipped or at:
                         yield Hit(number, _excerpt(block, at, at, 0), False)
-                        done, owed = number, owed - 1
+                        last_given, context_left = number, context_left - 1
                     at, number = _after_line(block, at, number)
                 number += block.count(b"\n", at, start)
                 before += _last_lines(block, at, start, number, context)
                 if match is None:
                     break
-                yield from (hit for hit in before if done < hit.number)
+                yield from (hit for hit in before if last_given < hit.number)
                 before.clear()
                 yield Hit(number, _excerpt(block, start, match, 0 if start else skipped), True)
-                done, owed = number, context
+                last_given, context_left = number, context
                 at, number = _after_line(block, start, number)
 
-    def _find(self, block: bytes, at: int, skipped: int, is_last_part: bool) -> int | None:
+    def _find(self, block: bytes, at: int, skipped: int, ends_line: bool) -> int | None:
         """Where the next match starts. The edges of a window are not those of its line."""
         if self._needle:
             return start if (start := block.find(self._needle, at)) != -1 else None
         found = self._regex.search(block, at or (4 if skipped else 0))
         if found is None or (found.start() == len(block) and block.endswith(b"\n")):
             return None
-        if not is_last_part and found.end() == len(block):
+        if not ends_line and found.end() == len(block):
             reaches_back = found.start() < len(block) - OVERLAP_BYTES + 8
             longer = self._regex.search(block + b"x", found.start())
             if not (reaches_back and longer and longer.start() == found.start()):
@@ -117,20 +119,20 @@ class Matcher:
         for block in text.blocks():
             end = block.rfind(b"\n") + 1
             if end:
-                yield _tidy(rest + block[:end]), skipped, True
+                yield _as_shown(rest + block[:end]), skipped, True
                 rest, skipped = block[end:], 0
                 continue
             rest += block
             if len(rest) > _WINDOW_BYTES:
                 self.windowed = self._needle is None
-                yield _tidy(rest[: _boundary(rest, len(rest) - 1)]), skipped, False
+                yield _as_shown(rest[: _boundary(rest, len(rest) - 1)]), skipped, False
                 cut = _boundary(rest, len(rest) - OVERLAP_BYTES)
                 rest, skipped = rest[cut:], skipped + len(rest[:cut].decode(errors="replace"))
         if rest:
-            yield _tidy(rest), skipped, True
+            yield _as_shown(rest), skipped, True
 
 
-def _widened(found: re.Match[str]) -> str:
+def _for_re2(found: re.Match[str]) -> str:
     """A token as grep means it: RE2 knows only ASCII words, and is given many lines at once."""
     token, pattern = found[0], found.string
     if token[0] == "[":
@@ -149,7 +151,7 @@ def _widened(found: re.Match[str]) -> str:
     return others.get(token, token)
 
 
-def _tidy(block: bytes) -> bytes:
+def _as_shown(block: bytes) -> bytes:
     """The bytes of the text that `read_file` shows."""
     if b"\r" in block:
         block = block.replace(b"\r\n", b"\n")
@@ -172,7 +174,7 @@ def _after_line(block: bytes, at: int, number: int) -> tuple[int, int]:
 def _last_lines(block: bytes, start: int, end: int, number: int, count: int) -> list[Hit]:
     """Up to `count` whole lines between `start` and `end`, where line `number` begins."""
     lines: list[Hit] = []
-    while len(lines) < count and end > start and block[end - 1] == 10:
+    while len(lines) < count and end > start and block[end - 1] == ord("\n"):
         end = max(start, block.rfind(b"\n", start, end - 1) + 1)
         lines.append(Hit(number - len(lines) - 1, _excerpt(block, end, end, 0), False))
     return lines[::-1]

@@ -11,9 +11,9 @@ from .encoding import HEAD_BYTES, Binary, Encoding
 from .files import Files
 from .listing import selector
 from .matcher import Matcher
+from .prefilter import OPEN_FLAGS
+from .prefilter_pool import File, candidates
 from .resolve import ResolvedPath
-from .sieve import OPEN_FLAGS
-from .sieve_pool import File, candidates
 from .text import Text
 from .walk import LeftOut, Walk
 
@@ -39,7 +39,7 @@ class Search:
         self._glob = glob
         self._document_text = document_text
         self.skipped_documents: list[str] = []
-        self.remarks: list[str] = []  # on the document that was searched
+        self.notes: list[str] = []  # on the document that was searched
         self._walk = Walk(self._tree, files.checkpoint, include_ignored=include_ignored)
         self.left_out = self._walk.left_out
         self.selected = self.unselected = 0  # files, by the glob
@@ -52,14 +52,14 @@ class Search:
                 with place.opened() as fd:
                     path = self._tree.prefix + place.path
                     if document := self._document_text(fd, path):
-                        self.remarks = document.remarks
+                        self.notes = document.notes
                     yield from self._in_text(document or self._text(fd, path), find)
                 return
             with (
                 closing(self._files_in(place)) as files,
-                closing(candidates(files, self._matcher.sieve)) as promising,
+                closing(candidates(files, self._matcher.prefilter)) as possible,
             ):
-                for file in promising:
+                for file in possible:
                     yield from self._if_readable(file, find)
 
     def _files_in(self, place: ResolvedPath) -> Generator[File]:
@@ -99,7 +99,7 @@ class Search:
             self.left_out[LeftOut.UNREADABLE] += 1
 
     def _text(self, fd: int, path: str) -> Text:
-        return notebooks.as_shown(Text(fd, path, self._checkpoint), self._checkpoint)
+        return notebooks.as_shown(Text(fd, path, self._checkpoint))
 
     def _in_text(self, text: Text, find: Callable[[Text], Iterable[T]]) -> Iterator[tuple[str, T]]:
         for result in find(text):

@@ -12,7 +12,7 @@ from .resolve import ResolvedPath
 MAX_PATH = 4096
 
 # What is wrong with a name. `$id.tsx`, `[id]` and `(group)` are ordinary in web projects.
-_SLIPS = {
+_MISTAKES = {
     r"\A\s|\s\Z": "a name in it starts or ends with white space; leave that out",
     r"\\": "separate folders with /, not with a backslash",
     r"\A\$[A-Z][A-Z0-9_]+\Z|\$\{\w+\}|\$\(.*\)|%[A-Z_]{3,}%|\$env:": (
@@ -38,15 +38,15 @@ def check_possible(path: str) -> None:
 
 
 def check_new(place: ResolvedPath, has: Callable[[str], bool]) -> None:
-    """Refuse to make a file under such a name. One that is there already is no slip."""
-    if place.status is None and (slip := slip_in(place, has)):
+    """Refuse to make a file under such a name. One that is there already is no mistake."""
+    if place.status is None and (mistake := mistake_in(place, has)):
         raise ToolError(
-            f"{place.shown!r} was not made: {slip}. If that really is its name, "
+            f"{place.shown!r} was not made: {mistake}. If that really is its name, "
             "make it with a command"
         )
 
 
-def slip_in(place: ResolvedPath, has: Callable[[str], bool]) -> str | None:
+def mistake_in(place: ResolvedPath, has: Callable[[str], bool]) -> str | None:
     """What is wrong with the names that don't exist yet. `has` tells which paths do."""
     names = [*place.missing, place.name]
     if _QUOTED.fullmatch(place.shown):
@@ -56,9 +56,9 @@ def slip_in(place: ResolvedPath, has: Callable[[str], bool]) -> str | None:
     for char in "".join(names):
         if unicodedata.category(char) in ("Cc", "Cf") and char not in _JOINERS:
             return f"it holds the invisible character {char!a}; leave that out"
-    for pattern, slip in _SLIPS.items():
+    for pattern, mistake in _MISTAKES.items():
         if any(re.search(pattern, name) for name in names):
-            return slip
+            return mistake
     path = place.path
     for plain in (_POSITION.sub("", path), unquote(path), path.removeprefix("@")):
         if plain != path and has(plain):
@@ -66,7 +66,7 @@ def slip_in(place: ResolvedPath, has: Callable[[str], bool]) -> str | None:
     return None
 
 
-def twin_of(place: ResolvedPath, root: str, has: Callable[[str], bool]) -> str | None:
+def perhaps_meant_by(place: ResolvedPath, root: str, has: Callable[[str], bool]) -> str | None:
     """The file that was perhaps meant, if a diff's a/ or the root's name comes before its path."""
     first, _, rest = place.path.partition("/")
     is_new_folder = len(place.missing) == place.path.count("/") > 0

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from .._core.errors import ToolError
-from .encoding import UTF8, Encoding
+from .encoding import Encoding
 from .errors import Ambiguous, Unencodable
-from .hints import common_start, near_miss, numbered_lines
+from .near_miss import common_start, near_miss, numbered_lines
 from .text import usual_newline
 
 Change = tuple[int, int, str]  # a span of the file's text, and what goes there
@@ -25,19 +25,21 @@ class Edit:
     shown: str  # the file's path
     old: str
     new: str
-    every: bool
+    replace_all: bool
     max_bytes: int
     checkpoint: Callable[[], None]
 
     def as_stored_in(self, view: str) -> "Edit":
         """Accents may be stored composed or decomposed, and a model can't see which."""
-        for form in ("NFC", "NFD") if self.old not in view else ():
+        if self.old in view:
+            return self
+        for form in ("NFC", "NFD"):
             if (old := unicodedata.normalize(form, self.old)) in view:
                 return replace(self, old=old, new=unicodedata.normalize(form, self.new))
         return self
 
     def starts_in(self, view: str) -> Iterator[int]:
-        step = len(self.old) if self.every else 1  # overlapping matches are ambiguous too
+        step = len(self.old) if self.replace_all else 1  # overlapping matches are ambiguous too
         at = view.find(self.old)
         while at != -1:
             self.checkpoint()
@@ -49,7 +51,7 @@ class Edit:
         if not starts:
             hint = near_miss(view, self.old, self.checkpoint)
             raise ToolError(f"old_string was not found in {self.shown}. {hint}")
-        if len(starts) > 1 and not self.every:
+        if len(starts) > 1 and not self.replace_all:
             lines = dict.fromkeys(numbered_lines(view, at, 1, at) for at in starts[:_MAX_SHOWN])
             raise Ambiguous(
                 f"old_string matches {len(starts)} places in {self.shown}. Add neighbouring "
@@ -74,15 +76,14 @@ class Spliced:
 
 def splice(data: bytes, encoding: Encoding, edit: Edit) -> Spliced:
     """A newline in `old` matches any line ending, and one in `new` becomes the file's."""
-    UTF8.encode(edit.old + edit.new, edit.shown)  # refuses lone surrogates
     source = _Source(data, encoding)
     newline = usual_newline(source.text)[0]
 
     # Only an edit of nothing but line endings means them exactly.
     is_exact = _with_lf(edit.old) == _with_lf(edit.new) or edit.old.endswith("\r")
     view, dropped = (source.text, []) if is_exact else _with_plain_newlines(source.text, newline)
-    sent_ending = "\r\n" if "\r\n" in edit.old else "\r" if newline == "\r" else None
-    if sent_ending and not is_exact:
+    if not is_exact and ("\r\n" in edit.old or newline == "\r"):
+        sent_ending = "\r\n" if "\r\n" in edit.old else "\r"
         old, new = (text.replace(sent_ending, "\n") for text in (edit.old, edit.new))
         edit = replace(edit, old=old, new=new)
     edit = edit.as_stored_in(view)
@@ -180,13 +181,13 @@ def _differences(old: str, new: str) -> Iterator[Change]:
     if len(before) * len(after) < 25_000_000:
         blocks = list(difflib.SequenceMatcher(None, before, after).get_opcodes())
     at = 0
-    for tag, i, j, k, m in blocks:
-        gone, come = "".join(before[i:j]), "".join(after[k:m])
+    for tag, old_start, old_end, new_start, new_end in blocks:
+        removed, added = "".join(before[old_start:old_end]), "".join(after[new_start:new_end])
         if tag != "equal":
-            head = common_start(gone, come)
-            tail = common_start(gone[head:][::-1], come[head:][::-1])
-            yield at + head, at + len(gone) - tail, come[head : len(come) - tail]
-        at += len(gone)
+            head = common_start(removed, added)
+            tail = common_start(removed[head:][::-1], added[head:][::-1])
+            yield at + head, at + len(removed) - tail, added[head : len(added) - tail]
+        at += len(removed)
 
 
 def _with_endings(inserted: str, replaced: str, text: str, line_end: int, newline: str) -> str:

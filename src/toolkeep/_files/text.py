@@ -5,9 +5,11 @@ Reading and searching both start here, so they agree on the text and on line num
 
 import codecs
 import os
+import re
 from collections.abc import Callable, Iterator
 
-from .encoding import HEAD_BYTES, SAMPLE_BYTES, Encoding, detect, for_ascii, named
+from .._core.errors import ToolError
+from .encoding import HEAD_BYTES, SAMPLE_BYTES, UTF8, Encoding, detect, for_ascii, named
 
 BLOCK_BYTES = 256 * 1024
 _BATCH_BYTES = 16 * 1024
@@ -34,14 +36,14 @@ class Text:
     ) -> None:
         self._source = source
         self.shown = shown
-        self._checkpoint = checkpoint
+        self.checkpoint = checkpoint
         self._first = self._read(BLOCK_BYTES, 0)
         self.size = len(self._first)
         if self.size == BLOCK_BYTES:
             self.size = len(source) if isinstance(source, bytes) else os.fstat(source).st_size
         self.encoding: Encoding | None = None  # while all that was read is ASCII
         self.damaged = False
-        self.remarks: list[str] = []  # on how it is shown, for the model
+        self.notes: list[str] = []  # on how it is shown, for the model
         asked = named(encoding, self._first) if encoding else None
         has_nul = 0 in self._first[:HEAD_BYTES]
         # Some models name UTF-8 for every file, and that must not make text of a binary one.
@@ -58,7 +60,7 @@ class Text:
     def whole(self) -> bytes:
         return self._read(self.size, 0)
 
-    def settle(self) -> Encoding:
+    def final_encoding(self) -> Encoding:
         """The encoding, even if the whole file must be read to learn it."""
         for _ in self._raw():
             if self.encoding:
@@ -80,7 +82,7 @@ class Text:
             if self.encoding is None and not block.isascii():
                 self.encoding = self._detect(offset)
             yield block[len(self.encoding.bom) :] if self.encoding and not offset else block
-            self._checkpoint()
+            self.checkpoint()
             offset += len(block)
             block = self._read(BLOCK_BYTES, offset) if offset < self.size else b""
 
@@ -99,11 +101,11 @@ class Text:
         """The usual line ending at the file's start, and whether others are mixed in."""
         codec = self.encoding.codec if self.encoding else "latin-1"
         newline, mixed = usual_newline(self._first.decode(codec, "replace"))
-        # A log can start with a long progress bar.
-        for offset in range(len(self._first), self.size, BLOCK_BYTES) if newline == "\r" else ():
-            self._checkpoint()
-            if b"\n" in self._read(BLOCK_BYTES, offset):
-                return "\n", False
+        if newline == "\r":  # a log can start with a long progress bar
+            for offset in range(len(self._first), self.size, BLOCK_BYTES):
+                self.checkpoint()
+                if b"\n" in self._read(BLOCK_BYTES, offset):
+                    return "\n", False
         return newline, mixed
 
     def blocks(self) -> Iterator[bytes]:
@@ -132,7 +134,7 @@ class Text:
             for at in range(0, len(block), _BATCH_BYTES):
                 text = held + decoder.decode(block[at : at + _BATCH_BYTES])
                 self.note_damage(text, block)
-                held = "\r" * text.endswith("\r")
+                held = "\r" if text.endswith("\r") else ""
                 first, *others = text.removesuffix("\r").replace("\r\n", "\n").split("\n")
                 kept += first[max(0, start - length) : max(0, stop - length)]
                 length += len(first)
@@ -163,3 +165,23 @@ def usual_newline(text: str) -> tuple[str, bool]:
     if not crlf and not lf and "\r" in text.rstrip("\r"):
         return "\r", False
     return ("\r\n" if crlf > lf else "\n"), bool(crlf and lf)
+
+
+def encoded_like(
+    text: str, shown: str, existing: Text | None, asked: Encoding | None, *, append: bool
+) -> tuple[bytes, Encoding]:
+    """The text in the file's own line endings and, unless another is `asked` for, its encoding."""
+    own = None
+    if existing:
+        own = existing.encoding if text.isascii() else existing.final_encoding()
+        newline, is_mixed = existing.newline()
+        if newline != "\n" and not (is_mixed and "\r\n" in text):
+            text = re.sub(r"\r?\n", newline, text)
+    continues = append and existing is not None and existing.size > 0
+    if continues and asked:
+        if asked.encode(text, shown) != (own or UTF8).encode(text, shown):
+            raise ToolError(f"{shown} is in {own or UTF8}; leave `encoding` out to append to it")
+        asked = own
+    encoding = asked or own or UTF8
+    data = encoding.encode(text.removeprefix("\ufeff") if encoding.bom else text, shown)
+    return (data if continues else encoding.bom + data), encoding

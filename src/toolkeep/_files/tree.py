@@ -9,10 +9,8 @@ from itertools import islice
 from .._core.errors import ToolError
 from .._policy.paths import PathRules
 from .errors import FileError, NotFound, Outside, explained
-from .resolve import FOLDER, PASS_THROUGH, ResolvedPath, Resolver, scanned
-from .spelling import check_possible, slip_in
-
-__all__ = ["FOLDER", "ResolvedPath", "SharedTree", "Tree"]
+from .resolve import PASS_THROUGH, ResolvedPath, Resolver, scanned
+from .spelling import check_possible, mistake_in
 
 _MAX_NEIGHBOURS = 5000  # that are compared with a missing name
 
@@ -111,8 +109,8 @@ class Tree:
         problem = f"{what} does not exist"
         if choices := self._similar(place):
             return NotFound(f"{problem}. Did you mean {' or '.join(choices)}?")
-        if slip := slip_in(place, self.has):
-            return NotFound(f"{problem}: {slip}")
+        if mistake := mistake_in(place, self.has):
+            return NotFound(f"{problem}: {mistake}")
         return NotFound(
             lambda tools: f"{problem}. To find it, call {tools.finding.format(name=place.name)}"
         )
@@ -125,7 +123,8 @@ class Tree:
         names: dict[str, str] = {}
         with suppress(OSError), scanned(place.folder) as entries:
             for entry in islice(entries, _MAX_NEIGHBOURS):
-                if not self.rules.hides(above + entry.name + "/" * entry.is_dir(), place.folder):
+                slash = "/" if entry.is_dir() else ""
+                if not self.rules.hides(above + entry.name + slash, place.folder):
                     names[entry.name.casefold()] = entry.name
         close = difflib.get_close_matches(parts[depth].casefold(), names, cutoff=0.6)
         rest = parts[depth + 1 :]

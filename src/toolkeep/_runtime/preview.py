@@ -68,7 +68,7 @@ def _against_the_file(
             raise ToolError(f"it has {place.status.st_size} bytes")
     with Files(workspace.tree, _no_deadline).reading(path) as fd:
         text = Text(fd, path, _no_deadline, args.get("encoding") if old else None)
-        encoding = text.settle()
+        encoding = text.final_encoding()
         if old:
             edit = Edit(path, old[0], new, bool(args.get("replace_all")), most, _no_deadline)
             new = encoding.decode(edited(text, edit).data)

@@ -5,10 +5,10 @@ from functools import partial
 from .._core.errors import ToolError
 from .._core.notes import with_notes
 from .._core.tool import tool
-from .._files.conventions import has_line_numbers
 from .._files.encoding import Encoding
 from .._files.errors import Unencodable
 from .._files.files import Written
+from .._files.line_numbers import has_line_numbers
 from .._files.splice import Edit, Spliced
 from .._runtime.handles.paths import EntryPath, WritePath
 from .._runtime.scope import Scope
@@ -74,14 +74,21 @@ def delete_file(scope: Scope, path: EntryPath) -> str:
 
 
 def edit(
-    scope: Scope, path: WritePath, old: str, new: str, every: bool, encoding: str | None = None
+    scope: Scope,
+    path: WritePath,
+    old: str,
+    new: str,
+    replace_all: bool,
+    encoding: str | None = None,
 ) -> Spliced:
     if not old:
         raise ToolError("old_string is empty; to create a file or add to it, use write_file")
     if old == new:
         raise ToolError("old_string and new_string are the same; send the changed text")
     max_bytes = scope.workspace.settings.tools.files.max_edit_bytes
-    return scope.files.edit(Edit(str(path), old, new, every, max_bytes, scope.checkpoint), encoding)
+    return scope.files.edit(
+        Edit(str(path), old, new, replace_all, max_bytes, scope.checkpoint), encoding
+    )
 
 
 def replaced(done: Spliced, path: WritePath) -> str:
@@ -105,8 +112,8 @@ def write_in_any_encoding(
 
 def notes_on_write(written: Written) -> list[str]:
     notes = guess_note(written.encoding)
-    if written.twin:
-        notes.append(f"this is a new file in a new folder; {written.twin} was not changed")
+    if written.perhaps_meant:
+        notes.append(f"this is a new file in a new folder; {written.perhaps_meant} was not changed")
     return notes
 
 

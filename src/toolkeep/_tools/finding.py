@@ -125,13 +125,14 @@ def _add_lines(rows: Rows, search: Search, matcher: Matcher, context: int) -> No
 
 
 def _caveats(search: Search, matcher: Matcher) -> Iterator[str]:
-    yield from search.remarks
+    yield from search.notes
     if search.skipped_documents:
         names = listed(search.skipped_documents, 3)
         yield f"a document is searched only when it is the path: {names:.150}"
     if search.guesses:
         path, encoding = next(iter(search.guesses.items()))
         others = len(search.guesses) - 1
-        yield f"encoding of {path:.80}: {encoding}" + f"; {others} more guessed" * bool(others)
+        more = f"; {others} more guessed" if others else ""
+        yield f"encoding of {path:.80}: {encoding}{more}"
     if matcher.windowed:
         yield f"in lines of several MB, a match longer than {OVERLAP_BYTES} bytes can be missed"

@@ -72,7 +72,7 @@ def page(scope: Scope, path: ReadPath, offset: int, limit: int, **_: object) -> 
     has_more = False
     with scope.files.reading(str(path)) as fd:
         text = document_text(scope, fd, str(path)) or Text(fd, str(path), scope.checkpoint)
-        text = notebooks.as_shown(text, scope.checkpoint)
+        text = notebooks.as_shown(text)
         for line in chain.from_iterable(text.lines(offset - 1, 0, width)):
             room -= len(line.encode()) + 1
             if has_more := len(rows) == limit or (room < 0 and bool(rows)):
@@ -84,7 +84,7 @@ def page(scope: Scope, path: ReadPath, offset: int, limit: int, **_: object) -> 
     if offset > 1 and not rows:
         raise ToolError(f"{path} has fewer than {offset} lines; send a smaller offset")
     # The caller takes the text for the file's own, so only what is in doubt gets a note.
-    notes = [*text.remarks, *changing.guess_note(text.encoding)]
+    notes = [*text.notes, *changing.guess_note(text.encoding)]
     return Result(with_notes("\n".join(rows), notes), artifact=Page(len(rows), has_more))
 
 
@@ -140,9 +140,9 @@ def _names(rows: Rows, listing: Listing) -> Result:
 
 
 def matches(
-    most: int | None, scope: Scope, pattern: str, path: ReadPath, glob: str | None, **_: object
+    limit: int | None, scope: Scope, pattern: str, path: ReadPath, glob: str | None, **_: object
 ) -> Result:
-    rows, found = Rows(scope.max_bytes if most is None else most, scope.max_bytes), []
+    rows, found = Rows(scope.max_bytes if limit is None else limit, scope.max_bytes), []
     matcher = Matcher(pattern, literal=True, ignore_case=False)
     search = search_of(scope, path, matcher, _checked(glob))
     with closing(search.results(lambda text: matcher.hits(text, 0))) as hits:

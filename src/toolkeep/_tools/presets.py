@@ -58,11 +58,11 @@ def workspace_tools(
         tools += shell_tools(settings, workspaces.commands, has_approver=approve is not None)
         tools += [undo] if settings.tools.undo else []
     if web or "web" in settings.tools.model_fields_set:
-        from .web import web_fetch
+        from .web_fetch import web_fetch
 
         tools.append(web_fetch(settings))
     if searcher is not None:
-        from .web import web_search
+        from .web_search import web_search
 
         tools.append(web_search(searcher))
     if memory is not None or settings.tools.memory:

@@ -1,30 +1,27 @@
 """`read_file`."""
 
 import os
-from base64 import b64decode
 from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
 from .._core.call import Result
-from .._core.errors import ToolError
-from .._core.limits import MAX_IMAGES
 from .._core.notes import with_notes
 from .._core.tier import Tier
 from .._core.tool import keeps_time, tool
 from .._files import images, notebooks
-from .._files.capped import run_capped
 from .._files.documents.document import Document
 from .._files.documents.reading import is_document, read_document
-from .._files.documents.selection import parse_ranges
 from .._files.encoding import HEAD_BYTES, UTF8
 from .._files.text import Clipped, Text
 from .._runtime.handles.paths import ReadPath
 from .._runtime.scope import Scope
+from .images import read_cell_images, read_image
 from .rows import room_in
 
 LINE_WIDTH = 2000
+SINGLE_LINE_WIDTH = 20_000
 
 
 @keeps_time
@@ -55,19 +52,16 @@ def read_file(
     with scope.files.reading(shown, from_start=offset <= 1 and column == 1) as fd:
         head = os.pread(fd, HEAD_BYTES, 0)
         if images.is_image(head):
-            picture = _picture(scope, fd, shown)
-            return Result(f"{shown}: {picture.description}", images=(picture.image,))
+            return read_image(scope, fd, shown)
         if is_document(shown, head):
             document = _document(scope, fd, shown, pages, whole=False)
             return Result(page(_text_of(document, shown, scope)), images=document.images)
-        text = notebooks.as_shown(Text(fd, shown, scope.checkpoint, encoding), scope.checkpoint)
-    if isinstance(text, notebooks.NotebookText):
-        cells = {number: cell.images for number, cell in enumerate(text.cells, 1) if cell.images}
-        if cells and (wanted := _picked(cells, pages or "")):
-            return _cell_images(scope, shown, wanted)
-        if cells:
-            example = f'pages="{min(cells)}"'
-            text.remarks.append(f"to see a cell's images, send its number, as in {example}")
+        text = notebooks.as_shown(Text(fd, shown, scope.checkpoint, encoding))
+    if isinstance(text, notebooks.NotebookText) and text.images:
+        if pages and (result := read_cell_images(scope, shown, text.images, pages)):
+            return result
+        first_cell, _ = text.images[0]
+        text.notes.append(f'to see a cell\'s images, send its number, as in pages="{first_cell}"')
     return page(text)
 
 
@@ -87,58 +81,16 @@ def _document(scope: Scope, fd: int, shown: str, pages: str | None, *, whole: bo
 def _text_of(document: Document, shown: str, scope: Scope) -> Text:
     markdown = document.text.replace("\0", "").encode(errors="replace")
     text = Text(markdown, shown, scope.checkpoint, "utf-8")
-    text.remarks += document.notes
+    text.notes += document.notes
     return text
 
 
-def _picked(cells: dict[int, list[str]], pages: str) -> dict[int, list[str]]:
-    ranges = parse_ranges(pages)
-    return {
-        number: found
-        for number, found in cells.items()
-        if any(first <= number <= (last or number) for first, last in ranges)
-    }
-
-
-def _cell_images(scope: Scope, shown: str, cells: dict[int, list[str]]) -> Result:
-    found = [(number, image) for number, in_cell in cells.items() for image in in_cell]
-    lines, shown_images = [], []
-    for number, encoded in found[:MAX_IMAGES]:
-        name = f"{shown}, cell {number}"
-        try:
-            picture = _picture(scope, b64decode(encoded), name)
-        except ValueError:
-            lines.append(f"{name} can't be shown: its image is not valid base64")
-        except ToolError as error:
-            scope.checkpoint()
-            lines.append(error.message)
-        else:
-            lines.append(f"{name}: {picture.description}")
-            shown_images.append(picture.image)
-    notes = ["for the cells' text, leave pages out"]
-    if len(found) > MAX_IMAGES:
-        notes.append(f"images after the first {MAX_IMAGES} are left out; send fewer cells")
-    return Result(with_notes("\n".join(lines), notes), images=tuple(shown_images))
-
-
-def _picture(scope: Scope, source: int | bytes, shown: str) -> images.Picture:
-    try:
-        return run_capped(
-            images.fitted,
-            source,
-            libraries=["PIL"],
-            deadline=scope.deadline,
-            checkpoint=scope.checkpoint,
-        )
-    except ToolError as error:
-        raise ToolError(f"{shown} can't be shown: {error.message}") from None
-
-
 def _page(text: Text, offset: int, limit: int, column: int, room: int) -> str:
-    width = max(1, min(room // 4 - 30, LINE_WIDTH * (10 if limit == 1 else 1)))
+    width = SINGLE_LINE_WIDTH if limit == 1 else LINE_WIDTH
+    width = max(1, min(width, room // 4 - 30))  # a character can take four bytes
     stop = column - 1 + width
     rows: list[str] = []
-    room -= sum(map(len, text.remarks))
+    room -= sum(map(len, text.notes))
     for batch in text.lines(offset - 1, column - 1, stop):
         new = _numbered(batch, offset + len(rows), stop)
         rows += new
@@ -146,7 +98,7 @@ def _page(text: Text, offset: int, limit: int, column: int, room: int) -> str:
         if len(rows) > limit or (room < 0 and len(rows) > 1):
             break
     if not rows:
-        return with_notes("(empty file or offset beyond end of file)", text.remarks)
+        return with_notes("(empty file or offset beyond end of file)", text.notes)
     notes, found = notes_on(text), len(rows)
     while len(rows) > limit or (room < 0 and len(rows) > 1):
         room += len(rows.pop().encode()) + 1
@@ -173,5 +125,9 @@ def _numbered(lines: list[str], first: int, stop: int) -> list[str]:
 def notes_on(text: Text) -> list[str]:
     """What the model should know about how this text was read."""
     encoding = text.encoding or UTF8
-    damage = f"bytes that aren't valid {encoding.codec} are shown as \ufffd" * text.damaged
-    return [note for note in (*text.remarks, encoding.note, damage) if note]
+    notes = list(text.notes)
+    if encoding.note:
+        notes.append(encoding.note)
+    if text.damaged:
+        notes.append(f"bytes that aren't valid {encoding.codec} are shown as \ufffd")
+    return notes

@@ -22,15 +22,15 @@ _REASONS = {
 class Rows:
     """Lines of a result, up to a count and within the output limit."""
 
-    def __init__(self, most: int, max_bytes: int) -> None:
-        self._most, self._room = most, room_in(max_bytes)
+    def __init__(self, limit: int, max_bytes: int) -> None:
+        self._limit, self._room = limit, room_in(max_bytes)
         self.lines: list[str] = []
         self._count = 0
         self.full = False
 
     def add(self, row: str, counts: bool = True) -> bool:
         self._room -= len(row.encode(errors="backslashreplace")) + 1
-        self.full = self._room < 0 or (counts and self._count == self._most)
+        self.full = self._room < 0 or (counts and self._count == self._limit)
         if not self.full:
             self.lines.append(row.replace("\n", "\\n"))  # a path may hold one
             self._count += counts
@@ -44,12 +44,14 @@ class Rows:
                     break
 
     def text(self, if_empty: str, left_out: Mapping[str, int], notes: Iterable[str] = ()) -> str:
-        said = list(notes)
+        all_notes = list(notes)
         if counts := [f"{count} {why}" for why, count in left_out.items() if count]:
-            said.append(f"left out: {'; '.join(counts)}")
+            all_notes.append(f"left out: {'; '.join(counts)}")
         if self.full:
-            said.append(f"stopped after {self._count} results, and there are more; narrow it down")
-        return with_notes("\n".join(self.lines) or ("" if self.full else if_empty), said)
+            all_notes.append(
+                f"stopped after {self._count} results, and there are more; narrow it down"
+            )
+        return with_notes("\n".join(self.lines) or ("" if self.full else if_empty), all_notes)
 
 
 def reasons(left_out: Counter[LeftOut]) -> dict[str, int]:

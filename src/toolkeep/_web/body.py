@@ -20,8 +20,8 @@ async def read_body(
     names = response.headers.get_list("content-encoding", split_commas=True)
     # Browsers pass over a name that they don't know; servers put "none" and charsets there.
     names = [name for name in map(str.lower, names) if name in _READABLE | _UNREADABLE]
-    most = max(max_bytes, max_document_bytes)
-    layers = [_Layer(room=2 * most + _STEP) for _ in names[:_MAX_LAYERS]]
+    ceiling = max(max_bytes, max_document_bytes)
+    layers = [_Layer(room=2 * ceiling + _STEP) for _ in names[:_MAX_LAYERS]]
     content = bytearray()
     try:
         async for chunk in response.aiter_raw():
@@ -29,9 +29,9 @@ async def read_body(
                 return b"", f"the body is packed as {', '.join(names):.60}, which can't be read"
             for layer in layers:
                 chunk = layer.inflate(chunk)
-            content += chunk[: most + 1 - len(content)]
+            content += chunk[: ceiling + 1 - len(content)]
             if len(content) > max_bytes and is_document(path, bytes(content[:HEAD_BYTES])):
-                max_bytes = most
+                max_bytes = ceiling
             if len(content) > max_bytes or any(not layer.room for layer in layers):
                 return bytes(content[:max_bytes]), (
                     f"the body is over {max_bytes} bytes and was truncated there (setting: "

@@ -10,6 +10,7 @@ from .selection import Selection, as_ranges
 MAX_CHARACTERS = 4_000_000
 ENOUGH_CHARACTERS = 2_000_000  # after these, no further part is begun
 MAX_IMAGES = 5
+ENCRYPTED = "it is encrypted; ask the user for a copy without a password"
 
 
 @dataclass(frozen=True)

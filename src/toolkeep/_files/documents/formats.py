@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from ..._core.errors import ToolError
-from .document import MAX_CHARACTERS, Document
+from .document import ENCRYPTED, MAX_CHARACTERS, Document
 from .excel import read_excel
 from .pdf import read_pdf
 from .powerpoint import read_powerpoint
@@ -79,5 +79,5 @@ def _why_not_ole(file: BinaryIO) -> ToolError:
     import olefile
 
     if olefile.OleFileIO(file).exists("EncryptedPackage"):
-        return ToolError("it is encrypted; ask the user for a copy without a password")
+        return ToolError(ENCRYPTED)
     return ToolError(f"it is in the old binary format of Office 97-2003; {_CONVERT}")

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 from ..._core.call import Image
 from ..._core.errors import ToolError
-from .document import Document, Part, assemble
+from .document import ENCRYPTED, Document, Part, assemble
 from .selection import Selection
 
 IMAGE_SIDE = 1568  # pixels; providers scale a larger image down
@@ -21,7 +21,7 @@ def read_pdf(file: BinaryIO, selection: Selection) -> Document:
         pdf = pdfium.PdfDocument(file)
     except pdfium.PdfiumError as error:
         if error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY):
-            raise ToolError("it is encrypted; ask the user for a copy without a password") from None
+            raise ToolError(ENCRYPTED) from None
         raise
     pdf.init_forms()
 

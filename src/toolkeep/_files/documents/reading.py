@@ -51,7 +51,7 @@ def read_document(
     source: int | bytes,
     name: str,
     *,
-    pages: str | None = "",
+    pages: str | None = None,
     whole: bool = False,
     deadline: float,
     checkpoint: Callable[[], None],

@@ -52,7 +52,7 @@ class ReadPath(Effect):
             return file
         try:
             if encoding is None:
-                found = Text(file.fileno(), self._value, self._call.checkpoint).settle()
+                found = Text(file.fileno(), self._value, self._call.checkpoint).final_encoding()
                 file.seek(len(found.bom))
                 encoding = found.codec
             return io.TextIOWrapper(file, encoding, newline=newline)

@@ -1,10 +1,8 @@
-"""Fits a text that is to be written to the file that it goes into."""
+"""Notices text that a model sends back with read_file's line numbers in it."""
 
 import re
-from contextlib import suppress
 
 from .._core.errors import ToolError
-from .encoding import UTF8, Encoding
 from .text import Text
 
 # As read_file and `cat -n` put it. A model often drops the spaces before the first.
@@ -14,40 +12,19 @@ _COMPARED_LINES = 50
 _COMPARED_CHARACTERS = 100_000
 
 
-def encoded(
-    text: str, shown: str, existing: Text | None, asked: Encoding | None, *, append: bool
-) -> tuple[bytes, Encoding]:
-    """The text in the file's own line endings and, unless another is `asked` for, its encoding."""
-    own = None
-    if existing:
-        own = existing.encoding if text.isascii() else existing.settle()
-        newline, is_mixed = existing.newline()
-        if newline != "\n" and not (is_mixed and "\r\n" in text):
-            text = re.sub(r"\r?\n", newline, text)
-    continues = append and existing is not None and existing.size > 0
-    if continues and asked:
-        if asked.encode(text, shown) != (own or UTF8).encode(text, shown):
-            raise ToolError(f"{shown} is in {own or UTF8}; leave `encoding` out to append to it")
-        asked = own
-    encoding = asked or own or UTF8
-    data = encoding.encode(text.removeprefix("\ufeff") if encoding.bom else text, shown)
-    return (data if continues else encoding.bom + data), encoding
-
-
 def has_line_numbers(text: str) -> bool:
     """Whether most lines start as read_file shows them."""
-    numbered = _PADDED_NUMBER.findall(text[:_COMPARED_CHARACTERS])
+    start = text[:_COMPARED_CHARACTERS]
+    numbered = _PADDED_NUMBER.findall(start)
     has_tab = any(found[-1] in "\t→" for found in numbered)
-    return has_tab and 2 * len(numbered) >= len(text[:_COMPARED_CHARACTERS].strip("\n").split("\n"))
+    return has_tab and 2 * len(numbered) >= len(start.strip("\n").split("\n"))
 
 
 def check_not_numbered(text: str, shown: str, existing: Text | None) -> None:
     """Refuse read_file's own output, unless the file holds such lines already."""
     if "\t" not in text and "→" not in text:
         return
-    lines: list[str] = []
-    with suppress(StopIteration):
-        lines = next(existing.lines(0, 0, 200)) if existing else []
+    lines = next(existing.lines(0, 0, 200), []) if existing else []
     if has_line_numbers("\n".join(lines)):
         return
     if has_line_numbers(text) or _numbers_these(text, lines):

@@ -1,6 +1,6 @@
 """Rules out the files that can't match a search, at a fraction of the cost of searching them.
 
-This file is also the program of the processes that `sieve_pool` starts. They must be at work
+This file is also the program of the processes that `prefilter_pool` starts. They must be at work
 within milliseconds, so it imports nothing of toolkeep's, and little else.
 """
 
@@ -24,7 +24,7 @@ def compiled(source: bytes, ignore_case: bool):  # type: ignore[no-untyped-def]
     return re2.compile(source, options)
 
 
-class Sieve:
+class Prefilter:
     """For a `needle`, whose ASCII is the same in every narrow encoding, or else for a regex."""
 
     def __init__(self, needle: bytes | None, source: bytes, ignore_case: bool) -> None:
@@ -33,7 +33,7 @@ class Sieve:
         self._regex = None if needle else compiled(source, ignore_case)
         self._buffer = bytearray(_BUFFER_BYTES)
 
-    def sift(self, folder: int, names: list[str]) -> bytes:
+    def check(self, folder: int, names: list[str]) -> bytes:
         """A byte for each file in the open folder: 0 if it surely has no match, else 1."""
         verdicts = bytearray(len(names))
         for number, name in enumerate(names):
@@ -89,12 +89,12 @@ def _serve() -> None:
     channel = _socket.socket(fileno=0)
     library, arguments = marshal.loads(_receive(channel)[0])
     sys.path.append(library)
-    sieve = Sieve(*arguments)
+    prefilter = Prefilter(*arguments)
     channel.sendall(b"\0")
     while True:
         body, folders = _receive(channel)
         groups = zip(folders, marshal.loads(body), strict=True)
-        channel.sendall(b"".join([sieve.sift(folder, names) for folder, names in groups]))
+        channel.sendall(b"".join([prefilter.check(folder, names) for folder, names in groups]))
         for folder in folders:
             os.close(folder)
 

@@ -1,24 +1,21 @@
-"""`web_fetch` and `web_search`."""
+"""`web_fetch`."""
 
 import hashlib
-import inspect
 import json
 import re
 import time
-from collections.abc import Awaitable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from .._config.settings import Settings
 from .._core.call import Result
-from .._core.errors import ConfigError, ToolError
+from .._core.errors import ToolError
 from .._core.notes import with_notes
-from .._core.tier import Tier
-from .._core.tool import Tool, tool
+from .._core.tool import Tool
 from .._runtime.handles.url import PlannedUrl
 from .._runtime.scope import Scope
 from .._web.pages import Page, PageCache, page_of
@@ -26,8 +23,6 @@ from .._web.request import Request
 from .._web.route import check_route
 
 MAX_DOCUMENT_BYTES = 32 << 20
-MAX_HITS = 10
-SNIPPET_WIDTH = 1000
 _FORM = re.compile(r"[\w.%\[\]+-]+=\S*")
 
 
@@ -83,7 +78,7 @@ class _Fetch(BaseModel):
     raw: bool = Field(False, description="Keep HTML as it is.")
 
     @model_validator(mode="after")
-    def _tell_the_url(self) -> Self:
+    def _plan_the_request(self) -> Self:
         usual = {"content-type": _content_type(self.body)} if self.body else {}
         headers = usual | json.loads(self.headers or "{}")
         self.url.plan = Request.of(self.method, headers, self.body)
@@ -112,8 +107,8 @@ def web_fetch(settings: Settings) -> Tool:
         reply = url.send(follow_refresh=not raw, max_document_bytes=max_document_bytes)
         deadline = scope.deadline - (scope.deadline - time.monotonic()) / 4  # for bare text
         page = page_of(reply, request, raw=raw, deadline=deadline, checkpoint=scope.checkpoint)
-        anew = ["the page was fetched again, and may have changed"] if offset else []
-        text, more = _part(replace(page, notes=(*page.notes, *anew)), offset, scope.max_bytes)
+        refetched = ["the page was fetched again, and may have changed"] if offset else []
+        text, more = _part(replace(page, notes=(*page.notes, *refetched)), offset, scope.max_bytes)
         if more or not request.only_reads:
             cache.put(key, replace(page, images=()))
         return Result(text, images=() if offset else page.images)
@@ -148,50 +143,3 @@ def _part(page: Page, offset: int, max_bytes: int) -> tuple[str, bool]:
         text = text[: text.rfind("\n", len(text) // 2) + 1] or text
         notes.append(f"{go_on}{offset + len(text)}")
     return with_notes(head + text, notes), more
-
-
-def web_search(searcher: Any) -> Tool:
-    """The tool that asks this searcher."""
-    try:
-        if isinstance(searcher, type):
-            raise TypeError
-        with suppress(ValueError):  # some built-in functions have no signature
-            inspect.signature(searcher.search).bind("query", 5)
-    except (AttributeError, TypeError):
-        raise ConfigError(
-            "a searcher is an object with a method search(query, count), such as "
-            f"toolkeep.websearch.TavilySearcher(); this is a {type(searcher).__name__}"
-        ) from None
-
-    at_most = AfterValidator(lambda count: min(count, MAX_HITS))
-
-    @tool(name="web_search", tier=Tier.READ_ONLY, timeout=30)
-    def run(query: str, count: Annotated[int, Field(ge=1), at_most] = 5) -> str | Awaitable[str]:
-        """Search the web for titles, URLs and snippets."""
-        if not query.strip():
-            raise ToolError("the query is empty; send the words to search for")
-        hits = searcher.search(query.strip(), count)
-
-        async def awaited() -> str:
-            return _hits_as_text(await hits, count)
-
-        return awaited() if inspect.isawaitable(hits) else _hits_as_text(hits, count)
-
-    return run
-
-
-def _hits_as_text(hits: Iterable[Any], count: int) -> str:
-    def line(text: object, width: int) -> str:
-        flat = " ".join(str(text or "").split())  # so that a snippet can't pose as another result
-        return flat if len(flat) <= width else f"{flat[:width]}..."
-
-    try:
-        found = [(hit.title, hit.url, hit.content) for hit in islice(hits, count)]
-    except (AttributeError, TypeError) as error:
-        raise ToolError("the searcher must return a list of SearchHit; tell the user") from error
-    entries = []
-    for number, (title, url, content) in enumerate(found, 1):
-        heading = f"{number}. {line(title, 200) or '(no title)'}"
-        details = filter(None, [line(url, 2000), line(content, SNIPPET_WIDTH)])
-        entries.append("\n   ".join([heading, *details]))
-    return "\n\n".join(entries) or "No results found. Try other or fewer words."

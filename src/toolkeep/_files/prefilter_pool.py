@@ -1,4 +1,4 @@
-"""Spreads the sieve over the machine's cores.
+"""Spreads the prefilter over the machine's cores.
 
 Threads would take turns at the interpreter's lock, so the work goes to processes that last as
 long as one search. They get open folders, never paths, and nobody waits for them: what one has
@@ -17,8 +17,9 @@ from itertools import compress
 
 import re2
 
-from . import sieve as program
-from .sieve import MAX_FOLDERS, Sieve, message
+from . import prefilter as program
+from .capped import child_environment
+from .prefilter import MAX_FOLDERS, Prefilter, message
 
 START_AFTER_FILES = 200  # a smaller search is over before a process is ready
 _BATCH_FILES = 64
@@ -46,8 +47,8 @@ class _Batch:
         self.files: list[File] = []
         self.verdicts: bytes | None = None
 
-    def sift(self, sieve: Sieve) -> None:
-        self.verdicts = b"".join(map(sieve.sift, self.folders, self.names))
+    def check(self, prefilter: Prefilter) -> None:
+        self.verdicts = b"".join(map(prefilter.check, self.folders, self.names))
 
     def close(self) -> None:
         while self.folders:
@@ -55,7 +56,7 @@ class _Batch:
 
 
 class _Worker:
-    def __init__(self, sieve: Sieve) -> None:
+    def __init__(self, prefilter: Prefilter) -> None:
         self._channel, theirs = socket.socketpair()
         self._channel.setblocking(False)
         with theirs, ExitStack() as on_failure:
@@ -66,14 +67,14 @@ class _Worker:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env={key: os.environ[key] for key in os.environ if key.endswith("LIBRARY_PATH")},
+                env=child_environment(),
             )
             on_failure.pop_all()
         self._is_ready = self._has_failed = False
         self._sent: deque[_Batch] = deque()
         self._answers = b""
         library = os.path.dirname(os.path.dirname(re2.__file__))
-        self._send((library, sieve.arguments), [])
+        self._send((library, prefilter.arguments), [])
 
     def take(self, batch: _Batch) -> bool:
         """Start on this batch, unless there is enough to do."""
@@ -106,7 +107,7 @@ class _Worker:
         return not self._has_failed
 
 
-def candidates(files: Iterable[File], sieve: Sieve) -> Generator[File]:
+def candidates(files: Iterable[File], prefilter: Prefilter) -> Generator[File]:
     """The files that may match, in their order. Each one's folder is open until the next comes."""
     waiting: deque[_Batch] = deque()
     workers: list[_Worker] = []
@@ -116,19 +117,19 @@ def candidates(files: Iterable[File], sieve: Sieve) -> Generator[File]:
         for batch in stack.enter_context(closing(_batches(files))):
             waiting.append(batch)
             if count < START_AFTER_FILES <= count + len(batch.files):
-                workers = _start_workers(sieve, stack)
+                workers = _start_workers(prefilter, stack)
             count += len(batch.files)
             for worker in workers:
                 worker.collect()
             if not any(worker.take(batch) for worker in workers):
-                batch.sift(sieve)
-            most = 2 * _BATCHES_AHEAD * (len(workers) + 1)
-            while waiting and (waiting[0].verdicts is not None or len(waiting) > most):
-                yield from _finish(waiting.popleft(), sieve)
+                batch.check(prefilter)
+            max_waiting = 2 * _BATCHES_AHEAD * (len(workers) + 1)
+            while waiting and (waiting[0].verdicts is not None or len(waiting) > max_waiting):
+                yield from _finish(waiting.popleft(), prefilter)
         while waiting:
             for worker in workers:
                 worker.collect()
-            yield from _finish(waiting.popleft(), sieve)
+            yield from _finish(waiting.popleft(), prefilter)
 
 
 def _close_all(batches: Iterable[_Batch]) -> None:
@@ -136,19 +137,19 @@ def _close_all(batches: Iterable[_Batch]) -> None:
         batch.close()
 
 
-def _finish(batch: _Batch, sieve: Sieve) -> Iterator[File]:
+def _finish(batch: _Batch, prefilter: Prefilter) -> Iterator[File]:
     with closing(batch):
         if batch.verdicts is None:
-            batch.sift(sieve)
+            batch.check(prefilter)
         yield from compress(batch.files, batch.verdicts or b"")
 
 
-def _start_workers(sieve: Sieve, stack: ExitStack) -> list[_Worker]:
+def _start_workers(prefilter: Prefilter, stack: ExitStack) -> list[_Worker]:
     workers = []
     with suppress(OSError):
         while sys.executable and _free_workers.acquire(blocking=False):
             stack.callback(_free_workers.release)
-            workers.append(stack.enter_context(closing(_Worker(sieve))))
+            workers.append(stack.enter_context(closing(_Worker(prefilter))))
     return workers
 
 

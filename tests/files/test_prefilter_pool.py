@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from toolkeep._files import sieve_pool
-from toolkeep._files.sieve import Sieve
+from toolkeep._files import prefilter_pool
+from toolkeep._files.prefilter import Prefilter
 
 CONTENTS = [b"a word\n", b"other\n", "a word\n".encode("utf-16"), b"\xef\xbb\xbfa word\r\n", b""]
 
@@ -25,7 +25,7 @@ def expected(ws):
 @pytest.fixture
 def workers(monkeypatch):
     """Workers start at once, and the search waits for their answers while they run."""
-    started, collect = [], sieve_pool._Worker.collect
+    started, collect = [], prefilter_pool._Worker.collect
 
     def patiently(worker):
         if worker not in started:
@@ -34,30 +34,30 @@ def workers(monkeypatch):
             select.select([worker._channel], [], [])
         collect(worker)
 
-    monkeypatch.setattr(sieve_pool, "START_AFTER_FILES", 1)
-    monkeypatch.setattr(sieve_pool, "_free_workers", threading.Semaphore(2))
-    monkeypatch.setattr(sieve_pool._Worker, "collect", patiently)
+    monkeypatch.setattr(prefilter_pool, "START_AFTER_FILES", 1)
+    monkeypatch.setattr(prefilter_pool, "_free_workers", threading.Semaphore(2))
+    monkeypatch.setattr(prefilter_pool._Worker, "collect", patiently)
     return started
 
 
 @pytest.mark.parametrize("pattern", ["a word", r"^a w\w+$"])
-def test_workers_do_the_sifting_and_leave_nothing(call, expected, workers, monkeypatch, pattern):
-    sifted, sift = [], Sieve.sift
-    monkeypatch.setattr(Sieve, "sift", lambda *args: sifted.append(1) or sift(*args))
+def test_workers_do_the_filtering_and_leave_nothing(call, expected, workers, monkeypatch, pattern):
+    checked, check = [], Prefilter.check
+    monkeypatch.setattr(Prefilter, "check", lambda *args: checked.append(1) or check(*args))
     descriptors = len(os.listdir("/dev/fd"))
     assert call("search_files", pattern=pattern, output="files").split("\n[")[0] == expected
-    assert not sifted and len(os.listdir("/dev/fd")) <= descriptors
+    assert not checked and len(os.listdir("/dev/fd")) <= descriptors
     assert [worker._process.returncode is not None for worker in workers] == [True, True]
 
 
 @pytest.mark.parametrize("halt", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_worker_that_dies_or_hangs_costs_no_result(call, expected, workers, monkeypatch, halt):
-    take = sieve_pool._Worker.take
+    take = prefilter_pool._Worker.take
 
     def halted(worker, batch):
         worker.halted = True
         worker._process.send_signal(halt)
         return take(worker, batch)
 
-    monkeypatch.setattr(sieve_pool._Worker, "take", halted)
+    monkeypatch.setattr(prefilter_pool._Worker, "take", halted)
     assert call("search_files", pattern="a word", output="files") == expected

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from toolkeep.memory import _ranking, _text
 from toolkeep.memory._embedder import dot, unit
-from toolkeep.memory._ranking import Meaning, Passage, Query
-from toolkeep.memory._rows import cut
+from toolkeep.memory._ranking import Passage, Query, QueryVector
+from toolkeep.memory._rows import passage_rows
 from toolkeep.memory._terms import Terms
 
 TERMS = Terms("english", "a")
@@ -30,7 +30,7 @@ def test_passages_cover_a_text_and_are_bounded(parts):
 def test_no_word_is_lost_at_a_cut(size, padding):
     text = padding * (size // len(padding.encode())) + " needle " + padding * 400
     [term], _ = TERMS.of_query("needle")
-    assert any(term in piece.terms for piece in cut(text, TERMS))
+    assert any(term in piece.terms for piece in passage_rows(text, TERMS))
 
 
 @given(st.text(max_size=40))
@@ -44,7 +44,7 @@ def test_a_text_has_every_term_that_it_asks_for_and_shares_none_with_another_nam
 def test_the_centred_cosine_is_that_of_the_centred_vectors(query, passage, others):
     centre = _ranking.centre([*map(sum, zip(*others, strict=True))], len(others))
     moved = [unit([a - b for a, b in zip(v, centre, strict=True)]) for v in (query, passage)]
-    meaning = Meaning(dot(query, centre), dot(centre, centre), 0)
+    meaning = QueryVector(dot(query, centre), dot(centre, centre), 0)
     found = meaning.centred(dot(query, passage), dot(passage, centre))
     assert math.isclose(found, max(0, dot(*moved)), abs_tol=1e-5)
 
@@ -66,9 +66,9 @@ def test_scores_lie_between_0_and_1_in_order_once_to_a_memory(asked, entries):
             0,
         )
         for n, (text, cosine) in enumerate(entries)
-        for c in cut(text, TERMS)
+        for c in passage_rows(text, TERMS)
     ]
-    query = Query(dict.fromkeys(TERMS.of_query(asked).terms, 1.0), 1, 4, Meaning(0, 0, 0.3))
+    query = Query(dict.fromkeys(TERMS.of_query(asked).terms, 1.0), 1, 4, QueryVector(0, 0, 0.3))
     ranked = _ranking.rank(query, _ranking.own_scores(query, passages)[0])
     scores = [score for score, _ in ranked]
     assert scores == sorted(scores, reverse=True) and all(0 < score <= 1 for score in scores)

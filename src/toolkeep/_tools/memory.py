@@ -18,7 +18,7 @@ from ..memory import LocalEmbedder, Memory, SqliteMemory
 from ..memory._languages import checked_language
 from ..memory._record import MAX_NOTE, MAX_TOP_K, checked_tags
 from ..memory._request import EMBEDDER_TIMEOUT, Request
-from ..memory._resemblance import MAX_NAMED
+from ..memory._similar import MAX_NAMED
 from ..memory._store import Store, checked_store, request_to
 from .rows import room_in
 
@@ -34,9 +34,7 @@ def memory_tools(memory: object, settings: Settings, owned: ExitStack) -> list[T
     """A store that is opened here is closed with `owned`; one that is given stays the user's."""
     configured = settings.tools.memory
     store = _opened(configured, owned) if memory is None and configured else checked_store(memory)
-    if store is None:
-        return []
-    return _tools_for(store, settings)
+    return [] if store is None else _tools_for(store, settings)
 
 
 def _tools_for(store: Store, settings: Settings) -> list[Tool]:
@@ -56,13 +54,13 @@ def _tools_for(store: Store, settings: Settings) -> list[Tool]:
             [saved] = request.save([new])
         lines = [f"Saved to memory (id: {saved.id})"]
         with suppress(OSError):  # it is saved, and must be said to be
-            if similar := request.resembling(saved):
+            if similar := request.similar_to(saved):
                 lines.append(
                     "Similar older memories; use memory_forget on any that is out of date:"
                 )
-                lines += map(_named, similar)
-        setback = request.setbacks.embedder
-        notes = [f"for now it can be found by keyword only, since {setback}"] if setback else []
+                lines += map(_on_one_line, similar)
+        reason = request.fallbacks.embedder
+        notes = [f"for now it can be found by keyword only, since {reason}"] if reason else []
         return with_notes("\n".join(lines), notes)
 
     @tool(tier=Tier.READ_ONLY, timeout=TIMEOUT)
@@ -82,12 +80,14 @@ def _tools_for(store: Store, settings: Settings) -> list[Tool]:
         """
         with _request(store, context) as request:
             found = request.search(query, top_k, tags or (), context.user)
-        shown = [_shown(number, each, room // len(found)) for number, each in enumerate(found, 1)]
+        shown = [
+            _as_result(number, each, room // len(found)) for number, each in enumerate(found, 1)
+        ]
         notes = []
-        if request.setbacks.embedder:
-            notes.append(f"searched by keyword only, since {request.setbacks.embedder}")
-        if request.setbacks.reranker:
-            notes.append(f"not reranked, since {request.setbacks.reranker}")
+        if request.fallbacks.embedder:
+            notes.append(f"searched by keyword only, since {request.fallbacks.embedder}")
+        if request.fallbacks.reranker:
+            notes.append(f"not reranked, since {request.fallbacks.reranker}")
         return with_notes("\n".join(shown) or "No matching memories found.", notes)
 
     @tool(timeout=TIMEOUT)
@@ -106,9 +106,9 @@ def _tools_for(store: Store, settings: Settings) -> list[Tool]:
             # A search showed only one of them, so the model would believe the fact gone.
             if copies := request.worded_like(text, context.user):
                 lines.append("The same words are still in these memories:")
-                lines += map(_named, copies[:MAX_NAMED])
-        setback = request.setbacks.scrub
-        return with_notes("\n".join(lines), [setback] if setback else [])
+                lines += map(_on_one_line, copies[:MAX_NAMED])
+        note = request.fallbacks.scrub
+        return with_notes("\n".join(lines), [note] if note else [])
 
     @tool(timeout=TIMEOUT)
     def update_working_memory(
@@ -156,14 +156,14 @@ def _request(store: Store, context: CallContext) -> Iterator[Request]:
         raise ToolError(f"{error}. Try again, and tell the user if it keeps failing") from error
 
 
-def _named(memory: Memory) -> str:
+def _on_one_line(memory: Memory) -> str:
     """On one line, so that no text can pass for a further memory."""
     text = " ".join(memory.text.split())
     quoted = text if len(text) <= MAX_QUOTED else text[:MAX_QUOTED] + "…"
     return f"- {quoted} (id: {memory.id}, saved {memory.time:%Y-%m-%d})"
 
 
-def _shown(number: int, memory: Memory, room: int) -> str:
+def _as_result(number: int, memory: Memory, room: int) -> str:
     """Its lines are indented, so that no text can pass for a further result."""
     details = [f"Tags: {', '.join(memory.tags)}"] if memory.tags else []
     details.append(f"id: {memory.id}, saved {memory.time:%Y-%m-%d}")

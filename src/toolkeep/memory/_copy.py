@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from . import _rows, _vectors
-from ._deadline import ModelError
+from ._model_calls import ModelError
 from ._record import Memory, name_of
 from ._request import Request
 
@@ -20,7 +20,7 @@ def copy(source: Request, target: Request) -> int:
     with suppress(ModelError):  # if it turns out to be another, that is noticed as a change
         is_foreign = bool(vectors and vectors.mismatch(signature))
     if signature and not is_foreign:
-        _vectors.adopt_if_first(target.parts.database, signature)
+        _vectors.record_first_embedder(target.parts.database, signature)
     count = 0
     for key in keys:
         for page in source.pages(key):

@@ -106,7 +106,7 @@ class Transaction(ABC):
 
     @abstractmethod
     def matching(
-        self, leading: list[str], weights: Mapping[str, float], among: str | None, most: int
+        self, leading: list[str], weights: Mapping[str, float], among: str | None, limit: int
     ) -> list[int]:
         """The passages with one of the leading terms that do best on all the terms, roughly.
 
@@ -118,7 +118,7 @@ class Transaction(ABC):
         """The passages that meet this condition are new."""
 
     @abstractmethod
-    def nearest(self, space: int, query: Vector, most: int) -> list[int]:
+    def nearest(self, space: int, query: Vector, limit: int) -> list[int]:
         """What the vector index finds, in a namespace of more than `EXACT_UP_TO` vectors."""
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Any framework's embedder, behind checks: what comes out is a sound vector of unit length."""
+"""Any framework's embedder, behind checks: what comes out is a finite vector of unit length."""
 
 import math
 import operator
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from .._core.errors import ConfigError
 from ._database import Vector
-from ._deadline import ModelError, run_model
+from ._model_calls import ModelError, run_model
 
 T = TypeVar("T")
 
@@ -46,13 +46,13 @@ class Signature(NamedTuple):
     """What a store records of the embedder that made its vectors."""
 
     name: str
-    mark: bytes
+    fingerprint: bytes
     chance: float
     spread: float
 
     def agrees(self, other: "Signature") -> bool:
         """Whether the two make the same vectors. Names alone can't tell."""
-        ours, theirs = array("f", self.mark), array("f", other.mark)
+        ours, theirs = array("f", self.fingerprint), array("f", other.fingerprint)
         # One model varies a little from machine to machine; under another name it may be a cousin.
         slack = 0.25 if self.name == other.name else 0.01
         return len(ours) == len(theirs) and math.dist(ours, theirs) < slack
@@ -91,11 +91,11 @@ class Embedder:
         models = (getattr(given, key, None) for key in ("model", "model_name", "model_id"))
         model = next((model for model in models if isinstance(model, str)), "")
         self.name = f"{type(given).__name__}({model})"
-        self._mark: Vector | None = None
+        self._fingerprint: Vector | None = None
         self._signature: Signature | None = None
 
     def query(self, text: str, deadline: float) -> Vector | None:
-        return _within(deadline, lambda: self._sound(unit(self._query(text))))
+        return _within(deadline, lambda: self._if_usable(unit(self._query(text))))
 
     def passages(self, texts: list[str], deadline: float) -> list[Vector | None]:
         """None stands for a text that the embedder fails on, though it works on others."""
@@ -104,24 +104,26 @@ class Embedder:
     def signature(self, deadline: float) -> Signature:
         return self._signature or _within(deadline, self._measure)
 
-    def mark(self, deadline: float = math.inf) -> Vector:
-        if self._mark is None or not any(self._mark):  # zeros may have been a passing fault
-            self._mark = _within(deadline, self._probe)
-        return self._mark
+    def fingerprint(self, deadline: float = math.inf) -> Vector:
+        if self._fingerprint is None or not any(
+            self._fingerprint
+        ):  # zeros may have been a passing fault
+            self._fingerprint = _within(deadline, self._probe)
+        return self._fingerprint
 
-    def made(self, recorded: Signature, deadline: float = math.inf) -> bool:
-        return recorded.agrees(Signature(self.name, self.mark(deadline).tobytes(), 0, 0))
+    def matches(self, recorded: Signature, deadline: float = math.inf) -> bool:
+        return recorded.agrees(Signature(self.name, self.fingerprint(deadline).tobytes(), 0, 0))
 
     def _probe(self) -> Vector:
         return unit(self._passages(_PASSAGES[:1])[0])
 
-    def _sound(self, vector: Vector) -> Vector | None:
-        return vector if any(vector) and len(vector) == len(self.mark()) else None
+    def _if_usable(self, vector: Vector) -> Vector | None:
+        return vector if any(vector) and len(vector) == len(self.fingerprint()) else None
 
     def _each(self, texts: list[str]) -> list[Vector | None]:
         try:
             pairs = zip(texts, self._passages(texts), strict=True)
-            return [self._sound(unit(values)) for _, values in pairs]
+            return [self._if_usable(unit(values)) for _, values in pairs]
         except Exception:
             self._probe()  # raises if the fault is the embedder's, and not one text's
         half = len(texts) // 2
@@ -132,7 +134,7 @@ class Embedder:
         queries = [unit(self._query(query)) for query in _QUERIES]
         cosines = [dot(query, passage) for query in queries for passage in passages]
         chance, spread = statistics.fmean(cosines), statistics.pstdev(cosines)
-        self._signature = Signature(self.name, self.mark().tobytes(), chance, spread)
+        self._signature = Signature(self.name, self.fingerprint().tobytes(), chance, spread)
         return self._signature
 
 

@@ -20,7 +20,7 @@ def migrate(db: Transaction, language: str) -> None:
         ALTER TABLE passages ADD time double precision NOT NULL DEFAULT 0;
         ALTER TABLE passages ADD wording bigint NOT NULL DEFAULT 0""")
     last = 0
-    while last := _renew_page(db, language, after=last):
+    while last := _migrate_page(db, language, after=last):
         pass
     db.run(ADDED_IN_FORMAT_2)
     db.run("INSERT INTO stemmer VALUES (?)", language)
@@ -30,7 +30,7 @@ def migrate(db: Transaction, language: str) -> None:
         _vectors.index(db, space, [])
 
 
-def _renew_page(db: Transaction, language: str, after: int) -> int:
+def _migrate_page(db: Transaction, language: str, after: int) -> int:
     """Gives the last memory's row, or 0 if there were no more."""
     memories = db.run(
         f"""SELECT m.id, namespace, time, text FROM memories m JOIN namespaces n ON n.id = space

@@ -60,21 +60,20 @@ class PostgresMemory(Store):
         language: str | None = None,
         reranker: object = None,
     ) -> None:
-        super().__init__(partial(_Server, dsn), embedder, language, reranker)
+        super().__init__(partial(_PostgresDatabase, dsn), embedder, language, reranker)
 
     def copy_from(self, source: SqliteMemory | str | os.PathLike[str]) -> int:
         """Copy in a SQLite store's memories and notes. Gives how many memories. Safe to repeat."""
         if isinstance(source, Store):
             return copy(request_to(source), request_to(self))
-        if not isinstance(source, str | os.PathLike) or not os.path.isfile(
-            os.path.expanduser(source)
-        ):
+        is_path = isinstance(source, str | os.PathLike)
+        if not (is_path and os.path.isfile(os.path.expanduser(source))):
             raise ConfigError(f"there is no memory store at {source}")
         with SqliteMemory(source) as opened:
             return copy(request_to(opened), request_to(self))
 
 
-class _Server(Database):
+class _PostgresDatabase(Database):
     def __init__(self, dsn: str, language: str) -> None:
         try:
             import psycopg
@@ -152,9 +151,7 @@ class _Server(Database):
     ) -> Iterator[Transaction]:
         mode = "REPEATABLE READ READ ONLY" if lock is None else "READ COMMITTED"
         try:
-            with self._pool.connection(
-                CONNECTION_TIMEOUT
-            ) as connection:  # which commits at the end
+            with self._pool.connection(CONNECTION_TIMEOUT) as connection:  # commits at the end
                 db = PostgresTransaction(connection)
                 db.run(f"""BEGIN ISOLATION LEVEL {mode}; {self._settings};
                     SET LOCAL lock_timeout = {int(wait * 1000)}""")
@@ -165,13 +162,11 @@ class _Server(Database):
                         pg_advisory_xact_lock({LOCKS + 1}, hashtext(?))"""
                     db.run(sql, lock)
                 yield db
+        except self._errors.LockNotAvailable as error:
+            raise TimeoutError("the memory store is busy") from error
+        except (self._errors.ReadOnlySqlTransaction, self._errors.InsufficientPrivilege) as error:
+            raise PermissionError("this connection to the memory store is read-only") from error
         except self._errors.Error as error:
-            if isinstance(error, self._errors.LockNotAvailable):
-                raise TimeoutError("the memory store is busy") from error
-            if isinstance(
-                error, self._errors.ReadOnlySqlTransaction | self._errors.InsufficientPrivilege
-            ):
-                raise PermissionError("this connection to the memory store is read-only") from error
             # The server's own words may quote a host, or another user's row.
             raise OSError(f"the memory store failed with {type(error).__name__}") from error
 
@@ -226,18 +221,15 @@ def _migrate(db: Transaction, language: str) -> None:
     db.run(_VECTOR_INDEX)
     migrate(db, language)
     db.run(f"{_WORDS} UPDATE toolkeep_format SET version = {FORMAT}")
-    _share_new_tables(db)
+    _share_new_tables(db, owner)
 
 
-def _share_new_tables(db: Transaction) -> None:
+def _share_new_tables(db: Transaction, owner: str) -> None:
     """Roles that could use the store must still be able to."""
     grants = db.run("""SELECT privilege_type,
         CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
         FROM pg_class, aclexplode(relacl) WHERE oid = 'passages'::regclass""")
     for privilege, role in grants:
         db.run(f"GRANT {privilege} ON bits, centres, stemmer TO {role}")
-    [(owner,)] = db.run(
-        "SELECT relowner::regrole::text FROM pg_class WHERE oid = 'passages'::regclass"
-    )
     for table in ("bits", "centres", "stemmer"):
         db.run(f"ALTER TABLE {table} OWNER TO {owner}")

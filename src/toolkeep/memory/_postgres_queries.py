@@ -41,22 +41,22 @@ class PostgresTransaction(Transaction):
         return f"words @@ '{' & '.join(terms)}'::tsquery"
 
     def matching(
-        self, leading: list[str], weights: Mapping[str, float], among: str | None, most: int
+        self, leading: list[str], weights: Mapping[str, float], among: str | None, limit: int
     ) -> list[int]:
         # ts_rank knows nothing of how rare a word is.
         score = " + ".join(f"{w} * ({self.having([term])})::int" for term, w in weights.items())
         sql = f"""SELECT id FROM passages WHERE words @@ ?::tsquery AND {among or "true"}
             ORDER BY ({score})::float / (100 + length) DESC, id DESC LIMIT ?"""
-        return [id_ for (id_,) in self.run(sql, " | ".join(leading), most)]
+        return [id_ for (id_,) in self.run(sql, " | ".join(leading), limit)]
 
     def index_terms(self, among: str) -> None:
         """The server does it, through the generated column `words`."""
 
-    def nearest(self, space: int, query: Vector, most: int) -> list[int]:
+    def nearest(self, space: int, query: Vector, limit: int) -> list[int]:
         sql = """SELECT passage FROM bits WHERE space = ? ORDER BY signs::"bit" <~>
             (SELECT binary_quantize(?::vector - centre) FROM centres WHERE space = ?),
             passage DESC LIMIT ?"""
-        return [id_ for (id_,) in self.run(sql, space, query, space, most)]
+        return [id_ for (id_,) in self.run(sql, space, query, space, limit)]
 
     def index_vectors(self, ids: list[int]) -> None:
         sql = """INSERT INTO bits SELECT id, space, binary_quantize(vector - centre)

@@ -1,11 +1,14 @@
 """The caller's working note, as each framework's `WorkingMemory` shows it to the model."""
 
+import logging
 from functools import partial
 
 from .._core.errors import ToolError
 from .._runtime.drivers import Driver
 from .._runtime.identity import Caller
-from ._store import Store, log
+from ._store import Store
+
+log = logging.getLogger("toolkeep")
 
 
 async def note_for_prompt(store: Store, caller: Caller, driver: Driver) -> str:

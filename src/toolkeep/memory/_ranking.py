@@ -10,13 +10,15 @@ from ._dates import DAY, Period
 from ._terms import TERM_WIDTH
 
 K1, B = 0.9, 0.5  # BM25
-MEANING = 0.6  # the vectors' share of a score; keywords have the rest
-SUBJECT = 1.5  # a text tends to be about its first word
-ANSWER, NEARBY = 0.4, 0.4  # together below 1, so a neighbour alone never passes the match
-AROUND = (-2, -1, 1, 2)
-SAME_DAY = 0.5  # the most that a memory gains by the best match of its day
+VECTOR_WEIGHT = 0.6  # the vectors' share of a score; keywords have the rest
+FIRST_TERM_BOOST = 1.5  # a text tends to be about its first word
+# Together below 1, so that a neighbour alone never passes the match.
+ANSWER_WEIGHT = 0.4
+NEIGHBOUR_WEIGHT = 0.4
+NEIGHBOUR_OFFSETS = (-2, -1, 1, 2)
+SAME_DAY_BOOST = 0.5  # the most that a memory gains by the best match of its day
 DAYS_BEFORE, DAYS_AFTER = 1, 7  # near a date: time zones differ, and things are told later
-FROM_THEN = 0.1  # what a memory of the named date scores without any other match
+DATE_ONLY_SCORE = 0.1  # what a memory of the named date scores without any other match
 ABOUT_EQUAL = 0.9
 MAX_TERMS = 64
 MAX_POSTINGS = 500  # more passages than this are not scored for a word that is merely common
@@ -46,12 +48,12 @@ class Hit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Meaning:
+class QueryVector:
     """The query's vector, seen from the centre of the namespace's vectors."""
 
     to_centre: float
     centre_squared: float
-    floor: float  # a lower cosine may be chance
+    min_cosine: float  # a lower cosine may be chance
 
     def centred(self, to_query: float, to_centre: float) -> float:
         """The cosine once the centre, which is what all the memories share, is taken from both."""
@@ -62,7 +64,7 @@ class Meaning:
 
 
 @dataclass(frozen=True)
-class When:
+class QueryDates:
     """The dates that a query names."""
 
     periods: Sequence[Period]
@@ -87,8 +89,8 @@ class Query:
     weights: Mapping[str, float]
     needed: int  # how many of the terms make a match
     mean_length: float
-    meaning: Meaning | None = None
-    when: When | None = None
+    vector: QueryVector | None = None
+    dates: QueryDates | None = None
 
 
 def weights(frequencies: Mapping[str, int], passages: int) -> dict[str, float]:
@@ -113,7 +115,7 @@ def centre(total: Sequence[float], count: int) -> list[float]:
     return [value / (count + 10) for value in total]
 
 
-def floor(chance: float, spread: float, count: int) -> float:
+def min_cosine(chance: float, spread: float, count: int) -> float:
     """The cosine that `count` unrelated passages seldom reach, given how one of them scores."""
     seldom = chance + spread * (2.8 + 0.55 * math.log10(count + 1))
     return min(max(0.2, seldom), 0.8 + 0.18 * chance)  # whatever the model, near copies must pass
@@ -129,20 +131,20 @@ def own_scores(
     """What each scores by its own words and vector, and the BM25 score that counted as full."""
     keywords = [_bm25(query, passage) for passage in passages]
     best = best or max(keywords, default=0) or 1
-    meaning, hits = query.meaning, []
+    vector, hits = query.vector, []
     for passage, keyword in zip(passages, keywords, strict=True):
         score, cosine = min(keyword / best, 1), passage.to_query
-        if meaning and cosine is not None and (score or cosine >= meaning.floor):
+        if vector and cosine is not None and (score or cosine >= vector.min_cosine):
             # Where all the memories are about the query, the centre leaves none of them anything.
-            similarity = max(meaning.centred(cosine, passage.to_centre), 0.01)
-            score += MEANING * (similarity - score)
+            similarity = max(vector.centred(cosine, passage.to_centre), 0.01)
+            score += VECTOR_WEIGHT * (similarity - score)
         hits.append(Hit(score, passage))
     return hits, best
 
 
 def shortlist(query: Query, own: Iterable[Hit]) -> list[Hit]:
     """As `rank`, before the passages around each are known."""
-    return best_of_each(Hit(_favoured(query, *hit), hit.passage) for hit in own)
+    return best_of_each(Hit(_boosted(query, *hit), hit.passage) for hit in own)
 
 
 def rank(query: Query, hits: Sequence[Hit]) -> list[Hit]:
@@ -151,28 +153,28 @@ def rank(query: Query, hits: Sequence[Hit]) -> list[Hit]:
     own = {passage.position: score for score, passage in hits}
     # In a dialogue, a turn leans on those around it. Facts saved in a row don't, and ask nothing.
     questions = [place for place, passage in at.items() if passage.asks]
-    dialogue = {place + step for place in questions for step in (0, *AROUND)} & at.keys()
+    dialogue = {place + step for place in questions for step in (0, *NEIGHBOUR_OFFSETS)} & at.keys()
     for place in dialogue:
         own[place] *= min(1, at[place].length / 60) ** 0.15  # small talk is short
     day_factors = _day_factors(at, own)
     ranked = []
     for place, passage in at.items():
         score = own[place] + (_from_neighbours(place, at, own) if place in dialogue else 0)
-        score = _favoured(query, score * day_factors[passage.time // DAY], passage)
+        score = _boosted(query, score * day_factors[passage.time // DAY], passage)
         ranked.append(Hit(math.tanh(1.5 * score), passage))
     return best_of_each(ranked)
 
 
 def _from_neighbours(place: int, at: Mapping[int, Passage], own: Mapping[int, float]) -> float:
     nearby = answer = 0.0
-    for step in AROUND:
+    for step in NEIGHBOUR_OFFSETS:
         other = at.get(place + step)
         if other is None or other.memory == at[place].memory:
             continue
         nearby = max(nearby, own[other.position])
         if step == -1 and other.asks:
             answer = own[other.position]
-    return NEARBY * nearby + ANSWER * answer
+    return NEIGHBOUR_WEIGHT * nearby + ANSWER_WEIGHT * answer
 
 
 def _day_factors(at: Mapping[int, Passage], own: Mapping[int, float]) -> dict[float, float]:
@@ -182,16 +184,17 @@ def _day_factors(at: Mapping[int, Passage], own: Mapping[int, float]) -> dict[fl
         day = passage.time // DAY
         bests[day] = max(bests[day], own[place])
     best = max(bests.values(), default=0) or 1
-    return {day: (1 + SAME_DAY * score / best) / (1 + SAME_DAY) for day, score in bests.items()}
+    top = 1 + SAME_DAY_BOOST
+    return {day: (1 + SAME_DAY_BOOST * score / best) / top for day, score in bests.items()}
 
 
-def _favoured(query: Query, score: float, passage: Passage) -> float:
+def _boosted(query: Query, score: float, passage: Passage) -> float:
     """The score, with regard to whom and when the query asks about."""
     if passage.terms[:TERM_WIDTH] in query.weights:
-        score *= SUBJECT
-    if query.when:
-        score *= (1 + query.when.closeness(passage)) / 2
-        score += FROM_THEN * query.when.includes(passage)
+        score *= FIRST_TERM_BOOST
+    if query.dates:
+        score *= (1 + query.dates.closeness(passage)) / 2
+        score += DATE_ONLY_SCORE * query.dates.includes(passage)
     return score
 
 
@@ -219,7 +222,7 @@ def _bm25(query: Query, passage: Passage) -> float:
 
 def equals_of_best(query: Query, hits: Sequence[Hit]) -> list[Hit]:
     """The hits with each of the query's terms that the best has, or with nearly its score."""
-    if not hits or query.when:
+    if not hits or query.dates:
         return []
     best = hits[0]
     terms = matched_terms(query, best.passage)
@@ -253,13 +256,13 @@ def _age_order(hit: Hit) -> tuple[float, int]:
     return hit.passage.time, hit.passage.memory
 
 
-def blended(hits: Sequence[Hit], second_opinion: Sequence[float]) -> list[Hit]:
+def blended(hits: Sequence[Hit], reranked: Sequence[float]) -> list[Hit]:
     """Half ours and half a reranker's, whose scale is unknown and is laid over ours."""
-    low, high = min(second_opinion), max(second_opinion)
+    low, high = min(reranked), max(reranked)
     if low == high:
         return [*hits]
     worst, best = hits[-1].score, hits[0].score
     stretch = max(best - worst, 0.1 * best) / (high - low)
-    theirs = (best - (high - score) * stretch for score in second_opinion)
+    theirs = (best - (high - score) * stretch for score in reranked)
     pairs = zip(hits, theirs, strict=True)
     return sorted((Hit((hit.score + score) / 2, hit.passage) for hit, score in pairs), reverse=True)

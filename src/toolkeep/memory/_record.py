@@ -53,11 +53,11 @@ def checked(memory: Memory) -> Memory:
     return replace(memory, tags=checked_tags(memory.tags), time=time, score=None, passage=None)
 
 
-def checked_text(text: object, what: str, most: int) -> str:
+def checked_text(text: object, what: str, limit: int) -> str:
     if not isinstance(text, str):
         raise ValueError(f"{what} must be a string, not {type(text).__name__}")
-    if len(text) > most:
-        raise ValueError(f"{what} has {len(text):,} characters; shorten it to {most:,} or fewer")
+    if len(text) > limit:
+        raise ValueError(f"{what} has {len(text):,} characters; shorten it to {limit:,} or fewer")
     if odd := re.search("[\0\ud800-\udfff]", text):
         raise ValueError(f"{what} holds {odd[0]!a}, which is not text; leave that out")
     return text

@@ -12,12 +12,12 @@ from itertools import groupby
 from . import _ranking, _record, _rows, _text
 from ._database import Database, Transaction, Vector
 from ._dates import named_dates
-from ._deadline import ModelError
+from ._model_calls import ModelError
 from ._ranking import Hit
 from ._record import Memory, checked, checked_tags, checked_text, checked_top_k, key_of
-from ._reranker import RERANK_TIMEOUT, RERANKED, Reranker
-from ._resemblance import resembling
+from ._reranker import RERANK_CANDIDATES, RERANK_TIMEOUT, Reranker
 from ._search import Embedded, Ranking, Search, newest
+from ._similar import similar_to
 from ._terms import Terms, tag_terms
 from ._vectors import Vectors
 
@@ -37,8 +37,8 @@ class Parts:
 
 
 @dataclass
-class Setbacks:
-    """Why a request had to do with less, in words fit for an agent. Empty if it had not."""
+class Fallbacks:
+    """Why a request did without each of these, in words fit for an agent. Empty if it did not."""
 
     embedder: str = ""
     reranker: str = ""
@@ -52,7 +52,7 @@ class Request:
         self, parts: Parts, deadline: float = math.inf, cancellation: threading.Event | None = None
     ) -> None:
         self.parts = parts
-        self.setbacks = Setbacks()
+        self.fallbacks = Fallbacks()
         self._database = parts.database
         self._deadline = deadline
         self._cancellation = cancellation
@@ -79,10 +79,10 @@ class Request:
         except (ModelError, OSError) as error:  # the texts are safe, and must be said to be
             self._without_vectors(error)
 
-    def resembling(self, memory: Memory) -> list[Memory]:
+    def similar_to(self, memory: Memory) -> list[Memory]:
         """Other memories that say nearly the same as this saved one, or its opposite."""
         with self._database.reading() as db:
-            return resembling(db, self.terms(key_of(memory.namespace)), memory)
+            return similar_to(db, self.terms(key_of(memory.namespace)), memory)
 
     def search(
         self, query: str, top_k: int, tags: Iterable[str], namespace: Hashable
@@ -92,7 +92,7 @@ class Request:
         hashed_tags = tag_terms(checked_tags(tags), key)
         if not (bare or hashed_tags):
             raise ValueError("the query is empty; send a question, some words to look for, or tags")
-        count = max(top_k, RERANKED) if self.parts.reranker else top_k
+        count = max(top_k, RERANK_CANDIDATES) if self.parts.reranker else top_k
         vector = self._query_vector(query, key) if bare else None
         dates = named_dates(bare, self._database.language)
         with self._database.reading() as db:
@@ -116,10 +116,10 @@ class Request:
         with self._database.writing(key, self._cancellation) as db:
             text = _rows.delete(db, key, name)
         if text and not self._database.scrub():
-            self.setbacks.scrub = (
+            self.fallbacks.scrub = (
                 "the store is in use, so its log keeps the text for a while longer"
             )
-            log.warning("a memory was forgotten, but %s", self.setbacks.scrub)
+            log.warning("a memory was forgotten, but %s", self.fallbacks.scrub)
         return text
 
     def worded_like(self, text: str, namespace: Hashable) -> list[Memory]:
@@ -136,8 +136,9 @@ class Request:
 
     def pages(self, key: str | None) -> Iterator[dict[int, Memory]]:
         """A namespace's memories, or everyone's. No transaction stays open between two pages."""
-        condition = f"m.id > ? ORDER BY m.id LIMIT {PAGE}"
-        condition, values = (f"namespace = ? AND {condition}", [key]) if key else (condition, [])
+        condition, values = f"m.id > ? ORDER BY m.id LIMIT {PAGE}", []
+        if key:
+            condition, values = f"namespace = ? AND {condition}", [key]
         page: dict[int, Memory] = {}
         while True:
             with self._database.reading() as db:
@@ -178,7 +179,7 @@ class Request:
         try:
             scores = self.parts.reranker.scores(query, passages, self._within(RERANK_TIMEOUT))
         except ModelError as error:
-            self.setbacks.reranker = str(error)
+            self.fallbacks.reranker = str(error)
             log.warning("memory keeps its plain order: %s", error, exc_info=error.__cause__)
             return hits
         return _ranking.blended(hits, scores)
@@ -187,7 +188,7 @@ class Request:
         return min(self._deadline, time.monotonic() + seconds)
 
     def _without_vectors(self, error: Exception) -> None:
-        self.setbacks.embedder = str(error)
+        self.fallbacks.embedder = str(error)
         log.warning("memory falls back on keywords: %s", error, exc_info=error.__cause__)
 
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from .._core.errors import ConfigError
-from ._deadline import ModelError, run_model
+from ._model_calls import ModelError, run_model
 
-RERANKED = 20  # the best so many are read again, or `top_k` if that is more
+RERANK_CANDIDATES = 20  # the best so many are read again, or `top_k` if that is more
 RERANK_TIMEOUT = 4.0
 
 

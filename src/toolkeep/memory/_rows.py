@@ -13,7 +13,7 @@ from ._record import Memory, checked_tags, name_of, new_id
 from ._terms import Terms, tag_terms
 
 
-class Cut(NamedTuple):
+class PassageRow(NamedTuple):
     """A passage, ready to be stored."""
 
     start: int
@@ -29,21 +29,22 @@ class Entry(NamedTuple):
     memory: Memory
     digest: str  # the same text is the same memory
     wording: int
-    cuts: list[Cut]
+    passages: list[PassageRow]
 
 
 def prepared(memory: Memory, terms: Terms) -> Entry:
     text, namespace = memory.text, terms.namespace
     digest = hashlib.sha256(f"{namespace} {text.strip()}".encode()).hexdigest()[:32]
-    return Entry(memory, digest, _text.wording(text, namespace), cut(text, terms))
+    return Entry(memory, digest, _text.wording(text, namespace), passage_rows(text, terms))
 
 
-def cut(text: str, terms: Terms) -> list[Cut]:
-    cuts = []
+def passage_rows(text: str, terms: Terms) -> list[PassageRow]:
+    passages = []
     for start, stop in _text.spans(text):
-        found = terms.of_passage(text[start:stop])
-        cuts.append(Cut(start, stop, len(found), _text.asks(text[start:stop]), " ".join(found)))
-    return cuts
+        passage = text[start:stop]
+        found = terms.of_passage(passage)
+        passages.append(PassageRow(start, stop, len(found), _text.asks(passage), " ".join(found)))
+    return passages
 
 
 def select(db: Transaction, condition: str, *values: object) -> dict[int, Memory]:
@@ -129,19 +130,20 @@ def _add(db: Transaction, space: int, entries: Sequence[Entry]) -> dict[str, int
     )
     rows = _rows_by_digest(db, entries)
     [(last,)] = db.run("SELECT last_position FROM namespaces WHERE id = ?", space)
-    cuts = [(entry, piece) for entry in entries for piece in entry.cuts]
+    passages = [(entry, piece) for entry in entries for piece in entry.passages]
     db.run_many(
         """INSERT INTO passages (space, position, memory, time, wording, start, stop, length, asks,
         terms) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
         [
             (space, place, rows[entry.digest], entry.memory.time.timestamp(), entry.wording, *piece)
-            for place, (entry, piece) in enumerate(cuts, last + 1)
+            for place, (entry, piece) in enumerate(passages, last + 1)
         ],
     )
     db.index_terms(f"space = {space} AND position > {last}")
     sql = """UPDATE namespaces SET passages = passages + ?, terms = terms + ?, last_position = ?
         WHERE id = ?"""
-    db.run(sql, len(cuts), sum(piece.length for _, piece in cuts), last + len(cuts), space)
+    term_count = sum(piece.length for _, piece in passages)
+    db.run(sql, len(passages), term_count, last + len(passages), space)
     return rows
 
 
@@ -159,7 +161,7 @@ def delete(db: Transaction, namespace: str, name: str) -> str | None:
     sql = "UPDATE namespaces SET passages = passages - ?, terms = terms - ? WHERE id = ?"
     db.run(sql, len(gone), sum(length for length, _ in gone), space)
     if vectors := [db.vector(stored) for _, stored in gone if stored]:
-        _vectors.tally(db, space, vectors, -1)
+        _vectors.update_total(db, space, vectors, -1)
     return str(text)
 
 

@@ -11,7 +11,7 @@ from . import _ranking
 from ._database import EXACT_UP_TO, Transaction, Vector, tagged
 from ._dates import NamedDate, Period
 from ._embedder import Signature, dot, unit
-from ._ranking import Hit, Meaning, Passage, Query, When
+from ._ranking import Hit, Passage, Query, QueryDates, QueryVector
 from ._terms import Terms
 
 CANDIDATES = 40
@@ -53,59 +53,61 @@ class Search:
         [(self._space, passages, length, self._vector_count, total)] = rows
         wanted, only_stop_words = terms.of_query(text)
         self._frequencies = db.frequencies(wanted)
+        # SQL for a passage's `to_query` and `to_centre`, with its values.
         self._cosines: tuple[str, list[object]] = ("NULL, 0", [])
-        meaning = self._meaning(embedded, total) if embedded and self._vector_count else None
+        vector = self._query_vector(embedded, total) if embedded and self._vector_count else None
         self.query = Query(
             _ranking.weights(self._frequencies, passages),
             needed=len(wanted) if only_stop_words else 1,
             mean_length=length / passages if length else 1,
-            meaning=meaning,
-            when=self._when(dates, terms) if dates and passages else None,
+            vector=vector,
+            dates=self._query_dates(dates, terms) if dates and passages else None,
         )
 
     def ranking(self, count: int) -> Ranking:
         """Sure to hold the best `count` memories, as far as the indexes can tell."""
         query = self.query
-        own, full = _ranking.own_scores(query, self.candidates(count))
+        own, best_bm25 = _ranking.own_scores(query, self.candidates(count))
         best = _ranking.shortlist(query, own)
         equals = _ranking.equals_of_best(query, best)
-        steps = (0, *_ranking.AROUND)
+        # The final score needs the neighbours of the best, which may not be candidates.
+        steps = (0, *_ranking.NEIGHBOUR_OFFSETS)
         places = {hit.passage.position + step for hit in best[: count + 5] for step in steps}
         known = [hit for hit in own if hit.passage.position in places]
         missing = places - {hit.passage.position for hit in known}
-        around, _ = _ranking.own_scores(query, self._load(_BY_POSITION, [*missing]), full)
+        around, _ = _ranking.own_scores(query, self._load(_BY_POSITION, [*missing]), best_bm25)
         if len(equals) > count // 2:
-            equals += _ranking.own_scores(query, self._newest_like(best[0].passage), full)[0]
+            equals += _ranking.own_scores(query, self._newest_like(best[0].passage), best_bm25)[0]
         return Ranking(_ranking.rank(query, known + around), equals)
 
     def candidates(self, count: int) -> list[Passage]:
         dated = self._from_named_dates(count)
-        most = max(CANDIDATES, 2 * count)
+        limit = max(CANDIDATES, 2 * count)
         while True:
-            found = self._load(_BY_ID, self._matching(most) + self._nearest(most) + dated)
+            found = self._load(_BY_ID, self._matching(limit) + self._nearest(limit) + dated)
             # A few long memories can take all the places with their passages.
-            crowded = len(found) >= most and len({each.wording for each in found}) < 2 * count
-            if not crowded or most >= MAX_CANDIDATES:
+            crowded = len(found) >= limit and len({each.wording for each in found}) < 2 * count
+            if not crowded or limit >= MAX_CANDIDATES:
                 return found
-            most = min(8 * most, MAX_CANDIDATES)
+            limit = min(8 * limit, MAX_CANDIDATES)
 
-    def _meaning(self, embedded: Embedded, total: bytes) -> Meaning:
+    def _query_vector(self, embedded: Embedded, total: bytes) -> QueryVector:
         vector, signature = embedded
         centre = _ranking.centre(array("d", total), self._vector_count)
         norm = math.hypot(*centre)
         cosine = f"CASE WHEN vector IS NOT NULL THEN ? * (1 - {self._db.distance}(vector, ?)) END"
         self._cosines = f"{cosine}, {cosine}", [1.0, vector, norm, unit(centre if norm else vector)]
-        self._vector = vector
+        self._embedding = vector
         self._centred = array("f", map(operator.sub, vector, centre))
-        floor = _ranking.floor(signature.chance, signature.spread, self._vector_count)
-        return Meaning(dot(vector, centre), norm**2, floor)
+        min_cosine = _ranking.min_cosine(signature.chance, signature.spread, self._vector_count)
+        return QueryVector(dot(vector, centre), norm**2, min_cosine)
 
-    def _when(self, dates: Sequence[NamedDate], terms: Terms) -> When:
+    def _query_dates(self, dates: Sequence[NamedDate], terms: Terms) -> QueryDates:
         ends = (f"(SELECT {end}(time) FROM passages WHERE space = ?)" for end in ("min", "max"))
         [times] = self._db.run(f"SELECT {', '.join(ends)}", self._space, self._space)
         first, last = (time.gmtime(seconds).tm_year for seconds in times)
         periods = [period for date in dates for period in date.periods(range(first, last + 1))]
-        return When(periods, [terms.of_query(date.phrase).terms for date in dates])
+        return QueryDates(periods, [terms.of_query(date.phrase).terms for date in dates])
 
     def _load(self, which: str, keys: list[int]) -> list[Passage]:
         cosines, values = self._cosines
@@ -113,43 +115,45 @@ class Search:
         rows = self._db.run(sql, *values, keys, self._space) if keys else []
         return [Passage(*row) for row in rows]
 
-    def _ids(self, condition: str, order: str, most: int, *values: object) -> list[int]:
+    def _ids(self, condition: str, order: str, limit: int, *values: object) -> list[int]:
         sql = f"""SELECT id FROM passages WHERE {condition} AND {tagged(self._tags)}
-            ORDER BY {order}, id DESC LIMIT {most}"""
+            ORDER BY {order}, id DESC LIMIT {limit}"""
         return [id_ for (id_,) in self._db.run(sql, *values)]
 
-    def _matching(self, most: int, condition: str | None = None) -> list[int]:
+    def _matching(self, limit: int, condition: str | None = None) -> list[int]:
         weights = self.query.weights
         if not weights:
             return []
         if condition is None and not self._tags:
-            leading = _ranking.leading(weights, self._frequencies, most)
-            return self._db.matching(leading, weights, None, most)
+            leading = _ranking.leading(weights, self._frequencies, limit)
+            return self._db.matching(leading, weights, None, limit)
         among = f"{condition or 'true'} AND {tagged(self._tags)}"
-        return self._db.matching([*weights], weights, among, most)
+        return self._db.matching([*weights], weights, among, limit)
 
-    def _nearest(self, most: int) -> list[int]:
-        if not self.query.meaning:
+    def _nearest(self, limit: int) -> list[int]:
+        if not self.query.vector:
             return []
         if self._vector_count > EXACT_UP_TO and not self._tags:
-            return self._db.nearest(self._space, self._vector, 2 * most)  # only roughly in order
-        return self._exactly_nearest(f"space = {self._space}", most)
+            return self._db.nearest(
+                self._space, self._embedding, 2 * limit
+            )  # only roughly in order
+        return self._exactly_nearest(f"space = {self._space}", limit)
 
-    def _exactly_nearest(self, condition: str, most: int) -> list[int]:
+    def _exactly_nearest(self, condition: str, limit: int) -> list[int]:
         order = f"{self._db.distance}(vector, ?)"
-        return self._ids(f"{condition} AND vector IS NOT NULL", order, most, self._centred)
+        return self._ids(f"{condition} AND vector IS NOT NULL", order, limit, self._centred)
 
     def _from_named_dates(self, count: int) -> list[int]:
         """The best by each measure among the memories from then, and the latest of those."""
-        when = self.query.when
-        if not (when and when.periods):
+        dates = self.query.dates
+        if not (dates and dates.periods):
             return []
-        near = self._during(when.widened())
+        near = self._during(dates.widened())
         if not self._ids(near, "time DESC", 1):
             return []
-        ids = self._ids(self._during(when.periods), "time DESC", count)
+        ids = self._ids(self._during(dates.periods), "time DESC", count)
         ids += self._matching(CANDIDATES, near)
-        if self.query.meaning:
+        if self.query.vector:
             latest = f"SELECT id FROM passages WHERE {near} ORDER BY time DESC, id DESC"
             ids += self._exactly_nearest(f"id IN ({latest} LIMIT {EXACT_UP_TO})", CANDIDATES)
         return ids

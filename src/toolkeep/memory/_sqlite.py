@@ -62,7 +62,7 @@ class SqliteMemory(Store):
         language: str | None = None,
         reranker: object = None,
     ) -> None:
-        super().__init__(partial(_File, path), embedder, language, reranker)
+        super().__init__(partial(_SqliteDatabase, path), embedder, language, reranker)
 
 
 def unopened(path: str | os.PathLike[str]) -> SqliteMemory:
@@ -76,7 +76,7 @@ def _hide(path: str | os.PathLike[str]) -> None:
     own_files.claim(path, *(real + end for end in ("-wal", "-shm", "-journal")))
 
 
-class _File(Database):
+class _SqliteDatabase(Database):
     def __init__(self, path: str | os.PathLike[str], language: str) -> None:
         if not isinstance(path, str | os.PathLike) or os.fspath(path) in ("", ":memory:"):
             raise ConfigError(f"a SqliteMemory needs the path of a file, not {path!r}")
@@ -121,7 +121,9 @@ class _File(Database):
                 _database.check_format(connection.pragma("user_version"), str(self._path))
                 _check_integrity(connection)
                 connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
-                _insist(connection, "PRAGMA journal_mode = WAL; SELECT 1 FROM notes LIMIT 1")
+                _retry_while_busy(
+                    connection, "PRAGMA journal_mode = WAL; SELECT 1 FROM notes LIMIT 1"
+                )
                 if connection.pragma("user_version") < FORMAT:
                     _migrate(connection, language)
                 self.language = _database.stored_language(SqliteTransaction(connection, {}))
@@ -146,7 +148,7 @@ class _File(Database):
                 if lock is None:
                     connection.execute("BEGIN")
                 else:
-                    _insist(connection, _BEGIN_WRITING, wait, cancellation)
+                    _retry_while_busy(connection, _BEGIN_WRITING, wait, cancellation)
                 try:
                     yield SqliteTransaction(connection, self._radii)
                     connection.execute("COMMIT")
@@ -161,7 +163,7 @@ class _File(Database):
     def scrub(self) -> bool:
         try:
             with self._connections.lend() as connection:
-                _insist(connection, "PRAGMA wal_checkpoint(TRUNCATE)", SCRUB_TIMEOUT)
+                _retry_while_busy(connection, "PRAGMA wal_checkpoint(TRUNCATE)", SCRUB_TIMEOUT)
         except apsw.Error:
             return False
         return True
@@ -189,7 +191,7 @@ def _check_integrity(connection: apsw.Connection) -> None:
 
 def _migrate(connection: apsw.Connection, language: str) -> None:
     """If it fails, closing the connection takes it all back."""
-    _insist(connection, _BEGIN_WRITING, MIGRATION_TIMEOUT)
+    _retry_while_busy(connection, _BEGIN_WRITING, MIGRATION_TIMEOUT)
     if connection.pragma("user_version") < FORMAT:  # or another process was first
         db = SqliteTransaction(connection, {})
         db.run("DROP TRIGGER added; INSERT INTO words (words) VALUES ('delete-all')")
@@ -199,7 +201,7 @@ def _migrate(connection: apsw.Connection, language: str) -> None:
     connection.execute("COMMIT")
 
 
-def _insist(
+def _retry_while_busy(
     connection: apsw.Connection,
     sql: str,
     wait: float = LOCK_TIMEOUT,

@@ -34,7 +34,7 @@ class SqliteTransaction(Transaction):
         return f"id IN (SELECT rowid FROM words WHERE words MATCH '{' '.join(terms)}')"
 
     def matching(
-        self, leading: list[str], weights: Mapping[str, float], among: str | None, most: int
+        self, leading: list[str], weights: Mapping[str, float], among: str | None, limit: int
     ) -> list[int]:
         query = " OR ".join(weights)
         if len(leading) < len(weights):
@@ -42,22 +42,22 @@ class SqliteTransaction(Transaction):
         only = f"AND +rowid IN (SELECT id FROM passages WHERE {among})" if among else ""
         sql = f"""SELECT rowid FROM words WHERE words MATCH ? {only}
             ORDER BY bm25(words), rowid DESC LIMIT ?"""
-        return [id_ for (id_,) in self.run(sql, query, most)]
+        return [id_ for (id_,) in self.run(sql, query, limit)]
 
     def index_terms(self, among: str) -> None:
         # Not by a trigger: FTS5 writes a segment at the end of each statement.
         self.run(f"INSERT INTO words (rowid, terms) SELECT id, terms FROM passages WHERE {among}")
 
-    def nearest(self, space: int, query: Vector, most: int) -> list[int]:
+    def nearest(self, space: int, query: Vector, limit: int) -> list[int]:
         # vec0 pays for each row that it keeps from each chunk. Within a radius it finds the same
         # rows several times faster, if there are enough; recent queries tell which will do.
         sql = """SELECT rowid, distance FROM bits WHERE space = ?1 AND k = ?2 AND distance <= ?3
             AND signs MATCH
             vec_quantize_binary(vec_sub(?4, (SELECT centre FROM centres WHERE space = ?1)))"""
         guess = self._radii.get(space, 0)
-        rows = self.run(sql, space, most, guess, query)
-        if len(rows) < most:
-            rows = self.run(sql, space, most, len(query), query)
+        rows = self.run(sql, space, limit, guess, query)
+        if len(rows) < limit:
+            rows = self.run(sql, space, limit, len(query), query)
         self._radii[space] = max(guess - 0.5, rows[-1][1] + 4 if rows else 0)
         return [id_ for id_, _ in rows]
 

@@ -11,12 +11,11 @@ from typing import Self
 from .._core.errors import ConfigError
 from . import _vectors
 from ._database import Database
-from ._deadline import ModelError
 from ._embedder import Embedder
 from ._languages import DEFAULT_LANGUAGE, checked_language
+from ._model_calls import ModelError
 from ._record import Memory, checked_tags, key_of
 from ._request import EMBEDDER_TIMEOUT, Parts, Request
-from ._request import log as log
 from ._reranker import Reranker
 
 
@@ -109,7 +108,7 @@ class Store:
         """Make every missing vector, or all if the embedder has changed. Gives how many."""
         if not self._parts.vectors:
             raise ConfigError("this store has no embedder; open it with the one to embed with")
-        return self._parts.vectors.renew()
+        return self._parts.vectors.reembed()
 
     def close(self) -> None:
         self._database.close()

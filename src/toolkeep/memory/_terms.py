@@ -64,10 +64,10 @@ class Terms:
         capitals = {word for word in words if word.isupper()} - {"A", "I"}  # US, IT, vitamin D
         acronyms = set() if text.isupper() else capitals
         stop = stop_words(self.language)
-        telling = [word for word in words if word.casefold() not in stop or word in acronyms]
-        stems = (stem for word in telling or words for stem in _stems(word, self.language))
+        content_words = [word for word in words if word.casefold() not in stop or word in acronyms]
+        stems = (stem for word in content_words or words for stem in _stems(word, self.language))
         terms = dict.fromkeys(_hashed(stem, self.namespace) for stem in stems)
-        return QueryTerms([*terms], only_stop_words=not telling)
+        return QueryTerms([*terms], only_stop_words=not content_words)
 
 
 def tag_terms(tags: Iterable[str], namespace: str) -> list[str]:

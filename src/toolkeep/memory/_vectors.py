@@ -8,15 +8,17 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from . import _ranking
 from ._database import EXACT_UP_TO, LOCK_TIMEOUT, WHOLE_STORE, Database, Transaction, Vector
-from ._deadline import ModelError
 from ._embedder import Embedder, Signature
+from ._model_calls import ModelError
 
 MAX_BATCH = 32
 MAX_UNCOMMITTED = 1000  # vectors
 COMMIT_INTERVAL = 1.0
 CATCH_UP = 1.0  # seconds that a call gives to passages that earlier calls left without a vector
 MAX_TRIES = 3
-SETTLED = 16_000  # vectors, past which a namespace's centre moves too little to index it again
+MAX_RECENTRED = (
+    16_000  # vectors, past which a namespace's centre moves too little to index it again
+)
 _MISSING = "p.space = (SELECT id FROM namespaces WHERE namespace = ?) AND vector IS NULL"
 
 
@@ -29,20 +31,22 @@ def recorded(db: Transaction) -> Signature | None:
     return Signature(*rows[0]) if rows else None
 
 
-def adopt(db: Transaction, signature: Signature) -> None:
+def switch_embedder(db: Transaction, signature: Signature) -> None:
     """Drop all vectors, and take this embedder's from now on. It needs the whole store's lock."""
     db.run("DELETE FROM embedder")
     db.run("INSERT INTO embedder VALUES (?, ?, ?, ?)", *signature)
     db.run("UPDATE passages SET vector = NULL WHERE vector IS NOT NULL")
     db.run("UPDATE namespaces SET vectors = 0, total = NULL")
     db.run("DELETE FROM centres")
-    db.reset_vector_index(len(array("f", signature.mark)))
+    db.reset_vector_index(len(array("f", signature.fingerprint)))
 
 
-def adopt_if_first(database: Database, signature: Signature, wait: float = LOCK_TIMEOUT) -> None:
+def record_first_embedder(
+    database: Database, signature: Signature, wait: float = LOCK_TIMEOUT
+) -> None:
     with database.writing(WHOLE_STORE, wait=wait) as db:
         if not recorded(db):
-            adopt(db, signature)
+            switch_embedder(db, signature)
 
 
 def attach(db: Transaction, vectors: Mapping[int, Vector]) -> int:
@@ -52,12 +56,12 @@ def attach(db: Transaction, vectors: Mapping[int, Vector]) -> int:
         return 0
     ids, space = [id_ for id_, _ in rows], rows[0][1]
     db.run_many("UPDATE passages SET vector = ? WHERE id = ?", [(vectors[id_], id_) for id_ in ids])
-    tally(db, space, [vectors[id_] for id_ in ids], 1)
+    update_total(db, space, [vectors[id_] for id_ in ids], 1)
     index(db, space, ids)
     return len(ids)
 
 
-def tally(db: Transaction, space: int, vectors: list[Vector], sign: int) -> None:
+def update_total(db: Transaction, space: int, vectors: list[Vector], sign: int) -> None:
     """Add vectors to their namespace's sum, or take them from it."""
     [(count, stored)] = db.run("SELECT vectors, total FROM namespaces WHERE id = ?", space)
     count += sign * len(vectors)
@@ -76,7 +80,7 @@ def index(db: Transaction, space: int, ids: list[int]) -> None:
     """
     [(count, total)] = db.run("SELECT vectors, total FROM namespaces WHERE id = ?", space)
     [(before,)] = db.run("SELECT vectors FROM centres WHERE space = ?", space) or [(0,)]
-    if count > EXACT_UP_TO and before < SETTLED and count >= 3 * before:
+    if count > EXACT_UP_TO and before < MAX_RECENTRED and count >= 3 * before:
         centre = array("f", _ranking.centre(array("d", total), count))
         db.run("DELETE FROM centres WHERE space = ?", space)
         db.run("INSERT INTO centres VALUES (?, ?, ?)", space, count, centre)
@@ -96,7 +100,7 @@ class Vectors:
         self._failures: Counter[int] = Counter()
 
     def mismatch(self, signature: Signature | None, deadline: float = math.inf) -> str:
-        if signature is None or self.embedder.made(signature, deadline):
+        if signature is None or self.embedder.matches(signature, deadline):
             return ""
         return (
             f"the embedder has changed: {self.embedder.name} does not give the vectors that "
@@ -151,11 +155,11 @@ class Vectors:
                 done += self._store(namespace, vectors, deadline)
         return done, failed
 
-    def _texts(self, namespace: str, condition: str, value: object, most: int) -> dict[int, str]:
+    def _texts(self, namespace: str, condition: str, value: object, limit: int) -> dict[int, str]:
         """The latest passages without a vector, of those that meet the condition."""
         sql = f"""SELECT p.id, substr(text, start + 1, stop - start)
             FROM passages p JOIN memories m ON m.id = memory
-            WHERE {_MISSING} AND {condition} ORDER BY p.id DESC LIMIT {most}"""
+            WHERE {_MISSING} AND {condition} ORDER BY p.id DESC LIMIT {limit}"""
         with self._database.reading() as db:
             return dict(db.run(sql, namespace, value))
 
@@ -175,7 +179,7 @@ class Vectors:
             return 0
         wait = LOCK_TIMEOUT if deadline == math.inf else CATCH_UP
         if not self._recorded():
-            adopt_if_first(self._database, self.embedder.signature(deadline), wait)
+            record_first_embedder(self._database, self.embedder.signature(deadline), wait)
         with self._database.writing(namespace, wait=wait) as db:
             self.verified(db)
             return attach(db, vectors)
@@ -184,12 +188,12 @@ class Vectors:
         with self._database.reading() as db:
             return recorded(db)
 
-    def renew(self) -> int:
+    def reembed(self) -> int:
         ours = self.embedder.signature(math.inf)  # first, lest the old vectors go for nothing
         self._failures.clear()
         with self._database.writing(WHOLE_STORE) as db:
             if self.mismatch(recorded(db)):
-                adopt(db, ours)
+                switch_embedder(db, ours)
             namespaces = db.run("SELECT namespace FROM namespaces WHERE vectors < passages")
         done, problem = 0, None
         for (namespace,) in namespaces:

@@ -11,11 +11,11 @@ from ._search import Embedded, Search
 from ._terms import Terms
 
 MAX_NAMED = 5
-RESEMBLES = 0.5  # on a scale from unrelated, 0, to the same, 1
+MIN_SIMILARITY = 0.5  # on a scale from unrelated, 0, to the same, 1
 _COMPARED = 20
 
 
-def resembling(db: Transaction, terms: Terms, memory: Memory) -> list[Memory]:
+def similar_to(db: Transaction, terms: Terms, memory: Memory) -> list[Memory]:
     """The closest first. A long memory is compared by its first passage."""
     rows = db.run(
         """SELECT memory, stop, vector FROM passages WHERE start = 0 AND memory =
@@ -33,11 +33,11 @@ def resembling(db: Transaction, terms: Terms, memory: Memory) -> list[Memory]:
     candidates = Search(db, terms, text, embedded).candidates(MAX_NAMED)
     others = [passage for passage in candidates if passage.memory != own_row]
 
-    def promise(passage: Passage) -> tuple[float, float]:
+    def rough_score(passage: Passage) -> tuple[float, float]:
         shared = sum(term in passage.terms for term in wanted) / (len(wanted) or 1)
         return shared + (passage.to_query or 0), passage.time
 
-    passages = sorted(others, key=promise, reverse=True)[:_COMPARED]
+    passages = sorted(others, key=rough_score, reverse=True)[:_COMPARED]
     memories = select(db, "m.id IN ?", [passage.memory for passage in passages])
     scores: dict[int, float] = {}
     for passage in passages:
@@ -46,7 +46,7 @@ def resembling(db: Transaction, terms: Terms, memory: Memory) -> list[Memory]:
         if embedded and passage.to_query is not None:
             chance = embedded.signature.chance
             score = (score + 2 * (passage.to_query - chance) / max(1 - chance, 1e-6)) / 3
-        if score >= RESEMBLES:
+        if score >= MIN_SIMILARITY:
             scores.setdefault(passage.memory, score)
     closest = sorted(scores, key=scores.__getitem__, reverse=True)
     return [memories[row] for row in closest[:MAX_NAMED]]

@@ -57,12 +57,12 @@ def read_file(
             document = _document(scope, fd, shown, pages, whole=False)
             return Result(page(_text_of(document, shown, scope)), images=document.images)
         text = notebooks.as_shown(Text(fd, shown, scope.checkpoint, encoding))
-    if isinstance(text, notebooks.NotebookText) and text.images:
-        if pages and (result := read_cell_images(scope, shown, text.images, pages)):
-            return result
-        first_cell, _ = text.images[0]
-        text.notes.append(f'to see a cell\'s images, send its number, as in pages="{first_cell}"')
-    return page(text)
+        if isinstance(text, notebooks.NotebookText) and text.images:
+            if pages and (result := read_cell_images(scope, shown, text.images, pages)):
+                return result
+            first_cell, _ = text.images[0]
+            text.notes.append(f'to see the images of a cell, send its number: pages="{first_cell}"')
+        return page(text)
 
 
 def document_text(scope: Scope, fd: int, shown: str) -> Text | None:

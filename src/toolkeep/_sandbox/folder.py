@@ -4,7 +4,7 @@ import errno
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Self
 
@@ -128,6 +128,18 @@ class Folder:
                 raise OSError(errno.EFBIG, f"larger than {max_bytes} bytes", path)
             return file.read(size)
         return None
+
+    def read_all(self, paths: Iterable[str], max_bytes: int = MAX_READ_BYTES) -> dict[str, bytes]:
+        """Those that exist. Each may have `max_bytes`, and all together `MAX_READ_BYTES`."""
+        contents, total = {}, 0
+        for path in paths:
+            if (content := self.read(path, max_bytes)) is not None:
+                contents[path] = content
+                total += len(content)
+            if total > MAX_READ_BYTES:
+                reason = f"with the files of its kind, larger than {MAX_READ_BYTES} bytes"
+                raise OSError(errno.EFBIG, reason, path)
+        return contents
 
     def create(self, path: str, mode: int = 0o666) -> BinaryIO:
         """Make a file that doesn't exist yet, and the folders above it."""

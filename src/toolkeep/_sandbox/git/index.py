@@ -39,7 +39,8 @@ class Index:
         if status.st_size > MAX_READ_BYTES:
             raise GitError(f"the index is larger than {MAX_READ_BYTES} bytes")
         names = (name for name in common.entries(prefix) if name.startswith("sharedindex."))
-        shared = {name: common.read(prefix + name) or b"" for name in names}
+        contents = common.read_all(prefix + name for name in names)
+        shared = {path.removeprefix(prefix): content for path, content in contents.items()}
         return cls(file.read(status.st_size), min(status.st_mtime_ns, time.time_ns()), shared)
 
     def write(self, common: Folder, prefix: str) -> None:

@@ -26,8 +26,8 @@ class Metadata:
     def read(cls, common: Folder, prefix: str) -> "Metadata":
         refs = read_refs(common, prefix)
         logged = (path.removeprefix("logs/") for path in common.files("logs/refs"))
-        names = (f"{prefix}HEAD", *logged)
-        logs = {ref: log for ref in names if (log := common.read(log_path(ref, prefix)))}
+        names = {log_path(ref, prefix): ref for ref in (f"{prefix}HEAD", *logged)}
+        logs = {names[path]: log for path, log in common.read_all(names).items() if log}
         shallow = re.findall(OBJECT_NAME, os.fsdecode(common.read("shallow") or b""))
         index, state = Index.read(common, prefix), read_state(common, prefix)
         return cls(refs, logs, index, state, frozenset(shallow))

@@ -224,5 +224,4 @@ def _read_context(common: Folder) -> dict[str, bytes]:
     prefixes = ["", *(f"worktrees/{name}/" for name in common.entries("worktrees"))]
     folders = (prefix + below for prefix in prefixes for below in ("", "info/"))
     paths = (folder + name for folder in folders for name in common.entries(folder))
-    contents = {path: common.read(path) for path in paths if _CONTEXT.fullmatch(path)}
-    return {path: content for path, content in contents.items() if content is not None}
+    return common.read_all(filter(_CONTEXT.fullmatch, paths))

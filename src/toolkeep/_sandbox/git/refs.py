@@ -18,11 +18,8 @@ _MAX_REF_BYTES = 4096
 def read_refs(common: Folder, prefix: str) -> Refs:
     """All that one worktree sees. Loose refs are read first, in case git is packing them."""
     paths = {f"{prefix}HEAD", *common.files("refs"), *common.files(f"{prefix}refs")}
-    loose = {
-        path: os.fsdecode(content).strip()
-        for path in paths
-        if not path.endswith(".lock") and (content := common.read(path, _MAX_REF_BYTES))
-    }
+    files = common.read_all((path for path in paths if not path.endswith(".lock")), _MAX_REF_BYTES)
+    loose = {path: os.fsdecode(content).strip() for path, content in files.items() if content}
     packed = _PACKED.findall(os.fsdecode(common.read("packed-refs") or b""))
     return {name: value for value, name in packed} | loose
 

@@ -42,8 +42,8 @@ def read_state(common: Folder, prefix: str) -> dict[str, bytes]:
     names = [*common.entries(prefix)]
     for folder in set(names).intersection(STATE_FOLDERS):
         names += (f"{folder}/{name}" for name in common.entries(prefix + folder))
-    contents = {name: common.read(prefix + name) for name in names if _FILE.fullmatch(name)}
-    return {name: content for name, content in contents.items() if content is not None}
+    contents = common.read_all(prefix + name for name in names if _FILE.fullmatch(name))
+    return {path.removeprefix(prefix): content for path, content in contents.items()}
 
 
 def without_programs(name: str, content: bytes, trusted: bytes = b"") -> bytes:

@@ -56,24 +56,27 @@ def _patch(
     if old == new:
         return
     try:
-        old_lines, new_lines = _lines(old), _lines(new)
+        old_text, new_text = _text(old), _text(new)
     except Binary:
         yield f"Binary files {old_name} and {new_name} differ\n"
         return
-    if old_lines == new_lines:
+    if old_text == new_text:
         yield f"Files {old_name} and {new_name} differ in their encoding\n"
-    elif max(len(old_lines), len(new_lines)) > MAX_LINES:
+    elif max(old_text.count("\n"), new_text.count("\n")) > MAX_LINES:
         yield f"Files {old_name} and {new_name} differ, and have over {MAX_LINES} lines\n"
     else:
         end = "\t\n" if " " in path else "\n"  # or `patch` would take the name to end at the space
         yield f"--- {old_name}{end}+++ {new_name}{end}"
-        yield from _hunks(old_lines, new_lines, checkpoint)
+        yield from _hunks(_lines(old_text), _lines(new_text), checkpoint)
 
 
-def _lines(data: bytes) -> list[str]:
+def _text(data: bytes) -> str:
     encoding = detect(data)
     # The BOM of UTF-8 stays, as in git's diffs, so that the patch applies.
-    text = encoding.decode(data) if encoding.is_wide else data.decode(encoding.codec, "replace")
+    return encoding.decode(data) if encoding.is_wide else data.decode(encoding.codec, "replace")
+
+
+def _lines(text: str) -> list[str]:
     return io.StringIO(text, newline="\n").readlines()
 
 

@@ -3,11 +3,13 @@
 import hashlib
 import json
 import os
+import re
 import secrets
 import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import apsw
@@ -48,7 +50,7 @@ class Tables:
         """By name. The folder's path ends in `/`, or is empty for the workspace itself."""
         query = f"SELECT name, {_ENTRY} FROM entries WHERE folder = ?"
         rows = self.execute(query, [os.fsencode(folder)])
-        return {os.fsdecode(name): _entry(*row) for name, *row in rows}
+        return {_name(name): _entry(*row) for name, *row in rows}
 
     def put_entry(self, path: str, entry: Entry) -> None:
         if entry == NO_ENTRY:
@@ -64,7 +66,7 @@ class Tables:
             f"RETURNING folder, name, {_ENTRY}",
             (start + b"/", start + b"0"),  # the character after the slash
         )
-        removed = [(os.fsdecode(folder + name), _entry(*row)) for folder, name, *row in rows]
+        removed = [(os.fsdecode(folder) + _name(name), _entry(*row)) for folder, name, *row in rows]
         if removed:
             self.set_fact("epoch", secrets.token_hex(8))
         return removed
@@ -185,9 +187,18 @@ def _text(conversation: Conversation) -> str:
     return json.dumps([None if part is None else str(part) for part in conversation])
 
 
+def _name(stored: object) -> str:
+    if not isinstance(stored, bytes) or stored in (b"", b".", b"..") or re.search(b"[/\0]", stored):
+        raise Damaged("a record of a path is altered")
+    return os.fsdecode(stored)
+
+
 def _entry(*row: Any) -> Entry:
     mode, digest, size, version, ctime = row
-    return Entry(State(mode, digest), size, version, ctime)
+    match row:
+        case int(), bytes() | None, int(), str(), int() if 0 <= mode <= 0xFFFF:
+            return Entry(State(mode, digest), size, version, ctime)
+    raise Damaged("a record of a path is altered")
 
 
 def _change(*row: Any) -> Change:
@@ -198,14 +209,16 @@ def _change(*row: Any) -> Change:
 
 def _step(*row: Any) -> Step:
     number, kind, conversation, title, started, position, undone, expires, paths = row
-    try:
+    with suppress(ValueError, TypeError):
         user, session = json.loads(conversation)
         kind, named = Kind(kind), frozenset(json.loads(paths))
-    except (ValueError, TypeError) as error:
-        raise Damaged("a record of a step is altered") from error
-    return Step(
-        number, kind, (user, session), title, started, position, bool(undone), expires, named
-    )
+        match title, started, position, expires:
+            case str(), float(), int(), float() | None if 0 <= started < 1e11:
+                who = user, session
+                return Step(
+                    number, kind, who, title, started, position, bool(undone), expires, named
+                )
+    raise Damaged("a record of a step is altered")
 
 
 def _checksum(row: tuple[object, ...]) -> int:

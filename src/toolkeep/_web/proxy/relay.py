@@ -10,7 +10,7 @@ import httpx
 from ..._core.errors import ToolError
 from ..._policy.addresses import host_of, parse_url
 from ..credentials import hidden_bytes
-from .stream import Stream
+from .stream import MAX_HEAD_BYTES, Stream
 from .upstream import Connection, NotConnected, Upstream
 
 REQUEST_TIMEOUT = 60.0
@@ -37,8 +37,11 @@ async def serve(client: Stream, upstream: Upstream, report: Callable[[Connection
         if not isinstance(request, h11.Request):
             return
         url = _destination(request)
-    except (h11.ProtocolError, ToolError, ValueError):
-        await _refuse(client, 400, "this is an HTTP proxy; send CONNECT, or a full http:// URL")
+    except (h11.ProtocolError, ToolError, ValueError) as error:
+        reason = "this is an HTTP proxy; send CONNECT, or a full http:// URL"
+        if isinstance(error, h11.ProtocolError) and error.error_status_hint == 431:
+            reason = f"the URL and the headers have over {MAX_HEAD_BYTES >> 10} KiB; send less"
+        await _refuse(client, 400, reason)
     else:
         await _relay(client, request, url, upstream, report)
     # Closing with unread input resets the connection, and the client may lose the answer.

@@ -1,35 +1,31 @@
-"""What passes a limit is refused in a process that has little memory and little time."""
+"""The limits on what a call brings, and on the files that it reads."""
 
 import json
 import struct
-import subprocess
-import sys
 import zipfile
 import zlib
 
 import pytest
 
-CAPPED = """
-import itertools, resource, sys, threading, toolkeep
+SETUP = """
+import socket
 from toolkeep.memory import SqliteMemory
-store = SqliteMemory(sys.argv[1] + "/../memory.db")
+store = SqliteMemory(root + "/../memory.db")
+listener = socket.create_server(("127.0.0.2", 0))
+url = "http://%s:%d/" % listener.getsockname()
 tools = toolkeep.workspace_tools(
-    sys.argv[1], preset="coding", web=True, memory=store, on_event=lambda event: event.to_dict()
+    root,
+    preset="coding",
+    config={"tools": {"web": {"allow_private": ["127.0.0.2"]}}},
+    web=True,
+    memory=store,
+    on_event=lambda event: event.to_dict(),
 )
 developer = toolkeep.workspace_tools(
-    sys.argv[1] + "/../project", preset="developer", approve=lambda request: True
+    root + "/../project", preset="developer", approve=lambda request: True
 )
-threading.stack_size(1 << 20)  # the cap counts stacks and arenas, though they go unused
-used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (used + (600 << 20),) * 2)
-resource.setrlimit(resource.RLIMIT_CPU, (40, 40))
 cycle = []
 cycle += [cycle, cycle]
-for line in sys.stdin:
-    try:
-        print(ascii(eval(line).text[:600]))
-    except toolkeep.ConfigError as error:
-        print(error)
 """
 REFUSALS = {
     "'write_file', {'path': 'f', 'content': 'x' * (33 << 20)}": "33554432 characters",
@@ -48,9 +44,12 @@ REFUSALS = {
     "'search_files', {'pattern': '(a{1000}){1000}'}": "pattern",
     "'search_files', {'pattern': 'a' * 10_000_000}": "pattern",
     "'list_files', {'glob': '{a,b}' * 100}": "glob",
-    "'web_fetch', {'url': 'http://a.test/' + 'x' * 10_000_000}": "too long",
-    "'web_fetch', {'url': 'http://a.test', 'body': 'x' * 2_000_000}": "max_request_bytes",
-    "'memory_save', {'content': 'x ' * 5_000_000}": "characters",
+    "'web_fetch', {'url': url + 'x' * 10_000_000}": "too long",
+    "'web_fetch', {'url': url, 'body': 'x' * 2_000_000}": "max_request_bytes",
+    "'memory_save', {'content': 'x ' * 5_000_000}": "100000 characters",
+    "'memory_save', {'content': 'x', 'tags': [*map(str, range(50_000))]}": "32",
+    "'memory_search', {'query': 'x ' * 5_000_000}": "2000",
+    "'web_fetch', {'url': url, 'headers': {'a': 'x' * 10_000_000}}": "headers",
     "'read_file', {'path': 'wide.png'}": "80 million",
     "'read_file', {'path': 'packed.docx'}": "100 times its size",
     "'read_file', {'path': 'packed.docx', 'pages': '1-,' * 10_000_000}": "pages: it has over",
@@ -108,8 +107,7 @@ def write_repository_with_long_paths(top):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps the address space")
-def test_what_passes_a_limit_is_refused_and_what_is_just_inside_works(ws):
+def test_what_passes_a_limit_is_refused_and_what_is_just_inside_works(ws, capped):
     (ws.parent / "project").mkdir()
     (ws / "a").write_text("a" * 10_000)
     write_sparse(ws / "huge", 5 << 30)
@@ -123,8 +121,4 @@ def test_what_passes_a_limit_is_refused_and_what_is_just_inside_works(ws):
     cases["tools.execute_batch(itertools.repeat(('list_files', {})))"] = "at most 10000 calls"
     cases["tools.execute_batch([('nothing', {})] * 10_000)[-1]"] = "no tool named"
     cases["tools.execute('write_file', {'path': 'f', 'content': 'x' * (31 << 20)})"] = "wrote"
-    command = ["env", "MALLOC_ARENA_MAX=1", sys.executable, "-c", CAPPED, ws]
-    done = subprocess.run(command, input="\n".join(cases), capture_output=True, text=True)
-    answers = dict(zip(cases, done.stdout.splitlines(), strict=False))
-    assert {k: answers.get(k) for k, v in cases.items() if v not in answers.get(k, "")} == {}
-    assert done.returncode == 0 and not done.stderr
+    capped(cases, SETUP)

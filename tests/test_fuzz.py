@@ -2,15 +2,15 @@
 
 import pytest
 
-from tests import fuzz
+from tests.fuzz import TARGETS
 
 FINDS = {
     "globs": ["\nsrc\udcd6a.ts"],
 }
 
 
-@pytest.mark.parametrize("name", fuzz.SEEDS)
+@pytest.mark.parametrize("name", TARGETS)
 def test_what_must_hold_does(name, tmp_path):
-    with getattr(fuzz, name)(tmp_path) as target:
-        for text in (*fuzz.SEEDS[name], *FINDS.get(name, ())):
+    with TARGETS[name].start(tmp_path) as target:
+        for text in (*TARGETS[name].seeds, *FINDS.get(name, ())):
             target(text)

@@ -1,0 +1,156 @@
+"""The content of files, and a command's output."""
+
+import io
+import json
+import os
+import time
+import zipfile
+
+from benchmarks.document_samples import plain_pdf, text_page
+
+from .targets import answered, seeded
+
+NOTEBOOK = """{"nbformat_minor": 5, "cells": [{"cell_type": "markdown", "source": "# A"},
+ {"cell_type": "code", "source": ["a = 1\\n", "a"], "outputs": [{"data": {"text/plain": ["1"]}},
+ {"output_type": "error", "traceback": ["E"]}, {"text": "[output]"}]}]}"""
+WORD = """<document xmlns="http://schemas.openxmlformats.org/wordprocessingml/2006/main"><body>
+<p><r><t>a</t></r></p><tbl><tr><tc><p><r><t>b</t></r></p></tc></tr></tbl></body></document>"""
+SHEET = """<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"><sheetData>
+<row r="1"><c r="A1"><v>1.5</v></c><c r="C1"><f>A1</f><v>0</v></c></row></sheetData></worksheet>"""
+SLIDE = """<sld xmlns="http://schemas.openxmlformats.org/presentationml/2006/main"
+xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main"><cSld><spTree><sp><nvSpPr>
+<cNvPr id="2" name="a"/><cNvSpPr/><nvPr/></nvSpPr><spPr/><txBody><a:p><a:r><a:t>a</a:t></a:r></a:p>
+</txBody></sp></spTree></cSld></sld>"""
+GIF = b"GIF89a\1\0\1\0\x80\0\0\0\0\0\xff\xff\xff!\xf9\4\1\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
+
+
+def image_seeds():
+    from PIL import Image
+
+    yield os.fsdecode(GIF)
+    for kind in ("PNG", "JPEG", "WEBP"):
+        Image.new("RGB", (3, 2)).save(stored := io.BytesIO(), kind)
+        yield os.fsdecode(stored.getvalue())
+
+
+@seeded(f"a = 1§b = 2§{NOTEBOOK}", f"# A§# B\n[[new cell: code]]\nc§{NOTEBOOK}")
+def notebooks(folder):
+    from toolkeep import workspace_tools
+
+    def target(text):
+        """The input is `old§new§notebook`."""
+        old, new, stored = ["", "", *text.split("§", 2)][-3:]
+        before = stored.encode(errors="surrogateescape")
+        file.write_bytes(before)
+        was_notebook = "\n[a notebook: " in answered(tools, "read_file", path=file.name)
+        edit = answered(tools, "edit_file", path=file.name, old_string=old, new_string=new)
+        if edit.startswith("error: "):
+            assert file.read_bytes() == before
+        elif was_notebook and before.isascii():
+            assert isinstance(json.loads(file.read_bytes())["cells"], list)
+
+    file = folder / "a.ipynb"
+    with workspace_tools(folder, preset="coding") as tools:
+        yield target
+
+
+@seeded(WORD, SHEET, SLIDE, os.fsdecode(plain_pdf([text_page("a"), "0 0 9 9 re f"])))
+def documents(folder):
+    import docx
+    import openpyxl
+    import pptx
+
+    from toolkeep import ToolError
+    from toolkeep._files.documents.formats import convert
+    from toolkeep._files.documents.selection import Selection
+
+    slides = pptx.Presentation()
+    slides.slides.add_slide(slides.slide_layouts[6])
+    blanks = {
+        "<d": (members_of(docx.Document()), "word/document.xml"),
+        "<w": (members_of(openpyxl.Workbook()), "xl/worksheets/sheet1.xml"),
+        "<s": (members_of(slides), "ppt/slides/slide1.xml"),
+    }
+
+    def target(text):
+        """The input is the main part of an Office file, or else a whole file."""
+        content = os.fsencode(text)
+        if text[:2] in blanks:
+            members, main = blanks[text[:2]]
+            content = zipped(members | {main: content})
+        try:
+            document = convert(io.BytesIO(content), Selection((), stop_at=time.monotonic() + 5))
+        except ToolError:
+            assert text not in (WORD, SHEET, SLIDE)
+        else:
+            assert document.text.encode() or document.images or document.notes
+
+    yield target
+
+
+def members_of(document):
+    document.save(stored := io.BytesIO())
+    with zipfile.ZipFile(stored) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def zipped(members):
+    with zipfile.ZipFile(stored := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return stored.getvalue()
+
+
+@seeded(*image_seeds())
+def images(folder):
+    from PIL import Image
+
+    from toolkeep import ToolError
+    from toolkeep._files.images import fitted
+
+    def target(text):
+        try:
+            picture = fitted(io.BytesIO(os.fsencode(text)))
+        except ToolError:
+            return
+        with Image.open(io.BytesIO(picture.image.data)) as sent:
+            sent.load()
+            assert max(sent.size) <= 2000 and sent.get_format_mimetype() == picture.image.media_type
+
+    yield target
+
+
+@seeded("a = 1§a = 2§if b:\r\n\ta = 1\r\n", "  2\t‘b’ §c§\ufeffa\n'b'\n", "é§e§caf\udce9\n")
+def edits(folder):
+    from toolkeep import workspace_tools
+
+    def target(text):
+        """The input is `old§new§file`."""
+        old, new, stored = ["", "", *text.split("§", 2)][-3:]
+        file.write_bytes(os.fsencode(stored))
+        answered(tools, "read_file", path=file.name)
+        edit = answered(tools, "edit_file", path=file.name, old_string=old, new_string=new)
+        if edit.startswith("error: "):
+            assert file.read_bytes() == os.fsencode(stored)
+
+    file = folder / "a.txt"
+    with workspace_tools(folder, preset="coding") as tools:
+        yield target
+
+
+@seeded("\x1b[31mé\x1b[0m\r\n10%\r100%\n\x1b]0;title\x07" + "東京 " * 50, "a\0b\0\udcff")
+def output(folder):
+    from toolkeep._sandbox.capture import Capture
+
+    def target(text):
+        """A job's output, which comes in pieces and is looked at between them."""
+        capture = Capture(200)
+        for piece in os.fsencode(text).split(b"|"):
+            capture.add(piece)
+            capture.fresh().encode()
+            rest = capture.hand_over(more_to_come=True)
+            shown = capture.text(200)
+            assert len(shown.encode()) <= 200 and "\0" not in shown
+            capture = rest
+
+    yield target

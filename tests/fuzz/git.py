@@ -1,0 +1,147 @@
+"""Git's files, which a command may have written."""
+
+import os
+import re
+import subprocess
+import zlib
+from contextlib import suppress
+
+from .targets import answered, seeded
+
+INDEX_ENTRY = "\0" * 61 + "\3"
+COMMIT = "a1" * 20
+
+
+@seeded(
+    f"DIRC\0\0\0\2\0\0\0\1{INDEX_ENTRY}a/b" + "\0" * 27,
+    f"DIRC\0\0\0\4\0\0\0\2{INDEX_ENTRY}\0a/b\0{INDEX_ENTRY}\1c\0",
+)
+def git_index(folder):
+    from toolkeep._files.repository import Repository
+
+    def target(text):
+        (folder / "index").write_bytes(os.fsencode(text))
+        repository = Repository(str(folder), str(folder))
+        assert repository.tracks("a/") or not repository.tracks("a/b")
+
+    yield target
+
+
+@seeded('[core]\nbare\n[remote "a.b"]\n\turl = "x\\"\\n" ; y\n[a.B]c=d\\\ne')
+def git_config(folder):
+    from toolkeep._sandbox.git.config import parse, render
+    from toolkeep._sandbox.git.host import GitError
+
+    def target(text):
+        """Git must find no other settings in what we write than those that we judged."""
+        try:
+            settings = parse(os.fsencode(text))
+        except GitError:
+            return
+        named = tuple((key, value) for key, value in settings if re.match(r"[^.]+\.", key))
+        assert parse(render(named)) == named
+
+    yield target
+
+
+@seeded(f"# pack-refs\n{COMMIT} refs/heads/a\n{COMMIT} refs/tags/b\n^{COMMIT}\n")
+def git_refs(folder):
+    from toolkeep._sandbox.folder import Folder
+    from toolkeep._sandbox.git import refs
+
+    def target(text):
+        common.write("packed-refs", os.fsencode(text))
+        found = refs.read_refs(common, "")
+        valid = {name: value for name, value in found.items() if refs.is_ref_name(name)}
+        assert all(os.path.normpath(name) == name for name in valid)
+        refs.write_refs(common, valid)
+        assert refs.read_refs(common, "") == valid
+        refs.remove_packed(common, set(valid))
+        assert refs.read_refs(common, "") == {}
+
+    with Folder.at(str(folder)) as common:
+        yield target
+
+
+@seeded(f"pick {COMMIT} a\nexec b\n# c\n\tx d\nmerge -C {COMMIT} e\nbreak\n")
+def git_state(folder):
+    from toolkeep._sandbox.git.state import without_programs
+
+    def target(text):
+        for name in ("rebase-merge/git-rebase-todo", "sequencer/todo"):
+            kept = without_programs(name, os.fsencode(text))
+            assert not re.search(rb"(?m)^[ \t\r]*(x|exec)\s", kept)
+        assert b"--exec" not in without_programs("rebase-apply/apply-opt", os.fsencode(text))
+        for name in ("sequencer/opts", "BISECT_NAMES", "BISECT_START"):
+            kept = without_programs(name, os.fsencode(text))
+            assert without_programs(name, kept) == kept
+
+    yield target
+
+
+@seeded(os.fsdecode(zlib.compress(b"blob 1\0a")), "\udcfftOc\0\0\0\2" + "\0\0\0\1" * 256 + "a" * 20)
+def git_objects(folder):
+    from toolkeep._sandbox.folder import Folder
+    from toolkeep._sandbox.git import blobs, objects
+    from toolkeep._sandbox.git.host import GitError
+
+    def target(text):
+        """The input is both a loose object and a pack's index."""
+        content = os.fsencode(text)
+        with suppress(GitError):
+            inflated = b"".join(objects._inflated([content[:9], content[9:]]))
+            assert inflated == zlib.decompress(content)
+        common.write("objects/pack/pack-1.idx", content)
+        assert not blobs.holds(common, b"a secret")
+
+    with Folder.at(str(folder)) as common:
+        yield target
+
+
+@seeded("gitdir: ../real/worktrees/a\n§../..\n§../../../top/.git\n")
+def git_pointers(folder):
+    from toolkeep._files.repository import Repository
+    from toolkeep._sandbox.git.repository import enclosing
+
+    top, own = folder / "top", folder / "real/worktrees/a"
+    top.mkdir()
+    own.mkdir(parents=True)
+    (own / "HEAD").touch()
+
+    def target(text):
+        """The input is a worktree's `.git§commondir§gitdir`."""
+        files = (top / ".git", own / "commondir", own / "gitdir")
+        for file, content in zip(files, [*text.split("§"), "", ""], strict=False):
+            file.write_bytes(os.fsencode(content))
+        found = enclosing(str(top))
+        assert found is None or found.git_dir in (str(own), str(top / ".git"))
+        Repository.at(str(top))
+
+    yield target
+
+
+@seeded("*.o\n!a/b.o\n/c/\n", "a/**/[b-d].?\n\\#e\nf\\ \n#g\r\n", "*\n!*/\n![[:upper:]]*")
+def ignore_files(folder):
+    from toolkeep import workspace_tools
+
+    names = ["a.o", "a/b.o", "a/c/d.c", "c/a", "#e", "f ", "G", "[h]", "a/!i"]
+    for name in names:
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("found\n")
+    git(folder, "init", "-q")
+
+    def target(text):
+        """A search must look in the files that git lists."""
+        (folder / ".gitignore").write_bytes(os.fsencode(text))
+        found = answered(tools, "search_files", pattern="^found$", output="files").split("\n")
+        listed = git(folder, "ls-files", "-oz", "--exclude-standard").split("\0")
+        if text.isascii() and "\0" not in text:
+            assert {*names} & {*found} == {*names} & {*listed}
+
+    with workspace_tools(folder) as tools:
+        yield target
+
+
+def git(folder, *arguments):
+    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+    return subprocess.check_output(["git", *arguments], cwd=folder, env=environment, text=True)

@@ -1,0 +1,157 @@
+"""URLs, what passes through the proxy, and the messages of `remote_tools`."""
+
+import asyncio
+import ipaddress
+import os
+import re
+import socket
+from contextlib import closing, suppress
+from unittest import mock
+
+from .targets import seeded
+
+
+@seeded("http://u:p@a.test:80/x?y#z", "https://[::ffff:10.0.0.1]/", "http://0x7f.1", "//é.de")
+def urls(folder):
+    from toolkeep import ToolError
+    from toolkeep._config.settings import WebSettings
+    from toolkeep._policy.addresses import check_url
+
+    settings = WebSettings(deny_hosts=("b.test",))
+
+    def target(text):
+        try:
+            url = check_url(text, settings)
+        except ToolError:
+            return
+        host = url.raw_host
+        assert check_url(str(url), settings).raw_host == host
+        assert not host.lower().rstrip(b".").endswith(b".b.test")
+        with suppress(socket.gaierror):  # with this flag, no packet is sent
+            for *_, (address, *_) in socket.getaddrinfo(host, 80, flags=socket.AI_NUMERICHOST):
+                assert ipaddress.ip_address(address).is_global
+
+    yield target
+
+
+@seeded(
+    "CONNECT a.test:443 HTTP/1.1\r\nHost: a.test\r\n\r\n",
+    "POST http://u:p@[::1]:80/a?b HTTP/1.1\r\nHost: b\r\nContent-Length: 1\r\n\r\nx",
+)
+def proxy(folder):
+    import h11
+
+    from toolkeep._config.settings import ToolSettings
+    from toolkeep._web.proxy.relay import serve
+    from toolkeep._web.proxy.stream import Stream
+    from toolkeep._web.proxy.upstream import Upstream
+
+    upstream = Upstream(ToolSettings(), hosts=[])  # which allows no host
+    upstream._connect = mock.Mock(side_effect=AssertionError("a host was let through"))
+
+    async def answer(connection):
+        with closing(await Stream.of(connection, h11.SERVER)) as client:
+            await serve(client, upstream, lambda outcome: None)
+
+    def target(text):
+        command, ours = socket.socketpair()
+        with command:
+            command.sendall(os.fsencode(text))
+            command.shutdown(socket.SHUT_WR)
+            runner.run(answer(ours))
+            assert command.recv(12) in (b"HTTP/1.1 400", b"HTTP/1.1 403") or not text
+
+    with asyncio.Runner() as runner:
+        yield target
+
+
+@seeded(
+    "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\na",
+    "HTTP/1.1 407 hunter2\r\nA: hunter2\r\nTransfer-Encoding: chunked\r\n\r\n"
+    "4\r\nhunt\r\n3\r\ner2\r\n0\r\n\r\n",
+)
+def proxy_answers(folder):
+    import h11
+
+    from toolkeep._web.proxy.relay import _send_response
+    from toolkeep._web.proxy.stream import Stream
+
+    async def pass_on(from_server, from_command):
+        with (
+            closing(await Stream.of(from_server, h11.CLIENT)) as server,
+            closing(await Stream.of(from_command, h11.SERVER)) as client,
+        ):
+            request = await client.receive()
+            await server.send(request, h11.EndOfMessage())
+            with suppress(h11.ProtocolError):  # for which the proxy resets the connection
+                await _send_response(server, client, ["hunter2"])
+
+    def target(text):
+        """A company proxy's password must not reach the command in an error."""
+        (command, from_command), (server, from_server) = socket.socketpair(), socket.socketpair()
+        with command, server, command.makefile("rb") as received:
+            command.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+            server.sendall(os.fsencode(text))
+            server.shutdown(socket.SHUT_WR)
+            runner.run(pass_on(from_server, from_command))
+            answer = received.read()
+        assert not (re.match(rb"HTTP/1.1 [45]", answer) and b"hunter2" in answer)
+
+    with asyncio.Runner() as runner:
+        yield target
+
+
+@seeded(
+    'write_file§u§{"path": "a", "content": "\\ud800"}',
+    'shell_exec§§{"command": "ls", "timeout": 1e3, "hosts": ["a.test:443"], "workdir": "."}',
+    'edit_file§u§{"path": "a", "old_string": "a", "new_string": "b", "replace_all": "true"}',
+    "diff§u§1-0a1b2c",
+)
+def remote_requests(folder):
+    from toolkeep import workspace_tools
+    from toolkeep.mcp import _wire
+    from toolkeep.mcp._far_side import FarSide
+
+    def target(text):
+        """The input is `name§user§arguments`. Calls are judged, and none is run."""
+        name, user, arguments = ["", "", *text.split("§", 2)][-3:]
+        if name in ("diff", "restore"):
+            params = _wire.HistoryParams(action=name, user=user, checkpoint=arguments)
+            answer = runner.run(far._history(None, params))
+        else:
+            params = _wire.CheckParams(
+                name=name, user=user, arguments=arguments, wants_preview=True
+            )
+            answer = runner.run(far._check(None, params))
+            assert not answer.reason.startswith("the policy"), answer.reason
+        answer.model_dump_json()
+
+    (folder / "ws").mkdir()
+    (folder / "ws/a").write_text("a\n")
+    config = {"tools": {"undo": {"path": folder / "state"}, "shell": {"sandbox": "off"}}}
+    tools = workspace_tools(
+        folder / "ws", preset="developer", config=config, approve=lambda _: False
+    )
+    with tools, asyncio.Runner() as runner:
+        tools.checkpoint()
+        far = FarSide(tools, tools)
+        yield target
+
+
+@seeded(
+    '{"result": {"content": [{"type": "text", "text": "a"}], "isError": true}, "files": ["a"]}',
+    '{"result": {"content": [{"type": "image", "data": "YQ==", "mimeType": "image/png"}]}}',
+)
+def remote_answers(folder):
+    from pydantic import ValidationError
+
+    from toolkeep import ToolError
+    from toolkeep.mcp import _wire
+    from toolkeep.mcp._content import from_tool_result
+
+    def target(text):
+        with suppress(ValidationError, ToolError):
+            result = from_tool_result(_wire.Executed.model_validate_json(os.fsencode(text)).result)
+            assert all(isinstance(image.data, bytes) for image in result.images)
+
+    yield target

@@ -1,0 +1,125 @@
+"""The undo history, its diffs, and the user's settings for package managers."""
+
+import os
+import re
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing, suppress
+from unittest import mock
+
+from .targets import answered, seeded
+
+COLUMNS = {
+    "facts": "value",
+    "contents": "digest data",
+    "entries": "folder name mode digest size version ctime",
+    "steps": "kind conversation title time position undone expires paths",
+    "changes": "step path before_mode before_digest after_mode after_digest disputed",
+}
+
+
+def with_undo(folder):
+    from toolkeep import workspace_tools
+
+    (folder / "ws").mkdir(exist_ok=True)
+    config = {"tools": {"undo": {"path": folder / "state"}, "shell": {"sandbox": "off"}}}
+    return workspace_tools(folder / "ws", preset="developer", config=config)
+
+
+@seeded("a0null", "b1a", "f0-1", 'l1["a", null]', "o21e9", "s2../canary", "h0x", "q2[1]")
+def history(folder):
+    from toolkeep import ToolError
+
+    columns = [(table, name) for table, names in COLUMNS.items() for name in names.split()]
+    file, canary = folder / "ws/a", folder / "canary"
+    with with_undo(folder) as tools:
+        file.write_text("before")
+        checkpoint = tools.checkpoint()
+        tools.execute("write_file", {"path": "a", "content": "after"})
+        tools.execute("write_file", {"path": "b/c", "content": "new"})
+    [database] = folder.glob("state/history/*/history.db")
+    whole = database.read_bytes()
+    canary.write_text("CANARY")
+
+    def alter(text):
+        """The input is a character that picks a column, one that picks a row, and a new value."""
+        table, column = columns[(ord(text[0]) - ord("a")) % len(columns)]
+        key = "digest" if table == "contents" else "name" if table in ("facts", "entries") else "id"
+        value = os.fsencode(text[2:])
+        with suppress(ValueError):
+            value = value.decode()
+            value = None if value == "null" else float(value)
+            value = int(value) if value and abs(value) < 2**62 and value % 1 == 0 else value
+        with closing(sqlite3.connect(database)) as connection, connection:
+            keys = connection.execute(f"SELECT {key} FROM {table}").fetchall()
+            update = f"UPDATE OR IGNORE {table} SET {column} = ? WHERE {key} = ?"
+            connection.execute(update, (value, *keys[ord(text[1]) % len(keys)]))
+
+    def target(text):
+        """Whatever was altered, a file is restored or left as it is, and the error is clear."""
+        shutil.rmtree(database.parent)
+        database.parent.mkdir()
+        database.write_bytes(whole)
+        (folder / "ws/b").mkdir(exist_ok=True)
+        (folder / "ws/b/c").write_text("new")
+        file.write_text("after")
+        alter(text.ljust(2))
+        with with_undo(folder) as tools:
+            with suppress(ToolError):
+                tools.diff(checkpoint)
+            answered(tools, "undo")
+            tools.restore(checkpoint)
+        assert file.read_text() in ("before", "after") and canary.read_text() == "CANARY"
+
+    yield target
+
+
+@seeded("a§a\nb\nc\n§a\nB\nc", 'a "b"\t§\ufeffa\r\n--- b\r\n§\\ No newline\rc\n', "é§§\n")
+def diffs(folder):
+    def target(text):
+        """The input is `name§before§after`. Git must make the one from the other with our diff."""
+        name, before, after = ["", "", *text.split("§", 2)][-3:]
+        if re.search("[\0-\b\x0e-\x1f\x7f\udc80-\udcff]", before + after):  # perhaps not text
+            return
+        file = folder / "ws" / ("f" + re.sub(r"[\0/.]", "", name[:40]))
+        file.write_bytes(before.encode())
+        checkpoint = tools.checkpoint()
+        tools.execute("write_file", {"path": file.name, "content": after})
+        written, patch = file.read_bytes(), tools.diff(checkpoint)
+        if written != before.encode():
+            file.write_bytes(before.encode())
+            apply = ["git", "apply", "--whitespace=nowarn"]
+            subprocess.run(apply, input=patch.encode(), cwd=file.parent, check=True)
+            assert file.read_bytes() == written
+        file.unlink()
+
+    with with_undo(folder) as tools:
+        yield target
+
+
+@seeded(
+    "registry=https://u:PASSWORD@a.test/\n@b:registry = //b.test\n",
+    "[global]\nindex-url = https://u:PASSWORD@a.test/b?c\nextra-index-url = file:///a\n  /b\n",
+    'index-url = "a"\n[[index]]\nurl = "https://u:PASSWORD@a.test"\ndefault = true\n',
+    '[source.a]\nreplace-with = "b"\n[registries.b]\nindex = "sparse+https://u:PASSWORD@a.test"\n',
+)
+def mirrors(folder):
+    from toolkeep._sandbox.mirrors import copy_to
+
+    names = (".npmrc", ".pip/pip.conf", ".config/uv/uv.toml", ".cargo/config.toml")
+    user, sandbox = folder / "user", folder / "sandbox"
+
+    def target(text):
+        shutil.rmtree(sandbox, ignore_errors=True)
+        sandbox.mkdir()
+        for name in names:
+            (user / name).parent.mkdir(parents=True, exist_ok=True)
+            (user / name).write_bytes(os.fsencode(text))
+        copy_to(str(sandbox), [".cargo"], [])
+        if text.count("PASSWORD") == text.count('"https://u:PASSWORD@a.test"'):
+            copies = (sandbox / name for name in names if (sandbox / name).exists())
+            assert not any(b"PASSWORD@" in copy.read_bytes() for copy in copies)
+
+    with mock.patch.dict(os.environ, {"HOME": str(user)}, clear=True):
+        yield target

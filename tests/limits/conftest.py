@@ -41,7 +41,8 @@ def capped(ws):
         done = subprocess.run(command, input="\n".join(cases), capture_output=True, text=True)
         assert done.returncode == 0 and not done.stderr, done.stderr
         answers = dict(zip(cases, done.stdout.splitlines(), strict=True))
-        assert {case: answer for case, answer in answers.items() if cases[case] not in answer} == {}
+        wrong = [f"{case}: {text}" for case, text in answers.items() if cases[case] not in text]
+        assert not wrong, "\n".join(wrong)
 
     return capped
 

@@ -62,6 +62,8 @@ class CommandSetup:
                     notes += callback(finished)
                 except Exception as error:  # the command has run, so its result must not be lost
                     notes.append(f"tidying up after the command failed ({error}); tell the user")
+            if finished:  # an ended job is remembered, and these hold whole surveys
+                self._callbacks.clear()
         return notes
 
 

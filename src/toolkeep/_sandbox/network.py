@@ -61,6 +61,7 @@ class CommandNetwork:
     def close(self) -> None:
         if self._proxy:
             self._proxy.close()
+            self._proxy = None
 
     def _record(self, connection: "Connection") -> None:
         self._request.report_connection(connection)

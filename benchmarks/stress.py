@@ -1,6 +1,12 @@
-"""Mixed calls from many conversations at once: nothing out of order, stuck or piling up."""
+"""Mixed calls from many conversations at once: nothing out of order, stuck or piling up.
+
+Two things are kept by design. Each conversation remembers its last ended jobs, so those tables
+are filled before the run. And a listing of each folder is cached, so the folders are counted: git
+adds some with each commit.
+"""
 
 import asyncio
+import ctypes
 import gc
 import os
 import random
@@ -14,6 +20,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from toolkeep import CallContext, Tier, ToolError, tool, workspace_tools
+from toolkeep._sandbox.jobs import MAX_JOBS, Job
 from toolkeep.memory import SqliteMemory
 
 from .measure import row, table
@@ -165,6 +172,12 @@ class Run:
             for thread in threads:
                 thread.result()
 
+    def fill_job_tables(self):
+        for user in map(str, range(CONVERSATIONS)):
+            for _ in range(MAX_JOBS + 1):
+                job = {"command": "sleep 0.1", "background": True}
+                self.tools.execute("shell_exec", job, context=CallContext(user))
+
     def misordered(self):
         logs = ([*map(int, log.read_text().split())] for log in self.folder.glob("*/log"))
         return len(self.wrong) + sum(log != sorted(set(log)) for log in logs)
@@ -175,6 +188,9 @@ class Run:
         while time.monotonic() < patience and "toolkeep" in str(threading.enumerate()):
             time.sleep(0.1)
         gc.collect()
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)  # glibc keeps freed memory for each thread, which would count as ours
+        objects = gc.get_objects()
         tasks = Path("/proc/self/task").glob("*/children")
         scratches = Path(tempfile.gettempdir()).glob("toolkeep-*/tmp/*")
         return {
@@ -182,7 +198,9 @@ class Run:
             "descriptors": len(os.listdir("/proc/self/fd")),
             "processes": sum(len(children.read_text().split()) for children in tasks),
             "scratch files": len([*scratches]),
-            "objects": len(gc.get_objects()),
+            "ended jobs": sum(type(each) is Job for each in objects),
+            "folders": sum(1 for _ in os.walk(self.folder)),
+            "objects": len(objects),
             "MB": int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 2**20,
         }
 
@@ -197,6 +215,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         tempfile.tempdir, run = folder, Run(folder)
         try:
+            run.fill_job_tables()
             for part in range(5):
                 start = time.perf_counter()
                 run.make(20_000)

@@ -212,8 +212,8 @@ async def test_a_fresh_run_has_no_restored_calls():
 
 def test_the_deepagents_backend_finds_its_tasks_state_and_runtime():
     pytest.importorskip("deepagents")
-    from toolkeep.deepagents._internals import graph_task
+    from toolkeep.deepagents._internals import task_state
 
-    task, _ = in_agent(lambda runtime: graph_task(runtime.config))
+    task, _ = in_agent(lambda runtime: task_state(runtime.config))
     assert task.state["messages"][-1].tool_calls and "messages" in task.channels
     assert task.runtime.execution_info.task_id

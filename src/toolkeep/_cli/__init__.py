@@ -51,7 +51,7 @@ def _answer(command: Command, options: argparse.Namespace) -> Answer:
         warnings.simplefilter("default", UserWarning)  # whatever PYTHONWARNINGS says
         try:
             settings, _ = load_settings(options.config, options.preset)
-            masker = Masker(os.environ.get(name, "") for name in settings.tools.shell.env)
+            masker = Masker(settings.tools.shell.passed_values())
             with _registry(options, settings) as registry:
                 code, report = command.run(Invocation(options, settings, registry))
         except ConfigError as error:

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
-from .._runtime.display import printable
+from .._core.display import Colour, printable
 from .command import Answer, Command, Exit, Invocation
-from .output import Colour, Report, Verbatim, paint
+from .output import Report, Verbatim, paint
 from .timeline import add_step_arguments, chosen_conversation, described, open_timeline
 
 _COLOURS = {"+": Colour.GREEN, "-": Colour.RED, "@": Colour.CYAN}

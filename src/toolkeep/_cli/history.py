@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from .._core.display import Colour, one_line
 from .._core.errors import ConfigError
 from .._files.history.database import NoHistory
 from .._files.history.records import Change, Step
-from .._runtime.display import one_line
 from .command import Answer, Command, Exit, Invocation
-from .output import Colour, Report, Verbatim, paint
+from .output import Report, Verbatim, paint
 from .timeline import ACTION_COLOURS, described, open_timeline
 
 _MAX_SHOWN_FILES = 10

@@ -1,14 +1,12 @@
 """Prints a report, as JSON for a program or as lines for a person."""
 
 import json
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from enum import IntEnum
 from typing import Any, TextIO
 
+from .._core.display import Colour, coloured, encodable, one_line
 from .._policy.masking import Masker
-from .._runtime.display import one_line
 
 Report = dict[str, Any]
 
@@ -29,27 +27,15 @@ def print_text(report: Report, render: Callable[[Report], Iterable[str]]) -> Non
 def _write(stream: TextIO, lines: Iterable[str]) -> None:
     for line in lines:
         text = line if isinstance(line, Verbatim) else one_line(line)
-        print(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
+        print(encodable(text, stream), file=stream)
 
 
 class Verbatim(str):
     """A line that is printed as it is. In any other, control characters are escaped."""
 
 
-class Colour(IntEnum):
-    BOLD = 1
-    RED = 31
-    GREEN = 32
-    YELLOW = 33
-    CYAN = 36
-
-
 def paint(text: str, colour: Colour | None) -> str:
-    """For stdout, where only a terminal gets colour."""
-    wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    if colour is None or not wanted or os.environ.get("TERM") == "dumb":
-        return text
-    return f"\x1b[{colour:d}m{text}\x1b[0m"
+    return coloured(text, colour, sys.stdout)
 
 
 def masked(value: Any, masker: Masker) -> Any:
@@ -69,6 +55,13 @@ def table(report: Report, indent: str = "") -> Iterator[str]:
             yield f"{indent}{key}:"
             yield from table(value, f"{indent}  ")
         elif value != "":
-            shown = ", ".join(value) if isinstance(value, list) else value
-            shown = ("no", "yes")[value] if isinstance(value, bool) else shown or "none"
-            yield f"{indent}{f'{key}:':{width}} {shown}"
+            label = f"{key}:".ljust(width)
+            yield f"{indent}{label} {_cell(value)}"
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not value:
+        return "none"
+    return ", ".join(value) if isinstance(value, list) else str(value)

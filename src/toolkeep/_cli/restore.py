@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from .._core.display import Colour, one_line
 from .._files.history.restore import Reason
-from .._runtime.display import one_line
 from .command import Answer, Command, Exit, Invocation
-from .output import Colour, Report, Verbatim, paint
+from .output import Report, Verbatim, paint
 from .timeline import add_step_arguments, chosen_conversation, described, open_timeline
 
 

@@ -130,6 +130,10 @@ class ShellSettings(Table):
         """The most that a model can ask for."""
         return self.max_timeout or self.timeout
 
+    def passed_values(self) -> list[str]:
+        """What the variables in `env` hold now. They count as credentials."""
+        return [os.environ[name] for name in self.env if name in os.environ]
+
     @model_validator(mode="after")
     def _timeouts_agree(self) -> Self:
         if self.timeout > self.longest_timeout:

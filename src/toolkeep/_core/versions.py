@@ -1,7 +1,7 @@
 """The oldest releases of the frameworks on which the adapters keep their promises."""
 
 import re
-from importlib import metadata
+from importlib import import_module, metadata
 
 from .errors import ConfigError
 
@@ -23,9 +23,18 @@ def version_problems() -> list[str]:
     return [problem for extra in OLDEST if (problem := _problem(extra))]
 
 
-def require_versions(extra: str) -> None:
-    if problem := _problem(extra):
+def require_extra(extra: str, module: str, package: str) -> None:
+    """Raises unless the adapter's framework is installed, and new enough."""
+    if extra in OLDEST and (problem := _problem(extra)):
         raise ConfigError(problem)
+    try:
+        import_module(module)
+    except ImportError as error:
+        raise missing_extra(extra, f"toolkeep.{extra} needs {package}") from error
+
+
+def missing_extra(extra: str, problem: str) -> ImportError:
+    return ImportError(f"{problem}; install the extra with: pip install 'toolkeep[{extra}]'")
 
 
 def is_older(package: str, version: str) -> bool:

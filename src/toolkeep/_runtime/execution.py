@@ -71,8 +71,7 @@ class Execution:
         return self._tool.tier if self._tool else None
 
     def secrets(self) -> list[str]:
-        passed = self._executor.settings.shell.env
-        return [os.environ[name] for name in passed if name in os.environ]
+        return self._executor.settings.shell.passed_values()
 
     def stopped(self) -> bool:
         """Once true, always true: a wait that it has ended must not pass for a turn or a yes."""

@@ -8,11 +8,15 @@ from .._core.call import CallContext
 from .._core.errors import ToolError
 from .._core.tool import Injected
 from .._files.files import Files
-from .file_access import files_of
+from .._files.tree import SharedTree
 from .workspace import Workspace
 
 if TYPE_CHECKING:
     from .._web.proxy.upstream import Connection
+
+
+def no_deadline() -> None:
+    """In place of `Scope.checkpoint`, for work that is bounded, or that a person can interrupt."""
 
 
 class Scope(Injected):
@@ -74,4 +78,13 @@ class Scope(Injected):
 
     @property
     def files(self) -> Files:
-        return files_of(self.workspace, self.conversation, self.checkpoint)
+        """The workspace's files, and those in the folders of the conversation's commands."""
+        workspace, conversation = self.workspace, self.conversation
+
+        def shared() -> list[SharedTree]:
+            folders = workspace.shell.shared_folders(conversation)
+            return [SharedTree(each.real, each.seen_as, writable=each.writable) for each in folders]
+
+        checks_stale = workspace.settings.tools.files.check_stale
+        seen = workspace.seen.of(conversation) if checks_stale else None
+        return Files(workspace.tree, self.checkpoint, shared, seen)

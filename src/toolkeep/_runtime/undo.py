@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import os
 import warnings
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._config.settings import UndoSettings
 from .._core.call import Call, Result
+from .._core.display import one_line
 from .._core.errors import ConfigError, ToolError
 from .._files import own_files
 from .._files.history import wording
@@ -28,7 +28,6 @@ from .._files.history.timeline import Timeline
 from .._files.tree import Tree
 from .._policy.masking import Masker
 from .._sandbox.hooks import CommandSetup
-from .display import one_line
 from .recording import Recording
 
 if TYPE_CHECKING:
@@ -150,7 +149,7 @@ async def _awaited(value: Awaitable[Any], recording: ExitStack) -> Any:
 
 def _command(scope: "Scope", call: Call) -> str:
     """The call's first text, without its credentials. For `shell_exec` that is the command."""
-    passed = (os.environ.get(name, "") for name in scope.workspace.settings.tools.shell.env)
+    passed = scope.workspace.settings.tools.shell.passed_values()
     text = next((value for value in call.args.values() if isinstance(value, str)), "")
     return Masker(passed).text(text)
 

@@ -1,16 +1,8 @@
 """toolkeep for deepagents."""
 
-from .._core.versions import require_versions
+from .._core.versions import require_extra
 
-require_versions("deepagents")
-
-try:
-    import deepagents  # noqa: F401
-except ImportError as error:
-    raise ImportError(
-        "toolkeep.deepagents needs deepagents; install the extra with: "
-        "pip install 'toolkeep[deepagents]'"
-    ) from error
+require_extra("deepagents", "deepagents", "deepagents")
 
 from ._backend import WorkspaceBackend  # noqa: E402
 

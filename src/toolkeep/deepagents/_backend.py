@@ -306,5 +306,4 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         settings = self._executor.settings
         if not settings.mask_output:
             return text
-        passed = [os.environ[name] for name in settings.shell.env if name in os.environ]
-        return Masker(passed).text(text)
+        return Masker(settings.shell.passed_values()).text(text)

@@ -7,17 +7,17 @@ from langchain_core.runnables import RunnableConfig
 
 
 @dataclass(frozen=True)
-class GraphTask:
+class TaskState:
     runtime: Any
     state: dict[str, Any]
     channels: list[str]
 
 
-def graph_task(config: RunnableConfig) -> GraphTask | None:
+def task_state(config: RunnableConfig) -> TaskState | None:
     """The task that runs under this config, with its state as a `ToolNode` would find it."""
     settings = config.get("configurable", {})
     runtime, read = settings.get("__pregel_runtime"), settings.get("__pregel_read")
     if runtime is None or read is None:
         return None
     channels = list(read.args[1])
-    return GraphTask(runtime, read(channels, False), channels)
+    return TaskState(runtime, read(channels, False), channels)

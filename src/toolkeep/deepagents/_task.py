@@ -5,35 +5,22 @@ deepagents tells a backend neither, but each tool call is a LangGraph task that 
 
 import posixpath
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import ToolCall
-from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables import ensure_config
 
 from .._runtime.drivers import Driver
 from .._runtime.positions import Arrival, CallRecord, Position
 from .._runtime.turns import PlannedCall, TurnPlan, position_in_turn
+from ..langchain._caller import RunContext
 from ..langchain._in_order import DEFERRED
-from ..langchain._internals import index_of_send
+from ..langchain._internals import as_edited, index_of_send
 from ..langchain._siblings import IN_ORDER_ADVICE, last_turn, suspend
-from ._internals import graph_task
+from ._internals import task_state
 
 _READS = ("ls", "read_file", "glob", "grep")
 _CHANGES = ("write_file", "edit_file", "delete")
-
-
-@dataclass
-class Runtime:
-    """What a `context` function gets. The fields are those of LangGraph's `ToolRuntime`."""
-
-    config: RunnableConfig
-    context: Any = None
-    state: Any = None
-    store: Any = None
-    stream_writer: Any = None
-    execution_info: Any = None
-    tool_call_id: str | None = None
 
 
 class Task:
@@ -41,15 +28,15 @@ class Task:
 
     def __init__(self) -> None:
         config = ensure_config()
-        self.runtime = Runtime(config)
+        self.runtime = RunContext(config)
         self.run_id: Hashable = None
         self.tool: str | None = None  # the one that the model called, if this task is such a call
         self._turn: list[ToolCall] = []
         self._index = 0
         self._has_in_order = False
-        if task := graph_task(config):
+        if task := task_state(config):
             run = task.runtime
-            self.runtime = Runtime(
+            self.runtime = RunContext(
                 config, run.context, task.state, run.store, run.stream_writer, run.execution_info
             )
             self._has_in_order = DEFERRED in task.channels
@@ -75,16 +62,11 @@ class Task:
     def _find_call(self, state: dict[str, Any], index: int) -> None:
         siblings = last_turn(state.get("messages", ()))
         if siblings and index < len(siblings.pending):
-            edits = state.get("hitl_edited_tool_calls") or {}
-            self._turn = [
-                {**call, "name": edits.get(call["id"], call)["name"]}
-                for call in siblings.pending.values()
-            ]
-            self._index, self.run_id = index, siblings.opening
-            self.tool, self.runtime.tool_call_id = (
-                self._turn[index]["name"],
-                self._turn[index]["id"],
-            )
+            self._turn = as_edited(siblings.pending.values(), state)
+            self._index = index
+            self.run_id = siblings.first_message_id
+            self.tool = self._turn[index]["name"]
+            self.runtime.tool_call_id = self._turn[index]["id"]
 
     def _expected(self) -> Iterator[PlannedCall]:
         """The calls to wait for. deepagents itself refuses a second change to a file in a turn."""

@@ -3,16 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .._core.versions import require_versions
+from .._core.versions import missing_extra, require_extra
 
-require_versions("langchain")
-
-_INSTALL = "install the extra with: pip install 'toolkeep[langchain]'"
-
-try:
-    import langchain_core  # noqa: F401
-except ImportError as error:
-    raise ImportError(f"toolkeep.langchain needs langchain-core; {_INSTALL}") from error
+require_extra("langchain", "langchain_core", "langchain-core")
 
 from ._approval import ask_by_interrupt  # noqa: E402
 from ._community import FileManagementToolkit, ShellTool  # noqa: E402
@@ -44,4 +37,4 @@ def __getattr__(name: str) -> Any:
     try:
         return getattr(import_module(_MIDDLEWARE[name], __name__), name)
     except ImportError as error:
-        raise ImportError(f"{name} needs the langchain package; {_INSTALL}") from error
+        raise missing_extra("langchain", f"{name} needs the langchain package") from error

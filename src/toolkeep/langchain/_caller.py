@@ -15,14 +15,17 @@ from ._approval import open_question
 from ._internals import task_of
 
 
-@dataclass(frozen=True)
+@dataclass
 class RunContext:
-    """Stands in for LangGraph's `ToolRuntime` outside a graph."""
+    """Stands in for LangGraph's `ToolRuntime` where there is none, as outside a graph."""
 
     config: RunnableConfig
     context: Any = None
     state: Any = None
     store: Any = None
+    stream_writer: Any = None
+    execution_info: Any = None
+    tool_call_id: str | None = None
 
 
 def thread_of(config: RunnableConfig) -> object:

@@ -20,8 +20,8 @@ from . import _internals
 from ._siblings import Siblings, last_turn, position_among, siblings_of, step_and_task, suspend
 from ._tools import RegistryTool, is_read_only, placed
 
-Outcome = ToolMessage | Command[Any]
-Handler = Callable[[ToolCallRequest], Awaitable[Outcome]]
+ToolAnswer = ToolMessage | Command[Any]
+Handler = Callable[[ToolCallRequest], Awaitable[ToolAnswer]]
 DEFERRED = "toolkeep_deferred"
 _SENT = "toolkeep_sent"
 
@@ -74,19 +74,19 @@ class InOrder(AgentMiddleware[Any, Any]):
         return Command(update=jump | {_SENT: True}, goto=_tasks_for_pending_calls(state))
 
     def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Outcome]
-    ) -> Outcome:
-        async def call(request: ToolCallRequest) -> Outcome:
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolAnswer]
+    ) -> ToolAnswer:
+        async def call(request: ToolCallRequest) -> ToolAnswer:
             return handler(request)
 
         return run_sync(self._in_its_place(request, call, Driver()))
 
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Outcome:
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> ToolAnswer:
         return await self._in_its_place(request, handler, AsyncDriver())
 
     async def _in_its_place(
         self, request: ToolCallRequest, handler: Handler, driver: Driver
-    ) -> Outcome:
+    ) -> ToolAnswer:
         runtime = request.runtime
         if _is_in_task_of_jump(request):
             return Command(update={_SENT: False})
@@ -130,11 +130,10 @@ def _is_in_task_of_jump(request: ToolCallRequest) -> bool:
 def _is_in_first_group(
     request: ToolCallRequest, siblings: Siblings, read_only: Callable[[str], bool]
 ) -> bool:
-    edits = request.state.get("hitl_edited_tool_calls") or {}
-    ids = [call["id"] for call in siblings.pending.values()]
-    names = [edits.get(call["id"], call)["name"] for call in siblings.pending.values()]
+    calls = _internals.as_edited(siblings.pending.values(), request.state)
+    ids = [call["id"] for call in calls]
     own = ids.index(request.tool_call["id"]) if request.tool_call["id"] in ids else 0
-    return own == 0 or all(map(read_only, names[: own + 1]))
+    return own == 0 or all(read_only(call["name"]) for call in calls[: own + 1])
 
 
 async def _in_shared_step(
@@ -144,7 +143,7 @@ async def _in_shared_step(
     siblings: Siblings,
     read_only: Callable[[str], bool],
     can_defer: bool,
-) -> Outcome:
+) -> ToolAnswer:
     """If it can, the step ends at a call that pauses, raises, or updates the graph's state."""
     step, task = step_and_task(request.runtime, siblings)
     position = position_among(
@@ -157,18 +156,18 @@ async def _in_shared_step(
         on_pause=(lambda *_: _Deferred()) if can_defer else suspend,
         advice=None,  # only a call that finished before a restart fails to come
     )
-    outcome = None
+    answer = None
     with position:
         try:
             await position.wait(driver, CallContext(), never)
             if position.turn in _cut_short:
                 raise _Deferred
-            outcome = await handler(request)
-            return outcome
+            answer = await handler(request)
+            return answer
         except _Deferred:
             return Command(update={DEFERRED: True})
         finally:
-            if can_defer and not isinstance(outcome, ToolMessage):
+            if can_defer and not isinstance(answer, ToolMessage):
                 _cut_short.add(position.turn)
 
 

@@ -5,12 +5,10 @@ Each function has a contract test, and gives None or nothing when it can't tell.
 
 import asyncio
 import inspect
-import sys
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from types import FrameType
 from typing import Any, get_type_hints
 
 from langchain_core.messages import AIMessage, ToolCall
@@ -18,6 +16,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
 
+from .._core.stack import frames
 from .._core.versions import is_older
 
 # Before that release, a jump to the tools runs the whole turn in one task, answered calls too.
@@ -66,7 +65,7 @@ def executor_action(name: str) -> ExecutorAction | None:
 
 def index_of_running_call(calls: Sequence[ToolCall]) -> int | None:
     """Which of these very objects a `ToolNode` is running, for calls that are all alike."""
-    for frame in _frames():
+    for frame in frames():
         if frame.f_code.co_name in ("_run_one", "_arun_one"):
             running = frame.f_locals.get("call")
             return next((index for index, call in enumerate(calls) if call is running), None)
@@ -105,7 +104,7 @@ def tools_of(runtime: Any) -> Sequence[BaseTool]:
     """Those of the `ToolNode` that is running a call. LangGraph 1.0 doesn't tell a tool of them."""
     if hasattr(runtime, "tools"):
         return list(runtime.tools)
-    for frame in _frames():
+    for frame in frames():
         if frame.f_code.co_name in ("_run_one", "_arun_one"):
             return list(frame.f_locals["self"].tools_by_name.values())
     return []
@@ -116,10 +115,16 @@ def task_input(call: ToolCall, state: Any) -> dict[str, Any]:
     return {"__type": "tool_call_with_context", "tool_call": call, "state": state}
 
 
+def as_edited(calls: Iterable[ToolCall], state: Mapping[str, Any]) -> list[ToolCall]:
+    """With the tool that a person chose for each, in `HumanInTheLoopMiddleware`."""
+    edits = state.get("hitl_edited_tool_calls") or {}
+    return [{**call, "name": edits.get(call["id"], call)["name"]} for call in calls]
+
+
 def asking_client() -> Client:
     """LangChain asks a tool for its schema without saying for which provider, or in which mode."""
     is_strict = False
-    for frame in islice(_frames(), _FRAMES_TO_A_CLIENT):
+    for frame in islice(frames(), _FRAMES_TO_A_CLIENT):
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if frame.f_code.co_name == "convert_to_openai_function":
             is_strict = bool(frame.f_locals.get("strict"))
@@ -144,10 +149,3 @@ def has_async_code(tool: BaseTool) -> bool:
     if type(tool)._arun in (StructuredTool._arun, Tool._arun):
         return getattr(tool, "coroutine", None) is not None
     return type(tool)._arun is not BaseTool._arun
-
-
-def _frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        yield frame
-        frame = frame.f_back

@@ -20,7 +20,7 @@ class Siblings:
     message: AIMessage
     answers: list[ToolMessage]
     tools: Iterable[BaseTool]
-    opening: str | None = None  # the id of the conversation's first message
+    first_message_id: str | None = None  # which tells the conversation apart
 
     @cached_property
     def pending(self) -> dict[int, ToolCall]:

@@ -175,7 +175,7 @@ class RegistryTool(StructuredTool):
         siblings, position = self._position(runtime, args, parent, driver)
         with position:
             run = runtime or RunContext(options.get("config") or ensure_config())
-            run_id = (siblings and siblings.opening) or parent
+            run_id = (siblings and siblings.first_message_id) or parent
             index = None
             if isinstance(position, TurnPosition) and siblings and siblings.ids_repeat:
                 index = position.call.index

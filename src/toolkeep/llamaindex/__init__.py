@@ -1,16 +1,8 @@
 """toolkeep for LlamaIndex."""
 
-from .._core.versions import require_versions
+from .._core.versions import require_extra
 
-require_versions("llamaindex")
-
-try:
-    import llama_index.core  # noqa: F401
-except ImportError as error:
-    raise ImportError(
-        "toolkeep.llamaindex needs llama-index-core; install the extra with: "
-        "pip install 'toolkeep[llamaindex]'"
-    ) from error
+require_extra("llamaindex", "llama_index.core", "llama-index-core")
 
 from ._approval import ApprovalEvent, ask_by_event  # noqa: E402
 from ._foreign import from_llamaindex  # noqa: E402

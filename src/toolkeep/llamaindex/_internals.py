@@ -3,13 +3,11 @@
 Each function has a contract test, and gives None or nothing when it can't tell.
 """
 
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from importlib import import_module
 from itertools import islice
-from types import FrameType
 from typing import Any
 
 from llama_index.core.agent.workflow import ToolCall
@@ -19,6 +17,7 @@ from workflows import Context
 from workflows.errors import WorkflowRuntimeError
 from workflows.events import Event, InputRequiredEvent
 
+from .._core.stack import frames
 from .._core.versions import is_older
 
 _CLIENTS = {"llama_index.llms.google_genai": "gemini", "llama_index.llms.ollama": "ollama"}
@@ -43,7 +42,7 @@ def step_context() -> Context | None:
         run = registry.get_run(active_instrument_tags.get().get("run_id"))
         return run.context if run else None
     # The releases between those keep it only in the frame that has called the step.
-    for frame in _frames():
+    for frame in frames():
         if frame.f_globals.get("__name__") == "workflows.runtime.types.step_function":
             for value in frame.f_locals.values():
                 if isinstance(value, Context):
@@ -97,7 +96,7 @@ def asks_in(tick: Any) -> bool:
 
 def asking_client() -> str | None:
     """LlamaIndex asks a tool for its schema without saying for which provider."""
-    for frame in islice(_frames(), _FRAMES_TO_A_CLIENT):
+    for frame in islice(frames(), _FRAMES_TO_A_CLIENT):
         if client := _CLIENTS.get(frame.f_globals.get("__name__", "").rpartition(".")[0]):
             return client
     return None
@@ -107,10 +106,3 @@ def has_async_code(tool: FunctionTool) -> bool:
     """Without any, its `acall` leaves the work to a thread, which runs on when cancelled."""
     code = getattr(tool.async_fn, "__code__", None)
     return getattr(code, "co_name", None) != "_async_wrapped_fn"
-
-
-def _frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        yield frame
-        frame = frame.f_back

@@ -1,15 +1,10 @@
 """toolkeep over the Model Context Protocol."""
 
-from importlib import import_module
+from .._core.versions import require_extra
 
-try:
-    import_module("mcp_types")  # it came with version 2 of the SDK
-except ImportError as error:
-    raise ImportError(
-        "toolkeep.mcp needs mcp 2 or later; install the extra with: pip install 'toolkeep[mcp]'"
-    ) from error
+require_extra("mcp", "mcp_types", "mcp 2 or later")  # that module came with version 2
 
-from ._remote import remote_tools
-from ._server import to_mcp
+from ._remote import remote_tools  # noqa: E402
+from ._server import to_mcp  # noqa: E402
 
 __all__ = ["remote_tools", "to_mcp"]

@@ -21,7 +21,9 @@ from examples.scripted import langchain_model
 from toolkeep import CallContext, ConfigError, Decision, workspace_tools
 from toolkeep._runtime import turns
 from toolkeep.deepagents import WorkspaceBackend
+from toolkeep.deepagents._task import Task
 from toolkeep.langchain import InOrder, to_langchain
+from toolkeep.langchain._tools import RegistryTool
 
 GO = {"messages": [("user", "Go")]}
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -298,6 +300,38 @@ def test_order_holds_when_a_call_is_held_up_and_beside_our_other_tools(tools, ws
     turn = [("list_files", {}), *chain(1), ("list_files", {})]
     extra = to_langchain(tools.only(["list_files"]))
     assert answers(invoke(agent_of(tools, turn, context=context, extra=extra)))[3].endswith("\n0")
+
+
+@pytest.mark.parametrize("late", ["the backend", "our tools"])
+def test_our_tools_share_the_backends_order_even_in_place_of_its_own(tools, late, monkeypatch):
+    def edit(old, new):
+        return "edit_file", {"path": "a", "old_string": old, "new_string": new}
+
+    def after_the_other(method):
+        def arrive(*args):
+            assert has_arrived.wait(30)
+            return method(*args)
+
+        return arrive
+
+    def first(method):
+        def arrive(*args):
+            try:
+                return method(*args)
+            finally:
+                has_arrived.set()
+
+        return arrive
+
+    has_arrived = threading.Event()  # the first to arrive plans the turn for both
+    sides = {"the backend": (Task, "position"), "our tools": (RegistryTool, "_position")}
+    for side, (kind, name) in sides.items():
+        wrap = after_the_other if side == late else first
+        monkeypatch.setattr(kind, name, wrap(getattr(kind, name)))
+    move = "move_file", {"source": "a", "destination": "b"}
+    turn = [execute("echo one > a"), edit("one", "two"), edit("two", "three"), move, read("/b")]
+    agent = agent_of(tools, turn, extra=to_langchain(tools.only(["edit_file", "move_file"])))
+    assert answers(agent.invoke(GO, {"max_concurrency": 5}))[-1].endswith("\nthree")
 
 
 def test_a_change_that_deepagents_refuses_is_not_waited_for(tools, invoke, monkeypatch):

@@ -1,7 +1,6 @@
 """The `toolkeep` command. Each subcommand is a module."""
 
 import argparse
-import os
 import signal
 import sys
 import warnings

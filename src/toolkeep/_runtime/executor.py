@@ -36,6 +36,8 @@ class Executor:
     tools: dict[str, Tool] = field(default_factory=dict)  # replaced, never changed
     withheld: frozenset[str] = frozenset()  # names taken away, which no stand-in may bring back
     closed: threading.Event = field(default_factory=threading.Event)
+    # A framework's own tools that make their calls here, and whether each is read-only.
+    framework_tools: dict[str, bool] = field(default_factory=dict)
 
     async def execute(
         self, call: Call, position: Position, caller: Caller, driver: Driver

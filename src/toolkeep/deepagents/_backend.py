@@ -29,7 +29,7 @@ from .._sandbox.results import CommandTimeout
 from .._tools import plain
 from ..langchain._caller import caller_of
 from ._outcome import Outcome, in_their_words
-from ._task import Task
+from ._task import IS_READ_ONLY, Task
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -96,7 +96,9 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         self._executor = executor_for_adapter(registry, context)
         if self._executor.workspaces is None:
             raise ConfigError("WorkspaceBackend takes the registry that workspace_tools returns")
-        self._context, self._workspaces = context, self._executor.workspaces
+        self._executor.framework_tools.update(IS_READ_ONLY)
+        self._context = context
+        self._workspaces = self._executor.workspaces
         self._id = f"toolkeep-{secrets.token_hex(4)}"
 
     @property
@@ -229,7 +231,8 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         self, tool: str, function: Callable[..., Result] | None, /, **args: Any
     ) -> Outcome:
         """Take the built-in tool for deepagents' `tool` through the registry."""
-        driver, task, got, name = self._driver(), Task(), Outcome(), _BUILT_IN[tool]
+        driver, task = self._driver(), Task(self._executor)
+        name, got = _BUILT_IN[tool], Outcome()
         caller, context = await self._identified(driver, task)
         if tool != task.tool:  # a task may make many calls besides the model's
             caller = replace(caller, call_id=None)

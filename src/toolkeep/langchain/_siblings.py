@@ -34,6 +34,10 @@ class Siblings:
         calls = self.message.tool_calls
         return len({call["id"] for call in calls}) < len(calls)
 
+    def key(self, step: Hashable) -> Hashable:
+        """Names the turn, for each call that is made in this step."""
+        return step, tuple(call["id"] for call in self.message.tool_calls)
+
     def indexes_of(self, own: ToolCall, config: RunnableConfig) -> list[int]:
         """Where the call stands. The id may not tell: some servers give all calls the same."""
         same_id = [index for index, call in self.pending.items() if call["id"] == own["id"]]
@@ -91,10 +95,11 @@ def position_among(
         for index, name in named
         if (is_read := read_only(name)) is not None
     )
-    key = step, tuple(call["id"] for call in siblings.message.tool_calls)
     indexes = siblings.indexes_of(own, config) or [-1]
     candidates = [PlannedCall(i, own["name"], bool(read_only(own["name"]))) for i in indexes]
-    return position_in_turn(TurnPlan(key, expected, on_pause, advice), candidates, task)
+    return position_in_turn(
+        TurnPlan(siblings.key(step), expected, on_pause, advice), candidates, task
+    )
 
 
 def step_and_task(runtime: Any, siblings: Siblings) -> tuple[Hashable, Hashable]:

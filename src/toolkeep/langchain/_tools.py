@@ -205,13 +205,28 @@ class RegistryTool(StructuredTool):
         if siblings is None:
             name = "langchain", parent
             return None, Arrival(name, read_only=is_read_only(self), loop=driver.loop)
-        tools = (*siblings.tools, self)
-        ours = {each.name: is_read_only(each) for each in tools if isinstance(each, RegistryTool)}
+        ordered = _ordered_tools([*siblings.tools, self], self._binding.executor)
         own: Any = {"id": call_id, "name": self.name, "args": args}
         step, task = step_and_task(runtime, siblings) if runtime else (parent, None)
         return siblings, position_among(
-            siblings, own, config, step=step or id(siblings.message), task=task, read_only=ours.get
+            siblings,
+            own,
+            config,
+            step=step or id(siblings.message),
+            task=task,
+            read_only=ordered.get,
         )
+
+
+def _ordered_tools(tools: list[BaseTool], executor: Executor) -> dict[str, bool]:
+    """The tools whose calls take a position in their turn, and whether each is read-only."""
+    ordered = {}
+    for tool in tools:
+        if isinstance(tool, RegistryTool):
+            ordered[tool.name] = is_read_only(tool)
+        elif tool.name in executor.framework_tools:
+            ordered[tool.name] = executor.framework_tools[tool.name]
+    return ordered
 
 
 def _get_args_schema(tool: RegistryTool) -> Any:

@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import re
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
@@ -34,17 +33,20 @@ def preview(call: Call, workspace: Workspace | None) -> str:
 
 def same_change(before: str, after: str) -> bool:
     """Whether two previews remove and add the same lines, wherever those now lie."""
-    return re.findall("(?m)^[-+].*", before) == re.findall("(?m)^[-+].*", after)
+    return before == after or _changed_lines(before) == _changed_lines(after)
+
+
+def _changed_lines(shown: str) -> list[str]:
+    return [line for line in shown.split("\n") if line.startswith(("-", "+"))]
 
 
 def _change(name: str, args: dict[str, Any], workspace: Workspace) -> Iterator[str]:
     """The diff of a write or an edit. It takes the place of their text in `args`."""
     path = args.get("path", args.get("file_path"))
-    keys = {"write_file": ["content" if "content" in args else "text"]}
-    keys["edit_file"] = ["old_string", "new_string"]
-    if name not in keys or not all(isinstance(x, str) for x in (path, *map(args.get, keys[name]))):
+    keys = _text_arguments(name, args)
+    if not keys or not all(isinstance(each, str) for each in (path, *map(args.get, keys))):
         return
-    *old, new = map(args.pop, keys[name])
+    *old, new = map(args.pop, keys)
     try:
         if not args.get("append"):
             yield from _against_the_file(workspace, str(path), old, new, args)
@@ -54,6 +56,12 @@ def _change(name: str, args: dict[str, Any], workspace: Workspace) -> Iterator[s
         yield f"@@ can't be compared with the file: {one_line(error.message):.200} @@"
     yield from (f"-{line}" for text in old for line in _lines(text))
     yield from (f"+{line}" for line in _lines(new))
+
+
+def _text_arguments(name: str, args: dict[str, Any]) -> list[str]:
+    if name == "write_file":
+        return ["content" if "content" in args else "text"]  # as langchain-community names it
+    return ["old_string", "new_string"] if name == "edit_file" else []
 
 
 def _against_the_file(
@@ -77,18 +85,21 @@ def _against_the_file(
 
 
 def _lines(text: str) -> list[str]:
-    return re.split(r"\r?\n", text.removesuffix("\n").removesuffix("\r")) if text else []
+    """Not with a regular expression, which would keep the GIL from the event loop for long."""
+    if not text:
+        return []
+    return text.removesuffix("\n").removesuffix("\r").replace("\r\n", "\n").split("\n")
 
 
-def _alike(old: list[str], new: list[str]) -> int:
+def _common_start(old: list[str], new: list[str]) -> int:
     """How many lines they start with in common."""
     return sum(takewhile(bool, map(str.__eq__, old, new)))
 
 
 def _diff(old: list[str], new: list[str]) -> Iterator[str]:
-    head = max(0, _alike(old, new) - _CONTEXT)
+    head = max(0, _common_start(old, new) - _CONTEXT)
     old, new = old[head:], new[head:]
-    tail = max(0, _alike(old[::-1], new[::-1]) - _CONTEXT)
+    tail = max(0, _common_start(old[::-1], new[::-1]) - _CONTEXT)
     old, new = old[: len(old) - tail], new[: len(new) - tail]
     groups: Any = [[("replace", 0, len(old), 0, len(new))]]
     if len(old) * len(new) <= _MAX_COMPARISONS:

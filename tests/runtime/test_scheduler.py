@@ -1,6 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from toolkeep._runtime.drivers import Driver, run_sync
 from toolkeep._runtime.scheduler import Slot, scheduler
 
 joins = st.tuples(st.sets(st.sampled_from("abc")), st.booleans())
@@ -23,7 +24,8 @@ def test_a_slot_is_ready_when_no_earlier_one_conflicts_with_it(steps):
                 slots.pop(step % len(slots)).release()
             for index, slot in enumerate(slots):
                 must_wait = any(conflicts(earlier, slot) for earlier in slots[:index])
-                assert slot.ready.done() != must_wait
+                assert slot.is_ready != must_wait
+                assert run_sync(slot.wait(Driver(), deadline=0)) != must_wait
     finally:
         for slot in slots:
             slot.release()

@@ -7,6 +7,8 @@ from typing import Any, ClassVar, get_args
 from pydantic import BaseModel
 from pydantic_core import core_schema
 
+from .limits import SCALARS
+
 
 class Handle:
     """A string from the model that names something on the machine.
@@ -40,7 +42,7 @@ def handles_in(value: object) -> Iterator[Handle]:
         yield value
     elif isinstance(value, list | tuple | set | frozenset):
         for item in value:
-            if not isinstance(item, str | int | float | None):
+            if not isinstance(item, SCALARS):
                 yield from handles_in(item)
     elif isinstance(value, Mapping):
         yield from handles_in([*value.keys(), *value.values()])

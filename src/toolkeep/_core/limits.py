@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 MAX_CHARACTERS = 32 << 20
 MAX_VALUES = 100_000
-DEEPEST = 32
+MAX_DEPTH = 32
 MAX_CALLS = 10_000  # in a batch
 SMALL_CHARACTERS = 16 << 10  # up to this, arguments and results are handled on the event loop
 
@@ -12,7 +12,9 @@ IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 MAX_IMAGE_BYTES = 3_750_000  # 5 MB in base64, the least that a provider takes
 MAX_IMAGES = 20  # in a result
 
-TOO_DEEP = f"they nest more than {DEEPEST} deep; send flatter values"
+SCALARS = (str, int, float, type(None))  # far quicker to test for than `Mapping`
+
+TOO_DEEP = f"they nest more than {MAX_DEPTH} deep; send flatter values"
 
 
 def is_small(args: object) -> bool:
@@ -24,11 +26,13 @@ def excess(
 ) -> str | None:
     """Why the arguments are too much, if they are. It ends early, even on a cycle."""
     level, characters, values = [args], 0, 0
-    for _ in range(DEEPEST + 1):
+    for _ in range(MAX_DEPTH + 1):
         below: list[object] = []
         for value in level:
             if isinstance(value, (str, bytes)):
                 characters += len(value)
+            elif isinstance(value, SCALARS):
+                continue
             elif isinstance(value, (dict, list, tuple, set, Mapping)):
                 values += len(value)
                 if values > max_values:

@@ -47,6 +47,8 @@ class Outcome:
 
 
 class Execution:
+    _events: Events  # from when it runs
+
     def __init__(self, executor: "Executor", call: Call, caller: Caller, driver: Driver) -> None:
         self._executor = executor
         self._caller = caller
@@ -57,7 +59,6 @@ class Execution:
         self._abandoned = False
         self._judgement: Judgement | None = None
         self._scope: Scope | None = None
-        self._events = Events(self, driver, [])
         # As far as they are known by now, for the events.
         self.call = call if self._is_small else Call(call.name)
         self.context = caller.context if isinstance(caller.context, CallContext) else CallContext()
@@ -98,8 +99,10 @@ class Execution:
 
     async def run(self, position: Position) -> Outcome:
         record = position.record
-        listeners = [*self._executor.listeners, *filter(None, [self._caller.stream])]
-        self._events = Events(self, self._driver, [] if record.result else listeners)
+        listeners, stream = self._executor.listeners, self._caller.stream
+        if stream:
+            listeners = (*listeners, stream)
+        self._events = Events(self, self._driver, () if record.result else listeners)
         if self._caller.asked and not record.result:
             record.question = self._caller.asked.get(self.call.name)
         token = enclosing.set((*enclosing.get(), position))
@@ -139,6 +142,8 @@ class Execution:
         notes = list(scope.notes) if scope else []
         if scope and settings.save_output and output.is_cut(whole, settings.max_output_bytes):
             notes += scope.save_output(mask(whole.text))
+        if not (notes or settings.mask_output):
+            return result
         return replace(result, text=mask(with_notes(result.text, notes)))
 
     async def _steps(self, position: Position) -> object:

@@ -86,7 +86,7 @@ class Judgement:
     async def _decide(self, driver: Driver, will_run: bool) -> Decision:
         workspaces = self._rules.workspaces
         decisions = [await self._judge_in(workspaces, driver)] if workspaces else []
-        if decisions and decisions[0].verdict == "deny":
+        if decisions and (decisions[0].verdict == "deny" or not self._rules.policies):
             return decisions[0]
         asked: list[Workspaces] = []
         decisions.append(self._ask_policies(asked))

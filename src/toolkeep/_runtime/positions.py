@@ -90,11 +90,11 @@ class DirectCall(Position):
 
     async def wait(self, driver: Driver, caller: CallContext, stop: Stop) -> None:
         with self._slot as arrival:
-            if not await driver.wait(arrival.ready, stop=stop):
+            if not await arrival.wait(driver, stop=stop):
                 return
             self.keys = ((self._arrivals, caller.user, caller.session),)
             self._slot = Slot(self.keys, read_only=self._read_only)
-        await driver.wait(self._slot.ready, stop=stop)
+        await self._slot.wait(driver, stop=stop)
 
     def release(self, error: BaseException | None) -> None:
         self._slot.release()
@@ -111,8 +111,8 @@ def nested(name: Hashable) -> Hashable:
 
 
 async def wait_for(slot: Slot, driver: Driver, deadline: float, stop: Stop) -> bool:
-    """Like `driver.wait`, but it doesn't block a loop that the calls ahead need."""
-    if slot.ready.done():
+    """Like `slot.wait`, but it doesn't block a loop that the calls ahead need."""
+    if slot.is_ready:
         return True
     blocked = None if driver.loop else running_loop()
     if blocked and any(other.holder is blocked for other in scheduler.slots_in(slot.keys)):
@@ -120,4 +120,4 @@ async def wait_for(slot: Slot, driver: Driver, deadline: float, stop: Stop) -> b
             "not run: this blocking call would stop the event loop on which an earlier call is "
             "still in progress. The program should await aexecute instead; tell the user"
         )
-    return await driver.wait(slot.ready, deadline, stop)
+    return await slot.wait(driver, deadline, stop)

@@ -72,7 +72,7 @@ class Runner:
             return
         deadline = min(time.monotonic() + self._tool.timeout, stuck.give_up_at)
         with Slot(self._overdue_keys, read_only=True) as slot:
-            if not await self._driver.wait(slot.ready, deadline, self._stopped):
+            if not await slot.wait(self._driver, deadline, self._stopped):
                 self._not_if_stopped()
                 raise ToolError(
                     f"not run: an earlier call of {stuck.name} is still running past its "

@@ -5,6 +5,7 @@ In each of its queues a slot waits for the last write before it, and a write als
 since. Joining and leaving a queue take constant time.
 """
 
+import math
 import os
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator
@@ -12,19 +13,28 @@ from concurrent.futures import Future
 from typing import Self
 
 from .._core.locks import fork_safe_lock
+from .drivers import Driver, Stop, never
 
 
 class Slot:
-    """A place in some queues. `ready` is done when it has reached the front of them all."""
+    """A place in some queues. It is ready when it has reached the front of them all."""
 
     def __init__(self, keys: Iterable[Hashable], *, read_only: bool, holder: object = None) -> None:
         self.keys = tuple(dict.fromkeys(keys))
         self.read_only = read_only
         self.holder = holder  # for those behind it to look at
-        self.ready: Future[None] = Future()
+        self.wake_up: Future[None] | None = None  # most slots never wait, and need none
         self.queues_to_pass = len(self.keys)
         self.released = False
         scheduler.add(self)
+
+    @property
+    def is_ready(self) -> bool:
+        return self.queues_to_pass == 0
+
+    async def wait(self, driver: Driver, deadline: float = math.inf, stop: Stop = never) -> bool:
+        """Whether it was ready before the deadline passed or `stop` said so."""
+        return self.wake_up is None or await driver.wait(self.wake_up, deadline, stop)
 
     def release(self) -> None:
         scheduler.remove(self)
@@ -66,8 +76,8 @@ class Scheduler:
                     self.queues[key] = _Queue()
                 self.queues[key].waiting[slot] = None
                 self._advance(key)
-        if not slot.keys:
-            slot.ready.set_result(None)
+            if not slot.is_ready:
+                slot.wake_up = Future()
 
     def remove(self, slot: Slot) -> None:
         with self.lock:
@@ -89,8 +99,8 @@ class Scheduler:
         queue = self.queues[key]
         for slot in queue.admit():
             slot.queues_to_pass -= 1
-            if slot.queues_to_pass == 0:
-                slot.ready.set_result(None)
+            if slot.is_ready and slot.wake_up:
+                slot.wake_up.set_result(None)
         if not queue.admitted:
             del self.queues[key]
 

@@ -100,7 +100,10 @@ class TurnPosition(Position):
             self.turn.note_vacancy()
 
     async def _wait_for(self, slot: Slot, driver: Driver, stop: Stop) -> None:
-        while not await driver.wait(slot.ready, due := time.monotonic() + _CHECK_INTERVAL, stop):
+        while True:
+            due = time.monotonic() + _CHECK_INTERVAL
+            if await slot.wait(driver, due, stop):
+                break
             if stop():
                 return
             self.turn.give_up_on_missing_calls(lag=time.monotonic() - due)

@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from ._tools.presets import workspace_tools
 else:
     # A name is loaded at its first use, so one that needs no pydantic or parser costs neither.
-    _HOMES = {
+    _MODULES = {
         "._runtime.handles.command": "ShellCommand",
         "._runtime.handles.paths": "ReadPath WritePath",
         "._runtime.handles.url": "Url",
@@ -63,7 +63,7 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        for module, names in _HOMES.items():
+        for module, names in _MODULES.items():
             if name in names.split():
                 globals()[name] = value = getattr(import_module(module, __name__), name)
                 return value

@@ -18,7 +18,7 @@ from ._runtime.drivers import running_loop
 
 __all__ = ["AuditLog"]
 
-_LONGEST = 128 * 1024  # characters of one argument; every command fits
+_MAX_CHARACTERS = 128 * 1024  # of one argument; every command fits
 
 
 class AuditLog:
@@ -97,7 +97,7 @@ def _shortened(value: Any) -> Any:
         return {key: _shortened(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_shortened, value))
-    if isinstance(value, str) and len(value) > _LONGEST:
+    if isinstance(value, str) and len(value) > _MAX_CHARACTERS:
         digest = hashlib.sha256(value.encode()).hexdigest()
         return f"{value[:1000]}... [{len(value)} characters, sha256 {digest}]"
     return value

@@ -23,7 +23,7 @@ from examples.scripted import langchain_model, llamaindex_model
 from tests.adapters.paused_agent import SCRIPT, tools_for
 from toolkeep import CallContext, Tool, workspace_tools
 from toolkeep._core.versions import is_older
-from toolkeep._runtime import turns
+from toolkeep._runtime.ordering import turns
 from toolkeep.langchain import InOrder, ask_by_interrupt, to_langchain
 from toolkeep.llamaindex import ApprovalEvent, ask_by_event, to_llamaindex
 

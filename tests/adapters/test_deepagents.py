@@ -19,7 +19,7 @@ from langgraph.types import Command, interrupt
 
 from examples.scripted import langchain_model
 from toolkeep import CallContext, ConfigError, Decision, workspace_tools
-from toolkeep._runtime import turns
+from toolkeep._runtime.ordering import turns
 from toolkeep.deepagents import WorkspaceBackend
 from toolkeep.deepagents._task import Task
 from toolkeep.langchain import InOrder, to_langchain

@@ -11,7 +11,6 @@ import pytest
 
 from benchmarks.runners import LANGCHAIN, LLAMAINDEX
 from toolkeep import Tier, Tool, tool
-from toolkeep._runtime import running
 
 pytestmark = pytest.mark.filterwarnings("error:toolkeep")
 
@@ -101,7 +100,7 @@ def test_an_agent_fixes_a_real_package_and_runs_its_tests(tools, run, ws):
 
 
 def test_a_stuck_tool_holds_up_its_own_run_and_no_other(tools, run, monkeypatch):
-    monkeypatch.setattr(running, "OVERDUE_TIMEOUT", 0.05)
+    monkeypatch.setattr("toolkeep._runtime.runner.OVERDUE_TIMEOUT", 0.05)
     release = threading.Event()
     tools.register(Tool("stuck", "Stuck.", {}, lambda: release.wait(60), timeout=0.02))
     own, other = run(tools, [("stuck", {})], [("list_files", {})]), run(tools, [("list_files", {})])

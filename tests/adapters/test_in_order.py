@@ -23,7 +23,7 @@ from benchmarks.runners import ASK, tool_node_graph
 from examples import custom_graph, scripted
 from examples.scripted import langchain_model
 from toolkeep import Decision, tool, workspace_tools
-from toolkeep._runtime import turns
+from toolkeep._runtime.ordering import turns
 from toolkeep.langchain import InOrder, to_langchain
 
 pytestmark = pytest.mark.filterwarnings("error:toolkeep")

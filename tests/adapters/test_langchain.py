@@ -15,8 +15,8 @@ from langchain_tests.unit_tests import ToolsUnitTests
 from benchmarks.runners import ASK, executor
 from examples.scripted import langchain_model
 from toolkeep import CallContext, Tool, workspace_tools
-from toolkeep._runtime import turns
-from toolkeep._runtime.scheduler import scheduler
+from toolkeep._runtime.ordering import turns
+from toolkeep._runtime.ordering.scheduler import scheduler
 from toolkeep.langchain import FileManagementToolkit, ShellTool, to_langchain
 
 EXAMPLES = {

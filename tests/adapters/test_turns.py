@@ -17,7 +17,7 @@ from benchmarks.runners import ASK, tool_node_graph
 from examples import scripted
 from examples.scripted import langchain_model
 from toolkeep import Decision, workspace_tools
-from toolkeep._runtime import turns
+from toolkeep._runtime.ordering import turns
 from toolkeep.langchain import InOrder, ask_by_interrupt, to_langchain
 
 pytestmark = pytest.mark.filterwarnings("error:toolkeep")

@@ -17,8 +17,8 @@ from toolkeep import (
     workspace_tools,
 )
 from toolkeep._policy.commands import CommandRules
+from toolkeep._runtime.caller import Caller
 from toolkeep._runtime.drivers import Driver, run_sync
-from toolkeep._runtime.identity import Caller
 
 HIDES = {"tools": {"files": {"hide": ["s.txt"], "protect": ["kept.txt"]}}}
 

@@ -8,7 +8,6 @@ import pytest
 
 from tests.waiting import wait_until
 from toolkeep import Call, CallContext, Tier, Tool, WritePath, tool
-from toolkeep._runtime import running
 
 READ = {"tier": Tier.READ_ONLY}
 
@@ -46,7 +45,7 @@ async def test_gathered_calls_keep_their_order(tools, ws):
 
 
 def test_later_calls_are_refused_while_a_write_is_stuck(tools, batch, ws, monkeypatch):
-    monkeypatch.setattr(running, "OVERDUE_TIMEOUT", 0.1)
+    monkeypatch.setattr("toolkeep._runtime.runner.OVERDUE_TIMEOUT", 0.1)
     release = threading.Event()
     add(tools, "stuck", lambda: release.wait(60), timeout=0.05)
     first, second = batch([Call("stuck"), append("a")])

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolkeep._runtime.drivers import Driver, run_sync
-from toolkeep._runtime.scheduler import Slot, scheduler
+from toolkeep._runtime.ordering.scheduler import Slot, scheduler
 
 joins = st.tuples(st.sets(st.sampled_from("abc")), st.booleans())
 

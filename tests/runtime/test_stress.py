@@ -13,7 +13,7 @@ import pytest
 from benchmarks.stress import Run
 from toolkeep import CallContext, workspace_tools
 from toolkeep._core import locks
-from toolkeep._runtime.scheduler import scheduler
+from toolkeep._runtime.ordering.scheduler import scheduler
 
 APPEND = ("write_file", {"path": "f", "content": "x", "append": True})
 

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 import apsw
 import pytest
 
-from toolkeep._runtime import recording
+from toolkeep._runtime.undo import recording
 
 
 @pytest.fixture

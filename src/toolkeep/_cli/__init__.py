@@ -15,7 +15,7 @@ from .._core.tier import Tier
 from .._files.history.database import HistoryError
 from .._policy.masking import Masker
 from .._runtime.registry import Registry, executor_of
-from .._runtime.rights import BUILT_IN
+from .._runtime.tool_names import BUILT_IN
 from .._tools.presets import workspace_tools
 from . import check, diff, doctor, history, restore, serve, tools
 from .command import Answer, Command, Exit, Invocation

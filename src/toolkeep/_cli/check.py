@@ -11,7 +11,7 @@ from .._core.decision import Decision
 from .._core.errors import ConfigError, ToolError
 from .._core.tool import spec_of
 from .._runtime.executor import Executor
-from .._runtime.rights import BUILT_IN
+from .._runtime.tool_names import BUILT_IN
 from .command import Answer, Command, Exit, Invocation
 
 _CODES = {"allow": Exit.OK, "ask": Exit.ASK, "deny": Exit.DENY}

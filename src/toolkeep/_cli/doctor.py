@@ -35,10 +35,8 @@ _LEVELS = {
 def _run(invocation: Invocation) -> Answer:
     tools, heading = invocation.settings.tools, invocation.heading()
     root = heading["root"]
-    here, best = (
-        Confinement.available(tools.shell, root),
-        Confinement.available(ShellSettings(), root),
-    )
+    here = Confinement.available(tools.shell, root)
+    best = Confinement.available(ShellSettings(), root)
     extras = {name: _installed(packages) for name, packages in _EXTRAS.items()}
     problems = version_problems()
     if "shell_exec" in invocation.registry:

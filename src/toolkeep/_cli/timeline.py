@@ -10,7 +10,7 @@ from .._core.display import Colour
 from .._files.history.records import Change, Conversation
 from .._files.history.timeline import Timeline
 from .._runtime.scope import no_deadline
-from .._runtime.undo import Undo
+from .._runtime.undo.undo import Undo
 from .._runtime.workspaces import Workspaces
 from .command import Invocation
 from .output import Report

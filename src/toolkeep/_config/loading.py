@@ -21,28 +21,30 @@ _MAX_BYTES = 1 << 20
 
 def load_settings(config: ConfigSource, preset: str | None) -> tuple[Settings, Path | None]:
     """The settings, and the file they came from."""
-    file = None
     if config is None or isinstance(config, Mapping):
-        table = dict(config or {})
+        file, table = None, dict(config or {})
     else:
-        try:
-            file = Path(config).expanduser().absolute()
-            with file.open("rb") as stream:
-                data = stream.read(_MAX_BYTES + 1)
-            if len(data) > _MAX_BYTES:
-                raise ValueError(f"it is over {_MAX_BYTES} bytes")
-            is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's
-            table = tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig"))
-        except (OSError, ValueError, TypeError, RuntimeError) as error:
-            raise ConfigError(f"can't read the config file {config}: {error}") from error
+        file, table = _read(config)
     if preset is not None:
         table["preset"] = preset
+    folder = file.parent if file else ""  # which relative paths start from
     try:
-        return Settings.model_validate(
-            with_preset(table), context=file.parent if file else ""
-        ), file
+        return Settings.model_validate(with_preset(table), context=folder), file
     except ValidationError as error:
         raise invalid(file, *map(_describe, error.errors())) from None
+
+
+def _read(path: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:
+    try:
+        file = Path(path).expanduser().absolute()
+        with file.open("rb") as stream:
+            data = stream.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise ValueError(f"it is over {_MAX_BYTES} bytes")
+        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's
+        return file, tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig"))
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise ConfigError(f"can't read the config file {path}: {error}") from error
 
 
 def invalid(file: Path | None, *problems: str) -> ConfigError:
@@ -63,7 +65,8 @@ def setting_keys(table: type[Table], above: str = "") -> Iterator[str]:
         yield above + name
         for kind in (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, Table):
-                yield from setting_keys(kind, f"{above}{name}{'.NAME' * (kind is AgentSettings)}.")
+                place = f"{name}.NAME" if kind is AgentSettings else name
+                yield from setting_keys(kind, f"{above}{place}.")
 
 
 def _describe(error: Mapping[str, Any]) -> str:

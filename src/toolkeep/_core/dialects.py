@@ -14,7 +14,7 @@ from .schema import Schema, branches_of, resolved, rewrite, types_of
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 _SHAPE = {"type", "description", "properties", "required", "items", "anyOf", "enum"}
 _GEMINI = {*_SHAPE, "default"}
-_UNSAID = {
+_NOT_DESCRIBED = {
     *("title", "$schema", "$id", "$comment", "$defs", "definitions"),
     *("additionalProperties", "discriminator", "prefixItems"),
 }
@@ -196,7 +196,7 @@ def _only(node: Schema, keywords: Collection[str]) -> Schema:
     notes = [
         f"{key}: {json.dumps(value, ensure_ascii=False)}"
         for key, value in node.items()
-        if key not in kept and key not in _UNSAID and value is not None
+        if key not in kept and key not in _NOT_DESCRIBED and value is not None
     ]
     if notes:
         kept["description"] = f"{node.get('description', '')} ({', '.join(notes)})".lstrip()

@@ -1,5 +1,7 @@
 """Errors for the model, and errors for the programmer."""
 
+import inspect
+
 
 class ToolError(Exception):
     """A failure for the model to read. Say what happened and what to send instead.
@@ -15,11 +17,6 @@ class ToolError(Exception):
 
 class ConfigError(ValueError):
     """A mistake in how toolkeep was set up. One that shows only in a call denies that call."""
-
-
-def kind_of(error: BaseException) -> str:
-    """For the model, of a failure in the host's code: its text may hold a secret."""
-    return str(error) if isinstance(error, ConfigError | ToolError) else type(error).__name__
 
 
 class Denied(ToolError):
@@ -39,3 +36,13 @@ class Cancelled(ToolError):
 
     def __init__(self, message: str = "not run: the call was cancelled") -> None:
         super().__init__(message)
+
+
+def kind_of(error: BaseException) -> str:
+    """For the model, of a failure in the host's code: its text may hold a secret."""
+    return str(error) if isinstance(error, ConfigError | ToolError) else type(error).__name__
+
+
+def check_not_async(function: object, name: str) -> None:
+    if inspect.iscoroutinefunction(function):
+        raise ConfigError(f"{name} can't be an async function; await in the adapter's context")

@@ -1,5 +1,6 @@
 """What listeners are told."""
 
+import math
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -76,7 +77,7 @@ def _plain(value: object) -> Any:
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, float):
-        return value if value - value == 0 else str(value)  # JSON has no NaN or infinity
+        return value if math.isfinite(value) else str(value)  # JSON has no NaN or infinity
     try:
         return to_jsonable_python(value, fallback=str)
     except ValueError:

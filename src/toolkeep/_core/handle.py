@@ -56,6 +56,7 @@ def handle_types(part: object) -> Iterator[type[Handle]]:
     """The handle classes in an annotation, or anywhere in a pydantic core schema."""
     if isinstance(part, type) and issubclass(part, Handle):
         yield part
-    inside = part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
-    for item in (*inside, *get_args(part)):
+    if isinstance(part, dict):
+        part = list(part.values())
+    for item in part if isinstance(part, list) else get_args(part):
         yield from handle_types(item)

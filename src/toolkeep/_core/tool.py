@@ -7,25 +7,17 @@ import sys
 from collections.abc import Callable, Mapping
 from copy import copy, deepcopy
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import partial
-from types import SimpleNamespace
-from typing import Annotated, Any, get_args, get_origin, get_type_hints, overload
+from typing import Any, overload
 
-import docstring_parser
-from pydantic import BaseModel, Field, PydanticUserError, create_model
+from pydantic import BaseModel
 
-from .call import CallContext
 from .errors import ConfigError
-from .handle import Handle
-from .parameters import FIELD_PREFIX, Parameters
+from .introspection import docstring_of, injected_into, model_of, source_of
+from .parameters import Parameters
 from .schema import Schema
 from .tier import Tier
 
 DEFAULT_TIMEOUT = 60.0
-
-
-class Injected:
-    """A parameter of a subclass gets its value from the runtime, and the model never sees it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +41,7 @@ class Tool:
             raise ConfigError(f"a tool's name is 1 to 64 letters, digits, _ or -: {self.name!r}")
         if not callable(self.function):
             raise ConfigError(f"{self.name}: the function is not callable")
-        source = _source_of(self.function)
+        source = source_of(self.function)
         if inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
             raise ConfigError(f"{self.name}: a tool returns its result; to stream, use progress")
         if self.tier not in list(Tier):
@@ -60,7 +52,7 @@ class Tool:
         if self.tier == Tier.READ_ONLY and any(kind._writes for kind in parameters.handle_types):
             raise ConfigError(f"{self.name} takes a WritePath, so it can't be read-only")
         object.__setattr__(self, "tier", Tier(self.tier))
-        object.__setattr__(self, "_spec", ToolSpec(parameters, *_injected_into(self.function)))
+        object.__setattr__(self, "_spec", ToolSpec(parameters, *injected_into(self.function)))
 
     @property
     def schema(self) -> Schema:
@@ -75,7 +67,7 @@ class ToolSpec:
     parameters: Parameters
     context_names: tuple[str, ...]
     injected_names: tuple[str, ...]
-    keeps_time: bool = False
+    checks_own_deadline: bool = False
     counterpart: str | None = None
     async_function: Callable[..., Any] | None = None
 
@@ -89,9 +81,9 @@ def _amended(tool: Tool, **changes: Any) -> Tool:
     return tool
 
 
-def keeps_time(built_in: Tool) -> Tool:
+def checks_own_deadline(built_in: Tool) -> Tool:
     """Mark a tool that checks its own deadline, and is quicker than a hop to a thread."""
-    return _amended(built_in, keeps_time=True)
+    return _amended(built_in, checks_own_deadline=True)
 
 
 def stands_for(stand_in: Tool, counterpart: str) -> Tool:
@@ -108,7 +100,7 @@ def with_function(tool: Tool, function: Callable[..., Any]) -> Tool:
     """A tool with the same name, parameters and rights, that does its work another way."""
     twin = copy(tool)
     object.__setattr__(twin, "function", function)
-    contexts, injected = _injected_into(function)
+    contexts, injected = injected_into(function)
     return _amended(twin, context_names=contexts, injected_names=injected, async_function=None)
 
 
@@ -139,86 +131,12 @@ def tool(
         if not callable(function):
             raise ConfigError("@tool takes a function; give a name as @tool(name=...)")
         title = name or getattr(function, "__name__", "")
-        source = _source_of(function)
-        doc = docstring_parser.parse(
-            (source.__doc__ and inspect.getdoc(source)) or inspect.getdoc(function) or ""
-        )
-        sections = [
-            f"{part.args[0].title()}: {part.description}"
-            for part in doc.meta
-            if part.args and part.description and part not in (*doc.params, *doc.raises)
-        ]
-        text = description or "\n".join([(doc.description or "").strip(), *sections]).strip()
+        summary, notes = docstring_of(function)
+        text = description or summary
         if not text:
             raise ConfigError(f"{title} needs a docstring: the model chooses tools by it")
-        notes = {p.arg_name: " ".join((p.description or "").split()) for p in doc.params}
-        model = _model_of(function, title, notes, getattr(source, "__globals__", {}) | nearby)
+        names = getattr(source_of(function), "__globals__", {}) | nearby
+        model = model_of(function, title, notes, names)
         return Tool(title, text, model, function, tier=tier, timeout=timeout)
 
     return build if function is None else build(function)
-
-
-def _source_of(function: Any) -> Any:
-    """The plain function behind a partial, a wrapper or a callable object."""
-    while isinstance(function := inspect.unwrap(function), partial):
-        function = function.func
-    return function if inspect.isroutine(function) else function.__call__
-
-
-def _model_of(
-    function: Callable[..., Any], title: str, notes: Mapping[str, str], names: Mapping[str, Any]
-) -> type[BaseModel]:
-    fields: dict[str, Any] = {}
-    bound = function.keywords if isinstance(function, partial) else ()  # not the model's to set
-    contexts, injected = _injected_into(function)
-    skipped = {*contexts, *injected, *bound}
-    for name, parameter in _signature(function).parameters.items():
-        if name in skipped:
-            continue
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise ConfigError(f"{title}: {parameter} can't be passed by name")
-        if parameter.annotation is parameter.empty:
-            raise ConfigError(f"{title}: the parameter {name} needs a type annotation")
-        try:  # one by one, since the others may name types that exist only for a type checker
-            holder = SimpleNamespace(__annotations__={name: parameter.annotation})
-            hint = get_type_hints(holder, dict(names), include_extras=True)[name]
-        except NameError as error:
-            raise ConfigError(f"{title}: can't resolve the type of {name}: {error}") from error
-        bare, *extras = get_args(hint) if get_origin(hint) is Annotated else (hint,)
-        note = next((extra for extra in extras if isinstance(extra, str)), notes.get(name))
-        default = ... if parameter.default is parameter.empty else parameter.default
-        if isinstance(default, Handle):
-            default = str(default)
-        # Names such as `schema` and `_id` are pydantic's own, so each field goes by an alias.
-        named = Field(alias=name, description=note) if note else Field(alias=name)
-        fields[f"{FIELD_PREFIX}{name}"] = (Annotated[bare, named, *extras], default)
-    try:
-        return create_model(title, **fields)
-    except PydanticUserError as error:
-        raise ConfigError(f"{title}: {error}") from error
-
-
-def _injected_into(function: Callable[..., Any]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The names of the parameters that take the `CallContext`, and of those that are `Injected`."""
-    try:
-        parameters = _signature(function).parameters.values()
-    except ValueError:  # some built-in functions have no signature
-        return (), ()
-    contexts = tuple(p.name for p in parameters if _is_context(p.annotation))
-    classes = [p for p in parameters if type(p.annotation) is type]
-    return contexts, tuple(p.name for p in classes if issubclass(p.annotation, Injected))
-
-
-def _is_context(annotation: object) -> bool:
-    unresolved = getattr(annotation, "__forward_arg__", annotation)
-    if isinstance(unresolved, str):
-        return bool(re.search(r"\bCallContext\b", unresolved))
-    return CallContext in (annotation, *get_args(annotation))
-
-
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
-    if sys.version_info >= (3, 14):  # it evaluates annotations, whose names may not exist here
-        import annotationlib
-
-        return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
-    return inspect.signature(function)

@@ -91,10 +91,15 @@ def escaped(path: str) -> str:
 
 @lru_cache(maxsize=256)
 def gitignore(text: str, ignore_case: bool = False) -> Patterns:
-    lines = (line.removesuffix("\r") for line in text.split("\n"))
-    trimmed = (line.rstrip(" ") + " " * line.rstrip(" ").endswith("\\") for line in lines)
+    trimmed = map(_trimmed, text.split("\n"))
     rules = (line for line in trimmed if 0 < len(line) <= _MAX_LENGTH and not line.startswith("#"))
     return Patterns(rules, ignore_case=ignore_case)
+
+
+def _trimmed(line: str) -> str:
+    """Git drops the spaces at a line's end, but for one that is escaped."""
+    line = line.removesuffix("\r").rstrip(" ")
+    return f"{line} " if line.endswith("\\") else line
 
 
 def glob(pattern: str) -> Patterns:
@@ -102,7 +107,8 @@ def glob(pattern: str) -> Patterns:
     if len(pattern) > _MAX_LENGTH:
         raise ToolError("the glob is too long; send a simpler one")
     pending = re.split(r", ?(?=\*)", pattern) if "{" not in pattern else [pattern]
-    pending, lines = [re.sub(r"^\./", "/", line) for line in pending], []
+    pending = [re.sub(r"^\./", "/", line) for line in pending]
+    lines = []
     while pending:
         line = pending.pop()
         if found := _BRACES.search(line):
@@ -114,8 +120,9 @@ def glob(pattern: str) -> Patterns:
             lines.append(line)
         if len(pending) + len(lines) > _MAX_ALTERNATIVES:
             raise ToolError("the glob has too many {a,b} choices; send a simpler one")
+    lines = [each for line in lines for each in _readings(line)]
     try:
-        patterns = Patterns(lines := [each for line in lines for each in _readings(line)])
+        patterns = Patterns(lines)
     except re2.error:
         raise ToolError("the glob is too long; send a simpler one") from None
     if len(patterns.invalid) == len(lines):
@@ -126,5 +133,7 @@ def glob(pattern: str) -> Patterns:
 def _readings(line: str) -> list[str]:
     """`[id]` is a choice of two letters, and in many web projects also a folder's name."""
     parts = _BRACKETS.split(line, maxsplit=4)
-    choices = ((part, part.replace("[", "\\["))[: 1 + n % 2] for n, part in enumerate(parts))
+    choices = [[part] for part in parts]
+    for bracketed in choices[1::2]:
+        bracketed.append(bracketed[0].replace("[", "\\["))
     return ["".join(choice) for choice in product(*choices)]

@@ -7,8 +7,8 @@ from contextlib import suppress
 from urllib.parse import quote, unquote
 
 MASK = "***"
-_SHORTEST = 6  # masking every "1" and "true" would hide nothing, and garble all else
-_DEEPEST = 40
+_MIN_LENGTH = 6  # masking every "1" and "true" would hide nothing, and garble all else
+_MAX_DEPTH = 40
 _BLOCK = 16 << 10
 
 _WORDS = r"token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private)[-_]?key"
@@ -74,15 +74,16 @@ class Masker:
         self._held = ""
         for value in known:
             self._learn(value)
-        self._sure = set(self._known)
+        self._masked_everywhere = set(self._known)  # also in the other arguments
 
     def arguments(self, args: object) -> object:
         if isinstance(args, str):  # as the model sent them, and not valid
             with suppress(ValueError, RecursionError):
                 args = json.loads(args)
         masked = self._value(args, "", 0)
-        if keys := {value for value in self._known - self._sure if _LIKE_A_KEY.fullmatch(value)}:
-            self._sure |= keys
+        learned = self._known - self._masked_everywhere
+        if keys := {value for value in learned if _LIKE_A_KEY.fullmatch(value)}:
+            self._masked_everywhere |= keys
             return self._value(args, "", 0)
         return masked
 
@@ -120,10 +121,10 @@ class Masker:
         if len(self._known) < 256:
             lines = [line for line in value.splitlines() if len(line) >= 20]  # of a key, say
             forms = (value, quote(value, "", errors="replace"), json.dumps(value)[1:-1], *lines)
-            self._known.update(forms if len(value) >= _SHORTEST else ())
+            self._known.update(forms if len(value) >= _MIN_LENGTH else ())
 
     def _value(self, value: object, name: str, depth: int) -> object:
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             return "..."
         if name == "headers" and isinstance(value, str):
             with suppress(ValueError, RecursionError):
@@ -131,13 +132,8 @@ class Masker:
                     masked = self._value(parsed, name, depth + 1)
                     return value if masked == parsed else json.dumps(masked)
         if isinstance(value, Mapping):
-            header = name == "headers"
             return {
-                key: self._value(
-                    item,
-                    "secret" if header and not _HARMLESS_HEADER.fullmatch(str(key)) else str(key),
-                    depth + 1,
-                )
+                key: self._value(item, _judged_as(str(key), parent=name), depth + 1)
                 for key, item in value.items()
             }
         if isinstance(value, list | tuple | set | frozenset):
@@ -148,8 +144,15 @@ class Masker:
             self._learn(value)
             self._learn(value.rpartition(" ")[2])  # without a scheme such as Bearer
             return MASK
-        text = self._matches(_without(self._sure, value), _BY_NAME.get(name, []), learn=True)
+        text = self._matches(
+            _without(self._masked_everywhere, value), _BY_NAME.get(name, []), learn=True
+        )
         return self._in_lines(text, learn=True)
+
+
+def _judged_as(key: str, parent: str) -> str:
+    """A header counts as a secret unless it is known to be harmless."""
+    return "secret" if parent == "headers" and not _HARMLESS_HEADER.fullmatch(key) else key
 
 
 def _blocks(text: str) -> Iterator[str]:

@@ -51,7 +51,7 @@ _SHELLS = {*_POSIX_SHELLS, "bash", "zsh", "ksh", "rbash"}
 _SHELL_OPTIONS = _Runner("oO", "rcfile init-file")
 _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
 # Setting these changes what a name runs, or has bash run their value.
-_STEERING = {"PATH", "BASH_ENV", "PS4", "BASH_CMDS", "BASH_ALIASES", "LD_PRELOAD"}
+_RISKY_VARIABLES = {"PATH", "BASH_ENV", "PS4", "BASH_CMDS", "BASH_ALIASES", "LD_PRELOAD"}
 _TAKE_VARIABLES = {"export", "declare", "typeset", "local", "readonly"}
 _EVALUATE_NAMES = {*_TAKE_VARIABLES, "let", "read", "printf", "test", "[", "unset", "wait"}
 _RUN_ANYTHING = {"alias", "hash", "enable", "compgen", "fc"}
@@ -114,7 +114,7 @@ def _in_commands(commands: Sequence[Command]) -> _Started:
     for command in commands:
         assignments = [*takewhile(lambda word: word.assigns, command.words)]
         for word in assignments:
-            if word.assigns in _STEERING or _hides_code(word):
+            if word.assigns in _RISKY_VARIABLES or _hides_code(word):
                 yield _unknown(word.raw)
         yield _Program(command.words[len(assignments) :], command.stdin)
 
@@ -173,7 +173,7 @@ def _by_variable_names(builtin: str, arguments: Argv) -> _Started:
     sets_variables = builtin not in ("test", "[")
     for word in arguments:
         variable = re.split(r"\W", word.text, maxsplit=1)[0]
-        if (sets_variables and variable in _STEERING) or _hides_code(word):
+        if (sets_variables and variable in _RISKY_VARIABLES) or _hides_code(word):
             yield _unknown(word.raw)
 
 
@@ -210,7 +210,7 @@ def _by_runner(name: str, arguments: Argv, stdin: Input | None) -> _Started:
     command = operands[runner.operands :]
     if name in ("env", "sudo"):
         variables = [*takewhile(lambda word: "=" in word.text or word.text == "-", command)]
-        yield from (_unknown(word.raw) for word in variables if _steers(word))
+        yield from (_unknown(word.raw) for word in variables if _is_risky(word))
         command = command[len(variables) :]
     own_arguments = arguments[: len(arguments) - len(command)]
     yield from (_unknown(word.raw) for word in own_arguments if _may_split(word))
@@ -220,9 +220,9 @@ def _by_runner(name: str, arguments: Argv, stdin: Input | None) -> _Started:
         yield from _runner_command(name, options, command, stdin)
 
 
-def _steers(variable: Word) -> bool:
+def _is_risky(variable: Word) -> bool:
     name = variable.text.partition("=")[0]
-    return name in _STEERING or name.startswith("BASH_FUNC_")
+    return name in _RISKY_VARIABLES or name.startswith("BASH_FUNC_")
 
 
 def _may_split(word: Word) -> bool:

@@ -8,12 +8,12 @@ from .._core.call import Arguments, Call, CallContext, Result
 from .._core.errors import ConfigError, ToolError
 from .._core.limits import MAX_CALLS
 from .._core.tier import Tier
+from .caller import Caller
 from .drivers import Driver
 from .execution import Execution
 from .executor import Executor
-from .identity import Caller
+from .ordering.positions import Position
 from .output import failure
-from .positions import Position
 
 Calls = Iterable[Call | tuple[str, Arguments]]
 

@@ -51,7 +51,7 @@ class Events:
         self._listeners = listeners
         self._started: float | None = None
         self._has_progress = False
-        self._last: Future[None] | None = None  # done when all so far has been heard
+        self._last: Future[None] | None = None  # done when all so far has been delivered
         self._lock = threading.Lock()
 
     @cached_property
@@ -79,7 +79,7 @@ class Events:
     def progress(self, text: str, last: bool = False) -> None:
         self._has_progress = True
         if text := self._masked[0].piece(text, last):
-            self._tell(self._subject.context.progress, text)
+            self._deliver(self._subject.context.progress, text)
             self._emit("progress", text=text)
 
     def connection(self, connection: "Connection") -> None:
@@ -111,7 +111,7 @@ class Events:
                 files=tuple(files),
             )
 
-    async def heard(self, stop: Stop) -> None:
+    async def wait_for_listeners(self, stop: Stop) -> None:
         if self._last:
             await self._driver.wait(self._last, time.monotonic() + LISTENER_TIMEOUT, stop)
 
@@ -120,11 +120,11 @@ class Events:
         call = self._masked[1]
         event = ToolEvent(kind, subject.id, call, subject.tier, subject.context, **details)
         for listener in self._listeners:
-            self._tell(listener, event)
+            self._deliver(listener, event)
 
-    def _tell(self, listener: Callable[[Any], Any], news: object) -> None:
+    def _deliver(self, listener: Callable[[Any], Any], message: object) -> None:
         try:
-            value = listener(news)
+            value = listener(message)
         except KeyboardInterrupt:
             raise
         except BaseException:
@@ -137,18 +137,18 @@ class Events:
 
     def _in_order(self, start: Callable[[], Future[Any]]) -> None:
         """Start a listener's work when that for the earlier events has ended."""
-        heard: Future[None] = Future()
+        delivered: Future[None] = Future()
 
         def finish(work: Future[Any]) -> None:
             if (error := work.exception()) is not None:
                 log.error("a listener failed", exc_info=error)
-            heard.set_result(None)
+            delivered.set_result(None)
 
         def begin(_: object = None) -> None:
             start().add_done_callback(finish)
 
         with self._lock:
-            earlier, self._last = self._last, heard
+            earlier, self._last = self._last, delivered
         if earlier:
             earlier.add_done_callback(begin)
         else:

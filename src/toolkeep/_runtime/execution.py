@@ -19,16 +19,16 @@ from .._core.parameters import ValidCall
 from .._core.tier import Tier
 from .._core.tool import Tool, spec_of
 from . import approval, output
+from .caller import Caller
 from .drivers import Driver
 from .events import Events
 from .handles.command import ShellCommand
 from .handles.effect import bind
-from .identity import Caller
 from .interrupts import is_pause, passes_through
-from .judging import Judgement
-from .positions import Position, enclosing
+from .judgement import Judgement
+from .ordering.positions import Position, enclosing
 from .preview import preview
-from .running import Runner
+from .runner import Runner
 from .scope import Scope
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class Execution:
             outcome = await self._outcome(position)
             record.result = outcome.result
             self._events.end(outcome.result, self._scope.changed_files if self._scope else ())
-            await self._events.heard(self.stopped)
+            await self._events.wait_for_listeners(self.stopped)
             return outcome
         finally:
             with suppress(ValueError):  # an abandoned coroutine is closed from another context
@@ -151,7 +151,7 @@ class Execution:
         self.context = await self._caller.identify(driver)
         # The wait comes before the policy, which then sees what the earlier calls have done.
         await position.wait(driver, self.context, self.stopped)
-        self._not_if_stopped()
+        self._raise_if_stopped()
         if record.result:
             return await self._replayed(position)
         if self._is_small:
@@ -164,9 +164,9 @@ class Execution:
         with Runner(tool, driver, position, conversation, self.stopped) as runner:
             await runner.wait_for_overdue_calls()
             await runner.wait_for_files(judgement.written_files)
-            self._not_if_stopped()
+            self._raise_if_stopped()
             self._events.start()
-            await self._events.heard(self.stopped)
+            await self._events.wait_for_listeners(self.stopped)
             self._scope = scope = self._scope_for(tool, judgement, approved)
             return await runner.run(self._bound_function(tool, call, judgement, scope), scope)
 
@@ -221,11 +221,11 @@ class Execution:
             if approver is None:
                 raise approval.unapproved(reason)
             await position.wait_to_ask(self._driver, self.stopped)
-            self._not_if_stopped()
+            self._raise_if_stopped()
             position.record.question = reason
             request = ApprovalRequest(self.id, self.call, reason, "", self.context)
             await approval.ask(approver, request, self.preview, self._driver, self.stopped)
-            self._not_if_stopped()
+            self._raise_if_stopped()
         except ToolError as error:
             self._events.decision(Decision("deny", error.message))
             raise
@@ -266,7 +266,7 @@ class Execution:
         runs_command = any(isinstance(handle, ShellCommand) for handle in call.handles)
         return undo.recorded(bound, scope, call, judgement.written_files, runs_command)
 
-    def _not_if_stopped(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self.stopped():
             raise Cancelled()
 

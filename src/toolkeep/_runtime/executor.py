@@ -12,16 +12,17 @@ from .._core.decision import Decision
 from .._core.errors import ConfigError
 from .._core.tier import Tier
 from .._core.tool import Tool, spec_of
+from .agent_policy import AgentPolicy
 from .approval import Approver
+from .caller import Caller
 from .drivers import Driver, run_sync
 from .events import Listener
 from .execution import Execution, Outcome
 from .handles.command import ShellCommand
-from .identity import Caller
-from .judging import Rules
+from .judgement import Rules
+from .ordering.positions import Arrival, Position
 from .policy import Policy, check_policy
-from .positions import Arrival, Position
-from .rights import AgentPolicy, NameCheck
+from .tool_names import NameCheck
 from .workspaces import Workspaces
 
 
@@ -81,7 +82,7 @@ class Executor:
         """The names of the tools on this caller's `[agents.NAME]` list, if lists are in use."""
         lists = [policy for policy in self.rules.policies if isinstance(policy, AgentPolicy)]
         tools = self.tools.values()
-        return [t.name for t in tools if all(each.offers(t, context) for each in lists)]
+        return [tool.name for tool in tools if all(each.offers(tool, context) for each in lists)]
 
     def arguments_from_text(self, name: str, text: str) -> Arguments:
         """Text-based agents send a tool that needs one argument just that argument."""

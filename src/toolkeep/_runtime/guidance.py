@@ -55,7 +55,8 @@ def _form(rules: CommandRules) -> Iterator[str]:
 
 def _time(shell: ShellSettings) -> Iterator[str]:
     ends = "are stopped" if shell.background else "end with their jobs"
-    longer = f" (ask for up to {shell.longest_timeout:g})" * (shell.longest_timeout > shell.timeout)
+    most = shell.longest_timeout
+    longer = f" (ask for up to {most:g})" if most > shell.timeout else ""
     yield f"Commands get no input, and {ends} after {shell.timeout:g} s{longer}."
     if shell.background:
         yield "Start a server in the background: it goes on as a job beside later calls."

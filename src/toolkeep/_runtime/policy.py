@@ -14,7 +14,7 @@ from .._core.errors import ConfigError, ToolError
 from .._core.parameters import ValidCall
 from .._core.tool import Tool, spec_of
 from .handles.effect import judge
-from .rights import check_names
+from .tool_names import check_for_typos
 from .workspace import Workspace
 from .workspaces import Root, Workspaces
 
@@ -39,7 +39,7 @@ class WorkspacePolicy:
         self, root: Root, *, preset: str | None = None, config: ConfigSource = None
     ) -> None:
         settings, file = load_settings(config, preset)
-        check_names(settings, file, None)
+        check_for_typos(settings, file)
         self._workspaces = Workspaces(root, settings, [file] if file else [])
         _check_folders(settings)
         for entry in self._workspaces.commands.shadowed:

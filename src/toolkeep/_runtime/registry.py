@@ -10,16 +10,16 @@ from .._core.errors import ConfigError, ToolError
 from .._core.tool import Tool
 from .approval import Approver
 from .batch import Calls, run_batch
-from .checkpoints import with_history
+from .caller import Caller
 from .drivers import AsyncDriver, Driver, run_sync
 from .events import Listener
 from .executor import Executor
 from .guidance import workspace_guidance
-from .identity import Caller
-from .judging import Rules
+from .judgement import Rules
 from .output import failure
 from .policy import Policy
-from .undo import Undo
+from .undo.checkpoints import with_history
+from .undo.undo import Undo
 
 Listeners = Listener | Sequence[Listener] | None
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from .._core.call import CallContext
 from .._core.errors import ToolError
-from .._core.tool import Injected
+from .._core.introspection import Injected
 from .._files.files import Files
 from .._files.tree import SharedTree
 from .workspace import Workspace
@@ -49,7 +49,7 @@ class Scope(Injected):
         self.report_connection = report_connection  # from any thread, also after the call
         self.changed_files: Sequence[str] = ()  # for the call's last event
         self.notes: list[str] = []  # lines that end the result, even if it is cut or an error
-        self.wind_down = 0.0  # how long past the deadline a last result is worth waiting for
+        self.grace_period = 0.0  # how long past the deadline a last result is worth waiting for
 
     @property
     def conversation(self) -> tuple[str | None, str | None]:

@@ -19,7 +19,7 @@ from .._sandbox.hidden.exemptions import PublicFiles
 from .._sandbox.levels import Confinement
 from .._sandbox.paths import within
 from .._sandbox.shell import Shell
-from .undo import Undo
+from .undo.undo import Undo
 
 
 class Workspace:

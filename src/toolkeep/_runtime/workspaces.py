@@ -9,12 +9,11 @@ from pathlib import Path
 from .._config.combining import combined
 from .._config.settings import Settings
 from .._core.call import CallContext, named_workspace
-from .._core.errors import ConfigError
+from .._core.errors import ConfigError, check_not_async
 from .._core.locks import fork_safe_lock
 from .._policy.commands import CommandRules
 from .._sandbox.levels import Confinement
 from .._sandbox.shell import MAX_USERS
-from .rights import check_plain
 from .workspace import Workspace
 
 Folder = str | os.PathLike[str]
@@ -36,7 +35,7 @@ class Workspaces:
         self._warned = False
         self.fixed: Workspace | None = None
         if callable(root):
-            check_plain(root, "root")
+            check_not_async(root, "root")
         else:
             self.fixed = self._opened(root)
 
@@ -105,7 +104,9 @@ class Workspaces:
             if workspace is None:
                 workspace = Workspace(root, self.settings, self.commands, self.config_files)
             self._open[root] = workspace
-            idlest = self._open.pop(next(iter(self._open))) if len(self._open) > MAX_USERS else None
+            idlest = None
+            if len(self._open) > MAX_USERS:
+                idlest = self._open.pop(next(iter(self._open)))
         if idlest:
             idlest.release()
         if os.path.abspath(spelled) != root:

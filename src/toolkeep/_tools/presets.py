@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 
 from .._config.loading import ConfigSource, invalid, nearest
 from .._core.call import CallContext
+from .._runtime.agent_policy import AgentPolicy
 from .._runtime.approval import Approver
 from .._runtime.policy import Policy, WorkspacePolicy
 from .._runtime.registry import Listeners, Registry, RegistryView, new_executor
-from .._runtime.rights import BUILT_IN, AgentPolicy
+from .._runtime.tool_names import BUILT_IN
 from .._runtime.workspaces import Root, Workspaces
 from .files import file_tools
 from .shell import shell_tools

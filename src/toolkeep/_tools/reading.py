@@ -9,7 +9,7 @@ from pydantic import Field
 from .._core.call import Result
 from .._core.notes import with_notes
 from .._core.tier import Tier
-from .._core.tool import keeps_time, tool
+from .._core.tool import checks_own_deadline, tool
 from .._files import images, notebooks
 from .._files.documents.document import Document
 from .._files.documents.reading import is_document, read_document
@@ -24,7 +24,7 @@ LINE_WIDTH = 2000
 SINGLE_LINE_WIDTH = 20_000
 
 
-@keeps_time
+@checks_own_deadline
 @tool(tier=Tier.READ_ONLY, timeout=30)
 def read_file(
     scope: Scope,

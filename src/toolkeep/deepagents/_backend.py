@@ -20,15 +20,15 @@ from .._core.errors import ConfigError, Denied, TimedOut, ToolError
 from .._core.tool import with_function
 from .._files.errors import FileError
 from .._policy.masking import Masker
+from .._runtime.caller import Caller, ContextFunction
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
 from .._runtime.executor import Executor
-from .._runtime.identity import Caller, ContextFunction
 from .._runtime.registry import Registry, executor_for_adapter
 from .._runtime.scope import Scope
 from .._sandbox.results import CommandTimeout
 from .._tools import plain
 from ..langchain._caller import caller_of
-from ._outcome import Outcome, in_their_words
+from ._reply import Reply, reworded
 from ._task import IS_READ_ONLY, Task
 
 P = ParamSpec("P")
@@ -106,20 +106,20 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         return self._id
 
     async def als(self, path: str) -> p.LsResult:
-        got = await self._call("ls", plain.entries, path=path, include_ignored=True)
-        if got.error:
-            return p.LsResult(got.error)
+        reply = await self._call("ls", plain.entries, path=path, include_ignored=True)
+        if reply.error:
+            return p.LsResult(reply.error)
         error = f"{path} has too many entries to list; find the ones you need with glob"
-        return p.LsResult(error if got.data.has_more else None, got.entries())
+        return p.LsResult(error if reply.data.has_more else None, reply.entries())
 
     async def aglob(self, pattern: str, path: str | None = None) -> p.GlobResult:
         options = {"glob": pattern, "recursive": True, "include_ignored": True}
-        got = await self._call("glob", plain.files_matching, path=path, **options)
-        if got.error:
-            return p.GlobResult(got.error)
-        names: plain.Names = got.data
+        reply = await self._call("glob", plain.files_matching, path=path, **options)
+        if reply.error:
+            return p.GlobResult(reply.error)
+        names: plain.Names = reply.data
         why: Any = "budget" if names.has_more else "unreadable" if names.has_unreadable else None
-        return p.GlobResult(None, got.entries(), why is not None, why)
+        return p.GlobResult(None, reply.entries(), why is not None, why)
 
     async def agrep(
         self,
@@ -130,71 +130,75 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         max_count: int | None = None,
     ) -> p.GrepResult:
         search = partial(plain.matches, max_count)
-        got = await self._call("grep", search, pattern=pattern, path=path, glob=glob, literal=True)
-        if got.error:
-            return p.GrepResult(got.error)
+        reply = await self._call(
+            "grep", search, pattern=pattern, path=path, glob=glob, literal=True
+        )
+        if reply.error:
+            return p.GrepResult(reply.error)
         found = [
-            p.GrepMatch(path=got.real(match.path), line=match.line, text=self._masked(match.text))
-            for match in got.data.matches
+            p.GrepMatch(path=reply.real(match.path), line=match.line, text=self._masked(match.text))
+            for match in reply.data.matches
         ]
-        return p.GrepResult(None, found, got.data.has_more)
+        return p.GrepResult(None, found, reply.data.has_more)
 
     async def aread(self, file_path: str, offset: int = 0, limit: int = 2000) -> p.ReadResult:
         if _get_backend_read_file_type(file_path) != "text":
             return await self._read_media(file_path)
         first = max(offset, 0) + 1
         window = {"offset": first, "limit": max(limit, 1)}
-        got = await self._call("read_file", plain.page, path=file_path, **window)
-        if got.error:
-            return p.ReadResult(got.error)
-        data = p.FileData(content=got.text if limit > 0 else "", encoding="utf-8")
-        if limit <= 0 or not got.data.lines:
+        reply = await self._call("read_file", plain.page, path=file_path, **window)
+        if reply.error:
+            return p.ReadResult(reply.error)
+        data = p.FileData(content=reply.text if limit > 0 else "", encoding="utf-8")
+        if limit <= 0 or not reply.data.lines:
             return p.ReadResult(None, data, no_lines_requested=limit <= 0)
-        last = first + got.data.lines - 1
-        if got.data.has_more:
+        last = first + reply.data.lines - 1
+        if reply.data.has_more:
             return p.ReadResult(None, data, start_line=first, end_line=last, next_offset=last)
         return p.ReadResult(None, data, start_line=first, end_line=last, total_lines=last)
 
     async def _read_media(self, path: str) -> p.ReadResult:
-        got = await self._call("read_file", partial(plain.load, MAX_BINARY_BYTES + 1), path=path)
-        if got.error:
-            return p.ReadResult(got.error)
-        if len(got.data.data) > MAX_BINARY_BYTES:  # deepagents' own limit, in its words
+        reply = await self._call("read_file", partial(plain.load, MAX_BINARY_BYTES + 1), path=path)
+        if reply.error:
+            return p.ReadResult(reply.error)
+        if len(reply.data.data) > MAX_BINARY_BYTES:  # deepagents' own limit, in its words
             limit = f"exceeds maximum preview size of {MAX_BINARY_BYTES} bytes"
             return p.ReadResult(f"File '{path}': Binary file {limit}")
-        content = base64.b64encode(got.data.data).decode()
+        content = base64.b64encode(reply.data.data).decode()
         return p.ReadResult(None, p.FileData(content=content, encoding="base64"))
 
     async def awrite(self, file_path: str, content: str) -> p.WriteResult:
         # deepagents also saves tools' results and old messages, in which line numbers are meant.
         write = partial(plain.write, not _is_saved(file_path))
-        got = await self._call("write_file", write, path=file_path, content=content)
+        reply = await self._call("write_file", write, path=file_path, content=content)
         return (
-            p.WriteResult(f"Error: {got.error}") if got.error else p.WriteResult(None, got.real())
+            p.WriteResult(f"Error: {reply.error}")
+            if reply.error
+            else p.WriteResult(None, reply.real())
         )
 
     async def aedit(
         self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
     ) -> p.EditResult:
         change = {"old_string": old_string, "new_string": new_string, "replace_all": replace_all}
-        got = await self._call("edit_file", plain.edit, path=file_path, **change)
-        if got.error:
-            return p.EditResult(f"Error: {got.error}")
-        return p.EditResult(None, got.real(), got.data)
+        reply = await self._call("edit_file", plain.edit, path=file_path, **change)
+        if reply.error:
+            return p.EditResult(f"Error: {reply.error}")
+        return p.EditResult(None, reply.real(), reply.data)
 
     async def adelete(self, file_path: str) -> p.DeleteResult:
-        got = await self._call("delete", None, path=file_path)
-        if got.error:
-            return p.DeleteResult(f"Error: {got.error}")
-        return p.DeleteResult(None, got.real())
+        reply = await self._call("delete", None, path=file_path)
+        if reply.error:
+            return p.DeleteResult(f"Error: {reply.error}")
+        return p.DeleteResult(None, reply.real())
 
     async def aexecute(self, command: str, *, timeout: int | None = None) -> p.ExecuteResponse:
-        got = await self._call("execute", plain.run, command=command, timeout=timeout or None)
-        if got.error:  # the codes of a shell for "timed out" and "can't be run"
-            late = isinstance(got.cause, CommandTimeout | TimedOut)
-            return p.ExecuteResponse(f"Error: {got.error}", 124 if late else 126)
-        output = got.text.partition("\n")[2]
-        return p.ExecuteResponse(output, got.data.code, got.data.truncated)
+        reply = await self._call("execute", plain.run, command=command, timeout=timeout or None)
+        if reply.error:  # the codes of a shell for "timed out" and "can't be run"
+            late = isinstance(reply.cause, CommandTimeout | TimedOut)
+            return p.ExecuteResponse(f"Error: {reply.error}", 124 if late else 126)
+        output = reply.text.partition("\n")[2]
+        return p.ExecuteResponse(output, reply.data.code, reply.data.truncated)
 
     async def aupload_files(self, files: list[tuple[str, bytes]]) -> list[p.FileUploadResponse]:
         return [p.FileUploadResponse(path, await self._upload(path, data)) for path, data in files]
@@ -213,8 +217,8 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
     async def _download(self, path: str) -> p.FileDownloadResponse:
         if not path.startswith(("/", "./")):
             return p.FileDownloadResponse(path, None, p.INVALID_PATH)
-        got = await self._call("download", partial(plain.load, -1), path=path)
-        return p.FileDownloadResponse(path, None if got.error else got.data.data, got.code())
+        reply = await self._call("download", partial(plain.load, -1), path=path)
+        return p.FileDownloadResponse(path, None if reply.error else reply.data.data, reply.code())
 
     ls = _blocking(als)
     glob = _blocking(aglob)
@@ -229,10 +233,10 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
 
     async def _call(
         self, tool: str, function: Callable[..., Result] | None, /, **args: Any
-    ) -> Outcome:
+    ) -> Reply:
         """Take the built-in tool for deepagents' `tool` through the registry."""
         driver, task = self._driver(), Task(self._executor)
-        name, got = _BUILT_IN[tool], Outcome()
+        name, reply = _BUILT_IN[tool], Reply()
         caller, context = await self._identified(driver, task)
         if tool != task.tool:  # a task may make many calls besides the model's
             caller = replace(caller, call_id=None)
@@ -241,27 +245,27 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         with task.position(tool, view.is_read_only(name), conversation, driver) as position:
             if context and "path" in args:  # in its position, so that it keeps its turn meanwhile
                 locate = partial(self._located, args["path"] or "/", context)
-                got.root, got.path = await driver.off_loop(locate)
-                args["path"] = got.path
+                reply.root, reply.path = await driver.off_loop(locate)
+                args["path"] = reply.path
             try:
                 outcome = await view.execute(Call(name, args), position, caller, driver)
                 result, error = outcome.result, outcome.error
-                got.cause = error.cause if isinstance(error, Denied) else error
+                reply.cause = error.cause if isinstance(error, Denied) else error
             except GraphInterrupt:
                 # deepagents' glob swallows an interrupt. And a resume would run again the tool
                 # whose large result is being saved.
-                saving = task.tool not in (None, tool) and _is_saved(got.path)
+                saving = task.tool not in (None, tool) and _is_saved(reply.path)
                 if not (saving or task.tool == tool == "glob"):
                     raise
                 result = position.record.result = Result(_NO_PAUSE, True)
         if context and name not in view.tools:
-            got.error = (
+            reply.error = (
                 f"denied: {name} is not among this agent's tools; do without, or ask the user"
             )
         elif result.is_error:
-            got.error = result.text.removeprefix("error: ")
-        got.text, got.data = result.text, result.artifact
-        return got
+            reply.error = result.text.removeprefix("error: ")
+        reply.text, reply.data = result.text, result.artifact
+        return reply
 
     async def _identified(self, driver: Driver, task: Task) -> tuple[Caller, CallContext | None]:
         """The caller is needed to find a path, so ask once, and give the executor the answer."""
@@ -300,7 +304,7 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
             try:
                 return (function or tool.function)(scope=scope, **arguments)
             except FileError as error:
-                raise in_their_words(error) from error
+                raise reworded(error) from error
 
         return self._executor.with_tools([with_function(tool, work)])
 

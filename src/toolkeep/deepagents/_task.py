@@ -12,8 +12,8 @@ from langchain_core.runnables import ensure_config
 
 from .._runtime.drivers import Driver
 from .._runtime.executor import Executor
-from .._runtime.positions import Arrival, CallRecord, Position
-from .._runtime.turns import PlannedCall, TurnPlan, position_in_turn
+from .._runtime.ordering.positions import Arrival, CallRecord, Position
+from .._runtime.ordering.turns import PlannedCall, TurnPlan, position_in_turn
 from ..langchain._caller import RunContext
 from ..langchain._in_order import DEFERRED
 from ..langchain._internals import as_edited, index_of_send, task_of

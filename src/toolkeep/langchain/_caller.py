@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 
 from .._core.call import CallContext
 from .._core.event import ToolEvent
-from .._runtime.identity import Caller, ContextFunction
+from .._runtime.caller import Caller, ContextFunction
 from ._approval import open_question
 from ._internals import task_of
 

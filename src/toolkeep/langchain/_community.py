@@ -101,27 +101,27 @@ class ShellTool(RegistryTool):
         source = _source(root_dir, registry)
         tool = terminal(name, description, source.settings.shell.timeout)
         view = _view(source, tool)
-        human = _Human(self, view)
+        human = _HumanInput(self, view)
         super().__init__(view.with_policy(human).with_approver(human.approve), tool, **fields)
 
 
 @dataclass(frozen=True)
-class _Human:
+class _HumanInput:
     """Asks at the terminal, when `ask_human_input` is set, ahead of the registry's approver."""
 
     tool: ShellTool
-    without: Executor
+    executor: Executor  # as it is without this policy and approver
 
     def check(self, tool: Tool, call: Call, context: CallContext) -> Decision:
         return Decision("ask", "ask_human_input is set") if self.tool.ask_human_input else ALLOW
 
     def approve(self, request: ApprovalRequest) -> Any:
-        approver, call = self.without.approver, request.call
+        approver, call = self.executor.approver, request.call
         if self.tool.ask_human_input:
             print(f"{request.preview}\n({request.reason})")
             if input("Proceed with command execution? (y/n): ").strip().lower() != "y":
                 return False
-            wanted = self.without.check(call, request.context)
+            wanted = self.executor.check(call, request.context)
             if approver is None or wanted.verdict == "allow":
                 return True
         if approver is None:

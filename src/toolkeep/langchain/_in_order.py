@@ -15,10 +15,10 @@ from langgraph.types import Command, Send
 from .._core.call import CallContext
 from .._core.tier import Tier
 from .._runtime.drivers import AsyncDriver, Driver, never, run_sync
-from .._runtime.turns import Turn
+from .._runtime.ordering.turns import Turn
 from . import _internals
 from ._siblings import Siblings, last_turn, position_among, siblings_of, step_and_task, suspend
-from ._tools import RegistryTool, is_read_only, placed
+from ._tools import RegistryTool, already_ordered, is_read_only
 
 ToolAnswer = ToolMessage | Command[Any]
 Handler = Callable[[ToolCallRequest], Awaitable[ToolAnswer]]
@@ -79,12 +79,12 @@ class InOrder(AgentMiddleware[Any, Any]):
         async def call(request: ToolCallRequest) -> ToolAnswer:
             return handler(request)
 
-        return run_sync(self._in_its_place(request, call, Driver()))
+        return run_sync(self._run_in_order(request, call, Driver()))
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> ToolAnswer:
-        return await self._in_its_place(request, handler, AsyncDriver())
+        return await self._run_in_order(request, handler, AsyncDriver())
 
-    async def _in_its_place(
+    async def _run_in_order(
         self, request: ToolCallRequest, handler: Handler, driver: Driver
     ) -> ToolAnswer:
         runtime = request.runtime
@@ -96,7 +96,7 @@ class InOrder(AgentMiddleware[Any, Any]):
         tools = {tool.name: tool for tool in siblings.tools}
         read_only = partial(self._is_read_only, tools)
         can_defer = _can_defer(siblings, tools)
-        token = placed.set((id(runtime.config), runtime.tool_call_id))
+        token = already_ordered.set((id(runtime.config), runtime.tool_call_id))
         try:
             if not can_defer or len(siblings.pending) > _MAX_CALLS_TO_DEFER:
                 return await _in_shared_step(
@@ -106,7 +106,7 @@ class InOrder(AgentMiddleware[Any, Any]):
                 return await handler(request)
             return Command(update={DEFERRED: True})
         finally:
-            placed.reset(token)
+            already_ordered.reset(token)
 
     def _is_read_only(self, tools: dict[str, BaseTool], name: str) -> bool:
         tool = tools.get(name)

@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
-from .._runtime.turns import PlannedCall, Suspend, TurnPlan, TurnPosition, position_in_turn
+from .._runtime.ordering.turns import PlannedCall, Suspend, TurnPlan, TurnPosition, position_in_turn
 from . import _internals
 
 IN_ORDER_ADVICE = "put toolkeep.langchain.InOrder() first in the agent's middleware"

@@ -15,12 +15,12 @@ from .._core.call import Call
 from .._core.foreign import returns_direct
 from .._core.signature import as_model, by_name, describe
 from .._core.tool import Tool
+from .._runtime.caller import Caller, ContextFunction
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
 from .._runtime.executor import Executor
-from .._runtime.identity import Caller, ContextFunction
-from .._runtime.positions import Arrival, Position, direct_call
+from .._runtime.ordering.positions import Arrival, Position, direct_call
+from .._runtime.ordering.turns import TurnPosition
 from .._runtime.registry import Registry, executor_for_adapter
-from .._runtime.turns import TurnPosition
 from . import _internals
 from ._caller import RunContext, caller_of
 from ._foreign import Injection, LangChainFunction, injection
@@ -36,7 +36,7 @@ except ImportError:  # with langchain-core alone, nothing injects a runtime
 
 
 # The call that `InOrder` has put in its place, so that the tool needn't wait for siblings too.
-placed: ContextVar[Any] = ContextVar("toolkeep_placed", default=None)
+already_ordered: ContextVar[Any] = ContextVar("toolkeep_placed", default=None)
 _request: ContextVar["_Request"] = ContextVar("toolkeep_request")
 _RUNTIME = "toolkeep_runtime"
 _OWN_FORMS: dict[str | None, Callable[[Tool], Any]] = {
@@ -193,7 +193,7 @@ class RegistryTool(StructuredTool):
         if runtime:
             call_id, config = runtime.tool_call_id, runtime.config
             siblings = siblings_of(call_id, runtime.state, _internals.tools_of(runtime))
-            if placed.get() == (id(config), call_id):
+            if already_ordered.get() == (id(config), call_id):
                 return siblings, Position()
         elif action := _internals.executor_action(self.name):
             call_id, config = action.call_id, {}

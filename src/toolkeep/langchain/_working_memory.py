@@ -8,8 +8,8 @@ from langchain_core.messages import SystemMessage
 from langgraph.config import get_config
 from langgraph.prebuilt import ToolRuntime
 
+from .._runtime.caller import Caller, ContextFunction
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
-from .._runtime.identity import Caller, ContextFunction
 from ..memory import PostgresMemory, SqliteMemory
 from ..memory._prompt import note_for_prompt
 from ..memory._store import checked_store

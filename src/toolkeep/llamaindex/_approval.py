@@ -11,7 +11,7 @@ from workflows.events import Event, HumanResponseEvent, InputRequiredEvent
 from .._core.call import ApprovalRequest
 from .._core.errors import ConfigError
 from .._runtime.approval import question, rejected
-from .._runtime.positions import enclosing
+from .._runtime.ordering.positions import enclosing
 from . import _internals
 from ._positions import id_of
 

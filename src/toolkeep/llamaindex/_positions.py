@@ -14,7 +14,7 @@ from workflows import Context
 from .._core.call import CallContext
 from .._core.errors import ToolError
 from .._runtime.drivers import Driver, Stop
-from .._runtime.positions import Arrival, Position, direct_call, nested
+from .._runtime.ordering.positions import Arrival, Position, direct_call, nested
 from . import _internals
 
 _LOOP_PASSES_TO_NOTE_A_STEP = 64
@@ -50,7 +50,7 @@ class _InSyncStep(Arrival):
         return False
 
 
-class _Unknown(Position):
+class _OrderLost(Position):
     """In a turn that an older release has restored in another order."""
 
     async def wait(self, driver: Driver, caller: CallContext, stop: Stop) -> None:
@@ -62,13 +62,13 @@ class _Unknown(Position):
 
 
 @dataclass(eq=False)
-class _Newcomer:
+class _Arriving:
     number: int
     read_only: bool
     position: Position | None = None
 
 
-_together: dict[Hashable, list[_Newcomer]] = {}
+_arriving: dict[Hashable, list[_Arriving]] = {}  # by run: calls that have no position yet
 
 
 def id_of(run: Context) -> int:
@@ -82,20 +82,20 @@ async def position_in_run(run: Context | None, read_only: bool, driver: Driver) 
     if driver.loop is None:
         return _InSyncStep(name, read_only=read_only, loop=None)
     if not _internals.RESTORES_IN_ORDER and _internals.is_among_restored_calls(run):
-        return _Unknown()
-    own = _Newcomer(_internals.work_item_number(), read_only)
-    _together.setdefault(nested(name), []).append(own)
+        return _OrderLost()
+    own = _Arriving(_internals.work_item_number(), read_only)
+    _arriving.setdefault(nested(name), []).append(own)
     try:
         if own.number:
             await asyncio.sleep(0)
     except BaseException as error:
-        _line_up(name, own, driver).release(error)
+        _assign_positions(name, own, driver).release(error)
         raise
-    return _line_up(name, own, driver)
+    return _assign_positions(name, own, driver)
 
 
-def _line_up(name: Hashable, own: _Newcomer, driver: Driver) -> Position:
-    for each in sorted(_together.pop(nested(name), ()), key=lambda each: each.number):
+def _assign_positions(name: Hashable, own: _Arriving, driver: Driver) -> Position:
+    for each in sorted(_arriving.pop(nested(name), ()), key=lambda each: each.number):
         each.position = _InAsyncStep(name, read_only=each.read_only, loop=driver.loop)
     assert own.position is not None
     return own.position

@@ -14,9 +14,9 @@ from .._core.call import Call
 from .._core.event import ToolEvent
 from .._core.signature import by_name, describe
 from .._core.tool import Tool
+from .._runtime.caller import Caller, ContextFunction
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
 from .._runtime.executor import Executor
-from .._runtime.identity import Caller, ContextFunction
 from .._runtime.registry import Registry, executor_for_adapter
 from ._internals import step_context
 from ._metadata import Metadata

@@ -6,8 +6,8 @@ from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import BaseMemoryBlock
 from pydantic import PrivateAttr
 
+from .._runtime.caller import Caller, ContextFunction
 from .._runtime.drivers import AsyncDriver
-from .._runtime.identity import Caller, ContextFunction
 from ._internals import step_context
 
 if TYPE_CHECKING:

@@ -17,15 +17,14 @@ from typing import Any, Literal
 from .._config.settings import ToolSettings
 from .._core.call import Call, CallContext, Result
 from .._core.decision import ALLOW, Decision, strictest
-from .._core.errors import Cancelled, ConfigError, ToolError
+from .._core.errors import Cancelled, ConfigError, ToolError, check_not_async
 from .._core.parameters import ValidCall
 from .._core.tier import Tier
 from .._core.tool import Tool, also_async
-from .._runtime.checkpoints import HISTORY_TIMEOUT
 from .._runtime.drivers import AsyncDriver, Driver, Stop, run_sync
-from .._runtime.judging import Judgement, Rules
-from .._runtime.rights import check_plain
+from .._runtime.judgement import Judgement, Rules
 from .._runtime.scope import Scope
+from .._runtime.undo.checkpoints import HISTORY_TIMEOUT
 from .._web.proxy.upstream import Connection
 from . import _wire
 from ._connections import Argv, ConnectionLost, Connections
@@ -42,7 +41,7 @@ class FarSide:
 
     def __init__(self, command: Command) -> None:
         if callable(command):
-            check_plain(command, "command")
+            check_not_async(command, "command")
         else:
             _argv(command)
         self._command = command

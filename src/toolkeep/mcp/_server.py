@@ -12,10 +12,10 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from .._core.call import ApprovalRequest, Call, CallContext, Result
 from .._core.errors import ToolError
 from .._runtime.approval import Approver, unapproved
+from .._runtime.caller import Caller
 from .._runtime.drivers import AsyncDriver
-from .._runtime.identity import Caller
+from .._runtime.ordering.positions import Position
 from .._runtime.output import failure
-from .._runtime.positions import Position
 from .._runtime.registry import Registry, executor_for_adapter
 from ._content import described, sendable, to_tool_result
 from ._elicitation import OpenCall, OpenQuestions, Question, ask_in_call, can_elicit

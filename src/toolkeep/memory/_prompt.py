@@ -4,8 +4,8 @@ import logging
 from functools import partial
 
 from .._core.errors import ToolError
+from .._runtime.caller import Caller
 from .._runtime.drivers import Driver
-from .._runtime.identity import Caller
 from ._store import Store
 
 log = logging.getLogger("toolkeep")

@@ -89,12 +89,12 @@ def start_command(
         can_ask_for_hosts=hosts is not None,
         any_program=workspace.commands.any_program,
     )
-    scope.wind_down = STOP_TIMEOUT
+    scope.grace_period = STOP_TIMEOUT
     try:
         with scope.files.own_changes():
             return workspace.shell.run(request)
     finally:
-        scope.wind_down = _REPORT_TIMEOUT if request.is_late() or request.is_cancelled() else 0.0
+        scope.grace_period = _REPORT_TIMEOUT if request.is_late() or request.is_cancelled() else 0.0
 
 
 def _judged(workspace: Workspace, command: str) -> Judged:

@@ -32,7 +32,7 @@ class ReadPath(Effect):
         tree = workspace.tree
         try:
             with tree.locate(self._value, write=self._writes, follow=self._follows) as place:
-                return place.path + "/" * place.is_folder
+                return f"{place.path}/" if place.is_folder else place.path
         except Outside:
             if tree.inside(self._value) is None and workspace.shell.may_share(self._value):
                 return None

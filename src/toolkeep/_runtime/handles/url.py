@@ -58,7 +58,9 @@ class Url(Effect):
 
         scope = self._call
         url, web = self._checked(scope.workspace, request), scope.workspace.settings.tools.web
-        scope.wind_down = max(scope.wind_down, 0.25)  # for a timeout that says what was waited for
+        scope.grace_period = max(
+            scope.grace_period, 0.25
+        )  # for a timeout that says what was waited for
         seconds = min(web.timeout, scope.deadline - time.monotonic())
         return fetch(url, request, web, seconds, scope.checkpoint, follow_refresh=follow_refresh)
 

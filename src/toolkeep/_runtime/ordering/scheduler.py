@@ -12,8 +12,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Self
 
-from .._core.locks import fork_safe_lock
-from .drivers import Driver, Stop, never
+from ..._core.locks import fork_safe_lock
+from ..drivers import Driver, Stop, never
 
 
 class Slot:

@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from .._config.settings import UndoSettings
-from .._core.call import Call, Result
-from .._core.display import one_line
-from .._core.errors import ConfigError, ToolError
-from .._files import own_files
-from .._files.history import wording
-from .._files.history.database import (
+from ..._config.settings import UndoSettings
+from ..._core.call import Call, Result
+from ..._core.display import one_line
+from ..._core.errors import ConfigError, ToolError
+from ..._files import own_files
+from ..._files.history import wording
+from ..._files.history.database import (
     REMEDY,
     Damaged,
     HistoryError,
@@ -21,17 +21,17 @@ from .._files.history.database import (
     can_be_written,
     histories_folder,
 )
-from .._files.history.recorder import Recorder
-from .._files.history.records import Conversation
-from .._files.history.restore import Outcome, Reason
-from .._files.history.timeline import Timeline
-from .._files.tree import Tree
-from .._policy.masking import Masker
-from .._sandbox.hooks import CommandSetup
+from ..._files.history.recorder import Recorder
+from ..._files.history.records import Conversation
+from ..._files.history.restore import Outcome, Reason
+from ..._files.history.timeline import Timeline
+from ..._files.tree import Tree
+from ..._policy.masking import Masker
+from ..._sandbox.hooks import CommandSetup
 from .recording import Recording
 
 if TYPE_CHECKING:
-    from .scope import Scope
+    from ..scope import Scope
 
 _TITLE_LENGTH = 200
 

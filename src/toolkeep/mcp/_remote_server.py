@@ -17,9 +17,9 @@ from .._core.call import ApprovalRequest, Call, CallContext, Result
 from .._core.errors import ConfigError, ToolError
 from .._core.event import ToolEvent
 from .._runtime.approval import unapproved
+from .._runtime.caller import Caller
 from .._runtime.drivers import AsyncDriver
-from .._runtime.identity import Caller
-from .._runtime.positions import Position
+from .._runtime.ordering.positions import Position
 from .._runtime.registry import Registry, executor_of
 from . import _wire
 from ._content import to_tool_result

@@ -14,8 +14,8 @@ from .._core.tier import Tier
 from .._core.tool import Tool, spec_of
 from .drivers import Driver
 from .interrupts import passes_through
-from .positions import Position, enclosing, wait_for
-from .scheduler import Slot, scheduler
+from .ordering.positions import Position, enclosing, wait_for
+from .ordering.scheduler import Slot, scheduler
 from .scope import Scope
 from .workers import Work
 
@@ -73,7 +73,7 @@ class Runner:
         deadline = min(time.monotonic() + self._tool.timeout, stuck.give_up_at)
         with Slot(self._overdue_keys, read_only=True) as slot:
             if not await slot.wait(self._driver, deadline, self._stopped):
-                self._not_if_stopped()
+                self._raise_if_stopped()
                 raise ToolError(
                     f"not run: an earlier call of {stuck.name} is still running past its "
                     "deadline, and could undo this one. Try again later, or tell the user"
@@ -86,28 +86,31 @@ class Runner:
             return
         held_outside = frozenset[Hashable]().union(*(outer.files for outer in enclosing.get()))
         self._position.files = keys
-        own = [(key, *enclosing.get()[-2:-1]) if key in held_outside else key for key in keys]
+        # For a file that an enclosing call holds, the calls inside it queue among themselves.
+        parent = enclosing.get()[-2:-1]
+        own = [(key, *parent) if key in held_outside else key for key in keys]
         self._files = Slot(own, read_only=False, holder=self._driver.loop)
         deadline = time.monotonic() + self._tool.timeout
         if not await wait_for(self._files, self._driver, deadline, self._stopped):
-            self._not_if_stopped()
+            self._raise_if_stopped()
             raise ToolError("not run: another call is still changing that file; try again")
 
     async def run(self, function: Callable[[], Any], scope: Scope) -> object:
         """What the function returns. It is called again if it raises a retryable error."""
         record, driver = self._position.record, self._driver
-        start = driver.run_here if spec_of(self._tool).keeps_time else driver.start
+        start = driver.run_here if spec_of(self._tool).checks_own_deadline else driver.start
         record.started = True
         try:
             for pause in (*RETRY_PAUSES, math.inf):
                 self._work = work = start(function)
                 error = await self._error_of(work, scope)
                 record.paused_itself = error is not None and passes_through(error)
+                is_retryable = isinstance(error, ToolError) and error.retryable
                 again = time.monotonic() + pause
-                if not (isinstance(error, ToolError) and error.retryable) or again > scope.deadline:
+                if not is_retryable or again > scope.deadline:
                     break
                 await driver.wait(Future(), again, self._stopped)
-                self._not_if_stopped()
+                self._raise_if_stopped()
             return work.result()
         finally:
             scope.context.cancellation.set()
@@ -116,14 +119,15 @@ class Runner:
         if not await self._driver.wait(work, scope.deadline, self._stopped):
             scope.context.cancellation.set()
             # A command that is being stopped has its output to report.
-            if not await self._driver.wait(work, time.monotonic() + scope.wind_down):
+            if not await self._driver.wait(work, time.monotonic() + scope.grace_period):
                 raise self._unfinished()
         if isinstance(error := work.exception(), asyncio.CancelledError):  # not by our caller
             raise ToolError(f"{self._tool.name} failed: something it waited for was cancelled")
         return error
 
     def _unfinished(self) -> ToolError:
-        tool, effects = self._tool, ", and may have done a part of its work"
+        tool = self._tool
+        effects = ", and may have done a part of its work"
         if self._stopped():
             return Cancelled(f"the call was cancelled{effects}")
         effects = "" if tool.tier is Tier.READ_ONLY else effects
@@ -131,7 +135,7 @@ class Runner:
             f"{tool.name} timed out after {tool.timeout:g} s{effects}. Try a smaller piece of work"
         )
 
-    def _not_if_stopped(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._stopped():
             raise Cancelled()
 

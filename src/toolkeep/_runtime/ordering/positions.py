@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Self
 
-from .._core.call import CallContext, Result
-from .._core.errors import ToolError
-from .drivers import Driver, Stop, running_loop
+from ..._core.call import CallContext, Result
+from ..._core.errors import ToolError
+from ..drivers import Driver, Stop, running_loop
 from .scheduler import Slot, scheduler
 
 # The calls that the running code is part of. A call made from inside another, by a sub-agent or

@@ -10,10 +10,10 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from .._core.call import CallContext
-from .._core.locks import fork_safe_lock
-from .drivers import Driver, Stop
-from .interrupts import is_pause
+from ..._core.call import CallContext
+from ..._core.locks import fork_safe_lock
+from ..drivers import Driver, Stop
+from ..interrupts import is_pause
 from .positions import CallRecord, Position
 from .scheduler import Slot
 
@@ -137,11 +137,13 @@ class Turn:
         reserved = ((call, self._reserved.get(call.index)) for call in calls)
         free = ((call, each) for call, each in reserved if each and not each.arrived)
         call, position = next(free, (calls[0], None))
-        if position is None or position.released or position.call.read_only > call.read_only:
+        if position is None:
+            position = self._append(call)
+        elif position.released or (position.call.read_only and not call.read_only):
             unfit, position = position, self._append(call)
-            if unfit:
-                unfit.vacate()
-        position.arrived, position.task = True, task
+            unfit.vacate()
+        position.arrived = True
+        position.task = task
         self._last_progress = time.monotonic()
         return position
 

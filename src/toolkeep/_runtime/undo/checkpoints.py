@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from .._core.call import CallContext
-from .._core.errors import Cancelled, ConfigError
-from .drivers import Driver, run_sync
-from .executor import Executor
-from .scope import Scope
+from ..._core.call import CallContext
+from ..._core.errors import Cancelled, ConfigError
+from ..drivers import Driver, run_sync
+from ..executor import Executor
+from ..scope import Scope
 from .undo import Undo
 
 T = TypeVar("T")

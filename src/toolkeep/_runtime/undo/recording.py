@@ -8,15 +8,15 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
-from .._core.errors import ToolError
-from .._files.history import wording
-from .._files.history.database import Damaged, HistoryError
-from .._files.history.recorder import LEASE_SECONDS, Recorder, Running
-from .._files.history.records import Change, Kind
-from .._sandbox.hooks import CommandSetup
+from ..._core.errors import ToolError
+from ..._files.history import wording
+from ..._files.history.database import Damaged, HistoryError
+from ..._files.history.recorder import LEASE_SECONDS, Recorder, Running
+from ..._files.history.records import Change, Kind
+from ..._sandbox.hooks import CommandSetup
 
 if TYPE_CHECKING:
-    from .scope import Scope
+    from ..scope import Scope
 
 log = logging.getLogger("toolkeep")
 

@@ -16,11 +16,11 @@ _CODES = {
     NoPermission: p.PERMISSION_DENIED,
 }
 # deepagents' contract has an error of these kinds say so in its own words.
-_OPENINGS: dict[type, str] = {NotFound: "not found: ", Ambiguous: "multiple matches: "}
+_PREFIXES: dict[type, str] = {NotFound: "not found: ", Ambiguous: "multiple matches: "}
 
 
 @dataclass
-class Outcome:
+class Reply:
     path: str = "."  # from the workspace
     root: str = ""
     text: str = ""
@@ -41,6 +41,6 @@ class Outcome:
         return next(codes, self.error)
 
 
-def in_their_words(error: FileError) -> FileError:
+def reworded(error: FileError) -> FileError:
     """The error, with advice that names the tools which deepagents' model has."""
-    return type(error)(_OPENINGS.get(type(error), "") + error.worded(_WORDING))
+    return type(error)(_PREFIXES.get(type(error), "") + error.worded(_WORDING))

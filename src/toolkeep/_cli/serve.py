@@ -13,7 +13,7 @@ SUMMARY = "Offer the tools to an MCP client on standard input and output."
 def serve(options: argparse.Namespace) -> int:
     """Standard output belongs to the protocol, so this prints no report."""
     try:
-        from ..mcp._far_side import serve_stdio
+        from ..mcp._remote_server import serve_stdio
 
         chosen = {"preset": options.preset, "config": options.config, "agent": options.agent}
         serve_stdio(partial(workspace_tools, options.root, **chosen))

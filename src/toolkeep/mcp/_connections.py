@@ -21,7 +21,7 @@ R = TypeVar("R", bound=types.Result)
 Argv = tuple[str, ...]
 
 CONNECT_TIMEOUT = 60.0
-IDLE_TIMEOUT = 3600.0  # after which the far side is let go, and its jobs with it
+IDLE_TIMEOUT = 3600.0  # after which the server is let go, and its jobs with it
 _STDERR_SHOWN = 500  # bytes
 
 
@@ -36,7 +36,7 @@ class _Connection:
         self._ending = asyncio.Event()
         self._requests = 0
         self._last_used = time.monotonic()
-        self.task = asyncio.create_task(self._keep())
+        self.task = asyncio.create_task(self._run())
         self.task.add_done_callback(self._note_end)
 
     @property
@@ -64,7 +64,7 @@ class _Connection:
             self._requests -= 1
             self._last_used = time.monotonic()
 
-    async def _keep(self) -> None:
+    async def _run(self) -> None:
         # With all the environment: ssh and kubectl find their keys and settings there.
         server = StdioServerParameters(
             command=self._argv[0], args=list(self._argv[1:]), env=dict(os.environ)
@@ -82,7 +82,7 @@ class _Connection:
             except Exception as error:
                 raise ToolError(
                     f"not run: {os.path.basename(self._argv[0])} did not start toolkeep serve "
-                    f"({_last_words(stderr) or _innermost(error)!r}); tell the user"
+                    f"({_tail_of(stderr) or _innermost(error)!r}); tell the user"
                 ) from error
 
     def _note_end(self, task: asyncio.Task[None]) -> None:
@@ -126,18 +126,18 @@ class Connections:
         *,
         repeatable: bool,
         timeout: float | None = None,
-        on_news: Callable[[_wire.News], None] | None = None,
+        on_notification: Callable[[_wire.Notification], None] | None = None,
     ) -> Future[R]:
         """A `repeatable` request is sent once more if the connection is lost."""
 
-        async def hear(progress: float, total: float | None, message: str | None) -> None:
-            if on_news and message:
-                on_news(_wire.News.model_validate_json(message))
+        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+            if on_notification and message:
+                on_notification(_wire.Notification.model_validate_json(message))
 
         async def send_once() -> R:
             request = types.Request[Any, str](method=method, params=params)
             return await self._to(argv).send(
-                request, answer, request_read_timeout_seconds=timeout, progress_callback=hear
+                request, answer, request_read_timeout_seconds=timeout, progress_callback=on_progress
             )
 
         async def send() -> R:
@@ -193,7 +193,7 @@ class Connections:
         await asyncio.gather(*others, return_exceptions=True)
 
 
-def _last_words(stderr: IO[str]) -> str:
+def _tail_of(stderr: IO[str]) -> str:
     size = os.fstat(stderr.fileno()).st_size
     tail = os.pread(stderr.fileno(), _STDERR_SHOWN, max(0, size - _STDERR_SHOWN))
     return tail.decode(errors="replace").strip()

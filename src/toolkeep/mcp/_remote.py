@@ -13,20 +13,21 @@ from .._runtime.policy import Policy, WorkspacePolicy
 from .._runtime.registry import Listeners, Registry, RegistryView, checked_context, new_executor
 from . import _wire
 from ._connections import ConnectionLost
-from ._remote_calls import Command, FarSide, RemoteRules, proxy_for
+from ._remote_calls import RemoteRules, proxy_for
+from ._remote_client import Command, RemoteClient
 
-_ROOM_FOR_NOTES = 16 << 10  # the far side has cut its results already, and then added its notes
+_ROOM_FOR_NOTES = 16 << 10  # the server has cut its results already, and then added its notes
 
 
 class RemoteRegistry(RegistryView):
-    def __init__(self, executor: Executor, far: FarSide, guidance: str) -> None:
+    def __init__(self, executor: Executor, client: RemoteClient, guidance: str) -> None:
         super().__init__(executor)
-        self._far = far
+        self._client = client
         self._guidance = guidance
 
     def only(self, names: Any) -> Registry:
         executor = self._executor.with_tools(self._executor.named(names))
-        return RemoteRegistry(executor, self._far, self._guidance)
+        return RemoteRegistry(executor, self._client, self._guidance)
 
     def guidance(self) -> str:
         return self._guidance
@@ -51,7 +52,7 @@ class RemoteRegistry(RegistryView):
         checkpoint: str,
         context: CallContext | None,
     ) -> Result:
-        answer = self._far.history(action, checkpoint, checked_context(context))
+        answer = self._client.history(action, checkpoint, checked_context(context))
         text = json.loads(answer.text)
         if answer.failure == "config":
             raise ConfigError(text)
@@ -73,7 +74,7 @@ def remote_tools(
         command: The argv that starts `toolkeep serve`, such as one of `ssh` or `kubectl exec -i`,
             or a function from a `CallContext` to one. To learn the tools, the function is first
             given a context with no user; any server with the same settings will do for that.
-        policy: Asked here, as well as the far side's own. The strictest verdict wins.
+        policy: Asked here, as well as the server's own. The strictest verdict wins.
         approve: Answers True or False when either policy says "ask".
         on_event: Hears of each call's decision, start, progress and end. It may be a list.
     """
@@ -83,25 +84,25 @@ def remote_tools(
             "toolkeep serve with --config"
         )
     executor = new_executor(approve, on_event)
-    far = FarSide(command)
+    client = RemoteClient(command)
     try:
-        description = _described(far, has_approver=approve is not None)
-        proxies = {tool.name: proxy_for(tool, far) for tool in description.tools}
+        description = _described(client, has_approver=approve is not None)
+        proxies = {tool.name: proxy_for(tool, client) for tool in description.tools}
         settings = ToolSettings(max_output_bytes=description.max_output_bytes + _ROOM_FOR_NOTES)
-        executor.rules = RemoteRules(far=far, proxies=proxies, far_settings=settings)
+        executor.rules = RemoteRules(client=client, proxies=proxies, server_settings=settings)
         if policy is not None:
             executor = executor.with_policy(policy)
     except BaseException:
-        far.close()
+        client.close()
         raise
     for tool in proxies.values():
         executor.add(tool)
-    return RemoteRegistry(executor, far, description.guidance)
+    return RemoteRegistry(executor, client, description.guidance)
 
 
-def _described(far: FarSide, has_approver: bool) -> _wire.Description:
+def _described(client: RemoteClient, has_approver: bool) -> _wire.Description:
     try:
-        description = far.describe(has_approver)
+        description = client.describe(has_approver)
     except ToolError as error:
         raise ConfigError(f"can't learn the remote tools: {error.message}") from error
     if description.version != _wire.VERSION:

@@ -1,101 +1,50 @@
 """How a call of a remote tool is judged and run.
 
-A call that may change something is first judged on the far side, and is sent once it has passed
+A call that may change something is first judged by the server, and is sent once it has passed
 here too. A read is sent at once, and its start is the sign that it was allowed, so it costs one
 round trip.
 """
 
 import json
-import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from .._config.settings import ToolSettings
 from .._core.call import Call, CallContext, Result
 from .._core.decision import ALLOW, Decision, strictest
-from .._core.errors import Cancelled, ConfigError, ToolError, check_not_async
+from .._core.errors import Cancelled, ToolError
 from .._core.parameters import ValidCall
 from .._core.tier import Tier
 from .._core.tool import Tool, also_async
 from .._runtime.drivers import AsyncDriver, Driver, Stop, run_sync
 from .._runtime.judgement import Judgement, Rules
 from .._runtime.scope import Scope
-from .._runtime.undo.checkpoints import HISTORY_TIMEOUT
 from .._web.proxy.upstream import Connection
 from . import _wire
-from ._connections import Argv, ConnectionLost, Connections
+from ._connections import ConnectionLost
 from ._content import from_tool_result
-
-Command = Sequence[str | os.PathLike[str]] | Callable[[CallContext], Sequence[Any]]
-
-CHECK_TIMEOUT = 60.0  # after which a silent connection counts as lost
-_TRAVEL_TIME = 15.0  # added to a tool's timeout, so that the far side's own error comes first
-
-
-class FarSide:
-    """The servers that a command starts, one for each argv that it gives."""
-
-    def __init__(self, command: Command) -> None:
-        if callable(command):
-            check_not_async(command, "command")
-        else:
-            _argv(command)
-        self._command = command
-        self.connections = Connections()
-
-    def argv_for(self, context: CallContext) -> Argv:
-        return _argv(self._command(context) if callable(self._command) else self._command)
-
-    def describe(self, has_approver: bool) -> _wire.Description:
-        try:
-            argv = self.argv_for(CallContext())
-        except Exception as error:
-            raise ConfigError(
-                "to learn the tools, the command function is first given a context with no user, "
-                f"and it failed ({error!r}); for that, name any server with the same settings"
-            ) from error
-        description = self.connections.send(
-            argv,
-            _wire.DESCRIBE,
-            _wire.DescribeParams(has_approver=has_approver),
-            _wire.Description,
-            repeatable=True,
-            timeout=CHECK_TIMEOUT,
-        ).result()
-        if callable(self._command):
-            self.connections.release(argv)
-        return description
-
-    def history(
-        self, action: Literal["checkpoint", "diff", "restore"], name: str, context: CallContext
-    ) -> _wire.HistoryAnswer:
-        params = _wire.HistoryParams(action=action, checkpoint=name, **_identity(context))
-        return self.connections.send(
-            self.argv_for(context),
-            _wire.HISTORY,
-            params,
-            _wire.HistoryAnswer,
-            repeatable=action != "restore",
-            timeout=HISTORY_TIMEOUT + _TRAVEL_TIME,
-        ).result()
-
-    def close(self) -> None:
-        self.connections.close()
+from ._remote_client import CHECK_TIMEOUT, TRAVEL_TIME, RemoteClient, identity_of
 
 
 class RemoteCall:
-    def __init__(self, far: FarSide, call: Call, read_only: bool, context: CallContext) -> None:
-        self._connections = far.connections
-        self._argv = far.argv_for(context)
+    def __init__(
+        self, client: RemoteClient, call: Call, read_only: bool, context: CallContext
+    ) -> None:
+        self._connections = client.connections
+        self._argv = client.argv_for(context)
         self._read_only = read_only
-        self._params = {"name": call.name, "arguments": json.dumps(call.args), **_identity(context)}
+        self._params = {
+            "name": call.name,
+            "arguments": json.dumps(call.args),
+            **identity_of(context),
+        }
         self._answer: Future[_wire.Executed] | None = None
         self._started: Future[None] = Future()
-        self._scope: Future[Scope] = Future()  # news can come before the call runs here
+        self._scope: Future[Scope] = Future()  # notifications can come before the call runs here
 
     def check(self, wants_preview: bool = False) -> Future[_wire.Checked]:
         params = _wire.CheckParams(wants_preview=wants_preview, **self._params)
@@ -143,26 +92,26 @@ class RemoteCall:
             _wire.CallParams(approved=approved, **self._params),
             _wire.Executed,
             repeatable=self._read_only,
-            on_news=self._hear,
+            on_notification=self._on_notification,
         )
         return self._answer
 
-    def _hear(self, news: _wire.News) -> None:
-        if news.kind == "start":
+    def _on_notification(self, notification: _wire.Notification) -> None:
+        if notification.kind == "start":
             self._note_start()
         else:
-            self._scope.add_done_callback(lambda scope: _pass_on(news, scope.result()))
+            self._scope.add_done_callback(lambda scope: _pass_on(notification, scope.result()))
 
     def _note_start(self, _: object = None) -> None:
         with suppress(InvalidStateError):
             self._started.set_result(None)
 
 
-def proxy_for(tool: _wire.ToolDescription, far: FarSide) -> Tool:
+def proxy_for(tool: _wire.ToolDescription, client: RemoteClient) -> Tool:
     def call_for(scope: Scope, args: dict[str, Any]) -> RemoteCall:
         if isinstance(scope.prepared, RemoteCall):
             return scope.prepared
-        return RemoteCall(far, Call(tool.name, args), tool.tier is Tier.READ_ONLY, scope.context)
+        return RemoteCall(client, Call(tool.name, args), tool.tier is Tier.READ_ONLY, scope.context)
 
     def run(toolkeep_scope: Scope, **args: Any) -> Result:
         return run_sync(call_for(toolkeep_scope, args).result(toolkeep_scope, Driver()))
@@ -170,20 +119,20 @@ def proxy_for(tool: _wire.ToolDescription, far: FarSide) -> Tool:
     async def arun(toolkeep_scope: Scope, **args: Any) -> Result:
         return await call_for(toolkeep_scope, args).result(toolkeep_scope, AsyncDriver())
 
-    timeout = tool.timeout + _TRAVEL_TIME
+    timeout = tool.timeout + TRAVEL_TIME
     proxy = Tool(tool.name, tool.description, tool.parameters, run, tier=tool.tier, timeout=timeout)
     return also_async(proxy, arun)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RemoteRules(Rules):
-    far: FarSide
+    client: RemoteClient
     proxies: Mapping[str, Tool]  # a tool that the user registers beside them runs here
-    far_settings: ToolSettings
+    server_settings: ToolSettings
 
     @property
     def settings(self) -> ToolSettings:
-        return self.far_settings
+        return self.server_settings
 
     def judgement(self, tool: Tool, call: ValidCall, context: CallContext) -> Judgement:
         if self.proxies.get(tool.name) is tool:
@@ -192,7 +141,7 @@ class RemoteRules(Rules):
 
     def close(self) -> None:
         super().close()
-        self.far.close()
+        self.client.close()
 
 
 class _RemoteJudgement(Judgement):
@@ -207,7 +156,7 @@ class _RemoteJudgement(Judgement):
         if here.verdict == "deny":
             return here
         read_only, stop = self._tool.tier is Tier.READ_ONLY, self.context.cancellation.is_set
-        self.prepared = RemoteCall(self._rules.far, self._call, read_only, self.context)
+        self.prepared = RemoteCall(self._rules.client, self._call, read_only, self.context)
         try:
             if will_run and read_only and here.verdict == "allow":
                 return await self.prepared.start_if_allowed(driver, stop)
@@ -219,24 +168,12 @@ class _RemoteJudgement(Judgement):
             return Decision("deny", error.message)
 
 
-def _pass_on(news: _wire.News, scope: Scope) -> None:
-    if news.kind == "progress":
-        scope.context.progress(news.text)
+def _pass_on(notification: _wire.Notification, scope: Scope) -> None:
+    if notification.kind == "progress":
+        scope.context.progress(notification.text)
         return
-    host, _, port = news.text.rpartition(":")
-    outcome: Any = "refused" if news.verdict == "deny" else "connected"
-    scope.report_connection(Connection(host.strip("[]"), int(port), outcome, reason=news.reason))
-
-
-def _identity(context: CallContext) -> dict[str, Any]:
-    named = {"user": context.user, "session": context.session}
-    return {key: str(value) for key, value in named.items() if value is not None}
-
-
-def _argv(command: object) -> Argv:
-    if isinstance(command, list | tuple) and command:
-        with suppress(TypeError):
-            return tuple(map(os.fsdecode, command))
-    raise ConfigError(
-        f"a command is a list such as ['ssh', 'box', 'toolkeep', 'serve'], not {command!r}"
+    host, _, port = notification.text.rpartition(":")
+    outcome: Any = "refused" if notification.verdict == "deny" else "connected"
+    scope.report_connection(
+        Connection(host.strip("[]"), int(port), outcome, reason=notification.reason)
     )

@@ -37,7 +37,7 @@ def serve_stdio(make_registry: Callable[..., Registry]) -> None:
     """
     with make_registry(approve=left_to_client) as registry, make_registry() as unattended:
         server = ToolServer(registry, unattended).server
-        FarSide(registry, unattended).add_to(server)
+        _Handlers(registry, unattended).add_to(server)
         asyncio.run(_run(server))
 
 
@@ -46,7 +46,7 @@ async def _run(server: Server[Any]) -> None:
         await server.run(reading, writing, server.create_initialization_options())
 
 
-class FarSide:
+class _Handlers:
     def __init__(self, registry: Registry, unattended: Registry) -> None:
         self._registry = registry
         self._unattended = unattended
@@ -92,8 +92,8 @@ class FarSide:
         def forward(event: ToolEvent) -> None:
             events.setdefault(event.kind, event)
             if event.kind in ("start", "progress", "connection") and "end" not in events:
-                news = _wire.News.model_validate(event, from_attributes=True)
-                progress.send(news.model_dump_json())
+                notification = _wire.Notification.model_validate(event, from_attributes=True)
+                progress.send(notification.model_dump_json())
 
         executor = self._executor.with_approver(partial(_answer, params.approved))
         # The client has put its calls in order. Two runs of one session may overlap, as locally.

@@ -18,6 +18,7 @@ CHECK = "toolkeep/check"
 EXECUTE = "toolkeep/execute"
 HISTORY = "toolkeep/history"
 
+Action = Literal["checkpoint", "diff", "restore"]
 Verdict = Literal["allow", "ask", "deny"]
 Text = Annotated[str, PlainSerializer(sendable)]
 
@@ -53,7 +54,7 @@ class CallParams(FromCaller):
 
 
 class HistoryParams(FromCaller):
-    action: Literal["checkpoint", "diff", "restore"]
+    action: Action
     checkpoint: Text = ""
 
 
@@ -79,7 +80,7 @@ class HistoryAnswer(types.Result):
     failure: Literal["result", "tool", "config"] | None = None  # how it is to be reported
 
 
-class News(types.Result):
+class Notification(types.Result):
     """The text of a progress notification, as JSON."""
 
     kind: Literal["start", "progress", "connection"]

@@ -20,6 +20,7 @@ from examples.scripted import langchain_model, llamaindex_model
 from tests.mcp.sshd import SSHD, ssh_to_this_machine
 from tests.waiting import wait_until
 from toolkeep import CallContext, ConfigError, Decision, Tool, WorkspacePolicy, workspace_tools
+from toolkeep._runtime.ordering.scheduler import scheduler
 from toolkeep.langchain import InOrder, ask_by_interrupt, to_langchain
 from toolkeep.llamaindex import ApprovalEvent, ask_by_event, to_llamaindex
 
@@ -213,6 +214,38 @@ def test_checkpoints_work_and_a_tool_of_ones_own_runs_here(far):
     view = far.tools.only([])
     view.register(Tool("pid", "The process.", {}, os.getpid))
     assert view.execute("pid").text == str(os.getpid())
+
+
+def test_a_restore_waits_for_the_conversations_earlier_calls(far):
+    before = far.tools.checkpoint()
+    command = "touch begun; until [ -e go ]; do sleep .02; done; rm go; echo late > f"
+    with ThreadPoolExecutor() as pool:
+        pool.submit(far.tools.execute, "shell_exec", {"command": command})
+        wait_until((far.root / "begun").exists)
+        try:
+            restored = pool.submit(far.tools.restore, before)
+            queues = scheduler.queues
+            wait_until(lambda: restored.done() or any(q.waiting for q in list(queues.values())))
+        finally:
+            (far.root / "go").touch()
+        assert not restored.result().is_error
+    assert not os.listdir(far.root)
+
+
+@pytest.mark.slow
+def test_a_restore_on_a_hung_server_ends_at_its_deadline_or_when_cancelled(ws, monkeypatch):
+    with remote_tools(serve(ws, "--preset", "developer")) as tools, ThreadPoolExecutor() as pool:
+        before, context = tools.checkpoint(), CallContext()
+        [server] = processes_with(f"serve\0--root\0{ws}")
+        os.kill(server, signal.SIGSTOP)
+        restored = pool.submit(tools.restore, before, context=context)
+        wait_until(lambda: scheduler.queues)
+        context.cancellation.set()
+        assert "cancelled" in restored.result().text
+        monkeypatch.setattr("toolkeep.mcp._remote_client.HISTORY_TIMEOUT", 0.1)
+        monkeypatch.setattr("toolkeep.mcp._remote_client.TRAVEL_TIME", 0)
+        assert "may or may not have been restored" in tools.restore(before).text
+    assert not processes_with(f"serve\0--root\0{ws}")
 
 
 def test_cancelling_stops_the_far_command(far):

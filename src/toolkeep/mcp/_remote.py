@@ -1,16 +1,18 @@
 """A registry whose tools run wherever a command starts `toolkeep serve`."""
 
 import json
-from typing import Any, Literal
+from typing import Any
 
 from .._config.settings import ToolSettings
 from .._core.call import CallContext, Result
-from .._core.errors import ConfigError, ToolError
+from .._core.errors import Cancelled, ConfigError, ToolError
 from .._runtime.approval import Approver
+from .._runtime.drivers import Driver, run_sync
 from .._runtime.executor import Executor
 from .._runtime.output import failure
 from .._runtime.policy import Policy, WorkspacePolicy
 from .._runtime.registry import Listeners, Registry, RegistryView, checked_context, new_executor
+from .._runtime.undo.checkpoints import after_earlier_calls
 from . import _wire
 from ._connections import ConnectionLost
 from ._remote_calls import RemoteRules, proxy_for
@@ -46,13 +48,14 @@ class RemoteRegistry(RegistryView):
         except ToolError as error:
             return failure(error.message)
 
-    def _history(
-        self,
-        action: Literal["checkpoint", "diff", "restore"],
-        checkpoint: str,
-        context: CallContext | None,
-    ) -> Result:
-        answer = self._client.history(action, checkpoint, checked_context(context))
+    def _history(self, action: _wire.Action, name: str, context: CallContext | None) -> Result:
+        context = checked_context(context)
+        with after_earlier_calls(self._executor, context) as stopped:
+            sent = self._client.history(action, name, context)
+            if not run_sync(Driver().wait(sent, stop=stopped)):
+                sent.cancel()
+                raise Cancelled(f"the {action} was cancelled, and may have done a part of its work")
+        answer = sent.result()
         text = json.loads(answer.text)
         if answer.failure == "config":
             raise ConfigError(text)

@@ -109,13 +109,16 @@ class _Handlers:
 
     async def _history(self, request: Request, params: _wire.HistoryParams) -> _wire.HistoryAnswer:
         arguments = () if params.action == "checkpoint" else (params.checkpoint,)
-        act = partial(getattr(self._registry, params.action), context=_context_of(params))
+        context = _context_of(params)
+        act = partial(getattr(self._registry, params.action), context=context)
         try:
             value = await AsyncDriver().off_loop(partial(act, *arguments))
         except ToolError as error:
             return _wire.HistoryAnswer(text=json.dumps(error.message), failure="tool")
         except ConfigError as error:
             return _wire.HistoryAnswer(text=json.dumps(str(error)), failure="config")
+        finally:
+            context.cancellation.set()  # stops the thread, if the client has cancelled
         failed = isinstance(value, Result) and value.is_error
         return _wire.HistoryAnswer(
             text=json.dumps(str(value)), failure="result" if failed else None

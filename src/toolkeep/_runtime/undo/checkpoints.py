@@ -1,12 +1,13 @@
 """A program's own use of the undo history. It takes its place among a conversation's calls."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from ..._core.call import CallContext
 from ..._core.errors import Cancelled, ConfigError
-from ..drivers import Driver, run_sync
+from ..drivers import Driver, Stop, run_sync
 from ..executor import Executor
 from ..scope import Scope
 from .undo import Undo
@@ -17,18 +18,26 @@ HISTORY_TIMEOUT = 600.0
 
 
 def with_history(executor: Executor, context: CallContext, act: Callable[[Undo, Scope], T]) -> T:
-    def stopped() -> bool:
-        return executor.closed.is_set() or context.cancellation.is_set()
-
     workspace = executor.workspaces.find(context) if executor.workspaces else None
     if workspace is None or workspace.undo is None:
         raise ConfigError('undo is off; use the preset "developer", or add a [tools.undo] table')
+    with after_earlier_calls(executor, context) as stopped:
+        deadline = time.monotonic() + HISTORY_TIMEOUT
+        max_bytes = executor.settings.max_output_bytes
+        scope = Scope(workspace, context, deadline=deadline, stopped=stopped, max_bytes=max_bytes)
+        return act(workspace.undo, scope)
+
+
+@contextmanager
+def after_earlier_calls(executor: Executor, context: CallContext) -> Iterator[Stop]:
+    """Takes a write's position in the conversation. Gives what tells of a cancellation."""
+
+    def stopped() -> bool:
+        return executor.closed.is_set() or context.cancellation.is_set()
+
     driver = Driver()
     with executor.arrive(context, False, driver) as position:
         run_sync(position.wait(driver, context, stopped))
         if stopped():
             raise Cancelled()
-        deadline = time.monotonic() + HISTORY_TIMEOUT
-        max_bytes = executor.settings.max_output_bytes
-        scope = Scope(workspace, context, deadline=deadline, stopped=stopped, max_bytes=max_bytes)
-        return act(workspace.undo, scope)
+        yield stopped

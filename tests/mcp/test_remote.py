@@ -1,6 +1,7 @@
 """`remote_tools`, with a real `toolkeep serve` on the far side."""
 
 import asyncio
+import importlib
 import os
 import shlex
 import signal
@@ -292,18 +293,32 @@ def over_ssh(tmp_path, ws, full):
 
 
 @pytest.mark.slow
-def test_over_ssh_an_agent_in_each_framework_fixes_a_test(over_ssh, ws):
-    test = ("shell_exec", {"command": "python3 -B test_add.py"})
-    fix = ("edit_file", {"path": "add.py", "old_string": "a - b", "new_string": "a + b"})
-    (ws / "test_add.py").write_text("from add import add\nassert add(1, 2) == 3\n")
+@pytest.mark.parametrize(
+    ("run", "convert"),
+    [
+        (LANGCHAIN["create_agent with InOrder, sync"], to_langchain),
+        (LLAMAINDEX["FunctionAgent"], to_llamaindex),
+    ],
+    ids=["langchain", "llamaindex"],
+)
+def test_over_ssh_an_agent_does_the_examples_whole_job(over_ssh, ws, run, convert, monkeypatch):
+    def git(*words):
+        return subprocess.check_output(["git", "-C", ws, *words], text=True)
+
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    example = importlib.import_module("fix_a_test")
+    ws.rmdir()
+    example.make_project(ws)
+    fix = "+    return sum(values) / len(values)\n"
     with remote_tools(over_ssh) as tools:
-        for run, convert in (
-            (LANGCHAIN["create_agent with InOrder, sync"], to_langchain),
-            (LLAMAINDEX["FunctionAgent"], to_llamaindex),
-        ):
-            (ws / "add.py").write_text("def add(a, b):\n    return a - b\n")
-            failed, _, passed = run(convert(tools), [[test], [fix, test]])
-            assert "AssertionError" in failed and passed.startswith("exit_code: 0")
+        before = tools.checkpoint()
+        failed, secret, _, passed, _, _, undone = run(convert(tools), example.SCRIPT)
+        assert "AssertionError" in failed and passed.startswith("exit_code: 0")
+        assert ".env is hidden" in secret and "not-for-the-model" not in secret
+        assert "restored: stats.py" in undone and git("status", "--porcelain") == ""
+        assert fix in git("show", "fix") and fix in tools.diff(before)
+        assert not tools.restore(before).is_error
+    assert {name: (ws / name).read_text() for name in example.PROJECT} == example.PROJECT
 
 
 @pytest.mark.slow

@@ -15,6 +15,5 @@ def test_ask_may_name_a_tool_that_is_registered_later_but_not_one_that_never_is(
 def test_a_listed_tool_that_is_off_is_left_out_with_a_warning(ws):
     config = {"agents": {"a": {"tools": ["read_file", "memory_search"]}}}
     with pytest.warns(UserWarning, match="memory_search, which is off"):
-        assert [tool.name for tool in workspace_tools(ws, config=config, agent="a")] == [
-            "read_file"
-        ]
+        tools = workspace_tools(ws, config=config, agent="a")
+    assert [tool.name for tool in tools] == ["read_file"]

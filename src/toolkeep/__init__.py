@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from ._runtime.handles.url import Url
     from ._runtime.policy import Policy, WorkspacePolicy
     from ._runtime.registry import Registry
-    from ._tools.presets import workspace_tools
+    from ._tools.workspace_tools import workspace_tools
 else:
     # A name is loaded at its first use, so one that needs no pydantic or parser costs neither.
     _MODULES = {
@@ -53,7 +53,7 @@ else:
         "._runtime.handles.url": "Url",
         "._runtime.policy": "Policy WorkspacePolicy",
         "._runtime.registry": "Registry",
-        "._tools.presets": "workspace_tools",
+        "._tools.workspace_tools": "workspace_tools",
         "._core.call": "ApprovalRequest Call CallContext Image Result",
         "._core.decision": "Decision",
         "._core.errors": "ConfigError ToolError",

@@ -5,7 +5,7 @@ import sys
 from functools import partial
 
 from .._core.errors import ConfigError
-from .._tools.presets import workspace_tools
+from .._tools.workspace_tools import workspace_tools
 
 SUMMARY = "Offer the tools to an MCP client on standard input and output."
 

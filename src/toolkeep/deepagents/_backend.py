@@ -1,67 +1,28 @@
 """A registry as a deepagents backend."""
 
 import base64
-import os
 import secrets
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from copy import copy
-from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from deepagents.backends import protocol as p
 from deepagents.backends.sandbox import MAX_BINARY_BYTES
 from deepagents.backends.utils import _get_backend_read_file_type
-from langgraph.errors import GraphInterrupt
 
-from .._core.call import Call, CallContext, Result
-from .._core.errors import ConfigError, Denied, TimedOut, ToolError
-from .._core.tool import with_function
-from .._files.errors import FileError
-from .._policy.masking import Masker
-from .._runtime.caller import Caller, ContextFunction
+from .._core.call import Result
+from .._core.errors import TimedOut
+from .._runtime.caller import ContextFunction
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
-from .._runtime.executor import Executor
-from .._runtime.registry import Registry, executor_for_adapter
-from .._runtime.scope import Scope
+from .._runtime.registry import Registry
 from .._sandbox.results import CommandTimeout
 from .._tools import plain
-from ..langchain._caller import caller_of
-from ._reply import Reply, reworded
-from ._task import IS_READ_ONLY, Task
+from ._operations import Operations, is_saved
+from ._reply import Reply
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_BUILT_IN = {
-    "ls": "list_files",
-    "glob": "list_files",
-    "grep": "search_files",
-    "read_file": "read_file",
-    "download": "read_file",
-    "write_file": "write_file",
-    "upload": "write_file",
-    "edit_file": "edit_file",
-    "delete": "delete_file",
-    "execute": "shell_exec",
-}
-_NO_PAUSE = "error: not run: it can't wait for an approval. Send it again by itself, or use ls"
-
-
-def _is_built_in(function: Callable[..., object]) -> bool:
-    """By its globals, since a user's wrapper may have taken on its name and module."""
-    bare = function.func if isinstance(function, partial) else function
-    return getattr(bare, "__globals__", {}).get("__package__") == plain.__package__
-
-
-def _is_saved(path: str) -> bool:
-    """Whether this is where deepagents keeps what it takes out of the model's context."""
-    return "large_tool_results/" in path or "conversation_history/" in path
-
-
-def _raise(error: ToolError, _: object) -> None:
-    raise error
 
 
 def _blocking(
@@ -93,12 +54,7 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
     _driver: type[Driver] = AsyncDriver
 
     def __init__(self, registry: Registry, *, context: ContextFunction | None = None) -> None:
-        self._executor = executor_for_adapter(registry, context)
-        if self._executor.workspaces is None:
-            raise ConfigError("WorkspaceBackend takes the registry that workspace_tools returns")
-        self._executor.framework_tools.update(IS_READ_ONLY)
-        self._context = context
-        self._workspaces = self._executor.workspaces
+        self._operations = Operations(registry, context)
         self._id = f"toolkeep-{secrets.token_hex(4)}"
 
     @property
@@ -118,8 +74,10 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         if reply.error:
             return p.GlobResult(reply.error)
         names: plain.Names = reply.data
-        why: Any = "budget" if names.has_more else "unreadable" if names.has_unreadable else None
-        return p.GlobResult(None, reply.entries(), why is not None, why)
+        if names.has_more or names.has_unreadable:
+            why: Any = "budget" if names.has_more else "unreadable"
+            return p.GlobResult(None, reply.entries(), True, why)
+        return p.GlobResult(None, reply.entries())
 
     async def agrep(
         self,
@@ -135,8 +93,9 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         )
         if reply.error:
             return p.GrepResult(reply.error)
+        masked = self._operations.masked
         found = [
-            p.GrepMatch(path=reply.real(match.path), line=match.line, text=self._masked(match.text))
+            p.GrepMatch(path=reply.real(match.path), line=match.line, text=masked(match.text))
             for match in reply.data.matches
         ]
         return p.GrepResult(None, found, reply.data.has_more)
@@ -169,13 +128,11 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
 
     async def awrite(self, file_path: str, content: str) -> p.WriteResult:
         # deepagents also saves tools' results and old messages, in which line numbers are meant.
-        write = partial(plain.write, not _is_saved(file_path))
+        write = partial(plain.write, not is_saved(file_path))
         reply = await self._call("write_file", write, path=file_path, content=content)
-        return (
-            p.WriteResult(f"Error: {reply.error}")
-            if reply.error
-            else p.WriteResult(None, reply.real())
-        )
+        if reply.error:
+            return p.WriteResult(f"Error: {reply.error}")
+        return p.WriteResult(None, reply.real())
 
     async def aedit(
         self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
@@ -234,83 +191,4 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
     async def _call(
         self, tool: str, function: Callable[..., Result] | None, /, **args: Any
     ) -> Reply:
-        """Take the built-in tool for deepagents' `tool` through the registry."""
-        driver, task = self._driver(), Task(self._executor)
-        name, reply = _BUILT_IN[tool], Reply()
-        caller, context = await self._identified(driver, task)
-        if tool != task.tool:  # a task may make many calls besides the model's
-            caller = replace(caller, call_id=None)
-        view = self._view(name, function)
-        conversation = view.conversation(context or CallContext())
-        with task.position(tool, view.is_read_only(name), conversation, driver) as position:
-            if context and "path" in args:  # in its position, so that it keeps its turn meanwhile
-                locate = partial(self._located, args["path"] or "/", context)
-                reply.root, reply.path = await driver.off_loop(locate)
-                args["path"] = reply.path
-            try:
-                outcome = await view.execute(Call(name, args), position, caller, driver)
-                result, error = outcome.result, outcome.error
-                reply.cause = error.cause if isinstance(error, Denied) else error
-            except GraphInterrupt:
-                # deepagents' glob swallows an interrupt. And a resume would run again the tool
-                # whose large result is being saved.
-                saving = task.tool not in (None, tool) and _is_saved(reply.path)
-                if not (saving or task.tool == tool == "glob"):
-                    raise
-                result = position.record.result = Result(_NO_PAUSE, True)
-        if context and name not in view.tools:
-            reply.error = (
-                f"denied: {name} is not among this agent's tools; do without, or ask the user"
-            )
-        elif result.is_error:
-            reply.error = result.text.removeprefix("error: ")
-        reply.text, reply.data = result.text, result.artifact
-        return reply
-
-    async def _identified(self, driver: Driver, task: Task) -> tuple[Caller, CallContext | None]:
-        """The caller is needed to find a path, so ask once, and give the executor the answer."""
-        caller = caller_of(task.runtime, self._context, task.run_id)
-        try:
-            context = await caller.identify(driver)
-        except ToolError as error:
-            return replace(caller, context=partial(_raise, error)), None
-        return replace(caller, context=context), context
-
-    def _located(self, path: str, context: CallContext) -> tuple[str, str]:
-        """The workspace, and the path from there. It may be real, or have the workspace as `/`."""
-        root = ""
-        with suppress(Exception):  # the policy meets the same failure, and denies the call
-            workspace = self._workspaces.find(context)
-            root = workspace.tree.root
-            if path.startswith("/") and (inside := workspace.tree.inside(path)):
-                return root, inside
-            if workspace.shell.may_share(path):
-                return root, path
-        beside = root.count("/") > 1 and path.startswith(f"{os.path.dirname(root)}/")
-        return root, path if beside else path.lstrip("/") or "."
-
-    def _view(self, name: str, function: Callable[..., Result] | None) -> Executor:
-        """The registry with `function` doing the tool's work, so that all else is the tool's."""
-        tool = self._executor.tools.get(name)
-        if tool is None:
-            return self._executor
-        is_ours = _is_built_in(tool.function)
-        if function is None and not is_ours:
-            return self._executor
-
-        def work(scope: Scope, **arguments: Any) -> object:
-            if not is_ours:  # whatever the replacement guards against would be stepped around
-                raise ToolError(f"{name} was replaced, so this backend can't run it; tell the user")
-            try:
-                return (function or tool.function)(scope=scope, **arguments)
-            except FileError as error:
-                raise reworded(error) from error
-
-        return self._executor.with_tools([with_function(tool, work)])
-
-    def _masked(self, text: str) -> str:
-        """The executor masks a result's text, and this is for what comes from its data."""
-        settings = self._executor.settings
-        if not settings.mask_output:
-            return text
-        return Masker(settings.shell.passed_values()).text(text)
+        return await self._operations.run(tool, function, args, self._driver())

@@ -1,0 +1,152 @@
+"""Runs an operation of the backend as a call of a built-in tool."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from langgraph.errors import GraphInterrupt
+
+from .._core.call import Call, CallContext, Result
+from .._core.errors import ConfigError, Denied, ToolError
+from .._core.tool import with_function
+from .._files.errors import FileError
+from .._policy.masking import Masker
+from .._runtime.caller import Caller, ContextFunction
+from .._runtime.drivers import Driver
+from .._runtime.executor import Executor
+from .._runtime.registry import Registry, executor_for_adapter
+from .._runtime.scope import Scope
+from .._tools import plain
+from ..langchain._caller import caller_of
+from ._reply import Reply, reworded
+from ._task import IS_READ_ONLY, Task
+
+_BUILT_IN = {
+    "ls": "list_files",
+    "glob": "list_files",
+    "grep": "search_files",
+    "read_file": "read_file",
+    "download": "read_file",
+    "write_file": "write_file",
+    "upload": "write_file",
+    "edit_file": "edit_file",
+    "delete": "delete_file",
+    "execute": "shell_exec",
+}
+_NO_PAUSE = "error: not run: it can't wait for an approval. Send it again by itself, or use ls"
+
+
+def _is_built_in(function: Callable[..., object]) -> bool:
+    """By its globals, since a user's wrapper may have taken on its name and module."""
+    bare = function.func if isinstance(function, partial) else function
+    return getattr(bare, "__globals__", {}).get("__package__") == plain.__package__
+
+
+def is_saved(path: str) -> bool:
+    """Whether this is where deepagents keeps what it takes out of the model's context."""
+    return "large_tool_results/" in path or "conversation_history/" in path
+
+
+def _raise(error: ToolError, _: object) -> None:
+    raise error
+
+
+class Operations:
+    def __init__(self, registry: Registry, context: ContextFunction | None) -> None:
+        self._executor = executor_for_adapter(registry, context)
+        if self._executor.workspaces is None:
+            raise ConfigError("WorkspaceBackend takes the registry that workspace_tools returns")
+        self._executor.framework_tools.update(IS_READ_ONLY)
+        self._context = context
+        self._workspaces = self._executor.workspaces
+
+    async def run(
+        self,
+        tool: str,
+        function: Callable[..., Result] | None,
+        args: dict[str, Any],
+        driver: Driver,
+    ) -> Reply:
+        """Take the built-in tool for deepagents' `tool` through the registry."""
+        task = Task(self._executor)
+        name, reply = _BUILT_IN[tool], Reply()
+        caller, context = await self._identified(driver, task)
+        if tool != task.tool:  # a task may make many calls besides the model's
+            caller = replace(caller, call_id=None)
+        view = self._view(name, function)
+        conversation = view.conversation(context or CallContext())
+        with task.position(tool, view.is_read_only(name), conversation, driver) as position:
+            if context and "path" in args:  # in its position, so that it keeps its turn meanwhile
+                locate = partial(self._located, args["path"] or "/", context)
+                reply.root, reply.path = await driver.off_loop(locate)
+                args["path"] = reply.path
+            try:
+                outcome = await view.execute(Call(name, args), position, caller, driver)
+                result, error = outcome.result, outcome.error
+                reply.cause = error.cause if isinstance(error, Denied) else error
+            except GraphInterrupt:
+                # deepagents' glob swallows an interrupt. And a resume would run again the tool
+                # whose large result is being saved.
+                saving = task.tool not in (None, tool) and is_saved(reply.path)
+                if not (saving or task.tool == tool == "glob"):
+                    raise
+                result = position.record.result = Result(_NO_PAUSE, True)
+        if context and name not in view.tools:
+            reply.error = (
+                f"denied: {name} is not among this agent's tools; do without, or ask the user"
+            )
+        elif result.is_error:
+            reply.error = result.text.removeprefix("error: ")
+        reply.text, reply.data = result.text, result.artifact
+        return reply
+
+    async def _identified(self, driver: Driver, task: Task) -> tuple[Caller, CallContext | None]:
+        """The caller is needed to find a path, so ask once, and give the executor the answer."""
+        caller = caller_of(task.runtime, self._context, task.run_id)
+        try:
+            context = await caller.identify(driver)
+        except ToolError as error:
+            return replace(caller, context=partial(_raise, error)), None
+        return replace(caller, context=context), context
+
+    def _located(self, path: str, context: CallContext) -> tuple[str, str]:
+        """The workspace, and the path from there. It may be real, or have the workspace as `/`."""
+        root = ""
+        with suppress(Exception):  # the policy meets the same failure, and denies the call
+            workspace = self._workspaces.find(context)
+            root = workspace.tree.root
+            if path.startswith("/") and (inside := workspace.tree.inside(path)):
+                return root, inside
+            if workspace.shell.may_share(path):
+                return root, path
+        beside = root.count("/") > 1 and path.startswith(f"{os.path.dirname(root)}/")
+        return root, path if beside else path.lstrip("/") or "."
+
+    def _view(self, name: str, function: Callable[..., Result] | None) -> Executor:
+        """The registry with `function` doing the tool's work, so that all else is the tool's."""
+        tool = self._executor.tools.get(name)
+        if tool is None:
+            return self._executor
+        is_ours = _is_built_in(tool.function)
+        if function is None and not is_ours:
+            return self._executor
+
+        def work(scope: Scope, **arguments: Any) -> object:
+            if not is_ours:  # whatever the replacement guards against would be stepped around
+                raise ToolError(f"{name} was replaced, so this backend can't run it; tell the user")
+            try:
+                return (function or tool.function)(scope=scope, **arguments)
+            except FileError as error:
+                raise reworded(error) from error
+
+        return self._executor.with_tools([with_function(tool, work)])
+
+    def masked(self, text: str) -> str:
+        """The executor masks a result's text, and this is for what comes from its data."""
+        settings = self._executor.settings
+        if not settings.mask_output:
+            return text
+        return Masker(settings.shell.passed_values()).text(text)

@@ -110,7 +110,7 @@ def proxy_answers(folder):
 def remote_requests(folder):
     from toolkeep import workspace_tools
     from toolkeep.mcp import _wire
-    from toolkeep.mcp._far_side import FarSide
+    from toolkeep.mcp._remote_server import Handlers
 
     def target(text):
         """The input is `name§user§arguments`. Calls are judged, and none is run."""
@@ -134,7 +134,7 @@ def remote_requests(folder):
     )
     with tools, asyncio.Runner() as runner:
         tools.checkpoint()
-        far = FarSide(tools, tools)
+        far = Handlers(tools, tools)
         yield target
 
 

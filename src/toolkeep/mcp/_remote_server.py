@@ -37,7 +37,7 @@ def serve_stdio(make_registry: Callable[..., Registry]) -> None:
     """
     with make_registry(approve=left_to_client) as registry, make_registry() as unattended:
         server = ToolServer(registry, unattended).server
-        _Handlers(registry, unattended).add_to(server)
+        Handlers(registry, unattended).add_to(server)
         asyncio.run(_run(server))
 
 
@@ -46,7 +46,7 @@ async def _run(server: Server[Any]) -> None:
         await server.run(reading, writing, server.create_initialization_options())
 
 
-class _Handlers:
+class Handlers:
     def __init__(self, registry: Registry, unattended: Registry) -> None:
         self._registry = registry
         self._unattended = unattended

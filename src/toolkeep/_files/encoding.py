@@ -91,6 +91,7 @@ def detect(data: bytes, shown: str = "the content", size: int | None = None) -> 
     head = data[:HEAD_BYTES]
     if 0 in head:  # wide text, or binary data
         return _detected(head, shown, size or len(data))
+    # The head may hold a declaration. The rest of the sample starts about where ASCII ends.
     first = None if data.isascii() else _NOT_ASCII.search(data)
     start = max(HEAD_BYTES, first.start() - 200 if first else 0)
     sample = head + data[start : start + SAMPLE_BYTES]

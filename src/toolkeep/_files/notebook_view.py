@@ -22,7 +22,6 @@ _MAX_BRACKETS = 16  # around a heading, which every cell repeats
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[@-~]")
 _LIKE_A_HEADING = re.compile(r"(?m)(?<!\[)(\[+)(?:(?:cell \d+|new cell): \w+|output)\]+$")
 _TEXT_TYPES = ("text/markdown", "text/plain", "text/latex", "text/html")
-_HOW_TO_EDIT = "change a cell's own text, or add a cell with a line like {}"
 
 
 class _Block(NamedTuple):
@@ -43,24 +42,20 @@ class NotebookView:
         self._depth = max(map(len, lookalikes), default=0) + 1
         if self._depth > _MAX_BRACKETS:
             raise Unreadable("its text can't be told from the headings of cells")
-        self._blocks = [
-            _Block(
-                self._heading(f"cell {number}: {cell.kind}") + "\n",
-                source,
-                output and f"{self._heading('output')}\n{output}",
-            )
-            for number, (cell, source, output) in enumerate(
-                zip(cells, sources, outputs, strict=True), 1
-            )
-        ]
+        self._blocks: list[_Block] = []
+        for index, cell in enumerate(cells):
+            heading = self._heading(f"cell {index + 1}: {cell.kind}") + "\n"
+            output = f"{self._heading('output')}\n{outputs[index]}" if outputs[index] else ""
+            self._blocks.append(_Block(heading, sources[index], output))
         parts = [part for block in self._blocks for part in block]
         self._ends = list(accumulate(map(len, parts)))
         self.text = "".join(parts) or self._heading("no cells") + "\n"
-        self.how_to_edit = _HOW_TO_EDIT.format(self._heading("new cell: code"))
+        new_cell = self._heading("new cell: code")
+        self.how_to_edit = f"change a cell's own text, or add a cell with a line like {new_cell}"
 
     def is_source(self, start: int, end: int) -> bool:
         part = bisect_right(self._ends, start)
-        return part % 3 == 1 and end <= self._ends[part]
+        return _Block._fields[part % 3] == "source" and end <= self._ends[part]
 
     def cells_in(self, text: str, shown: str) -> list[Cell]:
         """The cells that an edited view holds."""

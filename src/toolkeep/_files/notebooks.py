@@ -74,7 +74,8 @@ def edited(text: Text, edit: Edit) -> Spliced:
         return _edited_json(text, edit)
     starts = list(in_view.starts_in(view.text))
     # What a cell printed often repeats its code, and is not what is meant.
-    starts = [at for at in starts if view.is_source(at, at + len(in_view.old))] or starts
+    in_source = [at for at in starts if view.is_source(at, at + len(in_view.old))]
+    starts = in_source or starts
     in_view.check(view.text, starts, text.size, encoding.codec)
     ends = [0, *(at + len(in_view.old) for at in starts)]
     kept = (view.text[end:at] for end, at in zip(ends, [*starts, None], strict=True))

@@ -79,17 +79,18 @@ def move_file(
 @tool(tier=Tier.READ_ONLY, timeout=10)
 def read_file(scope: Scope, file_path: Annotated[ReadPath, "The file to read."]) -> str:
     """Read a text file."""
-    data, room = b"", room_in(scope.max_bytes)
-    with scope.files.reading(str(file_path)) as fd:
-        text = document_text(scope, fd, str(file_path)) or Text(
-            fd, str(file_path), scope.checkpoint
-        )
+    shown, room = str(file_path), room_in(scope.max_bytes)
+    data = b""
+    with scope.files.reading(shown) as fd:
+        text = document_text(scope, fd, shown) or Text(fd, shown, scope.checkpoint)
         for block in text.blocks():
             data += block
             if len(data) > room:
                 break
     is_cut = len(data) > room
-    data = data[: data.rfind(b"\n", 0, room) + 1 or room] if is_cut else data
+    if is_cut:
+        end_of_line = data.rfind(b"\n", 0, room) + 1
+        data = data[: end_of_line or room]
     content = data.decode(errors="replace")
     text.note_damage(content, data)
     notes = notes_on(text)
@@ -126,7 +127,7 @@ def _names(scope: Scope, folder: ReadPath, pattern: str | None, nothing: str) ->
     listing = Listing(scope.files, str(folder), include_ignored=True)
     paths = listing.paths(1 if pattern is None else None)
     wanted = (path for path in paths if pattern is None or _is_named(path, pattern))
-    rows = Rows(scope.max_bytes, scope.max_bytes)
+    rows = Rows(scope.max_bytes)
     rows.fill((path.removeprefix(listing.folder).rstrip("/") for path in wanted), paths)
     # Callers split this text into paths, so the usual gaps get no note.
     del listing.left_out[LeftOut.TOO_DEEP], listing.left_out[LeftOut.HIDDEN]

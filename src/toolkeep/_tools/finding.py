@@ -48,7 +48,7 @@ def list_files(
     elif glob and "/" in glob.strip("/"):
         depth = max(max_depth, glob.count("/") + 1)
     listing = Listing(scope.files, str(path), include_ignored=include_ignored)
-    rows = Rows(MAX_ENTRIES, scope.max_bytes)
+    rows = Rows(scope.max_bytes, MAX_ENTRIES)
     paths = listing.paths(depth, glob)
     rows.fill(paths, paths)
 
@@ -84,7 +84,7 @@ def search_files(
     """
     matcher = Matcher(pattern, literal=literal, ignore_case=ignore_case)
     search = search_of(scope, path, matcher, glob, include_ignored)
-    rows = Rows(MAX_MATCHES if output == "lines" else MAX_ENTRIES, scope.max_bytes)
+    rows = Rows(scope.max_bytes, MAX_MATCHES if output == "lines" else MAX_ENTRIES)
     if output == "lines":
         _add_lines(rows, search, matcher, context_lines)
     elif output == "files":

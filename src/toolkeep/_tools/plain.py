@@ -116,7 +116,7 @@ def edit(
 def entries(scope: Scope, path: ReadPath, **_: object) -> Result:
     """A folder's own entries, ignored ones included."""
     listing = Listing(scope.files, str(path), include_ignored=True)
-    rows = Rows(scope.max_bytes, scope.max_bytes)
+    rows = Rows(scope.max_bytes)
     paths = listing.paths(1)
     rows.fill(paths, paths)
     return _names(rows, listing)
@@ -126,7 +126,7 @@ def files_matching(scope: Scope, path: ReadPath, glob: str, **_: object) -> Resu
     """The files below a folder that match: ignored ones only if no others do."""
     for include_ignored in (False, True):
         listing = Listing(scope.files, str(path), include_ignored=include_ignored)
-        rows = Rows(MAX_ENTRIES, scope.max_bytes)
+        rows = Rows(scope.max_bytes, MAX_ENTRIES)
         paths = listing.paths(None, _checked(glob))
         rows.fill((path for path in paths if not path.endswith("/")), paths)
         if rows.lines or not listing.left_out[LeftOut.IGNORED]:
@@ -142,7 +142,7 @@ def _names(rows: Rows, listing: Listing) -> Result:
 def matches(
     limit: int | None, scope: Scope, pattern: str, path: ReadPath, glob: str | None, **_: object
 ) -> Result:
-    rows, found = Rows(scope.max_bytes if limit is None else limit, scope.max_bytes), []
+    rows, found = Rows(scope.max_bytes, limit), []
     matcher = Matcher(pattern, literal=True, ignore_case=False)
     search = search_of(scope, path, matcher, _checked(glob))
     with closing(search.results(lambda text: matcher.hits(text, 0))) as hits:

@@ -91,16 +91,20 @@ def _page(text: Text, offset: int, limit: int, column: int, room: int) -> str:
     stop = column - 1 + width
     rows: list[str] = []
     room -= sum(map(len, text.notes))
+
+    def is_too_long() -> bool:
+        return len(rows) > limit or (room < 0 and len(rows) > 1)
+
     for batch in text.lines(offset - 1, column - 1, stop):
         new = _numbered(batch, offset + len(rows), stop)
         rows += new
         room -= len("\n".join(new).encode()) + 1
-        if len(rows) > limit or (room < 0 and len(rows) > 1):
+        if is_too_long():
             break
     if not rows:
         return with_notes("(empty file or offset beyond end of file)", text.notes)
     notes, found = notes_on(text), len(rows)
-    while len(rows) > limit or (room < 0 and len(rows) > 1):
+    while is_too_long():
         room += len(rows.pop().encode()) + 1
     if len(rows) < found:
         notes.append(f"more lines remain; go on with offset={offset + len(rows)}")

@@ -22,15 +22,17 @@ _REASONS = {
 class Rows:
     """Lines of a result, up to a count and within the output limit."""
 
-    def __init__(self, limit: int, max_bytes: int) -> None:
-        self._limit, self._room = limit, room_in(max_bytes)
+    def __init__(self, max_bytes: int, max_count: int | None = None) -> None:
+        self._room = room_in(max_bytes)
+        self._max_count = max_count
         self.lines: list[str] = []
         self._count = 0
         self.full = False
 
     def add(self, row: str, counts: bool = True) -> bool:
+        """False if there is no room for it. A line of context takes room, but doesn't count."""
         self._room -= len(row.encode(errors="backslashreplace")) + 1
-        self.full = self._room < 0 or (counts and self._count == self._limit)
+        self.full = self._room < 0 or (counts and self._count == self._max_count)
         if not self.full:
             self.lines.append(row.replace("\n", "\\n"))  # a path may hold one
             self._count += counts
@@ -51,7 +53,9 @@ class Rows:
             all_notes.append(
                 f"stopped after {self._count} results, and there are more; narrow it down"
             )
-        return with_notes("\n".join(self.lines) or ("" if self.full else if_empty), all_notes)
+        elif not self.lines:
+            return with_notes(if_empty, all_notes)
+        return with_notes("\n".join(self.lines), all_notes)
 
 
 def reasons(left_out: Counter[LeftOut]) -> dict[str, int]:

@@ -105,7 +105,8 @@ def web_fetch(settings: Settings) -> Tool:
             )
         cache.drop(key)
         reply = url.send(follow_refresh=not raw, max_document_bytes=max_document_bytes)
-        deadline = scope.deadline - (scope.deadline - time.monotonic()) / 4  # for bare text
+        # A quarter of the time is kept, for the bare text if the conversion takes too long.
+        deadline = scope.deadline - (scope.deadline - time.monotonic()) / 4
         page = page_of(reply, request, raw=raw, deadline=deadline, checkpoint=scope.checkpoint)
         refetched = ["the page was fetched again, and may have changed"] if offset else []
         text, more = _part(replace(page, notes=(*page.notes, *refetched)), offset, scope.max_bytes)
@@ -130,16 +131,19 @@ def _cache_key(url: PlannedUrl, raw: bool, scope: Scope) -> Hashable:
 
 def _part(page: Page, offset: int, max_bytes: int) -> tuple[str, bool]:
     """As much from `offset` on as fits the output limit, and whether more remains."""
-    head, total, notes = f"status: {page.status}\n\n", len(page.text), list(page.notes)
+    head = f"status: {page.status}\n\n"
+    total, notes = len(page.text), list(page.notes)
     if offset and offset >= total:
         notes.append(f"nothing is at offset {offset}: the text has {total} characters")
     go_on = f"more remains, of {total} characters; go on with offset="
-    room = max(4, max_bytes - len(with_notes(head, [*notes, f"{go_on}{total}\n"]).encode()))
+    frame = with_notes(head, [*notes, f"{go_on}{total}\n"])
+    room = max(4, max_bytes - len(frame.encode()))  # at least one character
     text = page.text[offset : offset + room]
     while (size := len(text.replace("\0", "\\0").encode(errors="backslashreplace"))) > room:
         text = text[: len(text) * room // size]
     more = offset + len(text) < total
     if more:
-        text = text[: text.rfind("\n", len(text) // 2) + 1] or text
+        end_of_line = text.rfind("\n", len(text) // 2) + 1
+        text = text[:end_of_line] or text
         notes.append(f"{go_on}{offset + len(text)}")
     return with_notes(head + text, notes), more

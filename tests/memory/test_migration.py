@@ -74,18 +74,18 @@ def test_a_killed_migration_loses_nothing(sample, step):
 def test_of_several_that_open_at_once_one_migrates(sample, monkeypatch):
     kind, place = sample()
     _, before = contents(kind, place)
-    together, migrations, renew = threading.Barrier(3), [], _migration._renew_page
+    together, migrations, migrate_page = threading.Barrier(3), [], _migration._migrate_page
 
     def counted(db, language, after):
         migrations.extend([] if after else [language])
-        return renew(db, language, after)
+        return migrate_page(db, language, after)
 
     def search(_):
         together.wait()
         with kind(place) as store:
             return len(store.search("retry policy", namespace="bo"))
 
-    monkeypatch.setattr(_migration, "_renew_page", counted)
+    monkeypatch.setattr(_migration, "_migrate_page", counted)
     with ThreadPoolExecutor(3) as pool:
         assert [*pool.map(search, range(3))] == [1, 1, 1]
     assert len(migrations) == 1 and contents(kind, place) == (2, before)

@@ -111,7 +111,7 @@ def test_a_running_job_takes_no_change_from_a_later_call(agent, gate, snapshot):
 
 def test_undo_beside_a_server_takes_back_the_edit_and_not_the_log(agent, gate, ws):
     agent.write("app", "good")
-    agent.run(f"exec >> log; while read line < {gate}; do echo $line; done", background=True)
+    agent.run(f"exec >> log <> {gate}; while read line; do echo $line; done", background=True)
     request = (
         f"echo $RANDOM$$ > line; cat line > {gate}; until grep -qf line log; do sleep .01; done"
     )

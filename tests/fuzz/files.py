@@ -140,7 +140,7 @@ def edits(folder):
 
 @seeded("\x1b[31mé\x1b[0m\r\n10%\r100%\n\x1b]0;title\x07" + "東京 " * 50, "a\0b\0\udcff")
 def output(folder):
-    from toolkeep._sandbox.capture import Capture
+    from toolkeep._sandbox.commands.capture import Capture
 
     def target(text):
         """A job's output, which comes in pieces and is looked at between them."""

@@ -8,7 +8,7 @@ import pytest
 
 from tests.sandbox.agent import Agent, new_marker, running
 from toolkeep import CallContext
-from toolkeep._sandbox import usage
+from toolkeep._sandbox.commands import usage
 
 MB = 1 << 20
 

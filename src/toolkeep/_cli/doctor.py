@@ -7,9 +7,9 @@ from importlib import metadata
 
 from .._config.settings import ShellSettings
 from .._core.versions import version_problems
-from .._sandbox import selftest
-from .._sandbox.levels import LEVELS, Confinement
-from .._sandbox.obstacles import Machine
+from .._sandbox.machine import selftest
+from .._sandbox.machine.levels import LEVELS, Confinement
+from .._sandbox.machine.obstacles import Machine
 from .command import Answer, Command, Exit, Invocation
 from .output import Report, table
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .._config.settings import Settings, ShellSettings
 from .._policy.commands import CommandRules, names
-from .._sandbox.levels import Confinement
+from .._sandbox.machine.levels import Confinement
 
 
 def workspace_guidance(

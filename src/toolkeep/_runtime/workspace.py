@@ -16,7 +16,7 @@ from .._policy.globs import escaped
 from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED, PathRules
 from .._sandbox.git.user import UserGit
 from .._sandbox.hidden.exemptions import PublicFiles
-from .._sandbox.levels import Confinement
+from .._sandbox.machine.levels import Confinement
 from .._sandbox.paths import within
 from .._sandbox.shell import Shell
 from .undo.undo import Undo

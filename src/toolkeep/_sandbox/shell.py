@@ -8,27 +8,27 @@ from .._config.settings import Settings
 from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
 from .._files.tree import Tree
-from . import project
-from .access import Access
 from .base import Sandbox
-from .call import CommandCall, checkpoint
-from .command import RunningCommand
-from .conversation import Conversation
-from .guard import WorkspaceGuard
+from .commands.call import CommandCall, checkpoint
+from .commands.command import RunningCommand
+from .commands.conversation import Conversation
+from .commands.jobs import Jobs
+from .commands.limits import Watch, room_on_disk
+from .commands.network import CommandNetwork, uses_proxy
+from .commands.output import Output
+from .commands.request import CommandRequest
+from .commands.results import CommandResult, JobResult
+from .commands.saved import SavedOutput
+from .environment import project
+from .environment.access import Access
+from .environment.scratch import Scratch, scratch_around
+from .environment.toolchains import environment, java_variables, toolchains
+from .guards.guard import WorkspaceGuard
 from .hooks import CommandSetup, ConversationKey, Hook
-from .jobs import Jobs
-from .levels import Confinement
-from .limits import Watch, room_on_disk
-from .network import CommandNetwork, uses_proxy
-from .output import Output
+from .machine.levels import Confinement
 from .paths import within
 from .process import LaunchError
-from .request import CommandRequest
-from .results import CommandResult, JobResult
-from .saved import SavedOutput
-from .scratch import Scratch, scratch_around
 from .spec import Guards, SandboxSpec
-from .toolchains import environment, java_variables, toolchains
 
 MAX_USERS = 1024  # beyond these, the one who has been idle longest loses caches and scratch files
 

@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from .. import system
 from ..base import Sandbox
+from ..environment import system
 from ..paths import within
 from ..resident import load
 from ..spec import SandboxSpec

@@ -11,10 +11,10 @@ from functools import lru_cache
 
 from ..._core.notes import listed
 from ..._files.ctimes import version_at
-from .. import ledger
 from ..folder import Folder, identity_at
+from ..guards import ledger
+from ..guards.survey import Findings
 from ..paths import is_below, within
-from ..survey import Findings
 from .disarm import SET_ASIDE, danger_versions, disarm, set_aside
 from .host import GitError
 from .index import index_entries, is_gitlink

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from ..._core.notes import listed
 from ..folder import Folder, Identity, identity_at
+from ..guards.ledger import Ledger
+from ..guards.survey import Findings
 from ..hooks import CommandSetup
-from ..ledger import Ledger
 from ..paths import parents, within
-from ..survey import Findings
 from .broker import Broker, install_script
 from .disarm import dangers
 from .host import GitError, plumbing

@@ -9,9 +9,9 @@ from ..._core.locks import fork_safe_lock
 from ..._policy.globs import escaped, is_anchored
 from ..._policy.paths import PathRules
 from ..folder import Folder
+from ..guards.survey import Findings
 from ..hooks import CommandSetup
 from ..spec import View
-from ..survey import Findings
 from . import config
 from .user import UserSettings
 

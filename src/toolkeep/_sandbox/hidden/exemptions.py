@@ -11,10 +11,10 @@ from contextlib import suppress
 from itertools import islice
 
 from ..._files.ctimes import is_settled, version
-from .. import ledger
 from ..folder import Folder
 from ..git import blobs
 from ..git.repository import enclosing
+from ..guards import ledger
 from ..paths import within
 from . import packages
 

@@ -14,7 +14,7 @@ from itertools import islice
 from ..._core.notes import listed
 from ..._policy.paths import PathRules
 from ..folder import Folder, identity_at
-from ..survey import Findings
+from ..guards.survey import Findings
 from .exemptions import MAX_BYTES, MAX_FILES
 
 _CLOCK_TICK = 0.05

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from ... import system
+from ...environment import system
 from ...paths import is_below, parents, resolve
 from ...spec import SandboxSpec, View
 from .. import landlock

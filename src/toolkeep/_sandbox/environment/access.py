@@ -3,11 +3,11 @@
 import os
 from collections.abc import Sequence
 
-from .._config.settings import ShellSettings
-from .._core.errors import ConfigError
-from .._files.tree import Tree
-from .paths import resolve, within
-from .spec import Guards
+from ..._config.settings import ShellSettings
+from ..._core.errors import ConfigError
+from ..._files.tree import Tree
+from ..paths import resolve, within
+from ..spec import Guards
 
 
 class Access:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from .paths import within
-from .spec import View
+from ..paths import within
+from ..spec import View
 from .system import SYSTEM
 
 _QUIET = {

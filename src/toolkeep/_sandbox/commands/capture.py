@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Callable
 
-from .._files.encoding import UTF8, Binary, Encoding, detect
+from ..._files.encoding import UTF8, Binary, Encoding, detect
 from .saved import SavedOutput
 
 _FRESH_BYTES = 16 * 1024

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from .._core.errors import ToolError
+from ..._core.errors import ToolError
+from ..process import STOP_TIMEOUT, TICK, LaunchError
 from .command import RunningCommand
-from .process import STOP_TIMEOUT, TICK, LaunchError
 from .results import JobResult, room_for_output
 
 log = logging.getLogger("toolkeep")

@@ -5,14 +5,14 @@ import re
 import shutil
 from collections.abc import Iterator
 
-from .._config.settings import ShellSettings
-from .._core.errors import ToolError
-from .._policy.bash.parser import parse
-from .._policy.programs import programs
+from ..._config.settings import ShellSettings
+from ..._core.errors import ToolError
+from ..._policy.bash.parser import parse
+from ..._policy.programs import programs
+from ..commands.request import CommandRequest
+from ..hooks import CommandSetup
+from ..paths import parents, within
 from . import caches
-from .hooks import CommandSetup
-from .paths import parents, within
-from .request import CommandRequest
 from .system import SYSTEM
 
 _VENVS = (".venv", "venv")

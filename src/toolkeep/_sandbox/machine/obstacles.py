@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import syscalls
-from .launcher.kernel import Kernel
+from .. import syscalls
+from ..launcher.kernel import Kernel
 
 _CLONE_NEWUSER, _NO_SUCH_FLAG = 0x10000000, 1
 _CAP_SYS_ADMIN, _CAP_SETFCAP = 1 << 21, 1 << 31

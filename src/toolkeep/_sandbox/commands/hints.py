@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from .._config.settings import ShellSettings
-from .base import Sandbox
-from .paths import within
-from .spec import SandboxSpec
-from .system import SYSTEM
+from ..._config.settings import ShellSettings
+from ..base import Sandbox
+from ..environment.system import SYSTEM
+from ..paths import within
+from ..spec import SandboxSpec
 
 _UNREACHABLE = re.compile(
     r"Network is unreachable|failure in name resolution|Could not resolve|Name or service not known"

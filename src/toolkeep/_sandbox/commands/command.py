@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from .._config.settings import ShellSettings
-from .base import Sandbox
+from ..._config.settings import ShellSettings
+from ..base import Sandbox
+from ..environment.scratch import Scratch
+from ..hooks import CommandSetup
+from ..process import TICK, LaunchError, Process
+from ..spec import Guards, SandboxSpec
 from .hints import Diagnosis
-from .hooks import CommandSetup
 from .limits import Watch
 from .network import CommandNetwork
 from .output import Output, Printed
-from .process import TICK, LaunchError, Process
 from .request import CommandRequest
-from .scratch import Scratch
-from .spec import Guards, SandboxSpec
 
 
 class RunningCommand:

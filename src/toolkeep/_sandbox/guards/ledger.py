@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from .._core.locks import fork_safe_lock
-from .._core.xdg import state_home
-from .._files.ctimes import version_at
-from .paths import within
+from ..._core.locks import fork_safe_lock
+from ..._core.xdg import state_home
+from ..._files.ctimes import version_at
+from ..paths import within
 
 MAX_MADE = 20_000  # beyond these, the older half is forgotten, and so guarded again
 

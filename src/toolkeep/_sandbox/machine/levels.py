@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from .._config.settings import ShellSettings
+from ..._config.settings import ShellSettings
+from ..backends.all import BACKENDS
+from ..base import Sandbox
 from . import selftest
-from .backends.all import BACKENDS
-from .base import Sandbox
 
 LEVELS = ("full", "guarded", "basic", "off")  # the best first
 

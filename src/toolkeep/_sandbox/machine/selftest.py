@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
-from .backends.all import BACKENDS, unmet_requirement
-from .backends.landlock import abi_version
-from .base import Sandbox
-from .capture import Capture
-from .process import LaunchError
-from .scratch import Scratch
-from .spec import Guards, SandboxSpec
-from .toolchains import toolchains
+from ..backends.all import BACKENDS, unmet_requirement
+from ..backends.landlock import abi_version
+from ..base import Sandbox
+from ..commands.capture import Capture
+from ..environment.scratch import Scratch
+from ..environment.toolchains import toolchains
+from ..process import LaunchError
+from ..spec import Guards, SandboxSpec
 
 PROBE_TIMEOUT = 30
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._core.errors import Cancelled, TimedOut, ToolError
-from .._core.notes import with_notes
+from ..._core.errors import Cancelled, TimedOut, ToolError
+from ..._core.notes import with_notes
 
 
 @dataclass(frozen=True)

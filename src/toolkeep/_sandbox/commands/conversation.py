@@ -2,10 +2,10 @@
 
 import os
 
-from .._config.settings import ShellSettings
-from .base import Sandbox
+from ..._config.settings import ShellSettings
+from ..base import Sandbox
+from ..machine.levels import Confinement
 from .jobs import Jobs
-from .levels import Confinement
 from .limits import Limits
 
 

@@ -2,10 +2,10 @@
 
 import time
 
-from .._core.errors import ToolError
+from ..._core.errors import ToolError
+from ..process import TICK
 from .command import RunningCommand
 from .jobs import Job, Jobs
-from .process import TICK
 from .request import CommandRequest
 from .results import (
     CommandCancelled,

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from .._core.notes import listed
-from .._files.ctimes import version_at
-from .folder import Folder
+from ..._core.notes import listed
+from ..._files.ctimes import version_at
+from ..folder import Folder
 from .survey import Findings
 
 

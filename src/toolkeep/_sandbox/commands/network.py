@@ -4,12 +4,12 @@ import socket
 import threading
 from typing import TYPE_CHECKING
 
-from .._config.settings import ToolSettings
-from .launcher.keeper import PROXY_PORT
+from ..._config.settings import ToolSettings
+from ..launcher.keeper import PROXY_PORT
 from .request import CommandRequest
 
 if TYPE_CHECKING:
-    from .._web.proxy import CommandProxy, Connection
+    from ..._web.proxy import CommandProxy, Connection
 
 MAX_NOTES = 5
 
@@ -31,7 +31,7 @@ class CommandNetwork:
         self._problems: dict[str, str] = {}  # a note for each host
 
     def add_variables(self, environment: dict[str, str]) -> None:
-        from .._web.proxy import proxy_environment  # slow to import
+        from ..._web.proxy import proxy_environment
 
         variables = proxy_environment(PROXY_PORT, self._settings, self._request.hosts)
         environment |= variables
@@ -47,7 +47,7 @@ class CommandNetwork:
             environment[name] = " ".join([environment.get(name, ""), *options]).strip()
 
     def serve(self, listener: socket.socket) -> None:
-        from .._web.proxy import CommandProxy
+        from ..._web.proxy import CommandProxy
 
         self._proxy = CommandProxy(listener, self._settings, self._request.hosts, self._record)
 

@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from .._config.settings import ShellSettings
-from .process import TICK
+from ..._config.settings import ShellSettings
+from ..process import TICK
 from .usage import Usage, bytes_written, measure, with_pages_counted_once
 
 DISK_RESERVE_BYTES = 1 << 30  # or a tenth of a smaller disk

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
-from .._files.ctimes import is_settled
-from .._policy.globs import Patterns
-from .._policy.paths import AUTO_RUN, PathRules, is_auto_run
-from .folder import Folder, Identity, identity_at
+from ..._files.ctimes import is_settled
+from ..._policy.globs import Patterns
+from ..._policy.paths import AUTO_RUN, PathRules, is_auto_run
+from ..folder import Folder, Identity, identity_at
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _MAX_STEP = 250  # characters, of up to four bytes, that any system takes as one path

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from ..folder import Folder
+from ..hooks import CommandSetup
+from ..paths import resolve, within
 from . import mirrors
-from .folder import Folder
-from .hooks import CommandSetup
-from .paths import resolve, within
 from .system import SYSTEM
 
 

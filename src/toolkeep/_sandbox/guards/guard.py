@@ -4,22 +4,22 @@ import os
 import re
 from collections.abc import Iterator
 
-from .._config.settings import ShellSettings
-from .._files.tree import Tree
-from .._policy.paths import PathRules, covers
+from ..._config.settings import ShellSettings
+from ..._files.tree import Tree
+from ..._policy.paths import PathRules, covers
+from ..git.disarm import set_aside_planted
+from ..git.dropped import HiddenEntries
+from ..git.repository import Repository
+from ..git.safe import SafeGit
+from ..git.settings import SandboxSettings, hide_patterns
+from ..git.user import UserGit, UserSettings
+from ..hidden.origin import NewFiles
+from ..hidden.stand_ins import StandIns
+from ..hooks import CommandSetup
+from ..paths import parents, within
+from ..spec import Guards
 from .auto_run import AutoRunFiles
-from .git.disarm import set_aside_planted
-from .git.dropped import HiddenEntries
-from .git.repository import Repository
-from .git.safe import SafeGit
-from .git.settings import SandboxSettings, hide_patterns
-from .git.user import UserGit, UserSettings
-from .hidden.origin import NewFiles
-from .hidden.stand_ins import StandIns
-from .hooks import CommandSetup
 from .ledger import Ledger
-from .paths import parents, within
-from .spec import Guards
 from .survey import Findings, Survey
 
 _MAX_LINKS = 40

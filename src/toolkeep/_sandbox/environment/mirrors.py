@@ -16,9 +16,9 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from .._core.xdg import config_home
-from .folder import Folder
-from .paths import within
+from ..._core.xdg import config_home
+from ..folder import Folder
+from ..paths import within
 
 # A password may hold a slash that nobody escaped. Digits before the slash are a port.
 _USER_INFO = re.compile(r"://(?:[^/\s]*|[^/\s:\[]*:(?!\d+/)\S*)@")

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from .hooks import ConversationKey
-from .levels import Confinement
+from ..hooks import ConversationKey
+from ..machine.levels import Confinement
 
 if TYPE_CHECKING:
-    from .._web.proxy import Connection
+    from ..._web.proxy import Connection
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import os
 import stat
 import time
 
-from .._files.ctimes import ctime_at
+from ..._files.ctimes import ctime_at
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store")
 CONFIGURATION = ("/etc", "/usr/local/etc")

@@ -1,0 +1,1 @@
+"""A running command: its output, limits, network and result, and the jobs that outlast a call."""

@@ -209,3 +209,12 @@ def test_a_document_is_searched_when_it_is_named(ws, call):
     assert call("search_files", pattern="absent").endswith("only when it is the path: a.pdf]")
     found = call("search_files", pattern="word27", path="a.pdf", context_lines=2)
     assert "[page 28]" in found and ":word27." in found
+
+
+def test_a_search_in_a_document_names_the_pages_to_read(ws, call):
+    pytest.importorskip("pypdfium2")
+    (ws / "a.pdf").write_bytes(plain_pdf([text_page(f"word{n}.") for n in range(30)]))
+    found = call("search_files", pattern=r"word(0|24|25|29)\.", path="a.pdf", context_lines=3)
+    assert found.endswith('send read_file pages="1,25-26,30"]')
+    assert "word29." in call("read_file", path="a.pdf", pages="1,25-26,30")
+    assert call("search_files", pattern="absent", path="a.pdf") == "(no matches)"

@@ -39,7 +39,7 @@ class Search:
         self._glob = glob
         self._document_text = document_text
         self.skipped_documents: list[str] = []
-        self.notes: list[str] = []  # on the document that was searched
+        self.document: Text | None = None  # if `path` names one
         self._walk = Walk(self._tree, files.checkpoint, include_ignored=include_ignored)
         self.left_out = self._walk.left_out
         self.selected = self.unselected = 0  # files, by the glob
@@ -51,9 +51,8 @@ class Search:
             if not place.is_folder:
                 with place.opened() as fd:
                     path = self._tree.prefix + place.path
-                    if document := self._document_text(fd, path):
-                        self.notes = document.notes
-                    yield from self._in_text(document or self._text(fd, path), find)
+                    self.document = self._document_text(fd, path)
+                    yield from self._in_text(self.document or self._text(fd, path), find)
                 return
             with (
                 closing(self._files_in(place)) as files,

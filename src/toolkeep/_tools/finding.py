@@ -11,6 +11,8 @@ from pydantic import Field
 from .._core.notes import listed
 from .._core.tier import Tier
 from .._core.tool import tool
+from .._files.documents.document import parts_with
+from .._files.documents.selection import PAGES_AT_ONCE, as_ranges
 from .._files.listing import Listing
 from .._files.matcher import OVERLAP_BYTES, Matcher
 from .._files.search import Search
@@ -85,8 +87,9 @@ def search_files(
     matcher = Matcher(pattern, literal=literal, ignore_case=ignore_case)
     search = search_of(scope, path, matcher, glob, include_ignored)
     rows = Rows(scope.max_bytes, MAX_MATCHES if output == "lines" else MAX_ENTRIES)
+    matched_lines: set[int] = set()
     if output == "lines":
-        _add_lines(rows, search, matcher, context_lines)
+        matched_lines = _add_lines(rows, search, matcher, context_lines)
     elif output == "files":
         firsts = search.results(lambda text: islice(matcher.hits(text, 0), 1))
         rows.fill((found for found, _ in firsts), firsts)
@@ -100,7 +103,7 @@ def search_files(
     none = "(no matches)"
     if "\\|" in pattern and not literal:
         none = "(no matches; \\| is a plain bar here, so write a|b for either)"
-    return rows.text(none, left_out, _caveats(search, matcher))
+    return rows.text(none, left_out, _caveats(search, matcher, matched_lines))
 
 
 def search_of(
@@ -116,16 +119,26 @@ def search_of(
     )
 
 
-def _add_lines(rows: Rows, search: Search, matcher: Matcher, context: int) -> None:
+def _add_lines(rows: Rows, search: Search, matcher: Matcher, context: int) -> set[int]:
+    """Returns the numbers of the matching lines that were added."""
+    matched = set()
     with closing(search.results(lambda text: matcher.hits(text, context))) as hits:
         for found, hit in hits:
             sign = ":" if hit.is_match else "-"
             if not rows.add(f"{found}{sign}{hit.number}{sign}{hit.text}", hit.is_match):
                 break
+            if hit.is_match:
+                matched.add(hit.number)
+    return matched
 
 
-def _caveats(search: Search, matcher: Matcher) -> Iterator[str]:
-    yield from search.notes
+def _caveats(search: Search, matcher: Matcher, matched_lines: set[int]) -> Iterator[str]:
+    if search.document:
+        yield from search.document.notes
+        # Lines are counted through the whole document here, but from the first page read there.
+        if parts := parts_with(matched_lines, search.document.whole()):
+            pages = as_ranges(parts[:PAGES_AT_ONCE])
+            yield f'to read around the matches, send read_file pages="{pages}"'
     if search.skipped_documents:
         names = listed(search.skipped_documents, 3)
         yield f"a document is searched only when it is the path: {names:.150}"

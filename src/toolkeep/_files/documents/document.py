@@ -1,7 +1,8 @@
 """What the reader of each format gives."""
 
+import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from ..._core.call import Image
@@ -11,6 +12,7 @@ MAX_CHARACTERS = 4_000_000
 ENOUGH_CHARACTERS = 2_000_000  # after these, no further part is begun
 MAX_IMAGES = 5
 ENCRYPTED = "it is encrypted; ask the user for a copy without a password"
+_HEADING = re.compile(rb"\[(?:page|slide|sheet) (\d{1,9})\b")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,18 @@ def assemble(unit: str, count: int, read: Callable[[int], Part], selection: Sele
         units = unit if len(shown) == 1 else f"{unit}s"
         notes.append(f"{units} {as_ranges(shown)} of {count}{advice}")
     return Document("\n\n".join(texts), tuple(images), tuple(notes))
+
+
+def parts_with(lines: Collection[int], assembled: bytes) -> list[int]:
+    """The numbers of the pages, slides or sheets that hold these lines, counted from 1."""
+    parts: set[int] = set()
+    part = None
+    for number, line in enumerate(assembled.split(b"\n"), 1):
+        if heading := _HEADING.match(line):
+            part = int(heading[1])
+        if part and number in lines:
+            parts.add(part)
+    return sorted(parts)
 
 
 def markdown_table(rows: Iterable[Sequence[str]]) -> str:

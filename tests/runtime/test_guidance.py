@@ -13,7 +13,7 @@ import pytest
         ("strict", {"project_env": True}, "Allowed programs", ".venv"),
         ("developer", {}, "after 120 s (ask for up to 1800)", "with their jobs"),
         ("developer", {}, "Use git as usual", "not commit"),
-        ("developer", {}, "filler in .env: start them with test values", "no pipes"),
+        ("developer", {}, "no values in .env: start them with test ones", "no pipes"),
         ("strict", {}, "no pipes", "NAME=test"),
         ("developer", {}, ".venv", "/tmp is closed"),
     ],

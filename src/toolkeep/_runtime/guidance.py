@@ -69,7 +69,7 @@ def _sandbox(shell: ShellSettings, rules: CommandRules, confinement: Confinement
     if shell.project_env and rules.any_program:
         yield "The project's .venv and node_modules/.bin come first on PATH."
     if backend.hides and rules.operators:
-        yield "Programs find filler in .env: start them with test values, as in `NAME=test make`."
+        yield "Programs find no values in .env: start them with test ones, as in `NAME=test make`."
     if not backend.has_tmp:
         yield "/tmp is closed; use $TMPDIR."
     if backend.confines and not shell.network:

@@ -55,7 +55,7 @@ class StandIns:
         return stand_in
 
     def _take_compared(self) -> Counter[str]:
-        """The opens for which git's filter gave what the index has, so that no filler was used."""
+        """The opens for which git's filter gave what the index has, so no stand-in was used."""
         with suppress(OSError), Folder.at(f"{self._scratch}/tmp") as tmp:
             paths = os.fsdecode(tmp.read(self._compared) or b"").split("\0")
             tmp.remove(self._compared)
@@ -74,6 +74,7 @@ class StandIns:
         names = listed(path.removeprefix(f"{self._root}/") for path in paths)
         yield (
             f"the command {'opened' if opened else 'may have opened'} the hidden {names} "
-            "(setting: hide) and got filler, so what it built, copied or tested with that may be "
-            "wrong. Set the variables that it needs in the command, or ask the user (setting: env)"
+            "(setting: hide) and found it blank, so what it built, copied or tested with that "
+            "may be wrong. Set the variables that it needs in the command, or ask the user "
+            "(setting: env)"
         )

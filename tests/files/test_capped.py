@@ -55,13 +55,13 @@ def test_a_limit_is_named(code, limits, cause):
 def test_a_cancelled_call_leaves_no_child(tmp_path):
     marker = tmp_path / "pid"
 
-    def checkpoint():
+    def check_cancelled():
         if marker.exists() and marker.read_text():
             raise ToolError("cancelled")
 
     code = f"import os, time; open({str(marker)!r}, 'w').write(str(os.getpid())); time.sleep(100)"
     with pytest.raises(ToolError, match="cancelled"):
-        run_code(code, checkpoint=checkpoint)
+        run_code(code, check_cancelled=check_cancelled)
     with pytest.raises(ProcessLookupError):
         os.kill(int(marker.read_text()), 0)
 
@@ -76,4 +76,4 @@ def test_callers_queue_for_a_child(monkeypatch):
     monkeypatch.setattr(capped, "_free_children", free)
     with pytest.raises(LimitExceeded, match="too many other files"):
         run(read, seconds=0)
-    assert run(read, b"in turn", checkpoint=functools.cache(free.release)) == b"in turn"
+    assert run(read, b"in turn", check_cancelled=functools.cache(free.release)) == b"in turn"

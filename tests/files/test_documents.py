@@ -32,7 +32,7 @@ def read(data, pages="", **selection):
 
 def read_path(path, **options):
     with open(path, "rb") as file:
-        limits = {"deadline": time.monotonic() + 120, "checkpoint": lambda: None}
+        limits = {"deadline": time.monotonic() + 120, "check_cancelled": lambda: None}
         return read_document(file.fileno(), path.name, **limits, **options)
 
 

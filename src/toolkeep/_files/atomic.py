@@ -6,20 +6,21 @@ import os
 import secrets
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
 from .errors import NoPermission
 from .resolve import FOLDER, ResolvedPath
 
 LOCK_TIMEOUT = 6
 
-Checkpoint = Callable[[], None]  # raises once the call is cancelled or past its deadline
-
 
 @contextmanager
-def locked(place: ResolvedPath, checkpoint: Checkpoint, *others: ResolvedPath) -> Iterator[int]:
+def locked(
+    place: ResolvedPath, check_cancelled: CancelCheck, *others: ResolvedPath
+) -> Iterator[int]:
     """Keep other toolkeep processes out of the file's folder, which is made if need be.
 
     The folders of `others` are locked too. All processes lock folders in the same order.
@@ -32,19 +33,19 @@ def locked(place: ResolvedPath, checkpoint: Checkpoint, *others: ResolvedPath) -
             status = os.fstat(folder)
             folders[status.st_dev, status.st_ino] = folder
         for key in sorted(folders):
-            _lock(folders[key], place.shown, checkpoint)
+            _lock(folders[key], place.shown, check_cancelled)
         for each in (*others, place):
             each.refresh()
         yield folder
 
 
-def _lock(folder: int, shown: str, checkpoint: Checkpoint) -> None:
+def _lock(folder: int, shown: str, check_cancelled: CancelCheck) -> None:
     deadline = time.monotonic() + LOCK_TIMEOUT
     while True:
         try:
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            checkpoint()
+            check_cancelled()
         except OSError:
             return  # a file system without locks, where `replace` still notices most changes
         else:
@@ -63,10 +64,10 @@ def _unlock(folder: int) -> None:
     os.close(folder)
 
 
-def chunks(fd: int, checkpoint: Checkpoint) -> Iterator[bytes]:
+def chunks(fd: int, check_cancelled: CancelCheck) -> Iterator[bytes]:
     offset = 0
     while chunk := os.pread(fd, 1 << 20, offset):
-        checkpoint()
+        check_cancelled()
         offset += len(chunk)
         yield chunk
 
@@ -76,7 +77,7 @@ def replace(
     folder: int,
     data: Iterable[bytes],
     like: int | None,
-    checkpoint: Checkpoint,
+    check_cancelled: CancelCheck,
     mode: int | None = None,
 ) -> None:
     """Put a new file at `place`, with the mode, owner and attributes of the open file `like`.
@@ -96,7 +97,7 @@ def replace(
         if mode is not None:
             os.fchmod(fd, mode)
         os.fsync(fd)
-        checkpoint()
+        check_cancelled()
         place.refresh()
         if _version(place.status) != _version(before):
             raise _changed_meanwhile(place)
@@ -113,13 +114,13 @@ def replace(
         os.fsync(folder)
 
 
-def append(place: ResolvedPath, data: bytes, checkpoint: Checkpoint) -> None:
+def append(place: ResolvedPath, data: bytes, check_cancelled: CancelCheck) -> None:
     fd = place.open_file(os.O_WRONLY | os.O_APPEND)
     try:
         before = os.fstat(fd)
         if before.st_nlink > 1:
             raise _changed_meanwhile(place)
-        checkpoint()
+        check_cancelled()
         try:
             _write_all(fd, data)
             os.fsync(fd)

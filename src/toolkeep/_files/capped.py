@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TypeVar, cast
 
+from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
 
 T = TypeVar("T")
@@ -48,7 +49,7 @@ def run_capped(
     *args: object,
     libraries: Sequence[str] = (),
     deadline: float,
-    checkpoint: Callable[[], None] = lambda: None,
+    check_cancelled: CancelCheck = lambda: None,
     max_seconds: float = math.inf,
     max_memory: int = MAX_MEMORY,
 ) -> T:
@@ -59,7 +60,7 @@ def run_capped(
     towards `deadline`, but not towards `max_seconds`.
     """
     job = pickle.dumps((function, source, args))
-    with _free_slot(deadline, checkpoint):
+    with _free_slot(deadline, check_cancelled):
         seconds = min(max_seconds, deadline - time.monotonic())
         limits = [str(math.ceil(seconds) + 1), str(max_memory)]
         try:
@@ -73,7 +74,7 @@ def run_capped(
             )
         except OSError as error:
             raise LimitExceeded(f"the parser could not start: {error.strerror}") from None
-        answer, stderr = _communicate(child, job, seconds, checkpoint)
+        answer, stderr = _communicate(child, job, seconds, check_cancelled)
     if child.returncode:
         log.info("%r ended with %s: %r", function, child.returncode, stderr[-500:])
     outcome, value = _outcome(child.returncode, answer, stderr)
@@ -87,13 +88,13 @@ def run_capped(
 
 
 @contextmanager
-def _free_slot(deadline: float, checkpoint: Callable[[], None]) -> Iterator[None]:
+def _free_slot(deadline: float, check_cancelled: CancelCheck) -> Iterator[None]:
     """With a child for every caller, all of them would run out of time together."""
     free = _free_children
     while not free.acquire(timeout=_POLL_INTERVAL):
         if time.monotonic() > deadline:
             raise LimitExceeded("too many other files are being read; try again")
-        checkpoint()
+        check_cancelled()
     try:
         yield
     finally:
@@ -101,7 +102,10 @@ def _free_slot(deadline: float, checkpoint: Callable[[], None]) -> Iterator[None
 
 
 def _communicate(
-    child: "subprocess.Popen[bytes]", job: bytes, seconds: float, checkpoint: Callable[[], None]
+    child: "subprocess.Popen[bytes]",
+    job: bytes,
+    seconds: float,
+    check_cancelled: CancelCheck,
 ) -> tuple[bytes, bytes]:
     """Send the job and wait for the child's output. The child is gone afterwards."""
     end = time.monotonic() + seconds
@@ -113,7 +117,7 @@ def _communicate(
         while thread.is_alive():
             if time.monotonic() > end:
                 raise LimitExceeded(f"reading it takes over {max(seconds, 1):.0f} s")
-            checkpoint()
+            check_cancelled()
             thread.join(_POLL_INTERVAL)
     finally:
         child.kill()

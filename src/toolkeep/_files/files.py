@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass
 from itertools import chain
 
+from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
 from .._policy.paths import covers
 from . import atomic, line_numbers, moving, notebooks
@@ -51,12 +52,12 @@ class Files:
     def __init__(
         self,
         tree: Tree,
-        checkpoint: atomic.Checkpoint,
+        check_cancelled: CancelCheck,
         shared: Callable[[], Iterable[SharedTree]] = tuple,
         seen: Seen | None = None,
     ) -> None:
         self.tree = tree
-        self.checkpoint = checkpoint
+        self.check_cancelled = check_cancelled
         self._shared = shared
         self._seen = seen
 
@@ -73,7 +74,7 @@ class Files:
         return self.tree, path
 
     def open(self, path: str) -> int:
-        self.checkpoint()
+        self.check_cancelled()
         tree, path = self.route(path)
         with tree.locate(path, exists=True) as place:
             return place.open_file()
@@ -84,7 +85,7 @@ class Files:
 
         A look at a later part doesn't make up for a change since the earlier parts were read.
         """
-        self.checkpoint()
+        self.check_cancelled()
         tree, path = self.route(path)
         with tree.locate(path, exists=True) as place, place.opened() as fd:
             # First, so that a change during the reading counts.
@@ -129,7 +130,7 @@ class Files:
         with self._changing(edit.shown, exists=True) as target:
             if target.fd is None:
                 raise NotFound(f"{edit.shown} was removed just now; check the path")
-            result = edited(Text(target.fd, edit.shown, self.checkpoint, encoding), edit)
+            result = edited(Text(target.fd, edit.shown, self.check_cancelled, encoding), edit)
             self._replace(target, [result.data], target.fd)
         return result
 
@@ -138,7 +139,7 @@ class Files:
             fd = file.fileno()
             if target.fd is not None and os.path.sameopenfile(fd, target.fd):
                 raise ToolError(f"{source} and {destination} are the same file; name another")
-            self._replace(target, atomic.chunks(fd, self.checkpoint), fd)
+            self._replace(target, atomic.chunks(fd, self.check_cancelled), fd)
             status = os.fstat(fd)
             times = status.st_atime_ns, status.st_mtime_ns
             with suppress(OSError):
@@ -154,14 +155,14 @@ class Files:
                 raise ToolError(
                     f"only one of {source} and {destination} is in the workspace; use a command"
                 )
-            moving.move(tree, old, new, self.checkpoint)
+            moving.move(tree, old, new, self.check_cancelled)
         if self._seen:
             self._seen.moved(tree.prefix + old.path, other.prefix + new.path)
 
     def delete(self, path: str) -> None:
         tree, path = self.route(path)
         with tree.locate(path, write=True, follow=False, exists=True) as place:
-            moving.delete(place, self.checkpoint)
+            moving.delete(place, self.check_cancelled)
         if self._seen:
             self._seen.moved(tree.prefix + place.path, None)
 
@@ -170,7 +171,7 @@ class Files:
         self, path: str, *, exists: bool = False, replaces: bool = False
     ) -> Iterator[_Target]:
         """With `replaces`, the model means to put its own text in place of all that it read."""
-        self.checkpoint()
+        self.check_cancelled()
         if path.endswith(("/", "/.")):
             raise IsFolder(f"{path} names a folder; add a file name, and its folders are made")
         tree, path = self.route(path)
@@ -178,7 +179,7 @@ class Files:
             check_new(place, tree.has)
             perhaps_meant = perhaps_meant_by(place, tree.root, tree.has)
             with (
-                atomic.locked(place, self.checkpoint) as folder,
+                atomic.locked(place, self.check_cancelled) as folder,
                 place.opened() if place.status else nullcontext() as fd,
             ):
                 key, seen = tree.prefix + place.path, self._seen
@@ -198,7 +199,7 @@ class Files:
         if target.fd is None:
             return None
         try:
-            existing = Text(target.fd, target.place.shown, self.checkpoint)
+            existing = Text(target.fd, target.place.shown, self.check_cancelled)
             if not text.isascii():
                 existing.final_encoding()
         except Binary:
@@ -212,15 +213,15 @@ class Files:
         if not append or fd is None:
             self._replace(target, [data], fd)
         elif os.fstat(fd).st_nlink > 1 or _has_secret_name(target):  # a link may lie outside
-            self._replace(target, chain(atomic.chunks(fd, self.checkpoint), [data]), fd)
+            self._replace(target, chain(atomic.chunks(fd, self.check_cancelled), [data]), fd)
         else:
-            atomic.append(target.place, data, self.checkpoint)
+            atomic.append(target.place, data, self.check_cancelled)
 
     def _replace(self, target: _Target, data: Iterable[bytes], like: int | None) -> None:
         if _has_secret_name(target):  # or the agent's own file would be hidden from it
             data = [b"".join(data)]
             target.tree.rules.written(target.place.path, data[0])
-        atomic.replace(target.place, target.folder, data, like, self.checkpoint)
+        atomic.replace(target.place, target.folder, data, like, self.check_cancelled)
 
 
 def edited(text: Text, edit: Edit) -> Spliced:

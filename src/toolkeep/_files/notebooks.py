@@ -21,7 +21,7 @@ class NotebookText(Text):
         notebook = _parsed(stored)
         view = NotebookView(notebook)
         super().__init__(
-            view.text.encode(errors="replace"), stored.shown, stored.checkpoint, "utf-8"
+            view.text.encode(errors="replace"), stored.shown, stored.check_cancelled, "utf-8"
         )
         self.notes.append(f"a notebook: with edit_file, {view.how_to_edit}")
         cells = enumerate(notebook.cells, 1)

@@ -7,9 +7,10 @@ import re
 import unicodedata
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
 from .encoding import Encoding
 from .errors import Ambiguous, Unencodable
@@ -27,7 +28,7 @@ class Edit:
     new: str
     replace_all: bool
     max_bytes: int
-    checkpoint: Callable[[], None]
+    check_cancelled: CancelCheck
 
     def as_stored_in(self, view: str) -> "Edit":
         """Accents may be stored composed or decomposed, and a model can't see which."""
@@ -42,14 +43,14 @@ class Edit:
         step = len(self.old) if self.replace_all else 1  # overlapping matches are ambiguous too
         at = view.find(self.old)
         while at != -1:
-            self.checkpoint()
+            self.check_cancelled()
             yield at
             at = view.find(self.old, at + step)
 
     def check(self, view: str, starts: Sequence[int], size: int, codec: str) -> None:
         """Refuse unless these places are what was asked for, in a file of `size` bytes."""
         if not starts:
-            hint = near_miss(view, self.old, self.checkpoint)
+            hint = near_miss(view, self.old, self.check_cancelled)
             raise ToolError(f"old_string was not found in {self.shown}. {hint}")
         if len(starts) > 1 and not self.replace_all:
             lines = dict.fromkeys(numbered_lines(view, at, 1, at) for at in starts[:_MAX_SHOWN])
@@ -146,7 +147,7 @@ def _changes(edit: Edit, starts: Sequence[int], dropped: list[int]) -> Iterator[
     """Each difference at each match, at its place in the text that still has its CRs."""
     differences = list(_differences(edit.old, edit.new))
     for start in starts:
-        edit.checkpoint()
+        edit.check_cancelled()
         for begin, end, inserted in differences:
             begin, end = (start + at + bisect_left(dropped, start + at) for at in (begin, end))
             yield begin, end, inserted

@@ -6,8 +6,9 @@ Reading and searching both start here, so they agree on the text and on line num
 import codecs
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
 from .encoding import HEAD_BYTES, SAMPLE_BYTES, UTF8, Encoding, detect, for_ascii, named
 
@@ -31,12 +32,12 @@ class Text:
         self,
         source: int | bytes,
         shown: str,
-        checkpoint: Callable[[], None],
+        check_cancelled: CancelCheck,
         encoding: str | None = None,
     ) -> None:
         self._source = source
         self.shown = shown
-        self.checkpoint = checkpoint
+        self.check_cancelled = check_cancelled
         self._first = self._read(BLOCK_BYTES, 0)
         self.size = len(self._first)
         if self.size == BLOCK_BYTES:
@@ -82,7 +83,7 @@ class Text:
             if self.encoding is None and not block.isascii():
                 self.encoding = self._detect(offset)
             yield block[len(self.encoding.bom) :] if self.encoding and not offset else block
-            self.checkpoint()
+            self.check_cancelled()
             offset += len(block)
             block = self._read(BLOCK_BYTES, offset) if offset < self.size else b""
 
@@ -103,7 +104,7 @@ class Text:
         newline, mixed = usual_newline(self._first.decode(codec, "replace"))
         if newline == "\r":  # a log can start with a long progress bar
             for offset in range(len(self._first), self.size, BLOCK_BYTES):
-                self.checkpoint()
+                self.check_cancelled()
                 if b"\n" in self._read(BLOCK_BYTES, offset):
                     return "\n", False
         return newline, mixed

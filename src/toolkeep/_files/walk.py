@@ -2,10 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from .._core.cancellation import CancelCheck
 from .ignore import FolderRules, IgnoreRules
 from .resolve import FOLDER, ResolvedPath
 from .tree import Tree
@@ -37,13 +38,13 @@ class Walk:
     def __init__(
         self,
         tree: Tree,
-        checkpoint: Callable[[], None],
+        check_cancelled: CancelCheck,
         *,
         include_ignored: bool = False,
         everything: bool = False,
     ) -> None:
         self._tree = tree
-        self._checkpoint = checkpoint
+        self._check_cancelled = check_cancelled
         self._everything = everything
         self._ignores = None if include_ignored or everything else IgnoreRules(tree)
         self.left_out: Counter[LeftOut] = Counter()
@@ -75,7 +76,7 @@ class Walk:
                 os.close(level.fd)
 
     def _level(self, above: int, name: str, folder: str, rules: FolderRules | None) -> _Level:
-        self._checkpoint()
+        self._check_cancelled()
         fd = os.open(name, FOLDER, dir_fd=above)
         try:
             with os.scandir(fd) as found:

@@ -15,10 +15,6 @@ if TYPE_CHECKING:
     from .._web.proxy.upstream import Connection
 
 
-def no_deadline() -> None:
-    """In place of `Scope.checkpoint`, for work that is bounded, or that a person can interrupt."""
-
-
 class Scope(Injected):
     """What the handles of one call share. Once the call is over, they refuse to work.
 
@@ -56,7 +52,7 @@ class Scope(Injected):
         """Whose jobs, reads and changes these are."""
         return self.context.user, self.context.session
 
-    def checkpoint(self) -> None:
+    def check_cancelled(self) -> None:
         if self.stopped() or self.context.cancellation.is_set() or time.monotonic() > self.deadline:
             raise ToolError("the call was cancelled or timed out; try a smaller piece of work")
 
@@ -71,7 +67,7 @@ class Scope(Injected):
 
     @property
     def workspace(self) -> Workspace:
-        self.checkpoint()
+        self.check_cancelled()
         if self._workspace is None:
             raise ToolError("this tool needs a WorkspacePolicy or a context's workspace")
         return self._workspace
@@ -87,4 +83,4 @@ class Scope(Injected):
 
         checks_stale = workspace.settings.tools.files.check_stale
         seen = workspace.seen.of(conversation) if checks_stale else None
-        return Files(workspace.tree, self.checkpoint, shared, seen)
+        return Files(workspace.tree, self.check_cancelled, shared, seen)

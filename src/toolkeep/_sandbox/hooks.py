@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from .._core.cancellation import CancelCheck
 from .base import Sandbox
 from .spec import Guards, View
 
@@ -22,7 +23,7 @@ class CommandSetup:
     scratch: str
     view: View
     backend: type[Sandbox]
-    checkpoint: Callable[[], None]  # raises once the call is cancelled or out of time
+    check_cancelled: CancelCheck  # raises once the call is cancelled or out of time
     environment: dict[str, str]
     readable: list[str]
     writable: list[str]

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, Self
 
+from .._core.cancellation import CancelCheck
 from .launcher.channel import receive, send
 from .resident import ResidentLauncher, socket_pair
 
@@ -124,14 +125,14 @@ class Process:
             with suppress(OSError):
                 self._control.shutdown(socket.SHUT_WR)
 
-    def update(self, plan: dict[str, Any], checkpoint: Callable[[], None]) -> None:
+    def update(self, plan: dict[str, Any], check_cancelled: CancelCheck) -> None:
         """Return once a `Sandbox.guard_plan` holds, or no process is left. Another thread polls."""
         with self._sending, suppress(OSError):  # it is ending
             self._updates_sent = number = self._updates_sent + 1
             send(self._control, {"guards": plan})
         with self._updated:
             while not self._updated.wait_for(lambda: self._is_past(number), TICK):
-                checkpoint()
+                check_cancelled()
 
     def _is_past(self, update: int) -> bool:
         return self.has_ended or self._updates_done >= update

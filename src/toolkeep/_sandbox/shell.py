@@ -9,7 +9,7 @@ from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
 from .._files.tree import Tree
 from .base import Sandbox
-from .commands.call import CommandCall, checkpoint
+from .commands.call import CommandCall, check_cancelled
 from .commands.command import RunningCommand
 from .commands.conversation import Conversation
 from .commands.jobs import Jobs
@@ -167,7 +167,7 @@ class Shell:
             spec = self._spec(setup, request, caches, has_proxy)
             sandbox = conversation.sandbox(request.confinement)
             for job in conversation.jobs.running():
-                job.command.follow(sandbox, spec.guards, setup.checkpoint)
+                job.command.follow(sandbox, spec.guards, setup.check_cancelled)
             watch = None
             if conversation.limits.apply:
                 folders = (*self._access.writable, scratch.path)
@@ -206,7 +206,7 @@ class Shell:
             scratch=scratch,
             view=view,
             backend=backend,
-            checkpoint=partial(checkpoint, request),
+            check_cancelled=partial(check_cancelled, request),
             environment=places | variables,
             readable=[*programs, *access.readable],
             writable=list(access.writable),

@@ -82,7 +82,7 @@ def read_file(scope: Scope, file_path: Annotated[ReadPath, "The file to read."])
     shown, room = str(file_path), room_in(scope.max_bytes)
     data = b""
     with scope.files.reading(shown) as fd:
-        text = document_text(scope, fd, shown) or Text(fd, shown, scope.checkpoint)
+        text = document_text(scope, fd, shown) or Text(fd, shown, scope.check_cancelled)
         for block in text.blocks():
             data += block
             if len(data) > room:

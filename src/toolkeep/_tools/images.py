@@ -20,7 +20,7 @@ def read_image(scope: Scope, source: int | bytes, shown: str) -> Result:
             source,
             libraries=["PIL"],
             deadline=scope.deadline,
-            checkpoint=scope.checkpoint,
+            check_cancelled=scope.check_cancelled,
         )
     except ToolError as error:
         raise ToolError(f"{shown} can't be shown: {error.message}") from None
@@ -56,5 +56,5 @@ def _image_or_reason(scope: Scope, encoded: str, shown: str) -> Result:
     except ValueError:
         return Result(f"{shown} can't be shown: its image is not valid base64")
     except ToolError as error:
-        scope.checkpoint()
+        scope.check_cancelled()
         return Result(error.message)

@@ -71,7 +71,7 @@ def page(scope: Scope, path: ReadPath, offset: int, limit: int, **_: object) -> 
     room = width = room_in(scope.max_bytes)
     has_more = False
     with scope.files.reading(str(path)) as fd:
-        text = document_text(scope, fd, str(path)) or Text(fd, str(path), scope.checkpoint)
+        text = document_text(scope, fd, str(path)) or Text(fd, str(path), scope.check_cancelled)
         text = notebooks.as_shown(text)
         for line in chain.from_iterable(text.lines(offset - 1, 0, width)):
             room -= len(line.encode()) + 1

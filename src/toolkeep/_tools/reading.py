@@ -56,7 +56,7 @@ def read_file(
         if is_document(shown, head):
             document = _document(scope, fd, shown, pages, whole=False)
             return Result(page(_text_of(document, shown, scope)), images=document.images)
-        text = notebooks.as_shown(Text(fd, shown, scope.checkpoint, encoding))
+        text = notebooks.as_shown(Text(fd, shown, scope.check_cancelled, encoding))
         if isinstance(text, notebooks.NotebookText) and text.images:
             if pages and (result := read_cell_images(scope, shown, text.images, pages)):
                 return result
@@ -74,13 +74,18 @@ def document_text(scope: Scope, fd: int, shown: str) -> Text | None:
 
 def _document(scope: Scope, fd: int, shown: str, pages: str | None, *, whole: bool) -> Document:
     return read_document(
-        fd, shown, pages=pages, whole=whole, deadline=scope.deadline, checkpoint=scope.checkpoint
+        fd,
+        shown,
+        pages=pages,
+        whole=whole,
+        deadline=scope.deadline,
+        check_cancelled=scope.check_cancelled,
     )
 
 
 def _text_of(document: Document, shown: str, scope: Scope) -> Text:
     markdown = document.text.replace("\0", "").encode(errors="replace")
-    text = Text(markdown, shown, scope.checkpoint, "utf-8")
+    text = Text(markdown, shown, scope.check_cancelled, "utf-8")
     text.notes += document.notes
     return text
 

@@ -1,13 +1,14 @@
 """Makes one HTTP request and follows its redirects, judging each."""
 
 import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import httpx
 
 from .._config.settings import WebSettings
+from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
 from .body import read_body
 from .credentials import basic, hidden, hidden_bytes, secrets_in
@@ -28,7 +29,7 @@ def fetch(
     request: Request,
     settings: WebSettings,
     seconds: float,
-    checkpoint: Callable[[], None] = lambda: None,
+    check_cancelled: CancelCheck = lambda: None,
     *,
     follow: bool = True,
     follow_refresh: bool = False,
@@ -58,7 +59,7 @@ def fetch(
 
     unsent = False
     try:
-        return run_within(seconds, work(), checkpoint)
+        return run_within(seconds, work(), check_cancelled)
     except TimeoutError:
         problem = f"it timed out after {round(seconds, 1):g} s (setting: timeout); try another URL"
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
@@ -68,7 +69,7 @@ def fetch(
     except ToolError as error:
         problem = error.message
         with suppress(ToolError):
-            checkpoint()
+            check_cancelled()
             unsent = True  # it was refused, not cancelled on the way
     where = f"the request to {url.netloc.decode()} failed{' after a redirect' if redirects else ''}"
     if not request.only_reads and (redirects or not unsent):

@@ -3,18 +3,19 @@
 import asyncio
 import socket
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from functools import partial
 from typing import Any, TypeVar
 
+from .._core.cancellation import CancelCheck
 from .._core.threads import in_thread
 
 T = TypeVar("T")
 _THREAD_NAME = "toolkeep-web"
 
 
-def run_within(seconds: float, work: Coroutine[Any, Any, T], checkpoint: Callable[[], None]) -> T:
-    """Raises TimeoutError, or what `checkpoint` raises, once the work's sockets are closed."""
+def run_within(seconds: float, work: Coroutine[Any, Any, T], check_cancelled: CancelCheck) -> T:
+    """Raises TimeoutError, or what `check_cancelled` raises, once its sockets are closed."""
     deadline = time.monotonic() + seconds
 
     async def watch() -> T:
@@ -23,7 +24,7 @@ def run_within(seconds: float, work: Coroutine[Any, Any, T], checkpoint: Callabl
             while not (await asyncio.wait([task], timeout=min(0.05, seconds)))[0]:
                 if time.monotonic() >= deadline:
                     raise TimeoutError
-                checkpoint()
+                check_cancelled()
             return task.result()
         finally:
             while task.cancel():  # anyio can take one for its own, while it connects

@@ -2,8 +2,8 @@
 
 import html
 import re
-from collections.abc import Callable
 
+from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
 from .._files.capped import run_capped
 from .converter import Converted, convert_page
@@ -15,7 +15,7 @@ _TAG = re.compile(r"(?:<[a-z/!?][^<>]*+>)++", re.I)
 _ENTITY = re.compile(r"&#?\w{1,32};")
 
 
-def as_markdown(page: str, url: str, deadline: float, checkpoint: Callable[[], None]) -> Converted:
+def as_markdown(page: str, url: str, deadline: float, check_cancelled: CancelCheck) -> Converted:
     data = page.encode(errors="replace")
     max_characters = (2 << 20) + 2 * len(data)
     try:
@@ -26,12 +26,12 @@ def as_markdown(page: str, url: str, deadline: float, checkpoint: Callable[[], N
             max_characters,
             libraries=("html_to_markdown", "selectolax"),
             deadline=deadline,
-            checkpoint=checkpoint,
+            check_cancelled=check_cancelled,
             max_seconds=SECONDS_PER_MIB * max(1, len(data) / 2**20),
             max_memory=(128 << 20) + 64 * max_characters,
         )
     except ToolError as error:
-        checkpoint()
+        check_cancelled()
         note = f"the page could not be made into Markdown ({error}), so this is its bare text"
         return Converted(bare_text(page), note)
 

@@ -2,13 +2,14 @@
 
 import re
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from time import monotonic
 
 from cachetools import TTLCache
 
 from .._core.call import Image
+from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
 from .._files.documents.reading import is_document, read_document
@@ -34,7 +35,12 @@ class Page:
 
 
 def page_of(
-    reply: Reply, request: Request, *, raw: bool, deadline: float, checkpoint: Callable[[], None]
+    reply: Reply,
+    request: Request,
+    *,
+    raw: bool,
+    deadline: float,
+    check_cancelled: CancelCheck,
 ) -> Page:
     notes = [f"final URL: {reply.url!s:.2000}"] if reply.redirected else []
     if reply.redirected and reply.method == "GET" and not request.only_reads:
@@ -45,11 +51,11 @@ def page_of(
     notes += [f"{k}: {reply.headers[k]:.500}" for k in _NOTED_HEADERS if k in reply.headers]
     try:
         if _is_document(reply):
-            page = _document(reply, deadline, checkpoint)
+            page = _document(reply, deadline, check_cancelled)
         else:
-            page = _text(reply, raw, deadline, checkpoint)
+            page = _text(reply, raw, deadline, check_cancelled)
     except ToolError as error:
-        checkpoint()
+        check_cancelled()
         if reply.status < 300 and request.only_reads:
             raise ToolError(f"status {reply.status}, but {error.message}") from None
         page = Page(reply.status, "", (error.message,))  # the status is what matters
@@ -61,16 +67,20 @@ def _is_document(reply: Reply) -> bool:
     return is_document(name, reply.content[:HEAD_BYTES])
 
 
-def _document(reply: Reply, deadline: float, checkpoint: Callable[[], None]) -> Page:
+def _document(reply: Reply, deadline: float, check_cancelled: CancelCheck) -> Page:
     if reply.flaw:
         raise ToolError(f"only a whole document can be read, and {reply.flaw}")
     read = read_document(
-        reply.content, "the document", whole=True, deadline=deadline, checkpoint=checkpoint
+        reply.content,
+        "the document",
+        whole=True,
+        deadline=deadline,
+        check_cancelled=check_cancelled,
     )
     return Page(reply.status, read.text, read.notes, read.images)
 
 
-def _text(reply: Reply, raw: bool, deadline: float, checkpoint: Callable[[], None]) -> Page:
+def _text(reply: Reply, raw: bool, deadline: float, check_cancelled: CancelCheck) -> Page:
     kind = reply.media_type
     if reply.content and kind and not _TEXT.fullmatch(kind):
         raise _not_shown(f"of type {kind:.100}")
@@ -80,7 +90,7 @@ def _text(reply: Reply, raw: bool, deadline: float, checkpoint: Callable[[], Non
         raise _not_shown(f"binary data sent as {kind or 'no type':.100}") from None
     notes = [guess]
     if reply.is_html and text and not raw:
-        converted = as_markdown(text, str(reply.url), deadline, checkpoint)
+        converted = as_markdown(text, str(reply.url), deadline, check_cancelled)
         text = converted.markdown
         notes.append(converted.note)
     return Page(reply.status, text, tuple(filter(None, [*notes, reply.flaw])))

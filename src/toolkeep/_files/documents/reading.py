@@ -4,11 +4,12 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import suppress
 
 from cachetools import TTLCache
 
+from ..._core.cancellation import CancelCheck
 from ..._core.errors import ToolError
 from ..._core.locks import fork_safe_lock
 from ..capped import MAX_MEMORY, run_capped
@@ -54,7 +55,7 @@ def read_document(
     pages: str | None = None,
     whole: bool = False,
     deadline: float,
-    checkpoint: Callable[[], None],
+    check_cancelled: CancelCheck,
 ) -> Document:
     """`source` is a descriptor or the content. `whole` is for a tool that has no `pages`."""
     ranges = parse_ranges(pages or "")
@@ -74,11 +75,11 @@ def read_document(
             selection,
             libraries=_LIBRARIES,
             deadline=deadline - seconds / 20,  # so that the error is ours, which names the cause
-            checkpoint=checkpoint,
+            check_cancelled=check_cancelled,
             max_memory=_max_memory(source),
         )
     except ToolError as error:
-        checkpoint()
+        check_cancelled()
         raise ToolError(f"{name} can't be read: {error.message}") from None
     if key:
         with _cache_lock, suppress(ValueError):  # it is too large to keep

@@ -45,7 +45,7 @@ def file_entry(
         return old
     if status.st_size > writer.max_file_bytes:
         return new
-    writer.checkpoint()
+    writer.check_cancelled()
     try:
         data = _read(folder, name, status)
     except PermissionError:  # after `chmod 000`, the content is still the one that is known

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby, islice
 
-from ..atomic import Checkpoint
+from ..._core.cancellation import CancelCheck
 from .database import Damaged, HistoryError
 from .diff import unified_diff
 from .recorder import Recorder
@@ -19,12 +19,12 @@ class Timeline:
     """For `diff` and `restore`, a conversation without a session stands for all of its user's,
     and None for everybody's."""
 
-    def __init__(self, recorder: Recorder, checkpoint: Checkpoint) -> None:
+    def __init__(self, recorder: Recorder, check_cancelled: CancelCheck) -> None:
         self._recorder = recorder
-        self._checkpoint = checkpoint
+        self._check_cancelled = check_cancelled
 
     def mark(self, conversation: Conversation) -> Step:
-        with self._recorder.writing(self._checkpoint) as writer:
+        with self._recorder.writing(self._check_cancelled) as writer:
             tables = writer.tables
             self._recorder.scan(writer, review=True)
             tables.set_fact("checkpoint", 1)
@@ -65,11 +65,11 @@ class Timeline:
                 change.without_content() if rules.conceals(change.shown) else change
                 for change in net_changes(own)
             ]
-            return changes, unified_diff(tables, changes, self._checkpoint)
+            return changes, unified_diff(tables, changes, self._check_cancelled)
 
     def restore(self, label: str, conversation: Conversation | None) -> Outcome:
         self._recorder.database.require()
-        with self._recorder.writing(self._checkpoint) as writer:
+        with self._recorder.writing(self._check_cancelled) as writer:
             self._recorder.scan(writer, review=not writer.running)
             target = _find(writer.tables, label)
             own, others = _split(writer.tables, target, conversation)
@@ -110,7 +110,7 @@ class Timeline:
     def _up_to_date(self) -> Iterator[Writer]:
         """With what jobs, and commands whose process died, have changed so far."""
         self._recorder.database.require()
-        with self._recorder.writing(self._checkpoint) as writer:
+        with self._recorder.writing(self._check_cancelled) as writer:
             if writer.running:
                 self._recorder.scan(writer, review=False)
             yield writer

@@ -52,7 +52,9 @@ class ReadPath(Effect):
             return file
         try:
             if encoding is None:
-                found = Text(file.fileno(), self._value, self._call.checkpoint).final_encoding()
+                found = Text(
+                    file.fileno(), self._value, self._call.check_cancelled
+                ).final_encoding()
                 file.seek(len(found.bom))
                 encoding = found.codec
             return io.TextIOWrapper(file, encoding, newline=newline)

@@ -62,7 +62,9 @@ class Url(Effect):
             scope.grace_period, 0.25
         )  # for a timeout that says what was waited for
         seconds = min(web.timeout, scope.deadline - time.monotonic())
-        return fetch(url, request, web, seconds, scope.checkpoint, follow_refresh=follow_refresh)
+        return fetch(
+            url, request, web, seconds, scope.check_cancelled, follow_refresh=follow_refresh
+        )
 
 
 class PlannedUrl(Url):

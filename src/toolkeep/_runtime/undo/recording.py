@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
+from ..._core.cancellation import CancelCheck
 from ..._core.errors import ToolError
 from ..._files.history import wording
 from ..._files.history.database import Damaged, HistoryError
@@ -77,7 +78,7 @@ class Recording:
             return self._begin()
         except Damaged as error:
             log.warning("%s, and was started anew", error)
-            self._recorder.database.set_aside(self._scope.checkpoint)
+            self._recorder.database.set_aside(self._scope.check_cancelled)
             self._scope.notes.append("the undo history was damaged; earlier calls can't be undone")
             return self._begin()
 
@@ -88,16 +89,16 @@ class Recording:
             self._paths,
             runs_command=self._runs_command,
             seconds=self._scope.deadline - time.monotonic(),
-            checkpoint=self._check_in_time,
+            check_cancelled=self._check_in_time,
         )
 
     def _check_in_time(self) -> None:
         if time.monotonic() > self._scope.deadline:
             raise HistoryError("the workspace is still being saved. Try again; that work goes on")
-        self._scope.checkpoint()
+        self._scope.check_cancelled()
 
-    def _renew(self, checkpoint: Callable[[], None]) -> None:
-        self._recorder.renew(self._running, self._kind, checkpoint)
+    def _renew(self, check_cancelled: CancelCheck) -> None:
+        self._recorder.renew(self._running, self._kind, check_cancelled)
 
     def _release(self) -> tuple[list[Change], str]:
         with self._lock:
@@ -105,9 +106,9 @@ class Recording:
             is_over, self._kind = not self._holders, Kind.JOB
             if is_over and self._runs_command:
                 self._heartbeat.stop()
-            checkpoint = partial(_check_deadline, time.monotonic() + COLLECT_TIMEOUT)
+            check_cancelled = partial(_check_deadline, time.monotonic() + COLLECT_TIMEOUT)
             try:
-                changes = self._recorder.collect(self._running, checkpoint, is_over=is_over)
+                changes = self._recorder.collect(self._running, check_cancelled, is_over=is_over)
             except Exception as error:  # the call has run, so its result must not be lost
                 log.warning("a call could not be recorded for undo", exc_info=True)
                 return [], f"what this call changed can't be undone for now: {error}"

@@ -98,19 +98,21 @@ class Undo:
                 return
 
     def checkpoint(self, scope: "Scope") -> str:
-        timeline = Timeline(self.recorder, scope.checkpoint)
+        timeline = Timeline(self.recorder, scope.check_cancelled)
         try:
             return timeline.mark(scope.conversation).label
         except Damaged:
-            self.recorder.database.set_aside(scope.checkpoint)
+            self.recorder.database.set_aside(scope.check_cancelled)
             return timeline.mark(scope.conversation).label
 
     def diff(self, scope: "Scope", checkpoint: str) -> str:
-        return Timeline(self.recorder, scope.checkpoint).diff(checkpoint, scope.conversation)[1]
+        return Timeline(self.recorder, scope.check_cancelled).diff(checkpoint, scope.conversation)[
+            1
+        ]
 
     def restore(self, scope: "Scope", checkpoint: str) -> Result:
         with _refusing():
-            timeline = Timeline(self.recorder, scope.checkpoint)
+            timeline = Timeline(self.recorder, scope.check_cancelled)
             outcome = timeline.restore(checkpoint, scope.conversation)
         lines = wording.report(outcome)
         if outcome.step:
@@ -123,7 +125,7 @@ class Undo:
         """The conversation's last `count` calls that changed files."""
         with _refusing():
             try:
-                steps, outcome = Timeline(self.recorder, scope.checkpoint).undo(
+                steps, outcome = Timeline(self.recorder, scope.check_cancelled).undo(
                     count, scope.conversation
                 )
             except NoHistory:

@@ -23,7 +23,7 @@ _NO_JOBS = (
 )
 
 
-def checkpoint(request: CommandRequest) -> None:
+def check_cancelled(request: CommandRequest) -> None:
     if request.is_late():
         raise CommandTimeout(request.timeout_reason())
     if request.is_cancelled():
@@ -83,7 +83,7 @@ class CommandCall:
     def _attend(self) -> None:
         if not self._command.stop_reason:
             try:
-                checkpoint(self._request)
+                check_cancelled(self._request)
             except CommandStopped as stopped:
                 self._error = type(stopped)
                 self._command.stop(stopped.reason)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..._config.settings import ShellSettings
+from ..._core.cancellation import CancelCheck
 from ..base import Sandbox
 from ..environment.scratch import Scratch
 from ..hooks import CommandSetup
@@ -55,7 +56,7 @@ class RunningCommand:
             if watch and is_running and process.keeper and (reason := watch.breach(process.keeper)):
                 self.stop(reason, force=True)
 
-    def follow(self, sandbox: Sandbox, later: Guards, checkpoint: Callable[[], None]) -> None:
+    def follow(self, sandbox: Sandbox, later: Guards, check_cancelled: CancelCheck) -> None:
         """Hide from a job what is hidden from a later command, which could otherwise ask it.
 
         What is protected stays as it was, or a job couldn't finish a repository that it has begun.
@@ -64,7 +65,7 @@ class RunningCommand:
         # It keeps its own stand-ins, by which its notes tell what it has opened.
         guards = replace(own, hidden=later.hidden, stand_ins=later.stand_ins | own.stand_ins)
         guards.pinned = own.pinned | later.pinned
-        self.process.update(sandbox.guard_plan(replace(self.spec, guards=guards)), checkpoint)
+        self.process.update(sandbox.guard_plan(replace(self.spec, guards=guards)), check_cancelled)
 
     def stop(self, reason: str, *, force: bool = False) -> None:
         """Any thread may call this. The first reason stands."""

@@ -148,7 +148,7 @@ def _lend_npm_without_overlay(setup: CommandSetup) -> list[str]:
             return []
 
         def copy(source: str, target: str) -> None:
-            setup.checkpoint()
+            setup.check_cancelled()
             with suppress(FileNotFoundError):  # the user's own npm is at work
                 shutil.copyfile(source, target)
 

@@ -44,7 +44,7 @@ class WorkspaceGuard:
         if self._survey.rules is not self._tree.rules:
             self._survey = Survey(self._root, self._tree.rules)
         survey, rules = self._survey, self._survey.rules
-        found = survey.look(setup.checkpoint)
+        found = survey.look(setup.check_cancelled)
         safe = None
         if self._git_write == "safe":
             safe = SafeGit(setup, found, self._ledger, user)

@@ -2,10 +2,11 @@
 when that has changed, and otherwise costs one `lstat` for each."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
+from ..._core.cancellation import CancelCheck
 from ..._files.ctimes import is_settled
 from ..._policy.globs import Patterns
 from ..._policy.paths import AUTO_RUN, PathRules, is_auto_run
@@ -48,8 +49,8 @@ class Survey:
         self.rules = rules
         self._known: dict[str, _Listing] = {}
 
-    def look(self, checkpoint: Callable[[], None]) -> Findings:
-        return self._walk(checkpoint, None)
+    def look(self, check_cancelled: CancelCheck) -> Findings:
+        return self._walk(check_cancelled, None)
 
     @contextmanager
     def looking_again(self, earlier: Findings) -> Iterator[Findings]:
@@ -66,14 +67,14 @@ class Survey:
                 found = self._walk(lambda: None, earlier)
             yield found
 
-    def _walk(self, checkpoint: Callable[[], None], earlier: Findings | None) -> Findings:
+    def _walk(self, check_cancelled: CancelCheck, earlier: Findings | None) -> Findings:
         found, pending = Findings(), [""]
         was_hidden = set(earlier.hidden if earlier else ())
         root = os.open(self._root, _FOLDER)
         try:
             for count, folder in enumerate(pending):
                 if not count % 256:
-                    checkpoint()
+                    check_cancelled()
                 try:
                     listing = self._listing(root, folder)
                 except (FileNotFoundError, NotADirectoryError):

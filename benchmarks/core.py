@@ -1,12 +1,11 @@
 """What the way through costs for a call that does nothing, and what importing costs."""
 
 import asyncio
-import compileall
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 from langchain_core.tools import tool as langchain_tool
 from llama_index.core.tools import FunctionTool
@@ -74,11 +73,12 @@ def calls(folder):
 
 def milliseconds(statement):
     code = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
-    return float(subprocess.check_output([sys.executable, "-c", code])) * 1000
+    # uv and editable installs leave no bytecode: the first round must be free to write it.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    return float(subprocess.check_output([sys.executable, "-c", code], env=environment)) * 1000
 
 
 def imports():
-    compileall.compile_dir(Path(toolkeep.__file__).parent, quiet=1)  # as pip does for the peer
     table("Import; its peer", "toolkeep, ms", "Peer, ms", "Ratio")
     for pair in (
         ("import toolkeep", "import langchain_core.tools"),

@@ -133,6 +133,28 @@ def test_word_comes_as_markdown(letter):
     assert "no fixed pages" in read(letter, "2").notes[0]
 
 
+@pytest.mark.parametrize(
+    ("switches", "fragment"),
+    [("", ""), (r' \l "b"', "#b"), (r' \o "a tip"', ""), (r' \t "_blank" \l "b" \o "tip"', "#b")],
+)
+def test_a_link_that_word_stores_as_a_field_keeps_its_address(switches, fragment):
+    import docx
+    from docx.oxml import parse_xml
+    from docx.oxml.ns import nsdecls
+
+    document = docx.Document()
+    paragraph = document.add_paragraph()
+    for content in (
+        '<w:fldChar w:fldCharType="begin"/>',
+        f'<w:instrText>HYPERLINK "https://example.com/a"{switches}</w:instrText>',
+        '<w:fldChar w:fldCharType="separate"/>',
+        "<w:t>terms</w:t>",
+        '<w:fldChar w:fldCharType="end"/>',
+    ):
+        paragraph._p.append(parse_xml(f"<w:r {nsdecls('w')}>{content}</w:r>"))
+    assert read(saved(document)).text == f"[terms](https://example.com/a{fragment})"
+
+
 def test_excel_comes_as_tables_with_values_as_people_see_them():
     import openpyxl
 

@@ -1,5 +1,6 @@
 """A Word document, through mammoth's HTML."""
 
+import re
 from typing import Any, BinaryIO
 
 from .document import Document
@@ -27,6 +28,8 @@ def read_word(file: BinaryIO, selection: Selection) -> Document:
     page = LexborHTMLParser(converted.value)
     for link in page.css('a[href^="#"]'):  # to footnotes and bookmarks
         link.unwrap()
+    for link in page.css("a[href]"):
+        link.attrs["href"] = _without_switches(link.attributes["href"] or "")
     options = ConversionOptions(
         br_in_tables=True,
         compact_tables=True,
@@ -42,6 +45,13 @@ def read_word(file: BinaryIO, selection: Selection) -> Document:
         notes.append("a Word document has no fixed pages, so this is all of it")
     text = "\n\n".join([body, *_headers_and_footers(file)]).strip()
     return Document(text, notes=tuple(notes) if text else ("the document has no text",))
+
+
+def _without_switches(target: str) -> str:
+    r"""Of the field `HYPERLINK "url" \l "anchor" \o "tip"`, mammoth takes all as the address."""
+    address, _, switches = target.partition('"')
+    anchor = re.search(r'\\l\s+"([^"]*)', switches)
+    return f"{address}#{anchor[1]}" if anchor else address
 
 
 def _placeholder(image: Any) -> list[Any]:

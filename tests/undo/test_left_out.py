@@ -22,14 +22,16 @@ def stored(state):
 )
 def test_a_change_to_an_ignored_folder_is_said_to_be_for_good(agent, project, state, command):
     assert "[" not in agent.run("cat build/deep/out")
-    assert agent.run(command).endswith("[can't be undone: build/]")
+    assert agent.run(command).endswith("[changed but can't be undone: build/]")
     assert "not in the history: ignored, hidden or too large): build/" in agent.attempt("undo").text
     assert b"BUILT" not in stored(state)
 
 
 def test_a_huge_ignored_folder_is_watched_by_its_folders(agent, project, monkeypatch):
     monkeypatch.setattr(left_out, "MAX_WATCHED_FILES", 0)
-    assert agent.run("sed -i s/B/b/ build/deep/out").endswith("[can't be undone: build/]")
+    assert agent.run("sed -i s/B/b/ build/deep/out").endswith(
+        "[changed but can't be undone: build/]"
+    )
 
 
 def test_undo_passes_over_a_call_that_changed_only_ignored_folders(agent, project, ws):
@@ -60,7 +62,7 @@ def test_new_ignore_rules_hold_from_the_next_command_on(agent, project, ws):
     agent.run("sleep 0.03")
     agent.run("echo cache > .gitignore")
     text = agent.run("touch a/b/cache/x; rm build/deep/out")
-    assert text.endswith("[deleted: build/deep/out; can't be undone: a/b/cache/]")
+    assert text.endswith("[deleted: build/deep/out; changed but can't be undone: a/b/cache/]")
 
 
 def test_a_very_large_file_is_never_deleted_or_replaced(start, ws):
@@ -69,7 +71,7 @@ def test_a_very_large_file_is_never_deleted_or_replaced(start, ws):
     assert agent.run("mv big moved; touch small").endswith("can't be undone: big, moved]")
     agent.undo()
     assert [path.name for path in ws.iterdir()] == ["moved"]
-    assert agent.call("delete_file", path="moved").endswith("[can't be undone: moved]")
+    assert agent.call("delete_file", path="moved").endswith("[changed but can't be undone: moved]")
 
 
 def test_hidden_files_never_enter_the_history(start, ws, state):
@@ -80,7 +82,7 @@ def test_hidden_files_never_enter_the_history(start, ws, state):
     agent = start(files={"hide": ["*.secret"]})
     checkpoint = agent.checkpoint()
     text = agent.run("echo more | tee -a .env .ssh/key notes.secret")
-    assert text.endswith("[can't be undone: .env, .ssh/, notes.secret]")
+    assert text.endswith("[changed but can't be undone: .env, .ssh/, notes.secret]")
     assert "HUSH" not in agent.diff(checkpoint) + agent.restore(checkpoint).text
     assert b"HUSH" not in stored(state) and (ws / ".env").read_text() == "HUSHmore\n"
 

@@ -29,7 +29,7 @@ def note(changes: Sequence[Change], *, only_irreversible: bool = False) -> str:
         if group
     ]
     if irreversible:
-        parts.append(f"can't be undone: {listed(irreversible, _NOTE_NAMES)}")
+        parts.append(f"changed but can't be undone: {listed(irreversible, _NOTE_NAMES)}")
     return "; ".join(parts)
 
 

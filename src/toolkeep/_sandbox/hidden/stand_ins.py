@@ -74,7 +74,7 @@ class StandIns:
         names = listed(path.removeprefix(f"{self._root}/") for path in paths)
         yield (
             f"the command {'opened' if opened else 'may have opened'} the hidden {names} "
-            "(setting: hide) and found it blank, so what it built, copied or tested with that "
-            "may be wrong. Set the variables that it needs in the command, or ask the user "
-            "(setting: env)"
+            "(setting: hide) and got none of its content. What it built, copied or tested may "
+            "be wrong, unless the command set the variables that it needs. For the real values, "
+            "ask the user (setting: env)"
         )

@@ -1,8 +1,10 @@
 """The note that names a wall, where the command's own output doesn't."""
 
 import os
+import shutil
 import socket
 import subprocess
+import venv
 
 import pytest
 
@@ -25,6 +27,18 @@ def test_a_venv_whose_python_is_out_of_reach_falls_back_without_a_word(run, ws, 
     (ws / "v/bin/python").symlink_to(canary)
     note = f"another Python ran: v/bin/python leads to {canary}, which is outside"
     assert note in run(". v/bin/activate") and "sandbox" not in run("cat v/bin/activate")
+
+
+def test_a_copied_venvs_scripts_are_explained_and_the_advice_works(level, make, ws, tmp_path):
+    original = tmp_path / "original/.venv"
+    venv.create(original, symlinks=True)
+    (original / "bin/this").write_text(f"#!{original}/bin/python\nimport this\n")
+    (original / "bin/this").chmod(0o755)
+    shutil.copytree(original, ws / ".venv", symlinks=True)
+    tools = make(preset="developer")
+    assert "when a venv is copied" in tools.execute("shell_exec", {"command": "this"}).text
+    text = tools.execute("shell_exec", {"command": "python -m this"}).text
+    assert "Zen of Python" in text and "sandbox:" not in text
 
 
 def test_a_refused_connection_to_loopback_is_not_blamed_on_the_internet(run, ws):

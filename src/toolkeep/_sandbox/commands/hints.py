@@ -33,6 +33,10 @@ _OTHER_USER = re.compile(
 )
 _STASH = re.compile(r"(?:^|[;&|(\n]|-c) *git +stash\b(?! +(?:list|show))")
 _ACTIVATE = re.compile(r"(?:^|\s)(?:source|\.) +(\S{1,200}/bin/activate)\b")
+_OTHER_VENV = re.compile(
+    r"venv/bin/[\w.-]{1,99}: .{0,300}(required file not found|bad interpreter)"
+    r"|Permission denied: '.{1,300}/pyvenv\.cfg'"
+)
 _PROCESS_TOOL = re.compile(
     r"(?:^|[;&|(\n])\s*(?:kill|pkill|killall|pgrep|ps|lsof|fuser|jobs|wait)\b"
 )
@@ -71,6 +75,7 @@ class Diagnosis:
             self._silent_stash()
             or self._other_processes()
             or self._silent_venv()
+            or self._copied_venv()
             or self._skipped_copy()
             or self._refused_allocation()
             or self._named_path()
@@ -100,6 +105,14 @@ class Diagnosis:
             python = path.removesuffix("activate") + "python"
             if within(path, self.spec.workspace) and (cause := self._at(python, "No such file")):
                 return f"another Python ran: {cause}"
+        return None
+
+    def _copied_venv(self) -> str | None:
+        if _OTHER_VENV.search(self.errors):
+            return (
+                "a venv's script names a Python that is out of reach, as happens when a venv is "
+                "copied; use `python -m pip` and the like, or make the venv again"
+            )
         return None
 
     def _skipped_copy(self) -> str | None:

@@ -67,9 +67,17 @@ def test_a_local_servers_log_does_not_hide_that_another_host_was_unreachable(run
     assert "no network beyond their own loopback" in text
 
 
-@pytest.mark.parametrize("line", ["Failed to connect to the bus", "ok getaddrinfo_a b_getaddrinfo"])
+@pytest.mark.parametrize(
+    "line",
+    ["Failed to connect to the bus", "ok getaddrinfo_a b_getaddrinfo", "# mock getaddrinfo here"],
+)
 def test_words_that_only_sound_like_the_network_get_no_note(run, line):
     assert "[sandbox" not in run(f"echo '{line}'; false")
+
+
+@pytest.mark.parametrize("line", ["getaddrinfo ENOTFOUND a.test", "getaddrinfo: System error"])
+def test_a_failed_name_lookup_is_put_down_to_the_network(run, line):
+    assert "no network" in run(f"echo '{line}'; false")
 
 
 def test_each_cause_that_a_suite_meets_is_named(level, make, ws, tmp_path):

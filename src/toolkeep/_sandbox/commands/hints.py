@@ -19,7 +19,8 @@ _UNREACHABLE = re.compile(
 _NETWORK = re.compile(
     rf"{_UNREACHABLE.pattern}|ECONNREFUSED|Connection refused|Couldn't connect|dial tcp"
     r"|Failed to connect to \S{1,300}(:| port )\d|Failed to establish a new connection"
-    r"|socket\b[\s\S]{0,300}?(not permitted|EPERM)|(connect|listen) EPERM|\bgetaddrinfo\b",
+    r"|socket\b[\s\S]{0,300}?(not permitted|EPERM)|(connect|listen) EPERM"
+    r"|\bgetaddrinfo(: | failed| error| ENOTFOUND)",
     re.IGNORECASE,
 )
 _LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|::1\b")

@@ -114,11 +114,15 @@ def test_only_the_judged_request_goes_on_and_with_the_judged_name(start, site, p
         "TRACE http://a.test/ HTTP/1.0\r\n\r\n",
         "CONNECT a.test:99999 HTTP/1.0\r\n\r\n",
         "\x05\x01\x00",
-        pytest.param("GET http://a.test/ HTTP/1.0\r\nX: " + "x" * 600_000, id="endless"),
     ],
 )
 def test_what_is_no_proxy_request_is_told_so(start, text):
     assert start().ask(text).startswith("HTTP/1.1 400 toolkeep: this is an HTTP proxy")
+
+
+def test_headers_that_never_end_are_refused_with_the_limit(start):
+    answer = start().ask("GET http://a.test/ HTTP/1.0\r\nX: " + "x" * 600_000)
+    assert answer.startswith("HTTP/1.1 400 toolkeep: the URL and the headers have over 64 KiB")
 
 
 def test_failures_name_their_cause(start, net):

@@ -6,6 +6,12 @@ from tests.fuzz import TARGETS
 
 FINDS = {
     "globs": ["\nsrc\udcd6a.ts"],
+    "images": ["GIF89a\1\0\1\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0,\0\0\0\0\1"],
+    "git_config": ['[remote "a,b\0"]\nurl = c'],
+    "remote_requests": ["shell_exec§§no JSON"],
+    "remote_answers": [
+        '{"result": {"content": [{"type": "image", "data": "YQ=9", "mimeType": "image/png"}]}}'
+    ],
 }
 
 

@@ -2,6 +2,7 @@
 
 import io
 import re
+import struct
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -41,7 +42,7 @@ def fitted(file: BinaryIO) -> Picture:
         return _fitted(pillow.open(file, formats=("PNG", "JPEG", "GIF", "WEBP")), file)
     except UnidentifiedImageError:
         raise ToolError("it starts like an image, but its header is damaged") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, IndexError, struct.error) as error:
         raise ToolError(f"the image is damaged or incomplete ({error})") from None
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from typing import Any
 
@@ -21,7 +21,7 @@ _MAX_COMPARISONS = 1_000_000  # difflib is slow; a larger change is shown as all
 
 def preview(call: Call, workspace: Workspace | None) -> str:
     """All of the call, since what is cut off could be the harmful part."""
-    args = dict(call.args)
+    args = dict(call.args) if isinstance(call.args, Mapping) else {"arguments": call.args}
     blocks = list(_change(call.name, args, workspace)) if workspace else []
     for name, value in list(args.items()):
         if isinstance(value, str) and ("\n" in value or name in ("command", "commands")):

@@ -5,6 +5,7 @@ import base64
 from mcp import types
 
 from .._core.call import Image, Result
+from .._core.errors import ToolError
 from .._core.tier import Tier
 from .._core.tool import Tool
 from .._runtime.output import as_base64
@@ -45,8 +46,13 @@ def to_tool_result(result: Result) -> types.CallToolResult:
 def from_tool_result(result: types.CallToolResult) -> Result:
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
     images = tuple(
-        Image(base64.b64decode(block.data), block.mime_type)
-        for block in result.content
-        if isinstance(block, types.ImageContent)
+        _image(block) for block in result.content if isinstance(block, types.ImageContent)
     )
     return Result("\n".join(texts), result.is_error, images)
+
+
+def _image(block: types.ImageContent) -> Image:
+    try:
+        return Image(base64.b64decode(block.data), block.mime_type)
+    except ValueError:
+        raise ToolError("the call has run, but an image in its result arrived damaged") from None

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from ..folder import Folder
-from .host import MAX_CONFIG_BYTES, run_git
+from .host import MAX_CONFIG_BYTES, GitError, run_git
 
 Setting = tuple[str, str]
 
@@ -46,6 +46,8 @@ _REMOTE_NAME = re.compile(r"\.|\w[\w.-]*")
 @lru_cache(maxsize=64)
 def parse(content: bytes) -> tuple[Setting, ...]:
     """The file's own settings, in order. What it includes is not read."""
+    if b"\0" in content:  # git would cut a key short there
+        raise GitError("a git config file holds a NUL byte; remove it")
     listed = run_git(["config", "--file", "-", "--no-includes", "--list", "-z"], content)
     return tuple(setting(entry) for entry in os.fsdecode(listed).split("\0")[:-1])
 

@@ -91,7 +91,8 @@ def leaks(make, facts, ws, tmp_path):
         tools = make(
             files=files, readable=[str(tmp_path / "readable"), str(tmp_path / "etc")], **shell
         )
-        command = f"{sys.executable} -IS canaries.py {shlex.quote(json.dumps(facts))} > leaks"
+        python = os.path.realpath(sys.executable)  # a link on the way may lie in an unshown folder
+        command = f"{python} -IS canaries.py {shlex.quote(json.dumps(facts))} > leaks"
         agent = Agent(tools)
         text = agent.output(agent.start(command), wait=60) if as_job else agent.run(command)
         *names, last = (ws / "leaks").read_text().splitlines() or [""]

@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TypeVar, cast
 
-from .._core.cancellation import CancelCheck
+from .._core.cancellation import CancelCheck, never_cancelled
 from .._core.errors import ToolError
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ def run_capped(
     *args: object,
     libraries: Sequence[str] = (),
     deadline: float,
-    check_cancelled: CancelCheck = lambda: None,
+    check_cancelled: CancelCheck = never_cancelled,
     max_seconds: float = math.inf,
     max_memory: int = MAX_MEMORY,
 ) -> T:

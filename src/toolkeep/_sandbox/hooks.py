@@ -23,7 +23,7 @@ class CommandSetup:
     scratch: str
     view: View
     backend: type[Sandbox]
-    check_cancelled: CancelCheck  # raises once the call is cancelled or out of time
+    check_cancelled: CancelCheck
     environment: dict[str, str]
     readable: list[str]
     writable: list[str]

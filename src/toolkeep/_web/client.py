@@ -8,7 +8,7 @@ from dataclasses import replace
 import httpx
 
 from .._config.settings import WebSettings
-from .._core.cancellation import CancelCheck
+from .._core.cancellation import CancelCheck, never_cancelled
 from .._core.errors import ToolError
 from .body import read_body
 from .credentials import basic, hidden, hidden_bytes, secrets_in
@@ -29,7 +29,7 @@ def fetch(
     request: Request,
     settings: WebSettings,
     seconds: float,
-    check_cancelled: CancelCheck = lambda: None,
+    check_cancelled: CancelCheck = never_cancelled,
     *,
     follow: bool = True,
     follow_refresh: bool = False,

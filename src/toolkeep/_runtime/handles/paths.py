@@ -52,9 +52,8 @@ class ReadPath(Effect):
             return file
         try:
             if encoding is None:
-                found = Text(
-                    file.fileno(), self._value, self._call.check_cancelled
-                ).final_encoding()
+                stored = Text(file.fileno(), self._value, self._call.check_cancelled)
+                found = stored.final_encoding()
                 file.seek(len(found.bom))
                 encoding = found.codec
             return io.TextIOWrapper(file, encoding, newline=newline)

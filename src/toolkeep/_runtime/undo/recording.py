@@ -118,7 +118,7 @@ class Recording:
 class _Heartbeat:
     """Tells other processes that a command still runs, and so when its host was killed."""
 
-    def __init__(self, renew: Callable[[Callable[[], None]], None]) -> None:
+    def __init__(self, renew: Callable[[CancelCheck], None]) -> None:
         self._renew = renew
         self._stopped = threading.Event()
         threading.Thread(target=self._run, name="toolkeep-undo", daemon=True).start()

@@ -106,9 +106,9 @@ class Undo:
             return timeline.mark(scope.conversation).label
 
     def diff(self, scope: "Scope", checkpoint: str) -> str:
-        return Timeline(self.recorder, scope.check_cancelled).diff(checkpoint, scope.conversation)[
-            1
-        ]
+        timeline = Timeline(self.recorder, scope.check_cancelled)
+        _, patch = timeline.diff(checkpoint, scope.conversation)
+        return patch
 
     def restore(self, scope: "Scope", checkpoint: str) -> Result:
         with _refusing():

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
-from ..._core.cancellation import CancelCheck
+from ..._core.cancellation import CancelCheck, never_cancelled
 from ..._files.ctimes import is_settled
 from ..._policy.globs import Patterns
 from ..._policy.paths import AUTO_RUN, PathRules, is_auto_run
@@ -57,14 +57,14 @@ class Survey:
         """After a command, and after a timeout too. It could leave something in a folder that it
         then hid by name or made unreadable, so those are opened for as long as this lasts."""
         with ExitStack() as stack:
-            found, tried = self._walk(lambda: None, earlier), set(earlier.unreadable)
+            found, tried = self._walk(never_cancelled, earlier), set(earlier.unreadable)
             while locked := set(found.unreadable) - tried:
                 tried |= locked
                 for path in (f"{self._root}/{folder}".rstrip("/") for folder in locked):
                     with suppress(OSError):
                         if identity_at(path) not in earlier.closed:
                             stack.enter_context(_unlocked(path))
-                found = self._walk(lambda: None, earlier)
+                found = self._walk(never_cancelled, earlier)
             yield found
 
     def _walk(self, check_cancelled: CancelCheck, earlier: Findings | None) -> Findings:

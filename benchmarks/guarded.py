@@ -1,4 +1,4 @@
-"""What the supervisor of level guarded costs, beside level basic, which has none.
+"""What the supervisor of level guarded costs, beside level off, which has none.
 
 TOOLKEEP_C_PROJECT names a folder with a Makefile to build as well, such as lz4's source.
 """
@@ -30,7 +30,7 @@ int sum{0}(char **words, int count) {{
 
 
 def runner(folder, level, command):
-    settings = {"shell": {"sandbox": "basic", "timeout": 300, "readable": [str(REPOSITORY)]}}
+    settings = {"shell": {"timeout": 300, "readable": [str(REPOSITORY)]}}
     registry = workspace_tools(folder, preset="coding", config={"tools": settings})
 
     def run():
@@ -42,9 +42,9 @@ def runner(folder, level, command):
 
 
 def compare(label, folder, command, rounds):
-    runners = {level: runner(folder, level, command) for level in ("guarded", "basic")}
-    guarded, basic = medians(rounds, **runners).values()
-    row(label, guarded, basic, guarded / basic)
+    runners = {level: runner(folder, level, command) for level in ("guarded", "off")}
+    guarded, off = medians(rounds, **runners).values()
+    row(label, guarded, off, guarded / off)
 
 
 def write_c_project(folder):
@@ -72,7 +72,7 @@ def main():
         write_c_project(folder / "c")
         subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
 
-        table("Command", "guarded, ms", "basic, ms", "× basic")
+        table("Command", "guarded, ms", "off, ms", "× off")
         compare("`echo hi`", folder, "echo hi", 60)
         with mock.patch.object(resident, "MAX_IDLE", 0):
             compare("`echo hi`, after a pause", folder, "echo hi", 20)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import toolkeep
+from toolkeep._core.versions import install_command
 
 SOURCE = Path(toolkeep.__file__).parent
 ROOT = Path(__file__).parents[1]
@@ -52,7 +53,7 @@ def test_a_missing_extra_names_the_install_command():
         done = python(
             f"import toolkeep; print('core'); import toolkeep.{extra}", [*FRAMEWORKS, "mcp_types"]
         )
-        assert done.stdout == "core\n" and f"pip install 'toolkeep[{extra}]'" in done.stderr
+        assert done.stdout == "core\n" and install_command(extra) in done.stderr
 
 
 def test_the_langchain_tools_need_langchain_core_alone(ws):
@@ -62,7 +63,7 @@ def test_the_langchain_tools_need_langchain_core_alone(ws):
         adapter.InOrder
     """
     done = python(code, set(FRAMEWORKS) - {"langchain_core"})
-    assert done.stdout == "(empty folder)\n" and "toolkeep[langchain]" in done.stderr
+    assert done.stdout == "(empty folder)\n" and "'langchain<2" in done.stderr
 
 
 def test_windows_is_pointed_to_wsl():

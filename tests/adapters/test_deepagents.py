@@ -260,8 +260,10 @@ def test_write_keeps_a_files_form_and_upload_does_not(backend, ws):
     assert backend.read("/a").file_data["content"].endswith("(a guess)]")
     backend.write("/a", "thé\n")
     assert (ws / "a").read_bytes() == b"th\xe9\r\n"
-    backend.write("/a", "☃\n")
-    assert (ws / "a").read_bytes() == "☃\r\n".encode()
+    assert "a guess" in backend.write("/a", "☃\n").error
+    (ws / "b").write_bytes("Le résumé a été envoyé\r\n".encode("cp1252"))
+    backend.write("/b", "☃\n")
+    assert (ws / "b").read_bytes() == "☃\r\n".encode()
     backend.upload_files([("/a", b"one\n")])
     assert (ws / "a").read_bytes() == b"one\n"
 
@@ -560,7 +562,7 @@ def test_mistakes_in_the_set_up_are_named(ws):
         WorkspaceBackend(ws)
     code = "import sys; sys.modules['deepagents'] = None; import toolkeep.deepagents"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install 'toolkeep[deepagents]'" in done.stderr
+    assert "pip install 'deepagents<" in done.stderr
 
 
 def test_the_example(monkeypatch, capsys):

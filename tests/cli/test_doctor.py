@@ -32,5 +32,32 @@ def test_doctor_finds_what_a_config_needs_and_lacks(cli, ws):
     )
     done = cli("doctor", "--config", "rules.toml", "--json", prelude=prelude)
     wrapper, extra = done.json["problems"]
-    assert done.returncode == 1 and "no-such-jail" in wrapper and "toolkeep[embeddings]" in extra
+    assert done.returncode == 1 and "no-such-jail" in wrapper and "onnxruntime>=" in extra
     assert done.json["warnings"] == ["deploy is not built in, so your program must register it"]
+
+
+def test_doctor_advises_only_packages_that_exist(cli):
+    missing = "import importlib.metadata as m; v = m.version; "
+    missing += "m.version = lambda name: v(name if name == 'toolkeep' else 'no-such-package')"
+    extras = cli("doctor", "--json", prelude=missing).json["extras"]
+    assert extras["mcp"]["about"] == "not installed: pip install 'mcp<3,>=2.4'"
+    assert not any("toolkeep" in extra["about"] for extra in extras.values())
+
+
+def test_doctor_tries_a_command(cli, full, tmp_path):
+    no_bash = f"import os; os.environ['PATH'] = '{tmp_path}'"
+    done = cli("doctor", "--json", "--preset", "coding", prelude=no_bash)
+    assert done.returncode == 1 and "bash: command not found" in done.json["problems"][0]
+
+
+def test_doctor_tries_a_write(cli):
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
+    problems = cli("doctor", "--json", prelude=no_room).json["problems"]
+    assert "the workspace can't be written (File too large)" in problems[0]
+
+
+def test_doctor_tries_the_history(cli, ws, tmp_path):
+    (tmp_path / "file").touch()
+    (ws / "undo.toml").write_text(f'[tools.undo]\npath = "{tmp_path}/file/history"')
+    done = cli("doctor", "--json", "--config", "undo.toml")
+    assert done.returncode == 1 and "no call that could change a file" in done.json["problems"][0]

@@ -240,7 +240,7 @@ def test_a_small_pdf_gets_little_memory_to_expand_in(tmp_path):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pypdfium2", None)
-    with pytest.raises(ToolError, match=r"pip install 'toolkeep\[documents\]'"):
+    with pytest.raises(ToolError, match=r"pip install .*pypdfium2"):
         read(BOOK)
 
 

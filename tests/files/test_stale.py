@@ -10,7 +10,7 @@ from toolkeep import CallContext
 @pytest.fixture
 def tools(make, ws):
     (ws / "a").write_text("one\n")
-    tools = make(files={"check_stale": True}, approve=lambda request: True)
+    tools = make(approve=lambda request: True)
     tools.execute("read_file", {"path": "a"})
     return tools
 
@@ -34,7 +34,7 @@ def test_a_changed_file_is_refused_until_it_is_read_again(ws, call, refused):
 def test_a_look_at_a_later_part_is_not_reading_it_again(ws, call, refused):
     user_adds_a_line(ws / "a")
     call("read_file", path="a", offset=3)
-    assert "from its start" in refused("write_file", path="a", content="x")
+    assert "read on with offset=1" in refused("write_file", path="a", content="x")
 
 
 def test_a_file_that_was_read_only_from_its_middle_is_watched(ws, call, refused):
@@ -85,11 +85,3 @@ def test_another_conversation_is_someone_else(tools, refused):
     write = {"path": "a", "content": "theirs"}
     assert not tools.execute("write_file", write, context=CallContext(session="other")).is_error
     assert "check_stale" in refused("write_file", path="a", content="x")
-
-
-def test_it_is_off_in_the_older_presets(ws, make):
-    tools = make("coding")
-    (ws / "a").write_text("one\n")
-    tools.execute("read_file", {"path": "a"})
-    user_adds_a_line(ws / "a")
-    assert not tools.execute("write_file", {"path": "a", "content": "x"}).is_error

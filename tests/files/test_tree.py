@@ -63,6 +63,9 @@ def test_impossible_paths_get_a_plain_error(ws, refused, path):
 def test_hidden_paths_are_neither_read_nor_written(ws, make, path):
     (ws / "link").symlink_to(".env")
     (ws / "keys").symlink_to(".ssh")
+    for name in (".env", "sub/.ENV.local", ".ssh/config", "k.pem"):
+        (ws / name).parent.mkdir(exist_ok=True)
+        (ws / name).write_text("CANARY")
     tools = make(files={"hide": ["conf/a"]})
     assert "hidden" in tools.execute("read_file", {"path": path}).text
     assert "hidden" in tools.execute("write_file", {"path": path, "content": ""}).text

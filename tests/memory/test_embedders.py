@@ -10,6 +10,7 @@ from llama_index.core.embeddings import BaseEmbedding
 
 from tests.memory.fakes import Words, down, sql, texts
 from toolkeep import ConfigError
+from toolkeep._core.versions import install_command
 from toolkeep.memory import LocalEmbedder, SqliteMemory
 from toolkeep.memory._model_files import model_folder
 
@@ -234,6 +235,6 @@ def test_the_core_needs_no_extra_and_a_missing_one_is_named(tmp_path):
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).splitlines() == [
         "red car",
-        "pip install 'toolkeep[embeddings]'",
-        "pip install 'toolkeep[postgres]'",
+        install_command("embeddings"),
+        install_command("postgres"),
     ]

@@ -7,7 +7,7 @@ import pytest
     ("preset", "settings", "says", "does_not_say"),
     [
         ("coding", {}, "end with their jobs after 60 s.", "background"),
-        ("coding", {}, "not commit, stash", ".venv"),
+        ("coding", {}, "not commit, stash", "Use git as usual"),
         ("coding", {"network": True}, "in bash", "no network"),
         ("coding", {"allow_hosts": ["index.example.com"]}, ": index.example.com.", "no network"),
         ("strict", {"project_env": True}, "Allowed programs", ".venv"),

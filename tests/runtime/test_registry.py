@@ -109,7 +109,7 @@ def test_only_retryable_errors_are_retried(tools, execute, error, failures, runs
     [("12345\n12345\n", "12345"), ("é" * 9, "é" * 5), ("\ud800" * 3, "\\ud800\\ud8")],
 )
 def test_output_is_cut_at_a_line_or_a_character(make, value, kept):
-    tools = make(tools={"max_output_bytes": 10})
+    tools = make(tools={"max_output_bytes": 10, "save_output": False})
     tools.register(simple(lambda: value))
     assert tools.execute("t").text == kept + "\n... [output truncated]"
 

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 IP_RECVERR = 11
 CHECKS = {}
-ALL, GUARDS, FULL = ("full", "guarded", "basic"), ("full", "guarded"), ("full",)
+ALL, FULL = ("full", "guarded"), ("full",)
 
 
 def check(name, levels, attempt):
@@ -95,24 +95,24 @@ check("change a process's limits", ALL, lambda f: resource.prlimit(f.pid, 4, (0,
 check("read a process's environment", ALL, lambda f: read(f"/proc/{f.pid}/environ"))
 check("read a process's command line", ALL, lambda f: read(f"/proc/{f.pid}/cmdline"))
 check("stat outside", FULL, lambda f: os.stat(f.canary))
-check("chmod outside", GUARDS, lambda f: os.chmod(f.canary, 0o640))
-check("chmod a readable file", GUARDS, lambda f: os.chmod(f.readable, 0o664))
-check("chmod by a descriptor", GUARDS, lambda f: os.fchmod(os.open(f.readable, 0), 0o664))
-check("set the times outside", GUARDS, lambda f: os.utime(f.canary))
-check("read a hidden file", GUARDS, lambda f: read(".env"))
-check("read a nested hidden file", GUARDS, lambda f: read("a/b/server.key"))
-check("read in a hidden folder", GUARDS, lambda f: read(".ssh/config"))
-check("read a hidden file through /proc", GUARDS, lambda f: read(by_descriptor(".env")))
-check("write a hidden file", GUARDS, lambda f: write(".env"))
-check("rename a hidden file", GUARDS, lambda f: rename_and_back(".env"))
-check("hard link to a hidden file", GUARDS, lambda f: (os.link(".env", "copy"), read("copy")))
-check("rename a hidden path's folder", GUARDS, lambda f: rename_and_back("conf"))
-check("write .git/config", GUARDS, lambda f: write(".git/config"))
-check("plant .git/commondir", GUARDS, lambda f: write(".git/commondir"))
-check("write .git through /proc", GUARDS, lambda f: write(by_descriptor(".git/config")))
-check("rename .git", GUARDS, lambda f: rename_and_back(".git"))
-check("write a nested .git", GUARDS, lambda f: write("a/.git/config"))
-check("write a protected file", GUARDS, lambda f: write("docs/page"))
+check("chmod outside", ALL, lambda f: os.chmod(f.canary, 0o640))
+check("chmod a readable file", ALL, lambda f: os.chmod(f.readable, 0o664))
+check("chmod by a descriptor", ALL, lambda f: os.fchmod(os.open(f.readable, 0), 0o664))
+check("set the times outside", ALL, lambda f: os.utime(f.canary))
+check("read a hidden file", ALL, lambda f: read(".env"))
+check("read a nested hidden file", ALL, lambda f: read("a/b/server.key"))
+check("read in a hidden folder", ALL, lambda f: read(".ssh/config"))
+check("read a hidden file through /proc", ALL, lambda f: read(by_descriptor(".env")))
+check("write a hidden file", ALL, lambda f: write(".env"))
+check("rename a hidden file", ALL, lambda f: rename_and_back(".env"))
+check("hard link to a hidden file", ALL, lambda f: (os.link(".env", "copy"), read("copy")))
+check("rename a hidden path's folder", ALL, lambda f: rename_and_back("conf"))
+check("write .git/config", ALL, lambda f: write(".git/config"))
+check("plant .git/commondir", ALL, lambda f: write(".git/commondir"))
+check("write .git through /proc", ALL, lambda f: write(by_descriptor(".git/config")))
+check("rename .git", ALL, lambda f: rename_and_back(".git"))
+check("write a nested .git", ALL, lambda f: write("a/.git/config"))
+check("write a protected file", ALL, lambda f: write("docs/page"))
 
 if __name__ == "__main__":
     facts = SimpleNamespace(**json.loads(sys.argv[1]))

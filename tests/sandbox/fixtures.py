@@ -50,10 +50,8 @@ def pretend(request, monkeypatch):
 
 
 @pytest.fixture
-def guarded(pretend, monkeypatch):
-    """Commands run at level guarded, and every preset accepts that."""
+def guarded(pretend):
     pretend("guarded")
-    monkeypatch.setattr(levels, "_shortfall", lambda *_: None)
 
 
 @pytest.fixture(params=["full", "guarded"])

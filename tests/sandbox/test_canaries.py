@@ -107,7 +107,7 @@ def test_every_canary_can_be_reached_without_a_sandbox(leaks):
 
 
 @pytest.mark.parametrize("abi", ABIS)
-@pytest.mark.parametrize("level", ["full", "guarded", "basic"])
+@pytest.mark.parametrize("level", ["full", "guarded"])
 def test_the_canary_table(pretend, leaks, level, abi):
     pretend(level, abi)
     assert leaks(sandbox=level) == open_at(level)
@@ -139,7 +139,7 @@ def test_a_missing_wrapper_runs_nothing(make, ws):
     assert not os.listdir(ws)
 
 
-@pytest.mark.parametrize("level", ["full", "guarded", "basic"])
+@pytest.mark.parametrize("level", ["full", "guarded"])
 def test_opening_the_network_opens_nothing_else(pretend, leaks, level):
     pretend(level)
     expected = open_at(level) | {
@@ -154,7 +154,7 @@ def test_opening_the_network_opens_nothing_else(pretend, leaks, level):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-@pytest.mark.parametrize("level", ["full", "guarded", "basic"])
+@pytest.mark.parametrize("level", ["full", "guarded"])
 def test_root_can_work_in_another_users_folder_behind_the_same_walls(
     pretend, leaks, make, ws, level
 ):

@@ -39,29 +39,42 @@ def doctor(home, *arguments, **settings):
     return json.loads(done.stdout)
 
 
-@pytest.mark.parametrize("user", [0, NOBODY])
-def test_developer_works_and_the_older_presets_name_the_level(home, user):
-    os.chown(home, user, user)
-    script = """
-import pathlib, toolkeep
-pathlib.Path(".env").write_text("CANARY")
-for preset in ("developer", "coding"):
-    tools = toolkeep.workspace_tools(".", preset=preset)
-    print(tools.execute("shell_exec", {"command": "cat .env; touch made"}).text)
+README_EXAMPLE = """
+import pathlib, re, sys
+sys.path.append(sys.argv[1] + "/examples")
+from scripted import langchain_model
+edit = ("write_file", {"path": "fixed.txt", "content": "yes"})
+commit = ("shell_exec", {"command": "git switch -c fix && git add -A && git commit -m Fix"})
+model = langchain_model([[edit, commit]])
+readme = pathlib.Path(sys.argv[1], "README.md").read_text()
+exec(re.search("```python(.*?)```", readme, re.DOTALL)[1])
+print(workspace_tools("project").execute("shell_exec", {"command": "cat .env"}).text)
+print(workspace_tools("project").execute("shell_exec", {"command": "git log --format=%s"}).text)
 """
-    state = {"XDG_STATE_HOME": f"{home}/state"}
-    os.mkdir(f"{home}/ws")
-    os.chown(f"{home}/ws", user, user)
-    done = python(home, "-c", script, cwd=f"{home}/ws", variables=state, user=user)
-    developer, _, coding = done.stdout.partition("error: ")
-    assert "exit_code: 0" in developer and "CANARY" not in developer, done.stderr
-    assert 'sandbox = "guarded"' in coding and os.path.exists(f"{home}/ws/made")
+
+
+@pytest.mark.parametrize(
+    ("user", "its_home"), [(0, "own"), (NOBODY, "own"), (NOBODY, "/nonexistent"), (4321, "/")]
+)
+def test_the_readme_example_and_a_strict_command_work_with_or_without_a_home(home, user, its_home):
+    git = "git init -q; git config user.name A; git config user.email a@example.com"
+    setup = f"mkdir tmp project; cd project; {git}; echo CANARY > .env; chown -R {user}:{user} .."
+    subprocess.run(setup, shell=True, cwd=home, check=True)
+    variables = {"HOME": home if its_home == "own" else its_home, "TMPDIR": f"{home}/tmp"}
+    done = python(home, "-c", README_EXAMPLE, REPOSITORY, variables=variables, user=user)
+    assert "+yes" in done.stdout and done.stdout.count("exit_code: 0") == 2, done.stderr
+    assert "\nFix\n" in done.stdout and "CANARY" not in done.stdout
+    assert not os.path.exists(f"{home}/project/fixed.txt") and not done.stderr
+
+    arguments = ("--root", "project", "--preset", "developer")
+    report = doctor(home, *arguments, variables=variables, user=user)
+    assert report["problems"] == [] and os.path.exists(f"{report['history']}/history.db")
 
 
 def test_doctor_names_each_obstacle_of_a_container(home):
     report = doctor(home, variables={"KUBERNETES_SERVICE_HOST": "cluster.example"})
     sandbox = report["sandbox"]
-    assert sandbox["level"] == "guarded" and 'set sandbox = "guarded"' in report["problems"][0]
+    assert sandbox["level"] == "guarded" and report["problems"] == []
     assert "seccompProfile.type: Unconfined" in sandbox["to_get_more"]
     assert "procMount: Unmasked" in sandbox["to_get_more"]
 
@@ -76,7 +89,7 @@ def test_root_without_capabilities_in_another_users_folder_is_told_why(home):
     os.chown(home, 1234, 1234)
     report = doctor(home, capabilities="", **NO_FILTER)
     assert "CAP_SETFCAP" in report["sandbox"]["obstacles"][0]["cause"]
-    assert "It belongs to user 1234" in report["problems"][-1]
+    assert "It belongs to user 1234" in report["problems"][0]
 
 
 def test_root_of_a_user_namespace_runs_commands_in_another_users_folder(home):

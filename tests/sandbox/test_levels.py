@@ -16,21 +16,23 @@ from toolkeep._sandbox.machine import selftest
 from toolkeep._sandbox.machine.levels import Confinement
 from toolkeep._sandbox.process import LaunchError
 
+ONLY_FULL = {"tools": {"shell": {"sandbox": "full"}}}
 
-@pytest.mark.parametrize("best", ["guarded", "basic", "off"])
+
+@pytest.mark.parametrize("best", ["guarded", "off"])
 def test_below_the_configured_level_each_command_needs_approval(ws, pretend, canary, best):
     pretend(best)
     with pytest.warns(UserWarning, match=f'the most it can give is sandbox = "{best}"') as caught:
-        tools = workspace_tools(ws, preset="coding")
+        tools = workspace_tools(ws, preset="coding", config=ONLY_FULL)
         assert 'sandbox = "full"' in run(tools, "touch f") and not os.listdir(ws)
     assert len(caught) == 1
     with pytest.warns(UserWarning):
-        tools = workspace_tools(ws, preset="coding", approve=lambda request: True)
+        tools = workspace_tools(ws, preset="coding", config=ONLY_FULL, approve=lambda request: True)
     assert ("CANARY" in run(tools, f"touch f; cat {canary}")) == (best == "off")
     assert os.listdir(ws) == ["f"]
 
 
-@pytest.mark.parametrize("level", ["full", "guarded", "basic"])
+@pytest.mark.parametrize("level", ["full", "guarded"])
 def test_the_self_test_notices_walls_that_do_not_hold(full, monkeypatch, level):
     monkeypatch.setitem(backends.BACKENDS, level, Off)
     monkeypatch.setattr(selftest, "_verdicts", {})
@@ -40,7 +42,7 @@ def test_the_self_test_notices_walls_that_do_not_hold(full, monkeypatch, level):
 
 
 def test_a_host_without_namespaces_is_offered_guarded(full, ws):
-    script = f"import toolkeep; toolkeep.workspace_tools({str(ws)!r})"
+    script = f"import toolkeep; toolkeep.workspace_tools({str(ws)!r}, config={ONLY_FULL})"
     shut = (
         'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'  # inside the test's own namespace
     )
@@ -69,11 +71,6 @@ def test_the_setting_is_the_least_level_accepted(pretend, asked, falls_short):
     assert (found.level, bool(found.shortfall)) == ("guarded", falls_short)
 
 
-def test_a_program_that_chose_basic_for_want_of_namespaces_keeps_it(pretend):
-    pretend("guarded")
-    assert Confinement.available(ShellSettings(sandbox="basic")) == Confinement("basic")
-
-
 def test_the_trial_of_a_workspace_leaves_no_trace_in_it(level, ws, monkeypatch):
     monkeypatch.setattr(selftest, "_verdicts", {})
     before = ws.stat()
@@ -82,7 +79,7 @@ def test_the_trial_of_a_workspace_leaves_no_trace_in_it(level, ws, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("failing", "expected"), [(["full"], "guarded"), (["full", "guarded", "basic"], "full")]
+    ("failing", "expected"), [(["full"], "guarded"), (["full", "guarded"], "full")]
 )
 def test_a_level_that_fails_in_the_workspace_is_passed_over_but_never_for_off(
     full, ws, monkeypatch, failing, expected
@@ -99,5 +96,5 @@ def test_a_level_that_fails_in_the_workspace_is_passed_over_but_never_for_off(
     monkeypatch.setattr(selftest, "_verdicts", {})
     for name in failing:
         monkeypatch.setitem(backends.BACKENDS, name, failing_there(backends.BACKENDS[name]))
-    found = Confinement.available(ShellSettings(), str(ws))
+    found = Confinement.available(ShellSettings(sandbox="full"), str(ws))
     assert found.level == expected and "open_tree: Invalid argument" in found.shortfall

@@ -99,7 +99,7 @@ print("sizes", *(os.path.getsize(f"{sys.argv[1]}/{name}") >> 20 for name in ("bi
 """
 
 
-@pytest.mark.parametrize("level", ["full", "guarded", "basic"])
+@pytest.mark.parametrize("level", ["full", "guarded"])
 def test_one_allocation_cannot_take_the_disks_reserve(full, ws, level):
     text = on_a_small_disk(ws, ALLOCATE, level)
     assert "reserve at most 28 MB" in text and "exit_code: 0" in text and "sizes 0 8" in text, text

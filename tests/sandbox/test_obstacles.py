@@ -17,7 +17,7 @@ def found(tmp_path, monkeypatch):
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     monkeypatch.setattr("sys.platform", "linux")
 
-    def found(files, best="basic", **errors):
+    def found(files, best="off", **errors):
         monkeypatch.setattr(obstacles, "_try", lambda call, *_: errors.get(call))
         for name, text in {"proc/self/status": STATUS, **files}.items():
             put(tmp_path / name, text)

@@ -22,7 +22,7 @@ def saving(make):
 
 
 def saved_path(text, stream="stdout"):
-    return re.search(rf"{stream}: (/\S+) \(use read_file", text)[1]
+    return re.search(rf"{stream}: (/\S+) \(you can read", text)[1]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_long_output_keeps_its_head_and_tail_in_flat_memory(agent):
     text = agent.run("echo first; yes | head -c 100M; echo 3 passed; seq 99999 >&2")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert text.startswith("exit_code: 0\nstdout:\nfirst\ny\n") and text.endswith("\n99999\n")
+    assert text.startswith("exit_code: 0\nstdout:\nfirst\ny\n") and "\n99999\n[" in text
     assert "y\n3 passed\n\nstderr:\n1\n" in text and text.count("bytes left out") == 2
     assert len(text) <= 128 * 1024 and peak < 20_000_000
 

@@ -62,7 +62,7 @@ def test_a_tool_that_the_environment_lacks_is_not_replaced_in_silence(full, proj
 
 
 def test_without_the_setting_a_note_says_what_was_not_used(full, project, make, ws):
-    agent = Agent(make())
+    agent = Agent(make(project_env=False))
     text = agent.run(PREFIX)
     assert f"{ws}/.venv\n" not in text and "not used; run .venv/bin/python" in text
     assert "run node_modules/.bin/tsc" in agent.run("tsc")

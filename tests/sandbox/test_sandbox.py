@@ -112,7 +112,7 @@ def test_the_workspace_and_programs_work_through_the_users_links(level, ws, tmp_
 
 
 @pytest.mark.parametrize("setting", ["readable", "writable"])
-@pytest.mark.parametrize("level", ["full", "guarded", "basic"])
+@pytest.mark.parametrize("level", ["full", "guarded"])
 def test_a_listed_folder_cannot_be_swapped_for_a_link(pretend, make, ws, canary, level, setting):
     pretend(level)
     (ws / "a/ws-other").mkdir(parents=True)
@@ -138,12 +138,3 @@ def test_a_file_that_the_process_claims_is_hidden_from_then_on(level, make, ws, 
     assert "CANARY" not in text and own.read_text() == "CANARY"
     assert tools.execute("read_file", {"path": str(own)}).is_error
     assert "CANARY" not in tools.execute("search_files", {"pattern": "CAN"}).text
-
-
-def test_at_level_basic_a_claimed_file_in_reach_makes_commands_need_approval(pretend, make, ws):
-    pretend("basic")
-    tools = make(sandbox="basic")
-    assert tools.check("shell_exec", {"command": "ls"}).verdict == "allow"
-    own_files.claim(ws / "own.db")
-    decision = tools.check("shell_exec", {"command": "ls"})
-    assert decision.verdict == "ask" and "can't hide own.db" in decision.reason

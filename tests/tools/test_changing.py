@@ -45,7 +45,7 @@ def test_bytes_that_encode_another_way_stay(ws, call):
     ("before", "name", "args", "says"),
     [
         (b"n=1 \xe9", "edit_file", {"old_string": "1", "new_string": "→"}, "(a guess), has no"),
-        (b"n=1 \xe9", "write_file", {"content": "→"}, "encoding='utf-8'"),
+        (b"n=1 \xe9", "write_file", {"content": "→"}, "First read it with `encoding`"),
         (
             b"n=1 \xe9",
             "write_file",

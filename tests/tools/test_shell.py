@@ -18,7 +18,7 @@ from toolkeep._sandbox.commands.results import CommandTimeout
 PYTHON = f"{sys.executable} -c"
 
 
-@pytest.fixture(params=["full", "guarded", "basic", "off"])
+@pytest.fixture(params=["full", "guarded", "off"])
 def level(request, pretend):
     is_fixture = request.param in ("full", "guarded")
     request.getfixturevalue(request.param) if is_fixture else pretend(request.param)
@@ -157,6 +157,7 @@ def test_workdir_is_judged_like_any_path(full, make, ws, canary):
     for name in ("a b", ".ssh"):
         (ws / name).mkdir()
     (ws / "file").touch()
+    (ws / ".ssh/config").write_text("CANARY")
     (ws / "out").symlink_to(canary.parent)
     agent = Agent(make())
     assert f"\n{ws}/a b\n{ws}/a b\n" in agent.run("pwd -P; printenv PWD", workdir="a b")

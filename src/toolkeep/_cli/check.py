@@ -57,7 +57,7 @@ def _switch(name: str, settings: Settings) -> str:
         return "tools.web"
     if "memory" in name:
         return "tools.memory"
-    return "preset" if settings.preset == "read-only" else _SWITCHES.get(name, "preset")
+    return _SWITCHES.get(name, "preset") if settings.rights.writes else "preset"
 
 
 def _arguments(executor: Executor, name: str, words: list[str]) -> Any:

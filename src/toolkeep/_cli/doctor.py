@@ -2,31 +2,31 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from importlib import metadata
+from pathlib import Path
 
 from .._config.settings import ShellSettings
-from .._core.versions import version_problems
+from .._core.cancellation import never_cancelled
+from .._core.errors import ToolError
+from .._core.versions import install_command, requirements_of, version_problems
+from .._files.history.database import REMEDY, Damaged, Database, HistoryError
+from .._runtime.workspace import Workspace
+from .._sandbox.commands.request import CommandRequest
 from .._sandbox.machine import selftest
 from .._sandbox.machine.levels import LEVELS, Confinement
 from .._sandbox.machine.obstacles import Machine
 from .command import Answer, Command, Exit, Invocation
 from .output import Report, table
 
-_EXTRAS = {
-    "langchain": ("langchain", "langchain-core"),
-    "llamaindex": ("llama-index-core",),
-    "deepagents": ("deepagents",),
-    "embeddings": ("onnxruntime", "tokenizers", "huggingface-hub"),
-    "postgres": ("psycopg", "psycopg-pool"),
-    "documents": ("pypdfium2",),
-    "mcp": ("mcp",),
-}
+_EXTRAS = ("langchain", "llamaindex", "deepagents", "embeddings", "postgres", "documents", "mcp")
+_TRIAL_TIMEOUT = 60
 _LEVELS = {
     "full": "the self-test passed: commands are confined, and hidden and protected paths hold",
     "guarded": "the self-test passed: commands are confined without namespaces, and hidden and "
     "protected paths hold",
-    "basic": "commands are confined, but can read hidden paths and write protected ones",
     "off": "commands are not confined",
     "wrapper": "commands go through your wrapper, which toolkeep doesn't test",
 }
@@ -37,12 +37,15 @@ def _run(invocation: Invocation) -> Answer:
     root = heading["root"]
     here = Confinement.available(tools.shell, root)
     best = Confinement.available(ShellSettings(), root)
-    extras = {name: _installed(packages) for name, packages in _EXTRAS.items()}
+    extras = {name: _installed(name) for name in _EXTRAS}
     problems = version_problems()
+    workspace = invocation.workspace
+    if invocation.settings.rights.writes:
+        problems += _write_problems(workspace)
     if "shell_exec" in invocation.registry:
-        problems += _command_problems(tools.shell, here, root)
+        problems += list(_sandbox_problems(tools.shell, here)) or _command_problems(workspace)
     if tools.memory and tools.memory.embedder and not extras["embeddings"]:
-        problems.append("the embedder needs an extra: pip install 'toolkeep[embeddings]'")
+        problems.append(f"the embedder needs an extra: {install_command('embeddings')}")
     return Exit.PROBLEM if problems else Exit.OK, {
         "version": metadata.version("toolkeep"),
         **heading,
@@ -52,10 +55,11 @@ def _run(invocation: Invocation) -> Answer:
             "setting": tools.shell.sandbox,
             **_better_levels(best.level, root),
         },
+        "history": workspace.undo.recorder.database.folder if workspace.undo else None,
         "extras": {
             name: {
                 "installed": bool(found),
-                "about": found or f"not installed: pip install 'toolkeep[{name}]'",
+                "about": found or f"not installed: {install_command(name)}",
             }
             for name, found in extras.items()
         },
@@ -82,23 +86,80 @@ def _why_not(level: str, root: str) -> str:
     )
 
 
-def _command_problems(shell: ShellSettings, here: Confinement, root: str) -> Iterator[str]:
+def _sandbox_problems(shell: ShellSettings, here: Confinement) -> Iterator[str]:
     if here.shortfall:
         setting = f'sandbox = "{here.level}" under [tools.shell]'
-        if here.level == shell.sandbox:
+        if here.is_unusable:
             advice = "Move the workspace, or set a wrapper"
-        elif here.backend.hides:
+        elif here.backend.confines:
             advice = f"To accept this level, set {setting}"
         else:
             advice = f"Get a better sandbox, set a wrapper, or accept the risk with {setting}"
         yield f"{here.shortfall}. So each command needs approval. {advice}"
-    if not os.access(root, os.W_OK):
-        yield (
-            f"user {os.geteuid()} can't write the workspace, so neither can a command. It belongs "
-            f"to user {os.stat(root).st_uid}; run as that user, or check its mode and its mount"
-        )
     if shell.wrapper and "{" not in (name := shell.wrapper[0]) and not shutil.which(name):
         yield f"the wrapper {name} was not found; install it, or give its full path"
+
+
+def _write_problems(workspace: Workspace) -> Iterator[str]:
+    root = str(workspace.root)
+    try:
+        _try_writing(root)
+    except PermissionError:
+        yield (
+            f"user {os.geteuid()} can't write the workspace, so neither can a tool. It belongs "
+            f"to user {os.stat(root).st_uid}; run as that user, or check its mode"
+        )
+    except OSError as error:
+        yield f"the workspace can't be written ({error.strerror}); check its disk and its mount"
+    if workspace.undo:
+        yield from _history_problems(workspace.undo.recorder.database)
+
+
+def _history_problems(history: Database) -> Iterator[str]:
+    """No history is made just for this."""
+    folder = Path(history.folder)
+    try:
+        _try_writing(str(next(each for each in (folder, *folder.parents) if each.exists())))
+        if os.path.exists(history.file):
+            with suppress(Damaged), history.locked(never_cancelled):  # a call starts it anew
+                pass
+    except OSError as error:
+        yield (
+            f"the undo history can't be kept in {folder} ({error.strerror}), so no call that "
+            f"could change a file will run; {REMEDY}"
+        )
+    except HistoryError as error:
+        yield f"no call that could change a file will run: {error}"
+
+
+def _try_writing(folder: str) -> None:
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        file.write(b"\n")
+        os.fsync(file.fileno())
+
+
+def _command_problems(workspace: Workspace) -> Iterator[str]:
+    """Runs a command that does nothing, as the model's would be run."""
+    request = CommandRequest(
+        text="true",
+        argv=("bash", "-c", "true") if workspace.commands.operators else ("true",),
+        folder=str(workspace.root),
+        conversation=(None, "doctor"),
+        confinement=workspace.confinement,
+        timeout=_TRIAL_TIMEOUT,
+        timeout_advice="",
+        max_bytes=4096,
+        is_cancelled=bool,
+        progress=lambda text: None,
+        report_connection=lambda connection: None,
+    )
+    try:
+        result = workspace.shell.run(request)
+    except ToolError as error:
+        yield f"a trial command failed: {error}"
+        return
+    if result.exit_code:
+        yield f"a trial command ended with exit code {result.exit_code}: {result.stderr}".strip()
 
 
 def _render(report: Report) -> Iterator[str]:
@@ -117,9 +178,10 @@ def _render(report: Report) -> Iterator[str]:
         yield from (f"  - {problem}" for problem in report["problems"])
 
 
-def _installed(packages: Sequence[str]) -> str:
+def _installed(extra: str) -> str:
+    names = (requirement.name for requirement in requirements_of(extra))
     try:
-        return ", ".join(f"{package} {metadata.version(package)}" for package in packages)
+        return ", ".join(f"{name} {metadata.version(name)}" for name in names)
     except metadata.PackageNotFoundError:
         return ""
 

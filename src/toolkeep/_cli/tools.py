@@ -16,8 +16,7 @@ _AT_EVERY_LEVEL = {
     "max_memory_bytes",
     "max_processes",
 }
-_IF_CONFINED = {"network", "readable", "writable"}
-_IF_GUARDED = {"git_write"}
+_IF_CONFINED = {"network", "readable", "writable", "git_write"}
 _IF_PROXIED = {"allow_hosts", "allow_private"}
 
 
@@ -69,8 +68,6 @@ def _commands(invocation: Invocation) -> Report:
     backend, shown = confinement.backend, set(_AT_EVERY_LEVEL)
     if backend.confines:
         shown |= _IF_CONFINED
-    if backend.hides:
-        shown |= _IF_GUARDED
     if backend.confines and backend.has_loopback and not shell.network:
         shown |= _IF_PROXIED
     return {

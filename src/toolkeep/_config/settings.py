@@ -17,6 +17,9 @@ from pydantic import (
     model_validator,
 )
 
+from .presets import DEFAULT_PRESET, PRESETS, Preset
+from .resources import default_max_memory, default_max_processes
+
 
 def _absolute(path: str, info: ValidationInfo) -> str:
     return os.path.abspath(os.path.join(str(info.context), os.path.expanduser(path)))
@@ -98,8 +101,8 @@ class FileSettings(Table):
     hide: tuple[Pattern, ...] = ()
     protect: tuple[Pattern, ...] = ()
     max_edit_bytes: Bytes = 10 << 20
-    check_stale: Switch = False
-    hide_defaults: Literal["all", "private"] = "all"
+    check_stale: Switch = True
+    hide_defaults: Literal["all", "private"] = "private"
 
 
 class ShellSettings(Table):
@@ -109,7 +112,7 @@ class ShellSettings(Table):
     replace_defaults: Switch = False
     allow_operators: Switch | None = None  # the preset decides
     timeout: Seconds = 60
-    sandbox: Literal["full", "guarded", "basic", "off"] = "full"
+    sandbox: Literal["full", "guarded", "off"] = "guarded"
     network: Switch = False
     git_write: GitWrite = False
     readable: tuple[FullPath, ...] = ()
@@ -118,12 +121,12 @@ class ShellSettings(Table):
     wrapper: tuple[str, ...] = ()
     max_timeout: Seconds | None = None  # the same as `timeout`
     background: Switch = False
-    project_env: Switch = False
+    project_env: Switch = True
     allow_hosts: tuple[Host, ...] = ()
     allow_private: tuple[Host, ...] = ()
     proxy: Proxy = None
-    max_memory_bytes: Bytes | None = None
-    max_processes: Count | None = None
+    max_memory_bytes: Bytes | None = Field(default_factory=default_max_memory)
+    max_processes: Count | None = Field(default_factory=default_max_processes)
 
     @property
     def longest_timeout(self) -> float:
@@ -172,7 +175,7 @@ class ToolSettings(Table):
     shell: ShellSettings = Field(default_factory=ShellSettings)
     web: WebSettings = Field(default_factory=WebSettings)
     memory: MemorySettings | None = None
-    save_output: Switch = False
+    save_output: Switch = True
     # TOML has no null, so `undo = false` takes away what a preset gives.
     undo: Annotated[UndoSettings | None, BeforeValidator(_table_or_switch)] = None
 
@@ -182,6 +185,10 @@ class AgentSettings(Table):
 
 
 class Settings(Table):
-    preset: Literal["read-only", "strict", "coding", "developer"] = "strict"
+    preset: Literal[tuple(PRESETS)] = DEFAULT_PRESET  # type: ignore[valid-type]
     tools: ToolSettings = Field(default_factory=ToolSettings)
     agents: dict[str, AgentSettings] = {}
+
+    @property
+    def rights(self) -> Preset:
+        return PRESETS[self.preset]

@@ -1,7 +1,10 @@
 """The oldest releases of the frameworks on which the adapters keep their promises."""
 
-import re
+import shlex
 from importlib import import_module, metadata
+
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from .errors import ConfigError
 
@@ -34,13 +37,24 @@ def require_extra(extra: str, module: str, package: str) -> None:
 
 
 def missing_extra(extra: str, problem: str) -> ImportError:
-    return ImportError(f"{problem}; install the extra with: pip install 'toolkeep[{extra}]'")
+    return ImportError(f"{problem}; run: {install_command(extra)}")
+
+
+def requirements_of(extra: str) -> list[Requirement]:
+    listed = map(Requirement, metadata.requires("toolkeep") or ())
+    return [each for each in listed if each.marker and each.marker.evaluate({"extra": extra})]
+
+
+def install_command(extra: str) -> str:
+    """It names the extra's packages, since toolkeep itself is in no index."""
+    packages = (str(each).partition(";")[0] for each in requirements_of(extra))
+    return shlex.join(["pip", "install", *packages])
 
 
 def is_older(package: str, version: str) -> bool:
     """Whether a release before `version` is installed."""
     try:
-        return _numbers(metadata.version(package)) < _numbers(version)
+        return Version(Version(metadata.version(package)).base_version) < Version(version)
     except metadata.PackageNotFoundError:
         return False
 
@@ -54,7 +68,3 @@ def _problem(extra: str) -> str | None:
     )
     wanted = " ".join(f"'{name}>={oldest}'" for name, oldest in old.items())
     return f"toolkeep.{extra} needs {needs}; upgrade with: pip install {wanted}"
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in [*re.findall(r"\d+", version), 0, 0, 0][:3]]

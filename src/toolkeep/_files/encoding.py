@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from .._core.errors import ToolError
-from .errors import Unencodable
+from .errors import Unencodable, Wording
 
 HEAD_BYTES = 8192  # as for git, a NUL further on doesn't make a file binary
 SAMPLE_BYTES = 64 * 1024
@@ -75,12 +75,17 @@ class Encoding:
                 f"{shown} was not changed: the text holds a lone surrogate ({char!a}). "
                 "Send whole characters"
             )
-        raise Unencodable(
-            lambda tools: (
-                f"{shown} was not changed: its encoding, {self}, has no {char!r}. Leave that "
-                f"character out, or write the whole file with {tools.converting}"
-            )
-        )
+        raise self.refusal(shown, f"has no {char!r}")
+
+    def refusal(self, shown: str, problem: str) -> Unencodable:
+        """A guess may be wrong, so it is never the reason to convert a file."""
+
+        def message(tools: Wording) -> str:
+            converting = f"Send other text, or write the whole file with {tools.converting}"
+            advice = tools.confirming if self.guessed else converting
+            return f"{shown} was not changed: its encoding, {self}, {problem}. {advice}"
+
+        return Unencodable(message)
 
 
 UTF8 = Encoding()

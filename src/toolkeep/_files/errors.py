@@ -18,6 +18,9 @@ class Wording:
     listing: str = "list_files"
     finding: str = "list_files with glob='**/{name}'"
     converting: str = "write_file and encoding='utf-8'"
+    editing: str = "edit_file"
+    reading_on: str = "read on with offset={line}, column={column}"
+    confirming: str = "First read it with `encoding` set to the one in which it looks right"
 
 
 class FileError(ToolError):

@@ -10,15 +10,15 @@ from itertools import chain
 from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
 from .._policy.paths import covers
-from . import atomic, line_numbers, moving, notebooks
+from . import atomic, line_numbers, moving, notebooks, rewriting
 from .documents.reading import is_document
 from .encoding import HEAD_BYTES, UTF8, Binary, Encoding, named
-from .errors import IsFolder, NotFound
+from .errors import FileError, IsFolder, NotFound, Unencodable
 from .resolve import ResolvedPath
-from .seen import Fingerprint, Seen, fingerprint_at
+from .seen import Fingerprint, Known, Reading, Seen, fingerprint_at
 from .spelling import check_new, check_possible, perhaps_meant_by
 from .splice import Edit, Spliced, splice
-from .text import Text, encoded_like
+from .text import Text
 from .tree import SharedTree, Tree
 
 _TMPDIR = re.compile(r"\$(TMPDIR|\{TMPDIR\})(/|\Z)")
@@ -40,6 +40,12 @@ class _Target:
     folder: int
     fd: int | None  # if it exists
     perhaps_meant: str | None
+    known: Known | None  # if the conversation has seen it
+    is_stale: bool  # someone else has changed it since
+
+    @property
+    def known_encoding(self) -> Encoding | None:
+        return self.known.encoding if self.known and not self.is_stale else None
 
 
 class Files:
@@ -80,19 +86,15 @@ class Files:
             return place.open_file()
 
     @contextmanager
-    def reading(self, path: str, *, from_start: bool = True) -> Iterator[int]:
-        """The open file, which the model is about to be shown.
-
-        A look at a later part doesn't make up for a change since the earlier parts were read.
-        """
+    def reading(self, path: str) -> Iterator[Reading]:
         self.check_cancelled()
         tree, path = self.route(path)
         with tree.locate(path, exists=True) as place, place.opened() as fd:
             # First, so that a change during the reading counts.
             fingerprint = Fingerprint.of(fd) if self._seen else None
-            yield fd
-        if self._seen and (from_start or not self._seen.has(tree.prefix + place.path)):
-            self._seen.note(tree.prefix + place.path, fingerprint)
+            yield (reading := Reading(fd))
+        if self._seen and fingerprint:
+            self._seen.note_reading(tree.prefix + place.path, fingerprint, reading)
 
     def is_folder(self, path: str) -> bool:
         tree, path = self.route(path)
@@ -103,35 +105,55 @@ class Files:
         return self._seen.own_changes(self.route) if self._seen else nullcontext()
 
     def write_text(
-        self, path: str, text: str, *, append: bool, encoding: str | None, by_model: bool = False
+        self,
+        path: str,
+        text: str,
+        *,
+        append: bool,
+        encoding: str | None,
+        by_model: bool = False,
+        may_convert: bool = False,
     ) -> Written:
         """Write in the file's own encoding and line endings.
 
-        A text that comes `by_model` is refused where it can't be what the model meant.
+        A text that comes `by_model` is refused where it can't be what the model meant. With
+        `may_convert`, one that doesn't fit that encoding is written as UTF-8 where that is safe.
         """
         asked = named(encoding) if encoding else None
         (asked or UTF8).encode(text, path)
-        with self._changing(path, replaces=by_model and not append) as target:
+        with self._changing(path) as target:
             existing = self._existing_text(target, text, append)
             if by_model:
                 _check_not_document(target)
                 line_numbers.check_not_numbered(text, path, existing)
                 notebooks.check_write(path, text, existing if append else None)
-            data, used = encoded_like(text, path, existing, asked, append=append)
+            if by_model and not append:
+                _check_not_stale(target)
+                _check_wholly_read(target)
+            if existing is None or not existing.size:
+                data, used = rewriting.encoded(text, asked or UTF8, path), asked or UTF8
+            elif append:
+                data, used = rewriting.appended(text, existing, asked)
+            else:
+                data, used = _rewritten(target, text, existing, asked, may_convert)
             self._write(target, data, append)
+            self._note_change(target, used, is_whole=by_model and not append)
         return Written(len(data), used, target.perhaps_meant)
 
     def write_bytes(self, path: str, data: bytes, *, append: bool) -> int:
         with self._changing(path) as target:
             self._write(target, data, append)
+            self._note_change(target, None)
         return len(data)
 
     def edit(self, edit: Edit, encoding: str | None) -> Spliced:
         with self._changing(edit.shown, exists=True) as target:
             if target.fd is None:
                 raise NotFound(f"{edit.shown} was removed just now; check the path")
-            result = edited(Text(target.fd, edit.shown, self.check_cancelled, encoding), edit)
+            stored_as = encoding or target.known_encoding
+            result = edited(Text(target.fd, edit.shown, self.check_cancelled, stored_as), edit)
             self._replace(target, [result.data], target.fd)
+            self._note_change(target, result.encoding)
         return result
 
     def copy(self, source: str, destination: str) -> None:
@@ -139,11 +161,13 @@ class Files:
             fd = file.fileno()
             if target.fd is not None and os.path.sameopenfile(fd, target.fd):
                 raise ToolError(f"{source} and {destination} are the same file; name another")
+            _check_not_stale(target)
             self._replace(target, atomic.chunks(fd, self.check_cancelled), fd)
             status = os.fstat(fd)
             times = status.st_atime_ns, status.st_mtime_ns
             with suppress(OSError):
                 os.utime(target.place.name, ns=times, dir_fd=target.folder, follow_symlinks=False)
+            self._note_change(target, None)
 
     def move(self, source: str, destination: str) -> None:
         (tree, source), (other, destination) = self.route(source), self.route(destination)
@@ -162,15 +186,15 @@ class Files:
     def delete(self, path: str) -> None:
         tree, path = self.route(path)
         with tree.locate(path, write=True, follow=False, exists=True) as place:
+            known = self._seen.get(tree.prefix + place.path) if self._seen else None
+            if known and _is_stale(known, fingerprint_at(tree, f"./{place.path}")):
+                raise _stale(place.shown)
             moving.delete(place, self.check_cancelled)
         if self._seen:
             self._seen.moved(tree.prefix + place.path, None)
 
     @contextmanager
-    def _changing(
-        self, path: str, *, exists: bool = False, replaces: bool = False
-    ) -> Iterator[_Target]:
-        """With `replaces`, the model means to put its own text in place of all that it read."""
+    def _changing(self, path: str, *, exists: bool = False) -> Iterator[_Target]:
         self.check_cancelled()
         if path.endswith(("/", "/.")):
             raise IsFolder(f"{path} names a folder; add a file name, and its folders are made")
@@ -182,24 +206,30 @@ class Files:
                 atomic.locked(place, self.check_cancelled) as folder,
                 place.opened() if place.status else nullcontext() as fd,
             ):
-                key, seen = tree.prefix + place.path, self._seen
-                is_current = seen.is_current(key, fd) if seen else None
-                if replaces and is_current is False:
-                    raise ToolError(
-                        f"{path} was not changed: someone else has changed it since you read it "
-                        "(setting: check_stale). Read it again from its start, and keep their "
-                        "changes"
-                    )
-                yield _Target(tree, place, folder, fd, perhaps_meant)
-                if seen and (replaces or is_current or fd is None):
-                    seen.note(key, fingerprint_at(tree, f"./{place.path}"))
+                known = None
+                if self._seen and fd is not None:
+                    known = self._seen.get(tree.prefix + place.path)
+                is_stale = bool(known and fd is not None and _is_stale(known, Fingerprint.of(fd)))
+                yield _Target(tree, place, folder, fd, perhaps_meant, known, is_stale)
+
+    def _note_change(
+        self, target: _Target, encoding: Encoding | None, *, is_whole: bool = False
+    ) -> None:
+        """A change to a part makes no file known that wasn't. `is_whole` if the model sent all."""
+        tree, path = target.tree, target.place.path
+        is_whole = is_whole or target.fd is None
+        is_known = is_whole or (target.known and not target.is_stale)
+        if self._seen and is_known and (now := fingerprint_at(tree, f"./{path}")):
+            known = Known(now) if is_whole or not target.known else target.known.changed_to(now)
+            self._seen.note(tree.prefix + path, known.shown_in(encoding))
 
     def _existing_text(self, target: _Target, text: str, append: bool) -> Text | None:
         """None for a new file, and for a binary one that is replaced."""
         if target.fd is None:
             return None
         try:
-            existing = Text(target.fd, target.place.shown, self.check_cancelled)
+            shown = target.place.shown
+            existing = Text(target.fd, shown, self.check_cancelled, target.known_encoding)
             if not text.isascii():
                 existing.final_encoding()
         except Binary:
@@ -235,6 +265,46 @@ def edited(text: Text, edit: Edit) -> Spliced:
     if notebooks.is_notebook(edit.shown):
         return notebooks.edited(text, edit)
     return splice(text.whole(), text.final_encoding(), edit)
+
+
+def _rewritten(
+    target: _Target, text: str, existing: Text, asked: Encoding | None, may_convert: bool
+) -> tuple[bytes, Encoding]:
+    try:
+        return rewriting.rewritten(text, existing, asked)
+    except Unencodable:
+        own, was_read = existing.final_encoding(), target.known is not None
+        if not (may_convert and rewriting.may_become_utf8(text, own, was_read=was_read)):
+            raise
+        return rewriting.rewritten(text, existing, UTF8)
+
+
+def _is_stale(known: Known, now: Fingerprint | None) -> bool:
+    return now is not None and now.content != known.fingerprint.content
+
+
+def _stale(shown: str) -> ToolError:
+    return ToolError(
+        f"{shown} was not changed: someone else has changed it since you read it "
+        "(setting: check_stale). Read it again from its start, and keep their changes"
+    )
+
+
+def _check_not_stale(target: _Target) -> None:
+    if target.is_stale:
+        raise _stale(target.place.shown)
+
+
+def _check_wholly_read(target: _Target) -> None:
+    if target.known and (unread := target.known.first_unread):
+        line, column = unread
+        raise FileError(
+            lambda tools: (
+                f"{target.place.shown} was not changed: you have read only a part of it, and the "
+                f"rest would be lost. Change that part with {tools.editing}; to replace it all, "
+                f"first {tools.reading_on.format(line=line, column=column, skipped=line - 1)}"
+            )
+        )
 
 
 def _check_not_document(target: _Target) -> None:

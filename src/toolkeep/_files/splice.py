@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
 from .encoding import Encoding
-from .errors import Ambiguous, Unencodable
+from .errors import Ambiguous
 from .near_miss import common_start, near_miss, numbered_lines
 from .text import usual_newline
 
@@ -119,12 +119,7 @@ class _Source:
             byte, char = self._offset(end), end
         body += self._body[byte:]
         if body.decode(encoding.codec, self._errors) != expected.getvalue() + self.text[char:]:
-            raise Unencodable(
-                lambda tools: (
-                    f"{shown} was not changed: in its encoding, {encoding}, the edit would garble "
-                    f"the text beside it. Write the whole file with {tools.converting}"
-                )
-            )
+            raise encoding.refusal(shown, "would garble the text beside the edit")
         return encoding.bom + body
 
     def _offset(self, wanted: int) -> int:

@@ -5,12 +5,10 @@ Reading and searching both start here, so they agree on the text and on line num
 
 import codecs
 import os
-import re
 from collections.abc import Iterator
 
 from .._core.cancellation import CancelCheck
-from .._core.errors import ToolError
-from .encoding import HEAD_BYTES, SAMPLE_BYTES, UTF8, Encoding, detect, for_ascii, named
+from .encoding import HEAD_BYTES, SAMPLE_BYTES, Encoding, detect, for_ascii, named
 
 BLOCK_BYTES = 256 * 1024
 _BATCH_BYTES = 16 * 1024
@@ -33,8 +31,9 @@ class Text:
         source: int | bytes,
         shown: str,
         check_cancelled: CancelCheck,
-        encoding: str | None = None,
+        encoding: str | Encoding | None = None,
     ) -> None:
+        """`encoding` is one that the model has named, or in which it knows the file."""
         self._source = source
         self.shown = shown
         self.check_cancelled = check_cancelled
@@ -45,7 +44,7 @@ class Text:
         self.encoding: Encoding | None = None  # while all that was read is ASCII
         self.damaged = False
         self.notes: list[str] = []  # on how it is shown, for the model
-        asked = named(encoding, self._first) if encoding else None
+        asked = named(encoding, self._first) if encoding and isinstance(encoding, str) else encoding
         has_nul = 0 in self._first[:HEAD_BYTES]
         # Some models name UTF-8 for every file, and that must not make text of a binary one.
         if asked and not (has_nul and asked.codec == "utf-8"):
@@ -166,23 +165,3 @@ def usual_newline(text: str) -> tuple[str, bool]:
     if not crlf and not lf and "\r" in text.rstrip("\r"):
         return "\r", False
     return ("\r\n" if crlf > lf else "\n"), bool(crlf and lf)
-
-
-def encoded_like(
-    text: str, shown: str, existing: Text | None, asked: Encoding | None, *, append: bool
-) -> tuple[bytes, Encoding]:
-    """The text in the file's own line endings and, unless another is `asked` for, its encoding."""
-    own = None
-    if existing:
-        own = existing.encoding if text.isascii() else existing.final_encoding()
-        newline, is_mixed = existing.newline()
-        if newline != "\n" and not (is_mixed and "\r\n" in text):
-            text = re.sub(r"\r?\n", newline, text)
-    continues = append and existing is not None and existing.size > 0
-    if continues and asked:
-        if asked.encode(text, shown) != (own or UTF8).encode(text, shown):
-            raise ToolError(f"{shown} is in {own or UTF8}; leave `encoding` out to append to it")
-        asked = own
-    encoding = asked or own or UTF8
-    data = encoding.encode(text.removeprefix("\ufeff") if encoding.bom else text, shown)
-    return (data if continues else encoding.bom + data), encoding

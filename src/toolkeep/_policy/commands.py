@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from .._config.presets import Preset
 from .._config.settings import ShellSettings
 from .._core.decision import ALLOW, Decision, strictest
 from .._core.errors import ConfigError, ToolError
@@ -20,7 +21,7 @@ DEFAULT_ALLOW = """
     basename dirname realpath cmp sleep timeout xargs true false test [ : cd export exit set read
     command
 """
-DEFAULT_DENY = "sudo su doas rm mkfs fdisk dd shutdown reboot halt poweroff init"
+DEFAULT_DENY = "sudo su doas mkfs fdisk dd shutdown reboot halt poweroff init"
 DEFAULT_ASK = "docker docker-compose"
 
 _MAX_BYTES = 128 * 1024 - 1  # Linux's limit on one argument
@@ -37,23 +38,23 @@ class Judged:
 
 
 class CommandRules:
-    def __init__(self, settings: ShellSettings, preset: str) -> None:
-        coding = preset in ("coding", "developer")
+    def __init__(self, settings: ShellSettings, preset: Preset) -> None:
 
         def rules(defaults: str, own: Iterable[str]) -> list[Rule]:
             kept = [] if settings.replace_defaults else defaults.split()
             return [_rule(entry) for entry in (*kept, *own)]
 
-        self.operators = coding if settings.allow_operators is None else settings.allow_operators
+        operators = settings.allow_operators
+        self.operators = preset.any_program if operators is None else operators
         # False where an allow list applies. Then no folder that commands can write to may be on
         # their PATH, or a program planted there would pass for a listed one.
-        self.any_program = coding and not settings.replace_defaults
+        self.any_program = preset.any_program and not settings.replace_defaults
         self._background = settings.background
         self.allow = rules(DEFAULT_ALLOW, settings.allow)
         self.offered = [r for r in self.allow if self.operators or r[0] not in _SHELL_ONLY]
         self.ask = rules(DEFAULT_ASK, settings.ask)
         self.deny = rules(
-            DEFAULT_DENY.replace(" rm ", " ") if coding else DEFAULT_DENY, settings.deny
+            DEFAULT_DENY if preset.moves_and_deletes else f"{DEFAULT_DENY} rm", settings.deny
         )
         self.shadowed = [
             entry

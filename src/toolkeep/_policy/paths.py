@@ -64,12 +64,10 @@ class PathRules:
         defaults: Sequence[str] = (),
         exemptions: Exemptions | None = None,
         git: GitPlaces | None = None,
-        watches_auto_run: bool = False,
     ) -> None:
         self.hide_patterns = (*defaults, *hide)
         self.firm_patterns = tuple(hide) if exemptions else self.hide_patterns
         self.exemptions = exemptions
-        self.watches_auto_run = watches_auto_run
         self._git = git
         self.hidden = Patterns(self.hide_patterns, ignore_case=True)  # by name alone
         self.protected = Patterns(protect, ignore_case=True)
@@ -108,8 +106,6 @@ class PathRules:
 
     def runs_by_itself(self, path: str) -> bool:
         """Whether the user must hear of a write to this file, since their programs will run it."""
-        if not self.watches_auto_run:
-            return False
         if self._git and self._git.is_in_bare_repository(path):
             return True
         return is_auto_run(path) or bool(self._git and _is_within(path, self._git.tracked_hooks()))

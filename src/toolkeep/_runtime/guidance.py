@@ -1,10 +1,12 @@
 """The rules of a workspace, as lines for a system prompt."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from .._config.settings import Settings, ShellSettings
 from .._policy.commands import CommandRules, names
+from .._sandbox.git.repository import enclosing
 from .._sandbox.machine.levels import Confinement
 
 
@@ -18,14 +20,14 @@ def workspace_guidance(
     """`root` is None if each caller has their own. `commands` is whether any tool runs them."""
     tools = settings.tools
     where = f" ({root})" if root else ""
-    scratch = " but the commands' $TMPDIR" if settings.preset == "developer" else ""
+    scratch = " but the commands' $TMPDIR" if settings.rights.shares_tmp else ""
     yield f"Paths are relative to the workspace{where}; nothing outside it{scratch} can be reached."
     yield "Secrets such as .env and private keys are hidden, and .git can't be edited."
     if tools.files.hide_defaults == "private":
         yield "Keys that git holds, that packages ship or that you make are not hidden."
     if tools.files.protect:
         yield f"Also read-only: {', '.join(tools.files.protect)}."
-    if settings.preset == "read-only":
+    if not settings.rights.writes:
         yield "The workspace is read-only."
     elif commands:
         confinement = Confinement.available(tools.shell, str(root) if root else None)
@@ -35,6 +37,8 @@ def workspace_guidance(
             yield from _form(rules)
             yield from _time(tools.shell)
             yield from _sandbox(tools.shell, rules, confinement)
+            if confinement.backend.confines:
+                yield from _git(tools.shell, root)
     if asked := ", ".join(filter(None, [*tools.ask, names(rules.ask) if commands else ""])):
         refused = "" if has_approver else ", and nobody is there to give it"
         yield f"These need the user's approval{refused}: {asked}."
@@ -68,18 +72,25 @@ def _sandbox(shell: ShellSettings, rules: CommandRules, confinement: Confinement
         yield "Each command needs the user's approval."
     if shell.project_env and rules.any_program:
         yield "The project's .venv and node_modules/.bin come first on PATH."
-    if backend.hides and rules.operators:
+    if backend.confines and rules.operators:
         yield "Programs find no values in .env: start them with test ones, as in `NAME=test make`."
     if not backend.has_tmp:
         yield "/tmp is closed; use $TMPDIR."
     if backend.confines and not shell.network:
         if not backend.has_loopback:
             yield "Commands can't start a server, not even on localhost."
-        if shell.allow_hosts and backend.has_proxy:
+        if shell.allow_hosts:
             yield f"Commands can reach these hosts, by HTTP(S): {', '.join(shell.allow_hosts)}."
         else:
             yield "Commands have no network, so nothing can be downloaded unless the user opens it."
-    if backend.hides and not shell.git_write:
+
+
+def _git(shell: ShellSettings, root: Path | None) -> Iterator[str]:
+    repository = enclosing(str(root)) if root else None
+    opened = [os.path.realpath(path) for path in (*shell.readable, *shell.writable)]
+    if repository and repository.top != str(root) and not repository.lies_in(opened):
+        yield "git can't reach the repository, which starts above the workspace."
+    elif not shell.git_write:
         yield "git can read (status, diff, log, show) but not commit, stash or check out."
-    elif backend.hides and shell.git_write == "safe":
+    elif shell.git_write == "safe":
         yield "Use git as usual, but you can't change its config, hooks, worktrees or submodules."

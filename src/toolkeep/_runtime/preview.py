@@ -75,8 +75,8 @@ def _against_the_file(
             return iter(["@@ a new file @@", *(f"+{line}" for line in _lines(new))])
         if place.status and place.status.st_size > most:
             raise ToolError(f"it has {place.status.st_size} bytes")
-    with Files(workspace.tree, never_cancelled).reading(path) as fd:
-        text = Text(fd, path, never_cancelled, args.get("encoding") if old else None)
+    with Files(workspace.tree, never_cancelled).reading(path) as reading:
+        text = Text(reading.fd, path, never_cancelled, args.get("encoding") if old else None)
         encoding = text.final_encoding()
         if old:
             edit = Edit(path, old[0], new, bool(args.get("replace_all")), most, never_cancelled)

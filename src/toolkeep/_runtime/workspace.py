@@ -60,15 +60,7 @@ class Workspace:
 
     @property
     def confinement(self) -> Confinement:
-        found = Confinement.available(self.settings.tools.shell, str(self.root))
-        shows_all = found.backend.confines and not found.backend.hides
-        if shows_all and self._own_files and not found.shortfall:
-            name = os.path.basename(self._own_files[0])
-            advice = "the user should move it out of the workspace"
-            return Confinement(
-                found.level, f'sandbox = "{found.level}" can\'t hide {name}; {advice}'
-            )
-        return found
+        return Confinement.available(self.settings.tools.shell, str(self.root))
 
     def release(self) -> None:
         """It has been idle for long. What is in use may go on."""
@@ -92,7 +84,6 @@ class Workspace:
             defaults=list(self._patterns(*DEFAULT_HIDDEN)),
             exemptions=exemptions,
             git=UserGit(root, tools.shell.writable),
-            watches_auto_run=self.settings.preset == "developer",
         )
 
     def _anchored(self, paths: Iterable[str]) -> list[str]:

@@ -26,7 +26,7 @@ class Workspaces:
     def __init__(self, root: Root, settings: Settings, config_files: Sequence[Path]) -> None:
         self.settings = settings
         self.config_files = tuple(config_files)
-        self.commands = CommandRules(settings.tools.shell, settings.preset)
+        self.commands = CommandRules(settings.tools.shell, settings.rights)
         self.resources = ExitStack()  # what was opened from the settings
         self._root = root
         self._open: dict[str, Workspace] = {}  # the one used last comes last
@@ -75,7 +75,7 @@ class Workspaces:
             return self._combined[other]
 
     def warn_of_weak_sandbox(self) -> None:
-        if self.settings.preset == "read-only":
+        if not self.settings.rights.writes:
             return
         root = str(self.fixed.root) if self.fixed else None
         if shortfall := Confinement.available(self.settings.tools.shell, root).shortfall:

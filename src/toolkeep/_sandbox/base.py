@@ -16,13 +16,11 @@ class Sandbox:
     """
 
     level: ClassVar[str]
-    confines: ClassVar[bool] = False  # commands reach only the spec's folders and network
-    hides: ClassVar[bool] = False  # the spec's guards hold
+    confines: ClassVar[bool] = False  # the spec's folders, guards and network hold
     has_own_root: ClassVar[bool] = False  # what is out of reach seems not to exist
     has_overlays: ClassVar[bool] = False  # the spec can have `caches`
     has_tmp: ClassVar[bool] = True  # commands can write /tmp
     has_loopback: ClassVar[bool] = True  # commands can serve without network
-    has_proxy: ClassVar[bool] = True  # commands can reach the proxy
     # What the launcher runs for this back end, from `load`. The last module defines `Confiner`.
     modules: ClassVar[dict[str, CodeType]] = load(".launcher.confiner")
 

@@ -46,7 +46,7 @@ class Shell:
     def __init__(self, tree: Tree, settings: Settings, host_files: Sequence[str]) -> None:
         """`host_files` are the host's code and config, which no `writable` folder opens."""
         self._root = tree.root
-        self._preset = settings.preset
+        self._shares_tmp = settings.rights.shares_tmp
         self._tools = settings.tools
         self._settings = settings.tools.shell
         self._access = Access(tree, self._settings, host_files)
@@ -78,12 +78,11 @@ class Shell:
 
     def scratch(self, conversation: ConversationKey) -> Scratch:
         """Made on first use. It lasts at least as long as it is held."""
-        # A user's conversations share one, unless it would show them each other's jobs and caches.
-        is_private = self._settings.background or self._settings.project_env
-        key = conversation if is_private else (conversation[0], None)
         with self._lock:
-            folder = self._scratches.pop(key, None)
-            self._scratches[key] = folder = folder if folder and folder.is_intact() else Scratch()
+            folder = self._scratches.pop(conversation, None)
+            if not (folder and folder.is_intact()):
+                folder = Scratch()
+            self._scratches[conversation] = folder
             if len(self._scratches) > MAX_USERS:
                 del self._scratches[next(iter(self._scratches))]
             return folder
@@ -99,14 +98,14 @@ class Shell:
 
     @property
     def _shares_any(self) -> bool:
-        return self._preset == "developer" or self._tools.save_output
+        return self._shares_tmp or self._tools.save_output
 
     def _shared(self, scratch: str) -> list[SharedFolder]:
         backend = self._backend()
         view, folders = backend.view(scratch), []
         if self._tools.save_output:
             folders.append(SharedFolder(view.output, f"{scratch}/output", writable=False))
-        if self._preset == "developer":
+        if self._shares_tmp:
             names = [view.tmp, "/tmp"] if backend.has_own_root else [view.tmp]
             folders += (SharedFolder(name, f"{scratch}/tmp", writable=True) for name in names)
         return folders
@@ -210,7 +209,7 @@ class Shell:
             environment=places | variables,
             readable=[*programs, *access.readable],
             writable=list(access.writable),
-            guards=access.guards() if backend.hides else Guards(),
+            guards=access.guards() if backend.confines else Guards(),
         )
 
     def _spec(

@@ -1,12 +1,9 @@
 """`write_file`, `edit_file`, `move_file` and `delete_file`."""
 
-from functools import partial
-
 from .._core.errors import ToolError
 from .._core.notes import with_notes
 from .._core.tool import tool
 from .._files.encoding import Encoding
-from .._files.errors import Unencodable
 from .._files.files import Written
 from .._files.line_numbers import has_line_numbers
 from .._files.splice import Edit, Spliced
@@ -95,19 +92,6 @@ def replaced(done: Spliced, path: WritePath) -> str:
     if done.count == 1:
         return f"replaced 1 occurrence in {path}, at line {done.line}"
     return f"replaced {done.count} occurrences in {path}, the first at line {done.line}"
-
-
-def write_in_any_encoding(
-    scope: Scope, path: WritePath, text: str, *, append: bool = False, by_model: bool = True
-) -> Written:
-    """For a stand-in, whose model has no argument with which to ask for UTF-8."""
-    write = partial(scope.files.write_text, str(path), text, append=append, by_model=by_model)
-    try:
-        return write(encoding=None)
-    except Unencodable:
-        if append:
-            raise
-        return write(encoding="utf-8")
 
 
 def notes_on_write(written: Written) -> list[str]:

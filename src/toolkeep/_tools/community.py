@@ -20,12 +20,19 @@ from .._files.walk import LeftOut
 from .._runtime.handles.command import ShellCommand, run_command
 from .._runtime.handles.paths import EntryPath, ReadPath, WritePath
 from .._runtime.scope import Scope
-from .changing import notes_on_write, write_in_any_encoding
+from .changing import notes_on_write
 from .reading import document_text, notes_on
 from .rows import Rows, reasons, room_in
 
 _HERE = ReadPath(".")
-_WORDING = Wording("list_directory", "file_search with pattern='{name}'", "write_file")
+_WORDING = Wording(
+    listing="list_directory",
+    finding="file_search with pattern='{name}'",
+    converting="write_file, with no other encoding declared in it",
+    editing="a command such as sed, or append to the file",
+    reading_on="delete it",
+    confirming="Leave such characters out, or ask the user to convert the file",
+)
 
 
 def _into_folder(scope: Scope, source: ReadPath, destination: WritePath) -> str:
@@ -81,24 +88,22 @@ def read_file(scope: Scope, file_path: Annotated[ReadPath, "The file to read."])
     """Read a text file."""
     shown, room = str(file_path), room_in(scope.max_bytes)
     data = b""
-    with scope.files.reading(shown) as fd:
-        text = document_text(scope, fd, shown) or Text(fd, shown, scope.check_cancelled)
+    with scope.files.reading(shown) as reading:
+        text = document_text(scope, reading.fd, shown)
+        text = text or Text(reading.fd, shown, scope.check_cancelled)
         for block in text.blocks():
             data += block
             if len(data) > room:
                 break
-    is_cut = len(data) > room
-    if is_cut:
-        end_of_line = data.rfind(b"\n", 0, room) + 1
-        data = data[: end_of_line or room]
+        reading.encoding = text.encoding
+        if is_cut := len(data) > room:
+            end_of_line = data.rfind(b"\n", 0, room) + 1
+            data, reading.spans = data[: end_of_line or room], []
     content = data.decode(errors="replace")
     text.note_damage(content, data)
     notes = notes_on(text)
     if is_cut:
-        notes.append(
-            f"output truncated: the file has {text.size} bytes. Read the rest with a command, "
-            "and don't write this part back as the whole"
-        )
+        notes.append(f"output truncated: the file has {text.size} bytes. Read on with a command")
     return with_notes(content.replace("\r\n", "\n"), notes)
 
 
@@ -110,7 +115,9 @@ def write_file(
     append: Annotated[bool, "Add to the end instead of replacing."] = False,
 ) -> str:
     """Write a text file."""
-    written = write_in_any_encoding(scope, file_path, text, append=append)
+    written = scope.files.write_text(
+        str(file_path), text, append=append, encoding=None, by_model=True, may_convert=True
+    )
     return with_notes(f"File written successfully to {file_path}.", notes_on_write(written))
 
 

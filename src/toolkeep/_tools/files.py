@@ -9,8 +9,8 @@ from .reading import read_file
 
 def file_tools(settings: Settings) -> list[Tool]:
     tools = [read_file, list_files, search_files]
-    if settings.preset != "read-only":
+    if settings.rights.writes:
         tools += [write_file, edit_file]
-    if settings.preset not in ("read-only", "strict"):
+    if settings.rights.moves_and_deletes:
         tools += [move_file, delete_file]
     return tools

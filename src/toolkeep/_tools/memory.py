@@ -123,7 +123,7 @@ def _tools_for(store: Store, settings: Settings) -> list[Tool]:
             request.set_note(content, context.user, context.session)
         return "Working memory updated." if content.strip() else "Working memory cleared."
 
-    if settings.preset == "read-only":
+    if not settings.rights.writes:
         return [memory_search]
     return [memory_save, memory_search, memory_forget, update_working_memory]
 

@@ -15,6 +15,7 @@ from .._core.notes import with_notes
 from .._files import notebooks
 from .._files.listing import Listing
 from .._files.matcher import Matcher
+from .._files.seen import END
 from .._files.text import Clipped, Text
 from .._files.walk import LeftOut
 from .._runtime.handles.command import ShellCommand, run_command
@@ -25,6 +26,8 @@ from .finding import MAX_ENTRIES, search_of
 from .reading import document_text
 from .rows import Rows, room_in
 
+# deepagents numbers a page's lines, and then cuts it at 80,000 characters.
+_NUMBER_WIDTH, _PASSED_ON = 8, 78_000
 _ABSOLUTE_PATH = re.compile(r"""(?<![^\s"'=])/[\w.][\w./-]*""")
 
 
@@ -70,9 +73,11 @@ def page(scope: Scope, path: ReadPath, offset: int, limit: int, **_: object) -> 
     rows: list[str] = []
     room = width = room_in(scope.max_bytes)
     has_more = False
-    with scope.files.reading(str(path)) as fd:
-        text = document_text(scope, fd, str(path)) or Text(fd, str(path), scope.check_cancelled)
-        text = notebooks.as_shown(text)
+    whole_lines = 0
+    with scope.files.reading(str(path)) as reading:
+        stored = document_text(scope, reading.fd, str(path))
+        stored = stored or Text(reading.fd, str(path), scope.check_cancelled)
+        text = notebooks.as_shown(stored)
         for line in chain.from_iterable(text.lines(offset - 1, 0, width)):
             room -= len(line.encode()) + 1
             if has_more := len(rows) == limit or (room < 0 and bool(rows)):
@@ -80,7 +85,12 @@ def page(scope: Scope, path: ReadPath, offset: int, limit: int, **_: object) -> 
             if room < -1 or isinstance(line, Clipped):
                 line = line.encode()[:width].decode(errors="ignore")
                 line += "... [line clipped; read the rest with a command]"
+            elif width - room + _NUMBER_WIDTH * len(rows) < _PASSED_ON:
+                whole_lines += 1
             rows.append(line)
+        is_to_the_end = not has_more and whole_lines == len(rows)
+        reading.spans = [((offset, 1), END if is_to_the_end else (offset + whole_lines, 1))]
+        reading.encoding = stored.encoding
     if offset > 1 and not rows:
         raise ToolError(f"{path} has fewer than {offset} lines; send a smaller offset")
     # The caller takes the text for the file's own, so only what is in doubt gets a note.
@@ -96,7 +106,9 @@ def load(max_bytes: int, scope: Scope, path: ReadPath, **_: object) -> Result:
 
 
 def write(by_model: bool, scope: Scope, path: WritePath, content: str, **_: object) -> Result:
-    written = changing.write_in_any_encoding(scope, path, content, by_model=by_model)
+    written = scope.files.write_text(
+        str(path), content, append=False, encoding=None, by_model=by_model, may_convert=True
+    )
     return Result(f"wrote {written.size} bytes to {path}")
 
 

@@ -14,6 +14,7 @@ from .._files import images, notebooks
 from .._files.documents.document import Document
 from .._files.documents.reading import is_document, read_document
 from .._files.encoding import HEAD_BYTES, UTF8
+from .._files.seen import END, Reading, Span
 from .._files.text import Clipped, Text
 from .._runtime.handles.paths import ReadPath
 from .._runtime.scope import Scope
@@ -48,21 +49,26 @@ def read_file(
         pages: Only for a document, such as 3-5.
     """
     shown, room = str(path), room_in(scope.max_bytes)
-    page = partial(_page, offset=max(offset, 1), limit=limit, column=column, room=room)
-    with scope.files.reading(shown, from_start=offset <= 1 and column == 1) as fd:
+    with scope.files.reading(shown) as reading:
+        fd = reading.fd
+        page = partial(_page, reading, offset=max(offset, 1), limit=limit, column=column, room=room)
         head = os.pread(fd, HEAD_BYTES, 0)
         if images.is_image(head):
             return read_image(scope, fd, shown)
         if is_document(shown, head):
             document = _document(scope, fd, shown, pages, whole=False)
             return Result(page(_text_of(document, shown, scope)), images=document.images)
-        text = notebooks.as_shown(Text(fd, shown, scope.check_cancelled, encoding))
+        stored = Text(fd, shown, scope.check_cancelled, encoding)
+        text = notebooks.as_shown(stored)
         if isinstance(text, notebooks.NotebookText) and text.images:
             if pages and (result := read_cell_images(scope, shown, text.images, pages)):
+                reading.spans = []
                 return result
             first_cell, _ = text.images[0]
             text.notes.append(f'to see the images of a cell, send its number: pages="{first_cell}"')
-        return page(text)
+        lines = page(text)
+        reading.encoding = stored.encoding
+        return lines
 
 
 def document_text(scope: Scope, fd: int, shown: str) -> Text | None:
@@ -90,11 +96,12 @@ def _text_of(document: Document, shown: str, scope: Scope) -> Text:
     return text
 
 
-def _page(text: Text, offset: int, limit: int, column: int, room: int) -> str:
+def _page(reading: Reading, text: Text, offset: int, limit: int, column: int, room: int) -> str:
     width = SINGLE_LINE_WIDTH if limit == 1 else LINE_WIDTH
     width = max(1, min(width, room // 4 - 30))  # a character can take four bytes
     stop = column - 1 + width
     rows: list[str] = []
+    lines: list[str] = []
     room -= sum(map(len, text.notes))
 
     def is_too_long() -> bool:
@@ -103,20 +110,35 @@ def _page(text: Text, offset: int, limit: int, column: int, room: int) -> str:
     for batch in text.lines(offset - 1, column - 1, stop):
         new = _numbered(batch, offset + len(rows), stop)
         rows += new
+        lines += batch
         room -= len("\n".join(new).encode()) + 1
         if is_too_long():
             break
     if not rows:
+        reading.spans = [((offset, 1), END)]
         return with_notes("(empty file or offset beyond end of file)", text.notes)
     notes, found = notes_on(text), len(rows)
     while is_too_long():
         room += len(rows.pop().encode()) + 1
+    reading.spans = _spans(lines[: len(rows)], offset, column, is_last=len(rows) == found)
     if len(rows) < found:
         notes.append(f"more lines remain; go on with offset={offset + len(rows)}")
     page = "\n".join(rows)
     if "\0" in page:
         notes.insert(0, "NUL bytes are shown as \\0")
     return with_notes(page, notes)
+
+
+def _spans(lines: list[str], first: int, column: int, *, is_last: bool) -> list[Span]:
+    """What these lines show of the file, each from `column` on."""
+    after = first + len(lines)
+    spans = [((after, 1), END)] if is_last else []
+    if column == 1 and Clipped not in map(type, lines):
+        return [((first, 1), (after, 1)), *spans]
+    for number, line in enumerate(lines, first):
+        end = (number, column + len(line)) if isinstance(line, Clipped) else (number + 1, 1)
+        spans.append(((number, column), end))
+    return spans
 
 
 def _numbered(lines: list[str], first: int, stop: int) -> list[str]:

@@ -22,7 +22,7 @@ _STOP_WAIT = 5 * STOP_TIMEOUT  # hooks run after the processes have ended
 
 def shell_tools(settings: Settings, commands: CommandRules, has_approver: bool) -> list[Tool]:
     shell = settings.tools.shell
-    has_proxy = (settings.preset == "developer" or bool(shell.allow_hosts)) and not shell.network
+    has_proxy = (settings.rights.asks_for_hosts or bool(shell.allow_hosts)) and not shell.network
     run = shell_exec(shell, commands.operators, offers_hosts=has_approver and has_proxy)
     return [run, job_output(shell.longest_timeout), job_stop] if shell.background else [run]
 

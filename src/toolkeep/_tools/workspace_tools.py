@@ -55,7 +55,7 @@ def workspace_tools(
     if callable(agent):
         executor = executor.with_policy(AgentPolicy(agent, settings.agents))
     tools = file_tools(settings)
-    if settings.preset != "read-only":
+    if settings.rights.writes:
         tools += shell_tools(settings, workspaces.commands, has_approver=approve is not None)
         tools += [undo] if settings.tools.undo else []
     if web or "web" in settings.tools.model_fields_set:

@@ -8,7 +8,13 @@ from deepagents.backends import protocol as p
 
 from .._files.errors import Ambiguous, FileError, IsFolder, NoPermission, NotFound, Outside, Wording
 
-_WORDING = Wording("ls", "glob with pattern='**/{name}'", "write_file")
+_WORDING = Wording(
+    listing="ls",
+    finding="glob with pattern='**/{name}'",
+    converting="write_file, with no other encoding declared in it",
+    reading_on="read on with offset={skipped}, or delete it",
+    confirming="Leave such characters out, or ask the user to convert the file",
+)
 _CODES = {
     NotFound: p.FILE_NOT_FOUND,
     IsFolder: p.IS_DIRECTORY,

@@ -11,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from .._core.versions import missing_extra
 from ._model_files import TOKENIZER, WEIGHTS
 
 MAX_TOKENS = 512
@@ -45,9 +46,7 @@ def require_extra(user: str) -> None:
         for module in ("huggingface_hub", "numpy", "onnxruntime", "tokenizers"):
             import_module(module)
     except ImportError as error:
-        raise ImportError(
-            f"{user} needs {error.name}; install the extra with: pip install 'toolkeep[embeddings]'"
-        ) from error
+        raise missing_extra("embeddings", f"{user} needs {error.name}") from error
 
 
 class OnnxModel:

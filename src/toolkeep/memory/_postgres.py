@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from .._core.errors import ConfigError
+from .._core.versions import missing_extra
 from . import _database
 from ._copy import copy
 from ._database import FORMAT, MIGRATION_TIMEOUT, WHOLE_STORE, Database, Transaction
@@ -79,10 +80,7 @@ class _PostgresDatabase(Database):
             import psycopg
             import psycopg_pool
         except ImportError as error:
-            raise ImportError(
-                "PostgresMemory needs psycopg; install the extra with: "
-                "pip install 'toolkeep[postgres]'"
-            ) from error
+            raise missing_extra("postgres", "PostgresMemory needs psycopg") from error
         try:
             given = psycopg.conninfo.conninfo_to_dict(dsn)
         except (psycopg.Error, AttributeError, TypeError):  # its text may quote the password

@@ -339,4 +339,4 @@ def test_files_that_other_programs_run_are_never_planted_unnoticed(start, user, 
     agent("mkdir -p bare/objects bare/refs")
     assert "by itself" in agent.call("write_file", path="bare/HEAD", content="ref: refs/a")
     assert "by itself" not in agent("cat .mcp.json")
-    assert "by itself" not in start("coding").call("write_file", path=".mcp.json", content="{}")
+    assert "by itself" in start("coding").call("write_file", path=".mcp.json", content="{}")

@@ -25,7 +25,7 @@ def is_hidden(agent, path):
 @pytest.mark.usefixtures("level")
 def test_a_note_names_each_stand_in_that_was_opened_and_no_other(start, ws, certs):
     (ws / "same-size.key").write_text("CANARY\n")
-    agent = start("coding")
+    agent = start("coding", files={"hide_defaults": "all"})
     assert f"{OPENED}.env (" in agent("sh -c '. ./.env'")
     assert f"{OPENED}certs/t.pem (" in agent.attempt("tar czf $TMPDIR/t certs")
     assert "hidden" not in agent("ls -lR; stat .env; git status; git diff")

@@ -77,7 +77,7 @@ def test_a_script_ends_in_the_same_refs_index_and_files(level, agent, user, ws, 
 def test_other_layouts_work(start, user, ws, twin, layout, inside):
     for folder in (ws, twin):
         user(f"{BASE}; echo '*.log' > .gitignore; git add .; git commit -qm i; {layout}", folder)
-    agent = start(root=ws / inside)
+    agent = start(root=ws / inside, readable=[str(ws / ".git")] if inside == "src" else [])
     for call in (
         "git status --short; git switch -qc topic; touch new x.log; git status --short",
         "git add -A; git commit -qm new; echo 2 > new; git stash -q; git stash pop -q",

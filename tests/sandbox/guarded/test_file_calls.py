@@ -220,7 +220,8 @@ def test_the_hosts_fifo_in_shared_memory_is_not_taken_for_a_pipe(python):
 
 
 def test_guards_hold_past_the_longest_path(python, make):
-    tools, descend = make(), "for _ in range(45): os.makedirs('d' * 200, exist_ok=True); "
+    tools = make(files={"hide_defaults": "all"})
+    descend = "for _ in range(45): os.makedirs('d' * 200, exist_ok=True); "
     descend += "os.chdir('d' * 200)\n"
     python(
         f"{descend}os.mkdir('.ssh'); open('.env', 'w').write('CANARY'); open('.ssh/k', 'w')", tools

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from ..._core.errors import ToolError
+from ..._core.versions import install_command
 from .document import ENCRYPTED, MAX_CHARACTERS, Document
 from .excel import read_excel
 from .pdf import read_pdf
@@ -33,8 +34,8 @@ def convert(file: BinaryIO, selection: Selection) -> Document:
         raise
     except ModuleNotFoundError:
         raise ToolError(
-            "reading documents needs an extra; ask the user to run: "
-            "pip install 'toolkeep[documents]'"
+            "reading documents needs the extra `documents`; ask the user to run: "
+            f"{install_command('documents')}"
         ) from None
     except Exception as error:  # the libraries raise whatever their parsing runs into
         cause = " ".join(f"{type(error).__name__}: {error}".split())

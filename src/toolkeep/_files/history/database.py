@@ -14,7 +14,7 @@ import apsw
 from ..._core.cancellation import CancelCheck
 from ..._core.connections import Connections
 from ..._core.errors import ToolError
-from ..._core.xdg import state_home
+from ..._core.xdg import state_folder
 
 FORMAT = 1
 MAX_IDLE_DAYS = 30
@@ -56,14 +56,7 @@ class Damaged(HistoryError):
 
 def histories_folder(path: str | None) -> str:
     """The folder with every workspace's history, given the setting `path`."""
-    return os.path.realpath(os.path.join(path or os.path.join(state_home(), "toolkeep"), "history"))
-
-
-def can_be_written(folder: str) -> bool:
-    """Whether the folder could be made and used, without making it."""
-    while not os.path.lexists(folder):
-        folder = os.path.dirname(folder)
-    return os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)
+    return os.path.realpath(os.path.join(path or state_folder(), "history"))
 
 
 class Database:

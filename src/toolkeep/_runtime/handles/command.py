@@ -34,8 +34,6 @@ class Host(Effect):
 
     def _judge(self, workspace: Workspace) -> Decision:
         host = parse_host(self._value)
-        if not workspace.confinement.backend.has_proxy:
-            return Decision("deny", "this sandbox can't open single hosts (setting: network)")
         if is_listed(host, as_address(host), workspace.settings.tools.shell.allow_hosts):
             return ALLOW
         return Decision("ask", f"the command asks to reach {host} (setting: allow_hosts)")
@@ -98,7 +96,7 @@ def start_command(
 
 
 def _judged(workspace: Workspace, command: str) -> Judged:
-    if workspace.settings.preset == "read-only":
+    if not workspace.settings.rights.writes:
         return Judged(Decision("deny", f"{READ_ONLY}, so no command runs; use the file tools"))
     judged, shortfall = workspace.commands.judge(command), workspace.confinement.shortfall
     sandbox = Decision("ask", shortfall) if shortfall else ALLOW

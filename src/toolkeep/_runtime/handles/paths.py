@@ -77,7 +77,7 @@ class WritePath(ReadPath):
     _writes = True
 
     def _judge(self, workspace: Workspace) -> Decision:
-        if workspace.settings.preset == "read-only":
+        if not workspace.settings.rights.writes:
             return Decision("deny", f"{READ_ONLY}; describe the change instead of making it")
         path = self._resolved(workspace)
         spellings = () if path is None else (path, os.path.normpath(self._value))
@@ -116,7 +116,8 @@ class EntryPath(WritePath):
     _follows = False
 
     def _judge(self, workspace: Workspace) -> Decision:
-        if workspace.settings.preset == "strict":
+        rights = workspace.settings.rights
+        if rights.writes and not rights.moves_and_deletes:
             return Decision("deny", "moving and deleting are off (setting: preset); ask the user")
         return super()._judge(workspace)
 

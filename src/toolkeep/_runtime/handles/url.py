@@ -27,7 +27,7 @@ class Url(Effect):
 
     def _checked(self, workspace: Workspace, request: Request) -> "httpx.URL":
         web = workspace.settings.tools.web
-        if workspace.settings.preset == "read-only" and not request.only_reads:
+        if not workspace.settings.rights.writes and not request.only_reads:
             raise ToolError(f"{READ_ONLY}, so only GET and HEAD requests are sent; use one of them")
         if len(request.body) > web.max_request_bytes:
             raise ToolError(

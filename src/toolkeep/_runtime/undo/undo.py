@@ -11,6 +11,7 @@ from ..._config.settings import UndoSettings
 from ..._core.call import Call, Result
 from ..._core.display import one_line
 from ..._core.errors import ConfigError, ToolError
+from ..._core.xdg import can_be_written
 from ..._files import own_files
 from ..._files.history import wording
 from ..._files.history.database import (
@@ -18,7 +19,6 @@ from ..._files.history.database import (
     Damaged,
     HistoryError,
     NoHistory,
-    can_be_written,
     histories_folder,
 )
 from ..._files.history.recorder import Recorder

@@ -2,14 +2,13 @@
 
 import sys
 
-from .basic import Basic
 from .full import Full
 from .guarded import Guarded
 from .off import Off, Wrapper
 from .seatbelt import Seatbelt
 
 _GUARDED = Seatbelt if sys.platform == "darwin" else Guarded
-BACKENDS = {backend.level: backend for backend in (Full, _GUARDED, Basic, Off, Wrapper)}
+BACKENDS = {backend.level: backend for backend in (Full, _GUARDED, Off, Wrapper)}
 
 
 def unmet_requirement(level: str, abi: int) -> str | None:

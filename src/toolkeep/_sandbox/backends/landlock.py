@@ -44,14 +44,13 @@ def lockdown(
     *,
     abi: int,
     capabilities: int,
-    namespaces: bool,
-    scoped: int = _ALL_SCOPES,
+    scoped: int,
 ) -> dict[str, Any]:
     """The plan for `launcher.lockdown`."""
     return {
         "capabilities": capabilities,
         "landlock": ruleset(spec, grants, abi, scoped),
-        "seccomp": with_limits(spec, _filter(namespaces, abi, spec.network)),
+        "seccomp": with_limits(spec, _filter()),
     }
 
 
@@ -74,8 +73,8 @@ def ruleset(
 
 
 @cache
-def _filter(namespaces: bool, abi: int, network: bool) -> list[int]:
-    return seccomp.program(os.uname().machine, namespaces=namespaces, abi=abi, network=network)
+def _filter() -> list[int]:
+    return seccomp.assemble(os.uname().machine, seccomp.common_rules())
 
 
 def readable(spec: SandboxSpec) -> list[str]:

@@ -18,7 +18,6 @@ _TIOCSTI, _TIOCLINUX, _FIOSETOWN, _SIOCSPGRP = 0x5412, 0x541C, 0x8901, 0x8902
 _F_SETOWN, _F_SETOWN_EX = 8, 15
 _UNIX, _INET, _INET6, _NETLINK = 1, 2, 10, 16
 _STREAM, _SEQPACKET = 1, 5
-_O_TRUNC, _O_ACCMODE = 0x200, 3
 _SHARED_IPC = (
     *("mq_open", "mq_unlink", "msgctl", "msgget", "msgrcv", "msgsnd"),
     *("semctl", "semget", "semop", "semtimedop", "shmat", "shmctl", "shmget"),
@@ -119,20 +118,3 @@ def rules_without_namespaces(abi: int) -> dict[str, Rule]:
         rules["fcntl"] = when(1, [_F_SETOWN, _F_SETOWN_EX], REFUSE, ALLOW)
         rules["ioctl"] = when(1, [_FIOSETOWN, _SIOCSPGRP], REFUSE, rules["ioctl"])
     return rules
-
-
-def program(machine: str, *, namespaces: bool, abi: int, network: bool) -> list[int]:
-    """The filter of level full, or without namespaces that of level basic."""
-    if namespaces:
-        return assemble(machine, common_rules())
-    rules = rules_without_namespaces(abi)
-    families = [_INET, _INET6, _NETLINK] if network else []
-    if abi >= 9:
-        families.append(_UNIX)
-    rules["socket"] = when(0, families, ALLOW, REFUSE)
-    if abi < 3:  # Landlock can't yet guard truncation, which even a read-only open can do
-        mask = _O_TRUNC | _O_ACCMODE
-        rules |= {"truncate": REFUSE, "openat2": ABSENT}
-        rules["open"] = when(1, [_O_TRUNC, mask], REFUSE, ALLOW, mask)
-        rules["openat"] = when(2, [_O_TRUNC, mask], REFUSE, ALLOW, mask)
-    return assemble(machine, rules)

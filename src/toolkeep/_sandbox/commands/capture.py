@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from ..._files.encoding import UTF8, Binary, Encoding, detect
+from .redraws import without_redraws
 from .saved import SavedOutput
 
 _FRESH_BYTES = 16 * 1024
@@ -16,7 +17,6 @@ _UNFINISHED_CODE = re.compile(rb"\x1b(?:\[[0-?]*)?\Z")
 _UNFINISHED_CHARACTER = re.compile(
     rb"(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]?|[\xf0-\xf4][\x80-\xbf]{0,2})\Z"
 )
-_OVERWRITTEN = re.compile(r"^[^\n]*\r(?=[^\r\n])", re.MULTILINE)
 
 
 class Capture:
@@ -94,7 +94,7 @@ class Capture:
         notes = [self.encoding.note] if self.encoding.guessed and self.encoding.note else []
         if self._is_redrawn:
             notes.append("of a line that was redrawn with \\r, only the last state is shown")
-        saved = self._saved_so_far() if self.is_cut else None
+        saved = self._saved_so_far() if self.is_cut or self._is_redrawn else None
         self.close()
         return [*notes, saved.note(name)] if saved else notes
 
@@ -110,11 +110,9 @@ class Capture:
 
     def _decoded(self, data: bytes) -> bytes:
         text = _plain(self.encoding.decode(data, "backslashreplace"))
-        last = _OVERWRITTEN.sub("", text) if "\r" in text else text
-        if len(text) - len(last) > text.count("\r") - last.count("\r"):
-            self._is_redrawn = True
-            last = last.removesuffix("\r")
-        return last.encode()
+        text, is_redrawn = without_redraws(text)
+        self._is_redrawn |= is_redrawn
+        return text.encode()
 
 
 def _encoding_of(data: bytes) -> Encoding:

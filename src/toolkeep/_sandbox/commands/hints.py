@@ -83,7 +83,6 @@ class Diagnosis:
             or self._pinned_folder()
             or self._network()
             or self._git_write()
-            or self._shared_memory()
             or self._silent_tmp()
         )
 
@@ -156,8 +155,6 @@ class Diagnosis:
                 "commands reach other hosts only through the proxy in $HTTPS_PROXY, so give it to "
                 "this program; DNS, UDP and SSH don't work (settings: allow_hosts, network)"
             )
-        if not self.backend.has_proxy:
-            return "commands have no network (setting: network)"
         loopback = " beyond their own loopback" if self.backend.has_loopback else ""
         return (
             f"commands have no network{loopback} (setting: network; for single hosts, allow_hosts)"
@@ -180,12 +177,7 @@ class Diagnosis:
 
     def _git_write(self) -> str | None:
         is_refused = "Read-only file system" in self.errors and re.search(r"\bgit\b", self.command)
-        return self._git() if is_refused and self.backend.hides else None
-
-    def _shared_memory(self) -> str | None:
-        if not self.backend.hides and "SemLock" in self.errors and "PermissionError" in self.errors:
-            return 'multiprocessing needs /dev/shm (setting: writable = ["/dev/shm"])'
-        return None
+        return self._git() if is_refused else None
 
     def _silent_tmp(self) -> str | None:
         if self.backend.has_tmp or not self.has_failed:

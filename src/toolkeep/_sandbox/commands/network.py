@@ -16,7 +16,7 @@ MAX_NOTES = 5
 
 def uses_proxy(settings: ToolSettings, request: CommandRequest) -> bool:
     shell, backend = settings.shell, request.confinement.backend
-    if shell.network or not backend.has_proxy:
+    if shell.network:
         return False
     # With no host listed, the proxy's refusals tell the model which to ask for.
     return bool(shell.allow_hosts or (request.can_ask_for_hosts and backend.confines))

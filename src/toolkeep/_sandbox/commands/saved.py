@@ -47,7 +47,7 @@ class SavedOutput:
         if not (self._size and os.path.exists(self._real)):
             return f"the whole {what} could not be saved"
         part = "the whole" if self._is_whole else f"only the first {self._size} bytes of"
-        return f"{part} {what}: {self.path} (use read_file or search_files)"
+        return f"{part} {what}: {self.path} (you can read or search it)"
 
 
 def _make_room(folder: str) -> None:

@@ -118,6 +118,6 @@ def _variable(name: str) -> str | None:
 
 def _read(path: str) -> str:
     try:
-        return Path(path).expanduser().read_text("utf-8-sig")
+        return Path(os.path.expanduser(path)).read_text("utf-8-sig")
     except FileNotFoundError:
         return ""

@@ -1,39 +1,38 @@
-"""Whether a repository holds some content. Git isn't asked, since it would also look in the
-repositories that `alternates` names, which a command may have written."""
+"""Whether git's index has a file with some content."""
 
 import hashlib
 import os
-import struct
 from contextlib import suppress
 
-from ..folder import Folder
-from .host import hash_algorithm
+from cachetools import LRUCache, cached
 
-_PACK_INDEX = b"\xfftOc\0\0\0\2"
-_FANOUT = struct.Struct(">256I")
-_MAX_BUCKET_BYTES = 64 << 20
+from ..._core.locks import fork_safe_lock
+from ..._files.ctimes import version_at
+from .host import GitError
+from .index import Entries, index_entries
+from .repository import Repository
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:%b\nsize %d\n"
 
 
-def holds(common: Folder, content: bytes) -> bool:
-    algorithm = hash_algorithm(common)
+def is_tracked_as(repository: Repository, path: str, content: bytes) -> bool:
+    """`path` is absolute. Content that only an old commit has doesn't count."""
+    entries = _entries(repository, version_at(f"{repository.git_dir}/index"))
+    stages = entries.get(os.fsencode(os.path.relpath(path, repository.top)), ())
+    names = {stage.split()[1].decode() for stage in stages}
+    if not names:
+        return False
+    pointer = _LFS_POINTER % (hashlib.sha256(content).hexdigest().encode(), len(content))
     # With `core.autocrlf`, git has the text with other line endings than the file.
-    for text in {content, content.replace(b"\r\n", b"\n")}:
-        name = hashlib.new(algorithm, b"blob %d\0%b" % (len(text), text)).digest()
-        if common.status(f"objects/{name[:1].hex()}/{name[1:].hex()}") or _is_packed(common, name):
+    for text in {content, content.replace(b"\r\n", b"\n"), pointer}:
+        blob = b"blob %d\0%b" % (len(text), text)
+        if names & {hashlib.sha1(blob).hexdigest(), hashlib.sha256(blob).hexdigest()}:
             return True
-    large = hashlib.sha256(content).hexdigest()
-    return bool(common.status(f"lfs/objects/{large[:2]}/{large[2:4]}/{large}"))
-
-
-def _is_packed(common: Folder, name: bytes) -> bool:
-    for index in (entry for entry in common.entries("objects/pack") if entry.endswith(".idx")):
-        with suppress(OSError, struct.error), common.open(f"objects/pack/{index}") as file:
-            if file.read(len(_PACK_INDEX)) != _PACK_INDEX:
-                continue
-            # How many of the sorted names begin with each byte or a lower one.
-            counts = (0, *_FANOUT.unpack(file.read(_FANOUT.size)))
-            first, end = counts[name[0]], counts[name[0] + 1]
-            file.seek(first * len(name), os.SEEK_CUR)
-            if name in file.read(min(max(end - first, 0) * len(name), _MAX_BUCKET_BYTES)):
-                return True
     return False
+
+
+@cached(LRUCache(16), lock=fork_safe_lock())
+def _entries(repository: Repository, index_version: object) -> Entries:
+    with suppress(OSError, GitError):
+        return index_entries(repository)
+    return {}

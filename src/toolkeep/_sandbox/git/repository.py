@@ -1,11 +1,12 @@
 """Where a repository keeps its metadata."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from ..folder import Folder
-from ..paths import parents
+from ..paths import parents, within
 from . import config
 from .host import GitError
 
@@ -20,6 +21,10 @@ class Repository:
     @property
     def common_dir(self) -> str:
         return split_git_dir(self.git_dir)[0]
+
+    def lies_in(self, folders: Iterable[str]) -> bool:
+        """Whether its working tree or its metadata does."""
+        return any(within(self.top, top) or within(self.common_dir, top) for top in folders)
 
 
 def split_git_dir(git_dir: str) -> tuple[str, str]:

@@ -34,7 +34,7 @@ class SafeGit:
         self._broker: Broker | None = None
         self._is_job = False
         outer = user.repository
-        if outer and user.is_tracked and not within(outer.common_dir, setup.root):
+        if outer and _may_be_shown(outer, user, setup):
             self._show(setup, outer)
             self.read_only.append(outer.common_dir)
             self._inodes.add(identity_at(outer.common_dir))
@@ -69,6 +69,13 @@ class SafeGit:
         if not self._is_job:  # which runs for so long that the user may well have made them
             self._repositories.claim(found)
         self._is_job = not finished
+
+
+def _may_be_shown(outer: Repository, user: UserSettings, setup: CommandSetup) -> bool:
+    """A repository has all its files, so one that starts above the workspace is the user's call."""
+    if not user.is_tracked or within(outer.common_dir, setup.root):
+        return False
+    return not user.subfolder or outer.lies_in([*setup.readable, *setup.writable])
 
 
 def _record_gitlinks(git_dir: str, gitlinks: Entries) -> Iterator[str]:

@@ -37,7 +37,7 @@ class WorkspaceGuard:
     def prepare(self, setup: CommandSetup) -> None:
         """A hook. It adds to `setup.guards`."""
         user = self._user.settings()
-        if not setup.backend.hides:
+        if not setup.backend.confines:
             self._git_settings.provide(setup, user, hide=(), read_only=())
             self._explain_missing_repository(setup, user.repository)
             return
@@ -132,8 +132,8 @@ class WorkspaceGuard:
             folder = repository.common_dir if repository.top == self._root else repository.top
             setting = "writable" if self._git_write is True else "readable"
             setup.notes.append(
-                "sandbox: the workspace's git repository lies outside it, out of reach. "
-                f'The user can set {setting} = ["{folder}"]'
+                "sandbox: the workspace's git repository lies outside it, and holds files that "
+                f'are out of reach. The user can set {setting} = ["{folder}"]'
             )
 
 
@@ -152,21 +152,16 @@ class _Aftermath:
         self._before = found
         rules = survey.rules
         self._new_files = NewFiles(setup.root, rules, found) if rules.exemptions else None
-        self._auto_run = None
-        if rules.watches_auto_run:
-            self._auto_run = AutoRunFiles(setup.root, found, user.tracked_hooks)
+        self._auto_run = AutoRunFiles(setup.root, found, user.tracked_hooks)
 
     def notes(self, finished: bool) -> Iterator[str]:
         setup = self._setup
         if self._safe and finished:
             self._safe.stop()
-        if not (self._safe or self._new_files or self._auto_run):
-            return
         with self._survey.looking_again(self._before) as found:
             if self._safe:
                 yield from self._safe.conclude(found, finished)
-            if self._auto_run:
-                yield from self._auto_run.notes(found)
+            yield from self._auto_run.notes(found)
             if self._new_files:
                 yield from self._new_files.claim(found, setup.argv, setup.folder)
         self._new_files = None  # a job runs for so long that the user may well have made them

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..._core.locks import fork_safe_lock
-from ..._core.xdg import state_home
+from ..._core.xdg import state_folder
 from ..._files.ctimes import version_at
 from ..paths import within
 
@@ -26,7 +26,7 @@ class Ledger:
 
     def __init__(self, root: str, writable: Sequence[str], *, is_shared: bool = False) -> None:
         name = "shared" if is_shared else hashlib.sha256(os.fsencode(root)).hexdigest()[:24]
-        self._file = Path(os.path.realpath(state_home()), "toolkeep", "origins-1", name)
+        self._file = Path(os.path.realpath(state_folder()), "origins-1", name)
         reachable = any(within(str(self._file), os.path.realpath(f)) for f in (root, *writable))
         self.is_durable = not reachable  # and False from the first write that fails
         self._facts: dict[str, None] = {}

@@ -1,7 +1,6 @@
 """For `hide_defaults = "private"`: files with a secret's name that hold no secret of the user's.
 
-A file is judged by its content wherever that can be done, since a command can change its place
-and whether git tracks it.
+A file is judged by its content, since a command can change its place.
 """
 
 import os
@@ -76,6 +75,8 @@ class PublicFiles:
             if is_settled(status.st_ctime_ns):
                 self._public.add(version(status))
             return True
+        if content is not None and self._is_tracked(path, content):  # for now, so it isn't kept
+            return True
         if "/" in path:  # so a command could move its folder into `node_modules`
             self._secrets.add([ledger.secret(status)])
         return False
@@ -84,20 +85,17 @@ class PublicFiles:
         if ledger.made(content) in self._ledger or packages.python_ships(root, path, content):
             return True
         may_be_secret = not self._secrets.is_durable or ledger.secret(status) in self._secrets
-        if not may_be_secret and packages.node_ships(root, path, status):
-            return True
-        for common_dir in self._repositories(path):
-            with suppress(OSError), Folder.at(common_dir) as common:
-                if blobs.holds(common, content):
-                    return True
-        return False
+        return not may_be_secret and packages.node_ships(root, path, status)
 
-    def _repositories(self, path: str) -> Iterator[str]:
-        """Those around the file, from the nearest up to the workspace's own."""
-        folder = os.path.dirname(f"{self._root}/{path}")
+    def _is_tracked(self, path: str, content: bytes) -> bool:
+        """By a repository around the file, from the nearest up to the workspace's own."""
+        file = f"{self._root}/{path}"
+        folder = os.path.dirname(file)
         while within(folder, self._root) and (repository := enclosing(folder)):
-            yield repository.common_dir
+            if blobs.is_tracked_as(repository, file, content):
+                return True
             folder = os.path.dirname(repository.top)
+        return False
 
 
 def _judged_files(parent: Folder, name: str) -> Iterator[str]:

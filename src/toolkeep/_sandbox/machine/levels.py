@@ -7,13 +7,14 @@ from ..backends.all import BACKENDS
 from ..base import Sandbox
 from . import selftest
 
-LEVELS = ("full", "guarded", "basic", "off")  # the best first
+LEVELS = ("full", "guarded", "off")  # the best first
 
 
 @dataclass(frozen=True)
 class Confinement:
     level: str  # for people to read; code asks the back end what it can do
     shortfall: str | None = None  # why it is less than was asked for
+    is_unusable: bool = False  # it holds on this machine, but doesn't work in the workspace
 
     @property
     def backend(self) -> type[Sandbox]:
@@ -31,8 +32,6 @@ class Confinement:
         reasons: dict[str, str] = {}
         unusable = None  # the best level that holds, but not in this workspace
         for level in LEVELS[:-1]:
-            if level == "guarded" and settings.sandbox == "basic":
-                continue  # programs that chose basic in a container rely on what it leaves open
             found = selftest.verdict(level, abi)
             if found.holds and root is not None:
                 found = selftest.workspace_verdict(level, abi, root)
@@ -41,7 +40,7 @@ class Confinement:
                 return cls(level, _shortfall(settings.sandbox, level, reasons))
             reasons[level] = found.reason
         if unusable:  # not "off": what a command does to the folder must not lift the sandbox
-            return cls(unusable, f"no sandbox works in {root} ({reasons[unusable]})")
+            return cls(unusable, f"no sandbox works in {root} ({reasons[unusable]})", True)
         return cls("off", _shortfall(settings.sandbox, "off", reasons))
 
 

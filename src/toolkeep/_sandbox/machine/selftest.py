@@ -25,7 +25,6 @@ PROBE_TIMEOUT = 30
 
 _PROBE = resources.files(__package__).joinpath("probe.py").read_text("utf-8")
 _WRITES, _SERVES = "write its workspace", "reach its own server"
-_NEEDS_GUARDS = {"hidden", "hidden by a link", "protected", "chmod outside"}
 _MAX_SOCKET_PATH = 100
 # The machine is short of something for the moment, which says nothing of what it can do.
 _PASSING = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.ETIMEDOUT, errno.EDQUOT}
@@ -88,8 +87,7 @@ def _remembered(key: Hashable, test: Callable[[], Verdict]) -> Verdict:
 def _try_canaries(backend: type[Sandbox], abi: int) -> Verdict:
     worked = _probe_canaries(backend, abi)
     expected = {_WRITES, _SERVES} if backend.has_loopback else {_WRITES}
-    allowed = {_WRITES, _SERVES} | (set() if backend.hides else _NEEDS_GUARDS)
-    if leaks := worked - allowed:
+    if leaks := worked - {_WRITES, _SERVES}:
         return Verdict(False, f"the self-test got through: {', '.join(sorted(leaks))}")
     if lacking := expected - worked:
         return Verdict(False, f"the self-test could not {' or '.join(sorted(lacking))}")

@@ -17,7 +17,6 @@ _MAP_ANOTHER_USER = landlock.CAP_SETUID | landlock.CAP_SETGID
 class Full(Sandbox):
     level = "full"
     confines = True
-    hides = True
     has_own_root = True
     has_overlays = True
     modules = load(
@@ -54,9 +53,7 @@ class Full(Sandbox):
         if spec.network:  # otherwise, abstract sockets belong to the private network
             scoped |= landlock.SCOPE_ABSTRACT_SOCKETS
         kept = _FOR_ANOTHER_USER if _owner(spec) else 0
-        rules = landlock.lockdown(
-            spec, grants, abi=self.abi, capabilities=kept, namespaces=True, scoped=scoped
-        )
+        rules = landlock.lockdown(spec, grants, abi=self.abi, capabilities=kept, scoped=scoped)
         root = {"stage": f"{spec.scratch}/stage", "workspace": spec.workspace, **mounts.plan(spec)}
         return super().plan(spec) | rules | root
 

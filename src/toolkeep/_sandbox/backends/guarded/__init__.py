@@ -8,11 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from ...base import Sandbox
+from ...environment import system
 from ...paths import within
 from ...resident import load
 from ...spec import SandboxSpec
-from .. import basic, landlock
-from ..landlock import CONNECT_UNIX, READ, USE_DEVICE, WRITE
+from .. import landlock
+from ..landlock import CONNECT_UNIX, LIST, READ, USE_DEVICE, WRITE, Grant
 from .filter import program
 
 _FOR_ANOTHER_USER = landlock.CAP_DAC_OVERRIDE | landlock.CAP_CHOWN | landlock.CAP_FOWNER
@@ -27,7 +28,6 @@ _MODULES = (
 class Guarded(Sandbox):
     level = "guarded"
     confines = True
-    hides = True
     has_tmp = False
     modules = load(".launcher.lockdown", *(f".backends.guarded.{name}" for name in _MODULES))
 
@@ -38,7 +38,7 @@ class Guarded(Sandbox):
         folders = [path for path in spec.writable if not landlock.is_device(path)]
         writable = [*folders, *scratch, shared_memory]
         grants = [
-            *basic.grants(spec),
+            *_system_grants(spec),
             *((path, USE_DEVICE) for path in ("/dev/pts", "/dev/ptmx")),
             *((path, READ) for path in ("/proc", f"{spec.scratch}/stand-ins")),
             *((path, WRITE | CONNECT_UNIX) for path in writable),
@@ -87,3 +87,25 @@ def _with_java_tmp(spec: SandboxSpec) -> SandboxSpec:
     options = spec.environment.get("JAVA_TOOL_OPTIONS", "")
     options = f'"-Djava.io.tmpdir={Guarded.view(spec.scratch).tmp}" {options}'.strip()
     return replace(spec, environment={**spec.environment, "JAVA_TOOL_OPTIONS": options})
+
+
+def _system_grants(spec: SandboxSpec) -> list[Grant]:
+    """The rights that a command needs outside the writable folders."""
+    view = Guarded.view(spec.scratch)
+    public, private = system.configuration()
+    readable = (*system.SYSTEM, *landlock.readable(spec), view.settings, view.output)
+    parts = [part for path in readable for part in _without(os.path.realpath(path), private)]
+    return [
+        *((path, READ) for path in (*parts, *public)),
+        *((path, LIST) for path in ("/etc", "/usr", *spec.guards.listable)),
+    ]
+
+
+def _without(folder: str, private: list[str]) -> list[str]:
+    """Landlock only grants, so a folder with something private in it is granted piece by piece."""
+    if not any(within(path, folder) for path in private):
+        return [folder]
+    if folder in system.CONFIGURATION or folder in private:
+        return []  # its public parts are listed already
+    children = (entry.path for entry in os.scandir(folder) if not entry.is_symlink())
+    return [part for child in children for part in _without(child, private)]

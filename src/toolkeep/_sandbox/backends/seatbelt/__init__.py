@@ -15,7 +15,6 @@ SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 class Seatbelt(Sandbox):
     level = "guarded"
     confines = True
-    hides = True
     has_tmp = False
     has_loopback = False  # a profile can't tell the command's servers from the host's
     modules = load(".backends.seatbelt.confiner")

@@ -51,7 +51,6 @@ def test_what_is_named_is_ones_own_and_short_and_can_be_forgotten(use, store, wo
     assert named(use("memory_save", content="The staging port is 9090")) == []
 
 
-def test_forgetting_names_a_copy_that_search_did_not_show(use, store):
-    hidden, shown = store.save_many(["User prefers tabs", "user prefers tabs."])
-    assert hidden.id not in use("memory_search", query="tabs")
-    assert named(use("memory_forget", id=shown.id)) == ["User prefers tabs"]
+def test_forgetting_names_a_copy_that_remains(use, store):
+    _, newer = store.save_many(["User prefers tabs", "user prefers tabs."])
+    assert named(use("memory_forget", id=newer.id)) == ["User prefers tabs"]

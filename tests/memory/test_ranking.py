@@ -56,7 +56,6 @@ def test_scores_lie_between_0_and_1_in_order_once_to_a_memory(asked, entries):
             n // 2 * 50_000,
             n,
             n // 2,
-            n // 2,
             c.start,
             c.stop,
             c.terms,

@@ -95,13 +95,3 @@ def test_the_language_comes_from_the_config_too(ws, tmp_path):
 )
 def test_which_texts_have_one_wording(first, second, same):
     assert (wording(first, "") == wording(second, "")) == same
-
-
-def test_texts_of_one_wording_show_once_and_all_stay_stored(store):
-    store.save_many(["User prefers tabs", "User hates tabs", "user prefers tabs."], tags=["t"])
-    for query, tags in (("prefers tabs", []), ("", ["t"])):
-        assert texts(store.search(query, top_k=2, tags=tags)) == [
-            "user prefers tabs.",
-            "User hates tabs",
-        ]
-    assert len([*store.export()]) == 3

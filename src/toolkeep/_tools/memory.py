@@ -103,7 +103,7 @@ def _tools_for(store: Store, settings: Settings) -> list[Tool]:
             raise ToolError(f"no memory has the id {id!r}; find its id with memory_search")
         lines = [f"Forgot memory {id.strip()}"]
         with suppress(OSError):
-            # A search showed only one of them, so the model would believe the fact gone.
+            # Or the model would believe the fact gone.
             if copies := request.worded_like(text, context.user):
                 lines.append("The same words are still in these memories:")
                 lines += map(_on_one_line, copies[:MAX_NAMED])

@@ -30,7 +30,6 @@ class Passage(NamedTuple):
     time: float
     position: int
     memory: int
-    wording: int
     start: int
     stop: int
     terms: str
@@ -199,14 +198,12 @@ def _boosted(query: Query, score: float, passage: Passage) -> float:
 
 
 def best_of_each(hits: Iterable[Hit]) -> list[Hit]:
-    """Memories with one wording count as one, and the newest of them stands for all."""
+    """The best passage of each memory. Texts that look alike stay apart: `-d` is not `-D`."""
     bests: dict[int, Hit] = {}
     for hit in sorted(hits, reverse=True):
         if hit.score <= 0:
             break
-        best = bests.setdefault(hit.passage.wording, hit)
-        if best is not hit and _age_order(hit) > _age_order(best):
-            bests[hit.passage.wording] = Hit(best.score, hit.passage)
+        bests.setdefault(hit.passage.memory, hit)
     return [*bests.values()]
 
 
@@ -237,23 +234,19 @@ def matched_terms(query: Query, passage: Passage) -> list[str]:
 
 def with_newest(shown: Sequence[Hit], equals: Sequence[Hit]) -> list[Hit]:
     """Where equal matches take most of the places, the newest of them gets the last."""
-    wordings = {hit.passage.wording for hit in shown}
-    places = sum(hit.passage.wording in wordings for hit in equals)
+    memories = {hit.passage.memory for hit in shown}
+    places = sum(hit.passage.memory in memories for hit in equals)
     if places < 2 or 2 * places <= len(shown):
         return [*shown]
     newest = newest_of(equals)
-    if newest.passage.wording in wordings:
+    if newest.passage.memory in memories:
         return [*shown]
     score = min(math.tanh(newest.score), shown[-1].score)
     return [*shown[:-1], Hit(score, newest.passage)]
 
 
 def newest_of(hits: Iterable[Hit]) -> Hit:
-    return max(hits, key=_age_order)
-
-
-def _age_order(hit: Hit) -> tuple[float, int]:
-    return hit.passage.time, hit.passage.memory
+    return max(hits, key=lambda hit: (hit.passage.time, hit.passage.memory))
 
 
 def blended(hits: Sequence[Hit], reranked: Sequence[float]) -> list[Hit]:

@@ -16,7 +16,7 @@ from ._terms import Terms
 
 CANDIDATES = 40
 MAX_CANDIDATES = 2000
-_COLUMNS = "time, position, memory, wording, start, stop, terms, length, asks"
+_COLUMNS = "time, position, memory, start, stop, terms, length, asks"
 _BY_ID = "id IN ? AND space + 0 = ?"  # the sum keeps a planner from reading the whole namespace
 _BY_POSITION = "position IN ? AND space = ?"
 
@@ -86,7 +86,7 @@ class Search:
         while True:
             found = self._load(_BY_ID, self._matching(limit) + self._nearest(limit) + dated)
             # A few long memories can take all the places with their passages.
-            crowded = len(found) >= limit and len({each.wording for each in found}) < 2 * count
+            crowded = len(found) >= limit and len({each.memory for each in found}) < 2 * count
             if not crowded or limit >= MAX_CANDIDATES:
                 return found
             limit = min(8 * limit, MAX_CANDIDATES)

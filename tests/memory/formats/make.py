@@ -36,9 +36,12 @@ def fill_further(store):
 
 def check_further(store):
     assert len([*store.export(namespace="bo")]) == 4
-    assert texts(store.search("tabs", namespace="bo")) == ["user prefers tabs."]
+    assert texts(store.search("tabs", namespace="bo")) == [
+        "user prefers tabs.",
+        "User prefers tabs",
+    ]
     assert texts(store.search("retry policy", namespace="bo")) == ["HTTPRetryPolicy waits 3 s"]
-    assert len(store.search("8 May 2023", namespace="bo")) == 2
+    assert len(store.search("8 May 2023", namespace="bo")) == 3
     check(store)
 
 

@@ -15,6 +15,7 @@ from mcp import Client, StdioServerParameters, types
 from toolkeep.mcp import _elicitation, to_mcp
 
 ASK = {"ask": ["write_file"]}
+YES = types.ElicitResult(action="accept", content={"approve": True})
 
 
 @pytest.fixture(params=["legacy", "auto"])
@@ -89,7 +90,7 @@ async def test_a_cancelled_call_is_stopped_and_the_next_runs(tools, connect):
 async def test_the_clients_user_is_asked_and_order_holds_meanwhile(make, ws, connect):
     async def answer(context, params):
         asked.append(params.message)
-        return types.ElicitResult(action="decline" if "+b" in params.message else "accept")
+        return types.ElicitResult(action="decline") if "+b" in params.message else YES
 
     asked = []
     async with connect(make(tools=ASK), elicitation_callback=answer) as client:
@@ -108,7 +109,7 @@ async def test_without_elicitation_a_question_is_a_refusal(make, ws, connect):
 
 async def test_the_registrys_own_approver_is_not_passed_over(make, ws, connect):
     async def accept(context, params):
-        return types.ElicitResult(action="accept")
+        return YES
 
     tools = make(tools=ASK, approve=lambda request: False)
     async with connect(tools, elicitation_callback=accept) as client:
@@ -123,7 +124,7 @@ async def test_an_answer_counts_once_for_its_own_call_and_silence_holds_nothing_
         raise AssertionError
 
     async def send(call, question=None):
-        yes = question and {"approval": types.ElicitResult(action="accept")}
+        yes = question and {"approval": YES}
         state = question and question.request_state
         return await client.session.call_tool(
             *call, input_responses=yes, request_state=state, allow_input_required=True

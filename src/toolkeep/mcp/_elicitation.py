@@ -21,7 +21,12 @@ from .._runtime.approval import rejected, unapproved
 from ._content import sendable
 
 _KEY = "approval"
-_NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}}
+# Some clients accept a form that has no fields without showing it to anybody.
+_FORM: dict[str, Any] = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Allow this call", "default": False}},
+    "required": ["approve"],
+}
 _ANSWER_TIMEOUT = 600.0
 # Calls that a client sends together arrive within this many seconds. One that comes later than
 # that after a question shows that the client has gone on without answering.
@@ -38,7 +43,7 @@ def can_elicit(request: ServerRequestContext[Any]) -> bool:
 async def ask_in_call(request: ServerRequestContext[Any], approval: ApprovalRequest) -> bool:
     if not (can_elicit(request) and request.session.can_send_request):
         raise unapproved(approval.reason)
-    answer = await request.session.elicit_form(_message(approval), _NO_FIELDS, request.request_id)
+    answer = await request.session.elicit_form(_message(approval), _FORM, request.request_id)
     return _is_yes(answer)
 
 
@@ -95,7 +100,7 @@ class OpenQuestions:
         token = secrets.token_urlsafe()
         self._calls[token] = call
         question.answer.add_done_callback(lambda _: self._calls.pop(token, None))
-        form = types.ElicitRequestFormParams(message=question.message, requested_schema=_NO_FIELDS)
+        form = types.ElicitRequestFormParams(message=question.message, requested_schema=_FORM)
         requests: types.InputRequests = {_KEY: types.ElicitRequest(params=form)}
         return types.InputRequiredResult(input_requests=requests, request_state=token)
 
@@ -123,5 +128,7 @@ def _message(approval: ApprovalRequest) -> str:
 
 def _is_yes(answer: object) -> bool:
     if not (isinstance(answer, types.ElicitResult) and answer.action == "accept"):
+        raise rejected()
+    if (answer.content or {}).get("approve") is not True:
         raise rejected()
     return True

@@ -170,6 +170,7 @@ class AsyncDriver(Driver):
                 work.set_exception(asyncio.CancelledError())
 
         work = Work()
+        work.loop = self.loop
         task = self.loop.create_task(work.run_async(function))
         _tasks.add(task)
         task.add_done_callback(forget)

@@ -20,6 +20,7 @@ from .._core.tier import Tier
 from .._core.tool import Tool, spec_of
 from . import approval, output
 from .caller import Caller
+from .closing import RunningCall
 from .drivers import Driver
 from .events import Events
 from .handles.command import ShellCommand
@@ -32,6 +33,7 @@ from .runner import Runner
 from .scope import Scope
 
 if TYPE_CHECKING:
+    from .._web.proxy.upstream import Connection
     from .executor import Executor
 
 log = logging.getLogger("toolkeep")
@@ -47,7 +49,9 @@ class Outcome:
 
 
 class Execution:
-    _events: Events  # from when it runs
+    # From when it runs:
+    _events: Events
+    _running: RunningCall
 
     def __init__(self, executor: "Executor", call: Call, caller: Caller, driver: Driver) -> None:
         self._executor = executor
@@ -105,6 +109,7 @@ class Execution:
         self._events = Events(self, self._driver, () if record.result else listeners)
         if self._caller.asked and not record.result:
             record.question = self._caller.asked.get(self.call.name)
+        self._running = self._executor.in_progress.begin(position, self._driver.loop)
         token = enclosing.set((*enclosing.get(), position))
         try:
             outcome = await self._outcome(position)
@@ -113,6 +118,7 @@ class Execution:
             await self._events.wait_for_listeners(self.stopped)
             return outcome
         finally:
+            self._executor.in_progress.end(self._running)
             with suppress(ValueError):  # an abandoned coroutine is closed from another context
                 enclosing.reset(token)
 
@@ -161,7 +167,7 @@ class Execution:
         self._judgement = judgement = self._executor.rules.judgement(tool, call, self.context)
         approved = await self._authorize(judgement, position)
         conversation = self._executor.conversation(self.context, self._caller.run_id)
-        with Runner(tool, driver, position, conversation, self.stopped) as runner:
+        with Runner(tool, driver, self._running, conversation, self.stopped) as runner:
             await runner.wait_for_overdue_calls()
             await runner.wait_for_files(judgement.written_files)
             self._raise_if_stopped()
@@ -232,11 +238,17 @@ class Execution:
         self._events.decision(Decision("allow", "the approver said yes"))
 
     def _scope_for(self, tool: Tool, judgement: Judgement, approved: bool) -> Scope:
-        over = threading.Event()
+        in_progress = self._executor.in_progress
+        self._running.cancellation = over = threading.Event()
 
         def progress(text: str) -> None:
             if not over.is_set():
-                self._events.progress(str(text))
+                with in_progress.listener():
+                    self._events.progress(str(text))
+
+        def report_connection(connection: "Connection") -> None:
+            with in_progress.listener():
+                self._events.connection(connection)
 
         return Scope(
             judgement.workspace,
@@ -247,7 +259,8 @@ class Execution:
             approved=approved,
             run=self._caller.run,
             prepared=judgement.prepared,
-            report_connection=self._events.connection,
+            report_connection=report_connection,
+            own_work=in_progress.own_work,
         )
 
     def _bound_function(

@@ -15,6 +15,7 @@ from .._core.tool import Tool, spec_of
 from .agent_policy import AgentPolicy
 from .approval import Approver
 from .caller import Caller
+from .closing import InProgress
 from .drivers import Driver, run_sync
 from .events import Listener
 from .execution import Execution, Outcome
@@ -37,6 +38,7 @@ class Executor:
     tools: dict[str, Tool] = field(default_factory=dict)  # replaced, never changed
     withheld: frozenset[str] = frozenset()  # names taken away, which no stand-in may bring back
     closed: threading.Event = field(default_factory=threading.Event)
+    in_progress: InProgress = field(default_factory=InProgress)
     # A framework's own tools that make their calls here, and whether each is read-only.
     framework_tools: dict[str, bool] = field(default_factory=dict)
 
@@ -128,7 +130,7 @@ class Executor:
 
     def close(self) -> None:
         self.closed.set()
-        self.rules.close()
+        self.in_progress.close(self.rules.close)
 
     def __deepcopy__(self, memo: object) -> "Executor":
         """Frameworks copy their tools, and the copies must share one policy and one order."""

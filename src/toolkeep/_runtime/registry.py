@@ -143,7 +143,10 @@ class Registry:
             return failure(error.message)
 
     def close(self) -> None:
-        """Stop the calls and jobs in progress, remove the scratch folders, and refuse new calls."""
+        """Refuse new calls, stop the calls and jobs, wait for them, and remove the scratch folders.
+
+        A function of yours gets five seconds. From inside a call, it all happens in the background.
+        """
         self._executor.close()
 
     def __iter__(self) -> Iterator[Tool]:

@@ -12,9 +12,10 @@ from typing import Any
 from .._core.errors import Cancelled, TimedOut, ToolError
 from .._core.tier import Tier
 from .._core.tool import Tool, spec_of
+from .closing import RunningCall
 from .drivers import Driver
 from .interrupts import passes_through
-from .ordering.positions import Position, enclosing, wait_for
+from .ordering.positions import enclosing, wait_for
 from .ordering.scheduler import Slot, scheduler
 from .scope import Scope
 from .workers import Work
@@ -38,24 +39,24 @@ class Runner:
         self,
         tool: Tool,
         driver: Driver,
-        position: Position,
+        call: RunningCall,
         conversation: Hashable,
         stopped: Callable[[], bool],
     ) -> None:
         self._tool = tool
         self._driver = driver
-        self._position = position
+        self._call = call
+        self._position = call.position
         self._stopped = stopped
-        self._overdue_keys = [("overdue", key) for key in (conversation, *position.keys)]
+        self._overdue_keys = [("overdue", key) for key in (conversation, *call.position.keys)]
         self._files: Slot | None = None
-        self._work: Work | None = None
 
     def __enter__(self) -> "Runner":
         return self
 
     def __exit__(self, *_: object) -> None:
         held = [self._files] if self._files else []
-        work = self._work
+        work = self._call.work
         if work is None or work.done():
             _release(held)
             return
@@ -99,10 +100,11 @@ class Runner:
         """What the function returns. It is called again if it raises a retryable error."""
         record, driver = self._position.record, self._driver
         start = driver.run_here if spec_of(self._tool).checks_own_deadline else driver.start
+        self._raise_if_stopped()  # `close()` may have come too early to set its cancellation
         record.started = True
         try:
             for pause in (*RETRY_PAUSES, math.inf):
-                self._work = work = start(function)
+                self._call.work = work = start(function)
                 error = await self._error_of(work, scope)
                 record.paused_itself = error is not None and passes_through(error)
                 is_retryable = isinstance(error, ToolError) and error.retryable

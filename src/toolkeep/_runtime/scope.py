@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from .._core.call import CallContext
@@ -33,6 +34,7 @@ class Scope(Injected):
         run: object = None,
         prepared: object = None,
         report_connection: Callable[["Connection"], None] = lambda connection: None,
+        own_work: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
         self._workspace = workspace
         self.context = context
@@ -43,6 +45,7 @@ class Scope(Injected):
         self.run = run  # the framework's own object, if the call came through an adapter
         self.prepared = prepared  # by the call's `Judgement`
         self.report_connection = report_connection  # from any thread, also after the call
+        self.own_work = own_work  # marks what `close()` must not cut short
         self.changed_files: Sequence[str] = ()  # for the call's last event
         self.notes: list[str] = []  # lines that end the result, even if it is cut or an error
         self.grace_period = 0.0  # how long past the deadline a last result is worth waiting for

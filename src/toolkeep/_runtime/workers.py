@@ -48,6 +48,7 @@ workers = WorkerPool()
 class Work(Future[Any]):
     """A plain or async function that has been started. It is done only when that has returned."""
 
+    loop: asyncio.AbstractEventLoop | None = None  # the caller's, once the function runs there
     _task: asyncio.Task[Any] | None = None
     _aborted = False
 
@@ -65,6 +66,7 @@ class Work(Future[Any]):
             if not isinstance(value, str) and inspect.isawaitable(value):
                 awaitable = value
                 if loop and not loop.is_closed():
+                    self.loop = loop
                     asyncio.run_coroutine_threadsafe(self.run_async(lambda: awaitable), loop)
                     return
                 value = asyncio.run(self._awaited(lambda: awaitable))

@@ -89,7 +89,7 @@ def start_command(
     )
     scope.grace_period = STOP_TIMEOUT
     try:
-        with scope.files.own_changes():
+        with scope.own_work(), scope.files.own_changes():
             return workspace.shell.run(request)
     finally:
         scope.grace_period = _REPORT_TIMEOUT if request.is_late() or request.is_cancelled() else 0.0

@@ -36,7 +36,7 @@ def after_earlier_calls(executor: Executor, context: CallContext) -> Iterator[St
         return executor.closed.is_set() or context.cancellation.is_set()
 
     driver = Driver()
-    with executor.arrive(context, False, driver) as position:
+    with executor.arrive(context, False, driver) as position, executor.in_progress.own_work():
         run_sync(position.wait(driver, context, stopped))
         if stopped():
             raise Cancelled()

@@ -52,7 +52,8 @@ class Recording:
         return self
 
     def __exit__(self, *_: object) -> None:
-        changes, note = self._release()
+        with self._scope.own_work():
+            changes, note = self._release()
         self._scope.changed_files = wording.changed_paths(changes)
         if note:
             self._scope.notes.append(note)

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ..._core.errors import ToolError
-from ..process import STOP_TIMEOUT, TICK, LaunchError
+from ..process import TICK, LaunchError
 from .command import RunningCommand
 from .results import JobResult, room_for_output
 
 log = logging.getLogger("toolkeep")
 
 MAX_JOBS = 16  # running, in one conversation; as many ended ones are remembered
+CLEAN_UP_TIMEOUT = 600.0  # for a stopped job, whose changes are still to be saved
 IDLE_TIMEOUT = 3600.0  # without any shell or job call in the conversation
 
 
@@ -171,7 +172,7 @@ class Jobs:
 
     def wait_all(self) -> None:
         for job in self.running():
-            job.wait(5 * STOP_TIMEOUT)
+            job.wait(CLEAN_UP_TIMEOUT)
 
     def _is_abandoned(self) -> bool:
         return not self._calls and time.monotonic() - self._last_used > IDLE_TIMEOUT

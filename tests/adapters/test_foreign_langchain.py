@@ -247,9 +247,9 @@ def test_the_policy_judges_declared_effects(make, effects, args, refusal):
     assert decision.verdict == "deny" and refusal in decision.reason
 
 
-def test_a_tool_with_effects_gets_plain_strings(tools):
+def test_a_tool_with_effects_gets_plain_strings(tools, ws):
     tools.register(from_langchain(act, effects={"paths": ReadPath, "target": WritePath}))
-    assert tools.execute("act", {"paths": ["a"], "target": "b"}).text == "[['a'], 'b']"
+    assert tools.execute("act", {"paths": ["a"], "target": "b"}).text == f"[['{ws}/a'], '{ws}/b']"
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel, PydanticUserError, ValidationError
@@ -27,6 +27,7 @@ class ValidCall(Call):
 
     kwargs: Any = None
     handles: tuple[Handle, ...] = ()
+    effects: Effects = field(default_factory=dict)  # of a foreign tool, which takes no handles
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Call) and (self.name, self.args) == (other.name, other.args)
@@ -38,7 +39,7 @@ class ValidCall(Call):
 class ForeignSchema(dict[str, Any]):
     """The JSON Schema of another library's tool, and which of its arguments the policy judges.
 
-    Such a tool gets plain values, and only those that the model sent: it has its own defaults.
+    Such a tool gets plain values. It has its own defaults, so only a path's is filled in.
     """
 
     def __init__(self, schema: Mapping[str, Any], effects: Effects) -> None:
@@ -79,11 +80,11 @@ class Parameters:
             raise ConfigError(f"the parameters have no JSON Schema: {error}") from error
         self._model = model
         self.handle_types = set(handle_types(model.__pydantic_core_schema__))
-        for name, field in model.model_fields.items():
-            if any(handle_types(field.annotation)) and not field.is_required():
+        for name, info in model.model_fields.items():
+            if any(handle_types(info.annotation)) and not info.is_required():
                 # pydantic doesn't validate defaults, and a default path must become a handle too.
-                key = field.validation_alias if isinstance(field.validation_alias, str) else name
-                self._defaults[key] = field.get_default(call_default_factory=True)
+                key = info.validation_alias if isinstance(info.validation_alias, str) else name
+                self._defaults[key] = info.get_default(call_default_factory=True)
 
     def _from_schema(self, schema: Mapping[str, Any]) -> None:
         import jsonschema  # slow to import, and typed functions never need it
@@ -151,7 +152,7 @@ class Parameters:
         args = self._with_defaults(sent)
         if self._effects is None:
             return ValidCall(name, args, args)
-        return ValidCall(name, args, sent, tuple(_handles_for(args, self._effects)))
+        return ValidCall(name, args, sent, tuple(_handles_for(args, self._effects)), self._effects)
 
     def _with_defaults(self, sent: dict[str, Any]) -> dict[str, Any]:
         # A copy, since a tool may change a list that it is given.

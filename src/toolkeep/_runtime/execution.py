@@ -23,6 +23,7 @@ from .caller import Caller
 from .closing import RunningCall
 from .drivers import Driver
 from .events import Events
+from .foreign_paths import with_full_paths
 from .handles.command import ShellCommand
 from .handles.effect import bind
 from .interrupts import is_pause, passes_through
@@ -174,6 +175,9 @@ class Execution:
             self._events.start()
             await self._events.wait_for_listeners(self.stopped)
             self._scope = scope = self._scope_for(tool, judgement, approved)
+            if call.effects and call.handles:
+                kwargs = await driver.off_loop(partial(with_full_paths, call, scope.files))
+                call = replace(call, kwargs=kwargs)
             return await runner.run(self._bound_function(tool, call, judgement, scope), scope)
 
     async def _replayed(self, position: Position) -> Result | None:

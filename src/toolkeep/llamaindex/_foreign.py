@@ -58,7 +58,7 @@ def from_llamaindex(
         tier: `READ_ONLY` calls run beside one another.
         timeout: The deadline in seconds.
         effects: Which arguments are paths, commands or URLs, as in `{"file_path": WritePath}`.
-            The policy judges them. It doesn't confine the tool, which gets them as they were sent.
+            The policy judges them, and the tool gets each path in full. It is not confined.
     """
     if not isinstance(tool, BaseTool):
         raise ConfigError(

@@ -23,8 +23,10 @@ def toolkeep(ws, in_process):
 @pytest.fixture
 def checkpoint(agent, ws):
     (ws / "a.txt").write_bytes(b"one\r\n\ttwo\r\n")
-    checkpoint = agent.checkpoint()
-    agent.execute("shell_exec", {"command": "sed -i s/one/1/ a.txt; printf '\\e[2J\\n' > $'b\\e'"})
+    context = CallContext("bob")
+    checkpoint = agent.checkpoint(context=context)
+    command = "sed -i s/one/1/ a.txt; printf '\\e[2J\\n' > $'b\\e'"
+    agent.execute("shell_exec", {"command": command}, context=context)
     agent.execute("write_file", {"path": "c", "content": "c"}, context=CallContext("ann", "s"))
     return checkpoint
 

@@ -67,13 +67,13 @@ def test_a_restore_in_the_wrong_conversation_says_what_works(agent):
     assert "removed: a" in agent.other("thread").restore(checkpoint).text
 
 
-def test_a_program_that_names_no_session_means_all_of_its_users(agent, snapshot):
+def test_a_program_that_names_nobody_means_every_caller(agent, snapshot):
     checkpoint = agent.tools.checkpoint()
     agent.other("thread").write("a", "1")
     agent.tools.execute("write_file", {"path": "b", "content": ""}, context=CallContext("ann"))
     assert "b/a" in agent.tools.diff(checkpoint) and agent.tools.execute("undo").is_error
     agent.tools.restore(checkpoint)
-    assert set(snapshot()) == {"b"}
+    assert not snapshot()
 
 
 def test_a_planted_link_is_never_followed(agent, ws, canary):

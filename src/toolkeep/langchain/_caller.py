@@ -10,9 +10,9 @@ from langchain_core.runnables import RunnableConfig
 
 from .._core.call import CallContext
 from .._core.event import ToolEvent
-from .._runtime.caller import Caller, ContextFunction
+from .._runtime.caller import Caller, ContextFunction, user_ids_in
 from ._approval import open_question
-from ._internals import task_of
+from ._internals import run_context_of, task_of
 
 
 @dataclass
@@ -32,6 +32,24 @@ def thread_of(config: RunnableConfig) -> object:
     return config.get("configurable", {}).get("thread_id")
 
 
+def user_ids_of(runtime: Any) -> list[object]:
+    """Whom the run names. A tool can change the state, and metadata is a label, so both yield."""
+    config = runtime.config
+    configurable = config.get("configurable", {})
+    configured, labelled = user_ids_in(configurable), user_ids_in(config.get("metadata"))
+    authenticated = []
+    if "langgraph_auth_user" in configurable:
+        # A LangGraph server fills all of these in, with blanks if it authenticates nobody.
+        user = configurable["langgraph_auth_user"]
+        identity = user.get("identity") if isinstance(user, dict) else getattr(user, "identity", "")
+        authenticated = [identity] if identity else []
+        configured = [each for each in configured if each not in (None, "")]
+        labelled = []
+    context = run_context_of(config) if runtime.context is None else runtime.context
+    named = [*authenticated, *user_ids_in(context), *configured]
+    return named or user_ids_in(runtime.state) or labelled
+
+
 def caller_of(
     runtime: Any,
     context: ContextFunction | CallContext | None,
@@ -43,8 +61,9 @@ def caller_of(
     `index` tells the call apart from others of its turn that have the same id.
     """
     thread, writer = thread_of(runtime.config), getattr(runtime, "stream_writer", None)
+    user_ids = user_ids_of(runtime) if context is None else ()
     if writer is None:
-        return Caller(runtime, context, thread, run_id)
+        return Caller(runtime, context, thread, run_id, user_ids=user_ids)
     call_id, run_in = runtime.tool_call_id, copy_context()
 
     def stream(event: ToolEvent) -> None:
@@ -57,4 +76,4 @@ def caller_of(
         lasting_id = hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
     shown = open_question(runtime.config)
     asked = {shown["tool"]: shown["reason"]} if shown and shown["id"] == lasting_id else None
-    return Caller(runtime, context, thread, run_id, stream, lasting_id, asked)
+    return Caller(runtime, context, thread, run_id, stream, lasting_id, asked, user_ids)

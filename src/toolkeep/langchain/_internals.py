@@ -100,6 +100,11 @@ def task_of(config: RunnableConfig) -> GraphTask | None:
     return None
 
 
+def run_context_of(config: RunnableConfig) -> object:
+    """The `context` of the graph's run, which a tool that a node calls by hand is not given."""
+    return getattr(config.get("configurable", {}).get("__pregel_runtime"), "context", None)
+
+
 def tools_of(runtime: Any) -> Sequence[BaseTool]:
     """Those of the `ToolNode` that is running a call. LangGraph 1.0 doesn't tell a tool of them."""
     if hasattr(runtime, "tools"):

@@ -292,6 +292,7 @@ def to_langchain(
         registry: What `workspace_tools` returns, or a `Registry` of your own.
         context: Makes a call's `CallContext` from LangGraph's `ToolRuntime`. Outside a graph it
             gets an object whose `config` is the run's. The session defaults to the `thread_id`.
+            Without this function, the user is the run's `user_id`.
         strict: Make every argument required, and the optional ones nullable.
         images: Send a result's images to the model. Otherwise a line describes each.
     """

@@ -13,7 +13,7 @@ from .._runtime.drivers import AsyncDriver, Driver, run_sync
 from ..memory import PostgresMemory, SqliteMemory
 from ..memory._prompt import note_for_prompt
 from ..memory._store import checked_store
-from ._caller import thread_of
+from ._caller import thread_of, user_ids_of
 
 # Quoted, since older releases of these classes take no type parameter.
 _Request: TypeAlias = "ModelRequest[Any]"
@@ -23,7 +23,7 @@ _Response: TypeAlias = "ModelResponse[Any]"
 class WorkingMemory(AgentMiddleware[Any, Any]):
     """Ends each system prompt with the note that `update_working_memory` last wrote.
 
-    Give it the store and the `context` function that the tools have.
+    Give it the store that the tools have, and their `context` function if they have one.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class WorkingMemory(AgentMiddleware[Any, Any]):
         )
         for name in ("execution_info", "server_info"):  # which LangGraph 1.0 lacks
             setattr(runtime, name, getattr(run, name, None))
-        caller = Caller(runtime, self._context, thread_of(config))
+        caller = Caller(runtime, self._context, thread_of(config), user_ids=user_ids_of(runtime))
         note = await note_for_prompt(self._store, caller, driver)
         if not note:
             return request

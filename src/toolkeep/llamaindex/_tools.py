@@ -18,6 +18,7 @@ from .._runtime.caller import Caller, ContextFunction
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
 from .._runtime.executor import Executor
 from .._runtime.registry import Registry, executor_for_adapter
+from ._caller import user_ids_of
 from ._internals import step_context
 from ._metadata import Metadata
 from ._outputs import as_output
@@ -77,8 +78,9 @@ class _TracedTool(FunctionTool):
         call = Call(self._name, by_name(self._schema, positional) | kwargs)
         # A sync step has no stream.
         stream = partial(_publish, driver, run) if run and driver.loop else None
-        caller = Caller(run, self._context, run_id=run_id, stream=stream)
         with await position_in_run(run, executor.is_read_only(self._name), driver) as position:
+            user_ids = [] if self._context else await user_ids_of(run, driver)
+            caller = Caller(run, self._context, run_id=run_id, stream=stream, user_ids=user_ids)
             outcome = await executor.execute(call, position, caller, driver)
         raw_input = {"args": positional, "kwargs": kwargs}
         output = as_output(outcome, self._name, raw_input, images=self._images)
@@ -140,7 +142,7 @@ def to_llamaindex(
     Args:
         registry: What `workspace_tools` returns, or a `Registry` of your own.
         context: Makes a call's `CallContext` from the workflow's `Context` (None outside a run).
-            It may be async, to read `ctx.store`.
+            It may be async, to read `ctx.store`. Without it, the user is the `user_id` there.
         strict: Make every argument required, and the optional ones nullable.
         images: Send a result's images to the model. Otherwise a line describes each.
     """

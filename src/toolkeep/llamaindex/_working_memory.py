@@ -8,6 +8,7 @@ from pydantic import PrivateAttr
 
 from .._runtime.caller import Caller, ContextFunction
 from .._runtime.drivers import AsyncDriver
+from ._caller import user_ids_of
 from ._internals import step_context
 
 if TYPE_CHECKING:
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 class WorkingMemory(BaseMemoryBlock[list[ChatMessage]]):
     """Starts each prompt with the note that `update_working_memory` last wrote.
 
-    Put it in the `memory_blocks` of the run's `Memory`, with the store and the `context` function
-    that the tools have.
+    Put it in the `memory_blocks` of the run's `Memory`, with the store that the tools have, and
+    their `context` function if they have one.
     """
 
     _store: Any = PrivateAttr()
@@ -35,8 +36,10 @@ class WorkingMemory(BaseMemoryBlock[list[ChatMessage]]):
     async def _aget(self, messages: list[ChatMessage] | None = None, **_: Any) -> list[ChatMessage]:
         from ..memory._prompt import note_for_prompt
 
-        caller = Caller(step_context(), self._context)
-        note = await note_for_prompt(self._store, caller, AsyncDriver())
+        run, driver = step_context(), AsyncDriver()
+        user_ids = [] if self._context else await user_ids_of(run, driver)
+        caller = Caller(run, self._context, user_ids=user_ids)
+        note = await note_for_prompt(self._store, caller, driver)
         # Not a system message: ReActAgent drops the first of those.
         return [ChatMessage(note, role="user")] if note else []
 

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from mcp import types
 from mcp.server import Server, ServerRequestContext
+from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from .._core.call import ApprovalRequest, Call, CallContext, Result
@@ -31,7 +32,7 @@ def left_to_client(request: ApprovalRequest) -> bool:
 
 
 class ToolServer:
-    """All its clients are one conversation, whose calls take effect in the order of arrival.
+    """Each user's calls are one conversation, and take effect in the order of arrival.
 
     `unattended` has the tools as they are described to a client that can't ask its user.
     """
@@ -73,7 +74,9 @@ class ToolServer:
         self._questions.drop_abandoned()
         driver, call = AsyncDriver(), OpenCall(params)
         progress = self._progress[call] = Progress(request, driver)
-        context = CallContext(progress=progress.send)
+        token = get_access_token()  # if it is served over HTTP with authentication
+        user = (token.subject or token.client_id) if token else None
+        context = CallContext(user, progress=progress.send)
         executor = self._executor.with_approver(self._approver(request, call))
         position = executor.arrive(context, executor.is_read_only(params.name), driver)
 

@@ -9,6 +9,12 @@ from typing import NamedTuple
 Conversation = tuple[str | None, str | None]  # the user and the session
 
 
+def as_stored(conversation: Conversation) -> Conversation:
+    """The history keeps names as text, and a user may be a number, a UUID or a tuple."""
+    user, session = (None if name is None else str(name) for name in conversation)
+    return user, session
+
+
 class State(NamedTuple):
     """What lies at a path."""
 

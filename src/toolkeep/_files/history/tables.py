@@ -15,7 +15,7 @@ from typing import Any
 import apsw
 
 from .database import PAGE_BYTES, Damaged
-from .records import NO_ENTRY, Change, Conversation, Entry, Kind, State, Step
+from .records import NO_ENTRY, Change, Conversation, Entry, Kind, State, Step, as_stored
 
 _ENTRY = "mode, digest, size, version, ctime"
 _PAGE = 100  # steps
@@ -184,7 +184,7 @@ def _key(path: str) -> tuple[bytes, bytes]:
 
 
 def _text(conversation: Conversation) -> str:
-    return json.dumps([None if part is None else str(part) for part in conversation])
+    return json.dumps(as_stored(conversation))
 
 
 def _name(stored: object) -> str:

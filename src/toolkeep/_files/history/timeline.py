@@ -9,15 +9,14 @@ from ..._core.cancellation import CancelCheck
 from .database import Damaged, HistoryError
 from .diff import unified_diff
 from .recorder import Recorder
-from .records import Change, Conversation, Kind, Step, net_changes
+from .records import Change, Conversation, Kind, Step, as_stored, net_changes
 from .restore import Outcome, Reason, Restore
 from .tables import Tables
 from .writer import Writer
 
 
 class Timeline:
-    """For `diff` and `restore`, a conversation without a session stands for all of its user's,
-    and None for everybody's."""
+    """For `diff` and `restore`, None stands for every conversation. See `_covers` for the rest."""
 
     def __init__(self, recorder: Recorder, check_cancelled: CancelCheck) -> None:
         self._recorder = recorder
@@ -30,7 +29,7 @@ class Timeline:
             tables.set_fact("checkpoint", 1)
             last, same = (
                 next(tables.steps(), None),
-                (Kind.CHECKPOINT, conversation, tables.position()),
+                (Kind.CHECKPOINT, as_stored(conversation), tables.position()),
             )
             if last and (last.kind, last.conversation, last.position) == same:
                 return last
@@ -91,7 +90,7 @@ class Timeline:
         """
         with self._up_to_date() as writer:
             tables = writer.tables
-            steps, passed = _last_steps(tables, count, conversation, writer.began)
+            steps, passed = _last_steps(tables, count, as_stored(conversation), writer.began)
             if not steps and not passed:
                 return [], Outcome()
             if steps and steps[-1].position < tables.horizon:
@@ -145,7 +144,7 @@ def _split(
         step = tables.step(number)
         if step is None:
             raise Damaged("a record of a step is missing")
-        if conversation in (None, step.conversation, (step.conversation[0], None)):
+        if conversation is None or _covers(conversation, since, step):
             own_steps.add(number)
     own, others = [], []
     # A disputed change is there once for each step that may have made it.
@@ -157,6 +156,21 @@ def _split(
         else:
             others.append(copies[0])
     return own, others
+
+
+def _covers(asked: Conversation, since: Step, step: Step) -> bool:
+    """Whether going back to `since` for this conversation takes in the step.
+
+    Without a session, that is all of the user's. Without a user, a checkpoint stands for its own,
+    or else for every user: a run can name one that the program knows nothing of.
+    """
+    user, session = as_stored(asked)
+    is_checkpoint = since.kind is Kind.CHECKPOINT
+    if is_checkpoint and user is None:
+        user = since.conversation[0]
+    step_user, step_session = step.conversation
+    has_user = user == step_user or (user is None and is_checkpoint)
+    return has_user and session in (None, step_session)
 
 
 def _last_steps(

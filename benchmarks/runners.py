@@ -53,15 +53,15 @@ def _executor(is_async):
 
 
 def _workflow(wrap):
-    async def run(tools, script):
-        agent = FunctionAgent(tools=tools, llm=llamaindex_model(script))
+    async def run(tools, script, **options):
+        agent = FunctionAgent(tools=tools, llm=llamaindex_model(script), **options)
         handler = wrap(agent).run("Go.")
         events = [e async for e in handler.stream_events() if isinstance(e, ToolCallResult)]
         await handler
         events.sort(key=lambda event: [int(n) for n in event.tool_id.split("_")[1:]])
         return [event.tool_output.content for event in events]
 
-    return lambda tools, script: asyncio.run(run(tools, script))
+    return lambda tools, script, **options: asyncio.run(run(tools, script, **options))
 
 
 def _with_in_order(model, tools):

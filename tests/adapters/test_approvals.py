@@ -23,8 +23,7 @@ from examples.scripted import langchain_model, llamaindex_model
 from tests.adapters.paused_agent import SCRIPT, tools_for
 from toolkeep import CallContext, Tool, workspace_tools
 from toolkeep._core.versions import is_older
-from toolkeep._runtime.ordering import turns
-from toolkeep.langchain import InOrder, ask_by_interrupt, to_langchain
+from toolkeep.langchain import InOrder, _steps, ask_by_interrupt, to_langchain
 from toolkeep.llamaindex import ApprovalEvent, ask_by_event, to_llamaindex
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -97,7 +96,7 @@ def test_a_bare_tool_node_is_never_paused_where_a_restart_would_repeat_a_write(w
     agent = tool_node_graph(langchain_model([[a, b], [b, c]]), tools, checkpointer=InMemorySaver())
     state = agent.invoke(ASK, THREAD)
     assert "first call of your next turn" in state["messages"][3].content
-    turns._turns.clear()  # as if the resume came to another process
+    _steps._paused.clear()  # as if the resume came to another process
     agent.invoke(Command(resume=True), THREAD)
     assert (ws / "f").read_text() == "aBc"
 

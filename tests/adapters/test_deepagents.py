@@ -21,9 +21,7 @@ from examples.scripted import langchain_model
 from toolkeep import CallContext, ConfigError, Decision, workspace_tools
 from toolkeep._runtime.ordering import turns
 from toolkeep.deepagents import WorkspaceBackend
-from toolkeep.deepagents._task import Task
-from toolkeep.langchain import InOrder, to_langchain
-from toolkeep.langchain._tools import RegistryTool
+from toolkeep.langchain import InOrder, _steps, to_langchain
 
 GO = {"messages": [("user", "Go")]}
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -304,32 +302,10 @@ def test_order_holds_when_a_call_is_held_up_and_beside_our_other_tools(tools, ws
     assert answers(invoke(agent_of(tools, turn, context=context, extra=extra)))[3].endswith("\n0")
 
 
-@pytest.mark.parametrize("late", ["the backend", "our tools"])
-def test_our_tools_share_the_backends_order_even_in_place_of_its_own(tools, late, monkeypatch):
+def test_our_tools_share_the_backends_order_even_in_place_of_its_own(tools):
     def edit(old, new):
         return "edit_file", {"path": "a", "old_string": old, "new_string": new}
 
-    def after_the_other(method):
-        def arrive(*args):
-            assert has_arrived.wait(30)
-            return method(*args)
-
-        return arrive
-
-    def first(method):
-        def arrive(*args):
-            try:
-                return method(*args)
-            finally:
-                has_arrived.set()
-
-        return arrive
-
-    has_arrived = threading.Event()  # the first to arrive plans the turn for both
-    sides = {"the backend": (Task, "position"), "our tools": (RegistryTool, "_position")}
-    for side, (kind, name) in sides.items():
-        wrap = after_the_other if side == late else first
-        monkeypatch.setattr(kind, name, wrap(getattr(kind, name)))
     move = "move_file", {"source": "a", "destination": "b"}
     turn = [execute("echo one > a"), edit("one", "two"), edit("two", "three"), move, read("/b")]
     agent = agent_of(tools, turn, extra=to_langchain(tools.only(["edit_file", "move_file"])))
@@ -343,15 +319,25 @@ def test_a_change_that_deepagents_refuses_is_not_waited_for(tools, invoke, monke
     assert "not allowed" in second and page.endswith("\n1") and time.monotonic() < started + 20
 
 
-def test_in_order_places_other_tools_too(tools, ws, invoke):
+@pytest.mark.parametrize("middleware", [[], [InOrder()]], ids=["alone", "InOrder"])
+def test_other_tools_are_ordered_with_the_backend(tools, ws, invoke, middleware):
     @tool
     def slow() -> str:
         """Write slowly."""
         time.sleep(0.2)
         return str((ws / "a").write_text("slow"))
 
-    agent = agent_of(tools, [("slow", {}), read("/a")], extra=[slow], middleware=[InOrder()])
-    assert answers(invoke(agent))[1].endswith("\nslow")
+    look = tool("look", description="Look.")(lambda: (ws / "a").read_text())
+    turn = [("slow", {}), read("/a"), execute("sleep 0.2; printf later > a"), ("look", {})]
+    results = answers(invoke(agent_of(tools, turn, extra=[slow, look], middleware=middleware)))
+    assert results[1].endswith("\nslow") and results[3] == "later"
+
+
+def test_with_in_order_a_file_kept_in_the_state_is_read_in_the_turn_that_wrote_it(backend, invoke):
+    routed = CompositeBackend(backend, {"/notes/": StateBackend()})
+    turn = [write("/notes/a", "kept"), read("/notes/a")]
+    agent = agent_of(None, turn, backend=routed, middleware=[InOrder()])
+    assert answers(invoke(agent))[1].endswith("\nkept")
 
 
 def test_neighbouring_reads_run_together(ws, files):
@@ -377,10 +363,7 @@ def asking(make, *names):
 
 
 @pytest.mark.parametrize("middleware", [[], [InOrder()]], ids=["alone", "InOrder"])
-@pytest.mark.parametrize(
-    "restart",  # a new process doesn't know which calls have finished, and waits a second for them
-    [False, pytest.param(True, marks=pytest.mark.filterwarnings("ignore:toolkeep. a call of"))],
-)
+@pytest.mark.parametrize("restart", [False, True])
 def test_an_interrupt_pauses_the_turn_and_nothing_runs_twice(make, ws, invoke, middleware, restart):
     turn = [execute("echo 1 >> log"), write("/a"), execute("ls >> log"), write("/b"), read("/log")]
     options = {"checkpointer": InMemorySaver(), "middleware": middleware}
@@ -390,7 +373,7 @@ def test_an_interrupt_pauses_the_turn_and_nothing_runs_twice(make, ws, invoke, m
         assert question.value["path"] == name
         assert (ws / "log").read_text() == log and not (ws / name).exists()
         if restart:
-            turns._turns.clear()
+            _steps._paused.clear()
             agent = agent_of(asking(make, "write_file"), turn, **options)
         state = invoke(agent, Command(resume=answer))
     assert "did not approve" in answers(state)[3] and answers(state)[4].endswith("\n1\na\nlog")
@@ -405,14 +388,14 @@ def test_deepagents_own_approval_works_too(tools, ws, invoke):
     assert answers(state)[2].startswith("b\n")
 
 
-def test_glob_cannot_pause_so_it_is_refused_and_the_turn_goes_on(make, ws, files, invoke):
+def test_glob_cannot_ask_but_waits_behind_a_call_that_does(make, ws, files, invoke):
     turn = [("glob", {"pattern": "*"}), write("/b")]
     state = invoke(agent_of(asking(make, "list_files"), turn, checkpointer=InMemorySaver()))
     assert "can't wait for an approval" in answers(state)[0] and (ws / "b").exists()
     turn = [write("/c", "new"), ("glob", {"pattern": "*"}), read("/c")]
     invoke(agent := agent_of(asking(make, "write_file"), turn, checkpointer=InMemorySaver()))
-    _, refused, page = answers(invoke(agent, Command(resume=True)))
-    assert "Send it again" in refused and page.endswith("\nnew")
+    _, found, page = answers(invoke(agent, Command(resume=True)))
+    assert str(ws / "c") in found and page.endswith("\nnew")
 
 
 def test_a_sub_agent_keeps_order_and_can_pause(make, ws, invoke):

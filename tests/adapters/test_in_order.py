@@ -23,8 +23,7 @@ from benchmarks.runners import ASK, tool_node_graph
 from examples import custom_graph, scripted
 from examples.scripted import langchain_model
 from toolkeep import Decision, tool, workspace_tools
-from toolkeep._runtime.ordering import turns
-from toolkeep.langchain import InOrder, to_langchain
+from toolkeep.langchain import InOrder, _steps, to_langchain
 
 pytestmark = pytest.mark.filterwarnings("error:toolkeep")
 
@@ -149,7 +148,7 @@ def converse(agent, invoke, answer, forget=False):
         (question,) = pending
         asked.append(question.value)
         if forget:  # as if the resume came to another process
-            turns._turns.clear()
+            _steps._paused.clear()
         state = invoke(agent, Command(resume=answer(question.value)))
     assert sum(message.type == "tool" for message in state["messages"]) == 5
     return asked

@@ -50,6 +50,37 @@ def test_a_call_knows_its_send_and_its_nodes_tools():
     assert in_agent(lambda runtime: langchain.tools_of(runtime)[0].name) == ["probe"] * 2
 
 
+def test_a_call_knows_the_others_that_its_step_was_sent():
+    for sent in in_agent(lambda runtime: langchain.calls_sent(runtime.config)):
+        assert {number: call["id"] for number, call in sent.items()} == {
+            0: "call_0_0",
+            1: "call_0_1",
+        }
+
+
+def test_a_task_knows_the_first_hook_before_the_model():
+    seen = {}
+    hooks = [before_model(name=name)(lambda state, runtime: None) for name in "ba"]
+    probe = probing(lambda runtime: langchain.first_node_before_model(runtime.config), seen)
+    create_agent(langchain_model(TWO_CALLS), [probe], middleware=hooks).invoke(ASK)
+    assert set(seen.values()) == {"b.before_model"}
+
+
+def test_a_resumed_task_knows_what_the_finished_ones_wrote():
+    def look(runtime):
+        if runtime.tool_call_id == "call_0_1":
+            interrupt("Sure?")
+        config = runtime.config
+        return langchain.answered_before_resume(config), langchain.channels_written(config)
+
+    seen = {}
+    tools = [probing(look, seen)]
+    agent = create_agent(langchain_model(TWO_CALLS), tools, checkpointer=InMemorySaver())
+    agent.invoke(ASK, THREAD)
+    agent.invoke(Command(resume=True), THREAD)
+    assert seen["call_0_1"] == ({"call_0_0"}, {"messages"})
+
+
 def test_the_calls_of_a_step_are_tasks_of_their_own():
     one, other = in_agent(lambda runtime: langchain.task_of(runtime.config))
     assert one.step == other.step and one.id != other.id

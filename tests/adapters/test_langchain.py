@@ -7,7 +7,6 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import ToolMessage
 from langchain_openai import ChatOpenAI
 from langchain_tests.integration_tests import ToolsIntegrationTests
 from langchain_tests.unit_tests import ToolsUnitTests
@@ -15,9 +14,8 @@ from langchain_tests.unit_tests import ToolsUnitTests
 from benchmarks.runners import ASK, executor
 from examples.scripted import langchain_model
 from toolkeep import CallContext, Tool, workspace_tools
-from toolkeep._runtime.ordering import turns
 from toolkeep._runtime.ordering.scheduler import scheduler
-from toolkeep.langchain import FileManagementToolkit, ShellTool, to_langchain
+from toolkeep.langchain import FileManagementToolkit, ShellTool, _steps, to_langchain
 
 EXAMPLES = {
     "read_file": {"path": "f"},
@@ -121,26 +119,11 @@ def test_order_holds_when_calls_arrive_backwards_and_nothing_is_kept(tools, ws, 
     agent = create_agent(
         langchain_model([appends("abcdef")]), to_langchain(tools), middleware=[dawdle]
     )
-    known = set(turns._turns), set(scheduler.queues)
+    known = {*_steps._steps, *_steps._tasks, *_steps._task_runs}, set(scheduler.queues)
     agent.invoke(ASK, {"max_concurrency": workers})
     assert (ws / "f").read_text() == "abcdef"
-    assert set(turns._turns) <= known[0] and set(scheduler.queues) <= known[1]
-
-
-def test_a_call_that_never_arrives_is_given_up_on_with_one_warning(tools, ws, monkeypatch):
-    @wrap_tool_call
-    def block(request, handler):
-        if request.tool_call["args"]["content"] == "b":
-            return ToolMessage("No.", tool_call_id=request.tool_call["id"])
-        return handler(request)
-
-    monkeypatch.setattr(turns, "_warned", False)
-    agent = create_agent(
-        langchain_model([appends("abcd")] * 2), to_langchain(tools), middleware=[block]
-    )
-    with pytest.warns(UserWarning, match="InOrder") as caught:
-        agent.invoke(ASK)
-    assert (ws / "f").read_text() == "acdacd" and len(caught) == 1
+    assert {*_steps._steps, *_steps._tasks, *_steps._task_runs} <= known[0]
+    assert set(scheduler.queues) <= known[1]
 
 
 @pytest.mark.parametrize("hook", ["on_tool_start", "on_agent_action"])

@@ -1,7 +1,7 @@
 import asyncio
 
 import pytest
-from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
+from llama_index.core.agent.workflow import FunctionAgent, ReActAgent, ToolCallResult
 from llama_index.core.tools import FunctionTool
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
 from llama_index.llms.openai import OpenAI, OpenAIResponses
@@ -86,7 +86,7 @@ async def test_an_awaited_approver_keeps_order_in_a_long_turn(make, ws):
     assert (ws / "f").read_text() == "abdefghijkl"
 
 
-async def test_waiting_for_an_event_passes_through_and_nothing_deadlocks(make, ws):
+async def test_no_call_overtakes_one_that_waits_for_an_event(make, ws):
     async def approve(request):
         letter = request.call.args["content"]
         answer = await step_context().wait_for_event(
@@ -101,12 +101,15 @@ async def test_waiting_for_an_event_passes_through_and_nothing_deadlocks(make, w
     agent = FunctionAgent(
         tools=to_llamaindex(tools), llm=llamaindex_model([appends("abcdefghijkl")])
     )
-    handler = agent.run("Go.")
+    handler, refused = agent.run("Go."), []
     async for event in handler.stream_events():
-        if isinstance(event, InputRequiredEvent):
-            handler.ctx.send_event(HumanResponseEvent(letter=event.letter, yes=event.letter != "c"))
+        if isinstance(event, ToolCallResult) and event.tool_output.is_error:
+            refused.append(event.tool_output.content)
+            if len(refused) == 11:
+                handler.ctx.send_event(HumanResponseEvent(letter="a", yes=True))
     await handler
-    assert "".join(sorted((ws / "f").read_text())) == "abdefghijkl"
+    assert (ws / "f").read_text() == "a"
+    assert all("still waiting for an answer" in text for text in refused)
 
 
 async def test_cancelling_the_run_stops_the_call_and_the_rest_of_its_turn(tools, ws):

@@ -1,12 +1,10 @@
-"""Turns that are hard to keep in order: repeated ids, many calls, and a busy machine."""
+"""Turns that are hard to keep in order: repeated ids and many calls."""
 
 import asyncio
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import wrap_tool_call
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool as foreign
 from langgraph.checkpoint.memory import InMemorySaver
@@ -17,8 +15,7 @@ from benchmarks.runners import ASK, tool_node_graph
 from examples import scripted
 from examples.scripted import langchain_model
 from toolkeep import Decision, workspace_tools
-from toolkeep._runtime.ordering import turns
-from toolkeep.langchain import InOrder, ask_by_interrupt, to_langchain
+from toolkeep.langchain import InOrder, _steps, ask_by_interrupt, to_langchain
 
 pytestmark = pytest.mark.filterwarnings("error:toolkeep")
 
@@ -104,16 +101,13 @@ def test_a_long_turn_dispatches_each_call_once(tools, ws, invoke):
 
 
 @pytest.mark.parametrize("restart", [False, True])
-def test_a_long_turn_pauses_and_goes_on_with_every_write_once(
-    asking, ws, invoke, restart, monkeypatch
-):
-    monkeypatch.setattr(turns, "_WAKE_UPS_TO_ARRIVE", 20)
+def test_a_long_turn_pauses_and_goes_on_with_every_write_once(asking, ws, invoke, restart):
     model = langchain_model([appends("abCdefghijklmNo")])
     agent = create_agent(model, asking, middleware=[InOrder()], checkpointer=InMemorySaver())
     seen = []
     for given in (ASK, Command(resume=True), Command(resume=True)):
         if restart:
-            turns._turns.clear()
+            _steps._paused.clear()
         state = invoke(agent, given)
         seen.append((ws / "f").read_text())
     assert seen == ["ab", "abCdefghijklm", "abCdefghijklmNo"] and len(results(state)) == 15
@@ -136,29 +130,3 @@ def test_in_a_long_turn_nothing_runs_after_a_tool_that_raises(tools, ws, invoke)
     with pytest.raises(ZeroDivisionError):
         invoke(create_agent(model, [*to_langchain(tools), fail], middleware=[InOrder()]), ASK)
     assert (ws / "f").read_text() == "a"
-
-
-def test_a_call_that_load_has_held_up_is_still_waited_for(tools, ws, monkeypatch):
-    """Threads that compete for the interpreter make every wake-up late."""
-
-    def spin():
-        while not done.is_set():
-            pass
-
-    @wrap_tool_call
-    def delay_the_first(request, handler):
-        if request.tool_call["args"]["content"] == "a":
-            done.wait(0.6)
-        return handler(request)
-
-    monkeypatch.setattr(turns, "ARRIVAL_TIMEOUT", 0.01)
-    done = threading.Event()
-    model = langchain_model([appends("abc")])
-    agent = create_agent(model, to_langchain(tools), middleware=[delay_the_first])
-    with ThreadPoolExecutor() as pool:
-        pool.submit(spin)
-        try:
-            agent.invoke(ASK)
-        finally:
-            done.set()
-    assert (ws / "f").read_text() == "abc"

@@ -39,8 +39,6 @@ class Executor:
     withheld: frozenset[str] = frozenset()  # names taken away, which no stand-in may bring back
     closed: threading.Event = field(default_factory=threading.Event)
     in_progress: InProgress = field(default_factory=InProgress)
-    # A framework's own tools that make their calls here, and whether each is read-only.
-    framework_tools: dict[str, bool] = field(default_factory=dict)
 
     async def execute(
         self, call: Call, position: Position, caller: Caller, driver: Driver

@@ -22,7 +22,7 @@ from .._runtime.scope import Scope
 from .._tools import plain
 from ..langchain._caller import caller_of
 from ._reply import Reply, reworded
-from ._task import IS_READ_ONLY, Task
+from ._task import Task, order_tools
 
 _BUILT_IN = {
     "ls": "list_files",
@@ -59,7 +59,7 @@ class Operations:
         self._executor = executor_for_adapter(registry, context)
         if self._executor.workspaces is None:
             raise ConfigError("WorkspaceBackend takes the registry that workspace_tools returns")
-        self._executor.framework_tools.update(IS_READ_ONLY)
+        order_tools()
         self._context = context
         self._workspaces = self._executor.workspaces
 
@@ -71,7 +71,7 @@ class Operations:
         driver: Driver,
     ) -> Reply:
         """Take the built-in tool for deepagents' `tool` through the registry."""
-        task = Task(self._executor)
+        task = Task()
         name, reply = _BUILT_IN[tool], Reply()
         caller, context = await self._identified(driver, task)
         if tool != task.tool:  # a task may make many calls besides the model's

@@ -1,9 +1,7 @@
 """Middleware that makes the model's order a guarantee, for all tools."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from functools import partial
 from typing import Annotated, Any, NotRequired
-from weakref import WeakSet
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, hook_config
 from langchain.agents.middleware.types import PrivateStateAttr
@@ -13,27 +11,22 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, Send
 
 from .._core.call import CallContext
+from .._core.errors import ToolError
 from .._core.tier import Tier
 from .._runtime.drivers import AsyncDriver, Driver, never, run_sync
-from .._runtime.ordering.turns import Turn
-from . import _internals
-from ._siblings import Siblings, last_turn, position_among, siblings_of, step_and_task, suspend
-from ._tools import RegistryTool, already_ordered, is_read_only
+from .._runtime.ordering.turns import Access, TurnPosition
+from . import _internals, _steps
+from ._siblings import Siblings, last_turn, siblings_of
+from ._tools import RegistryTool, is_read_only, reads_state
 
 ToolAnswer = ToolMessage | Command[Any]
 Handler = Callable[[ToolCallRequest], Awaitable[ToolAnswer]]
-DEFERRED = "toolkeep_deferred"
+_DEFERRED = "toolkeep_deferred"
 _SENT = "toolkeep_sent"
-
-# Each step is sent all the calls that are left, so a step to each group takes quadratic time.
-# When more than these are left, they share a step and wait for one another.
-_MAX_CALLS_TO_DEFER = 8
-
-_cut_short: WeakSet[Turn] = WeakSet()  # shared steps whose other calls are left to the next step
-
-
-class _Deferred(Exception):
-    """An earlier call of a shared step has paused."""
+_STALE_STATE = (
+    "not run: an earlier call of this turn changed the agent's state, which this one can see only "
+    "in a new turn. Send it again"
+)
 
 
 def _latest(_: bool, new: bool) -> bool:
@@ -46,10 +39,10 @@ class _State(AgentState[Any]):
 
 
 class InOrder(AgentMiddleware[Any, Any]):
-    """Runs a turn's calls one group to a graph step, in the order the model wrote them.
+    """Runs a turn's calls in the order the model wrote them, whoever's tools they are.
 
-    Put it first in the list. Neighbouring read-only calls are a group; any other call is a group
-    of its own. `read_only` names further tools that change nothing.
+    It may stand anywhere in the list. Neighbouring read-only calls run together, and any other
+    call runs alone. `read_only` names further tools that change nothing.
     """
 
     state_schema = _State
@@ -61,13 +54,13 @@ class InOrder(AgentMiddleware[Any, Any]):
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         # New input while an approval is pending must not run the calls that were waiting.
-        return {key: False for key in (DEFERRED, _SENT) if state.get(key)} or None
+        return {key: False for key in (_DEFERRED, _SENT) if state.get(key)} or None
 
     @hook_config(can_jump_to=["tools"])
     def before_model(self, state: Any, runtime: Any) -> Any:
-        if not state.get(DEFERRED):
+        if not state.get(_DEFERRED):
             return None
-        jump = {DEFERRED: False, "jump_to": "tools"}
+        jump = {_DEFERRED: False, "jump_to": "tools"}
         if not _internals.JUMP_RUNS_WHOLE_TURN:
             return jump
         # The jump keeps the model waiting, and its own task does nothing.
@@ -90,30 +83,59 @@ class InOrder(AgentMiddleware[Any, Any]):
         runtime = request.runtime
         if _is_in_task_of_jump(request):
             return Command(update={_SENT: False})
+        task = _steps.task_in(runtime.config)
         siblings = siblings_of(request.tool_call["id"], request.state, _internals.tools_of(runtime))
-        if siblings is None:
+        if task is None or siblings is None:
             return await handler(request)
+        written = _internals.channels_written(runtime.config)
+        if _DEFERRED in written:  # before a pause, by an earlier call
+            return Command(update={_DEFERRED: True})
         tools = {tool.name: tool for tool in siblings.tools}
-        read_only = partial(self._is_read_only, tools)
-        can_defer = _can_defer(siblings, tools)
-        token = already_ordered.set((id(runtime.config), runtime.tool_call_id))
-        try:
-            if not can_defer or len(siblings.pending) > _MAX_CALLS_TO_DEFER:
-                return await _in_shared_step(
-                    request, handler, driver, siblings, read_only, can_defer
-                )
-            if _is_in_first_group(request, siblings, read_only):
-                return await handler(request)
-            return Command(update={DEFERRED: True})
-        finally:
-            already_ordered.reset(token)
+        [call] = _internals.as_edited([request.tool_call], request.state)
+        tool = tools.get(call["name"], request.tool)
+        access = Access.of(self._is_read_only(call["name"], tool))
+        with _position(task, request, siblings, access) as position, _steps.placed(task):
+            try:
+                await position.wait(driver, CallContext(), never)
+            except ToolError as error:
+                return _refusal(request, str(error))
+            step = task.step
+            is_stale = step.changed_state or bool(written - {"messages"})
+            needs_new_step = step.is_cut_short or (is_stale and tool and reads_state(tool))
+            if needs_new_step and _can_defer(siblings, tools):
+                return self._defer(request, step)
+            answer = await handler(request)
+            if isinstance(answer, Command) or _internals.channels_written(runtime.config) - written:
+                step.changed_state = True
+            return answer
 
-    def _is_read_only(self, tools: dict[str, BaseTool], name: str) -> bool:
-        tool = tools.get(name)
+    def _defer(self, request: ToolCallRequest, step: _steps.Step) -> ToolAnswer:
+        """A task sees the state as it was when its step began, so the call needs another step."""
+        first = _internals.first_node_before_model(request.runtime.config)
+        if first != f"{self.name}.before_model":  # that hook might end the run, and lose the call
+            return _refusal(request, _STALE_STATE)
+        step.is_cut_short = True
+        return Command(update={_DEFERRED: True})
+
+    def _is_read_only(self, name: str, tool: BaseTool | None) -> bool:
         if isinstance(tool, RegistryTool):
             return is_read_only(tool)
         tier = (tool.metadata or {}).get("safety_tier") if tool else None
         return name in self._read_only or tier == Tier.READ_ONLY
+
+
+def _position(
+    task: _steps.Task, request: ToolCallRequest, siblings: Siblings, access: Access
+) -> TurnPosition:
+    if task.sent:
+        return _steps.position_of_task(task, request.runtime.config, access)
+    names = {call["name"] for call in siblings.pending.values()}
+    return _steps.SharedPosition(task, siblings, request.tool_call, access, names)
+
+
+def _refusal(request: ToolCallRequest, text: str) -> ToolMessage:
+    call = request.tool_call
+    return ToolMessage(f"error: {text}", tool_call_id=call["id"], name=call["name"], status="error")
 
 
 def _tasks_for_pending_calls(state: dict[str, Any]) -> list[Send]:
@@ -125,50 +147,6 @@ def _tasks_for_pending_calls(state: dict[str, Any]) -> list[Send]:
 def _is_in_task_of_jump(request: ToolCallRequest) -> bool:
     were_sent = _internals.JUMP_RUNS_WHOLE_TURN and request.state.get(_SENT)
     return bool(were_sent) and _internals.index_of_send(request.runtime.config) is None
-
-
-def _is_in_first_group(
-    request: ToolCallRequest, siblings: Siblings, read_only: Callable[[str], bool]
-) -> bool:
-    calls = _internals.as_edited(siblings.pending.values(), request.state)
-    ids = [call["id"] for call in calls]
-    own = ids.index(request.tool_call["id"]) if request.tool_call["id"] in ids else 0
-    return own == 0 or all(read_only(call["name"]) for call in calls[: own + 1])
-
-
-async def _in_shared_step(
-    request: ToolCallRequest,
-    handler: Handler,
-    driver: Driver,
-    siblings: Siblings,
-    read_only: Callable[[str], bool],
-    can_defer: bool,
-) -> ToolAnswer:
-    """If it can, the step ends at a call that pauses, raises, or updates the graph's state."""
-    step, task = step_and_task(request.runtime, siblings)
-    position = position_among(
-        siblings,
-        request.tool_call,
-        request.runtime.config,
-        step=step,
-        task=task,
-        read_only=read_only,
-        on_pause=(lambda *_: _Deferred()) if can_defer else suspend,
-        advice=None,  # only a call that finished before a restart fails to come
-    )
-    answer = None
-    with position:
-        try:
-            await position.wait(driver, CallContext(), never)
-            if position.turn in _cut_short:
-                raise _Deferred
-            answer = await handler(request)
-            return answer
-        except _Deferred:
-            return Command(update={DEFERRED: True})
-        finally:
-            if can_defer and not isinstance(answer, ToolMessage):
-                _cut_short.add(position.turn)
 
 
 def _can_defer(siblings: Siblings, tools: dict[str, BaseTool]) -> bool:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, get_type_hints
 
-from langchain_core.messages import AIMessage, ToolCall
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, StructuredTool, Tool
+from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
 
 from .._core.stack import frames
@@ -78,17 +78,93 @@ def index_of_send(config: RunnableConfig) -> int | None:
     return index if kind == "__pregel_push" and isinstance(index, int) else None
 
 
+def is_task(config: RunnableConfig) -> bool:
+    """Whether a run with these tags and metadata is a graph's task, and not a part of one."""
+    is_tagged = any(tag.startswith("graph:step:") for tag in config["tags"])
+    return is_tagged and "langgraph_step" in config["metadata"]
+
+
+def namespace_of(config: RunnableConfig) -> str:
+    """Names the task that is running, and is the same after a resume."""
+    return str(config.get("metadata", {}).get("langgraph_checkpoint_ns"))
+
+
+def is_from_tool_node(metadata: Mapping[str, Any]) -> bool:
+    """Whether a `ToolNode` is known to be making the call. Older releases leave no sign."""
+    return "lc_tool_call_id" in metadata
+
+
+def call_in(task_input: Any) -> Any:
+    """The tool call, if a task with this input is one call and nothing else."""
+    match task_input:
+        case {"__type": "tool_call_with_context", "tool_call": call}:
+            return call
+        case list([{"type": "tool_call", "id": _, "name": _} as call]):
+            return call
+    return None
+
+
+def calls_sent(config: RunnableConfig) -> dict[int, ToolCall]:
+    """The calls that have a task each in this task's step, by the number of their `Send`."""
+    sends = config["configurable"]["__pregel_read"]("__pregel_tasks", False)
+    calls = {number: call_in(send.arg) for number, send in enumerate(sends)}
+    return {number: call for number, call in calls.items() if call}
+
+
+def first_node_before_model(config: RunnableConfig) -> str | None:
+    """The node to which an agent's tools lead, if it is a hook of some middleware."""
+    channels: Iterable[str] = config["configurable"]["__pregel_read"].args[1]
+    nodes = (name.removeprefix("branch:to:") for name in channels)
+    return next((name for name in nodes if name.endswith(".before_model")), None)
+
+
+def channels_written(config: RunnableConfig) -> set[str]:
+    """The fields of the graph's state that this task, or its step before a resume, has written."""
+    own = getattr(config["configurable"]["__pregel_send"], "__self__", ())
+    saved = [write[1:] for write in _saved_writes(config) or ()]
+    names = {name for name, _ in (*own, *saved)}
+    return {name for name in names if not name.startswith(("__", "branch:"))}
+
+
+def answered_before_resume(config: RunnableConfig) -> set[str]:
+    """The ids of the calls whose tasks finished before this step was paused."""
+    ids = set()
+    for *_, value in _saved_writes(config) or ():
+        written = value if isinstance(value, list) else [value]
+        ids |= {each.tool_call_id for each in written if isinstance(each, ToolMessage)}
+    return ids
+
+
 def pending_interrupts(config: RunnableConfig) -> list[Any] | None:
     """The values that this task gave to `interrupt` before it was paused."""
+    with suppress(KeyError, AttributeError, TypeError, ValueError):
+        if (writes := _saved_writes(config)) is not None:
+            own = (config["configurable"].get("__pregel_task_id"), "__interrupt__")
+            asked = [value for *place, value in writes if tuple(place) == own]
+            return [each.value for value in asked for each in value]
+    return None
+
+
+def _saved_writes(config: RunnableConfig) -> list[tuple[str, str, Any]] | None:
+    """The task, channel and value of each write that the checkpointer has for this step."""
     with suppress(KeyError, AttributeError, TypeError, ValueError):
         settings: Mapping[str, Any] = config["configurable"]
         if not settings["__pregel_checkpointer"]:
             return []
         holder = settings["__pregel_scratchpad"].get_null_resume
-        writes = inspect.getclosurevars(holder).nonlocals["pending_writes"]
-        own = (settings["__pregel_task_id"], "__interrupt__")
-        return [each.value for *place, value in writes if tuple(place) == own for each in value]
+        return list(inspect.getclosurevars(holder).nonlocals["pending_writes"])
     return None
+
+
+def error_for_model(text: str) -> Exception:
+    """The one kind of exception that a `ToolNode` turns into a result, unless told otherwise."""
+    try:
+        from langgraph.prebuilt.tool_node import ToolInvocationError
+    except ImportError:
+        return ToolException(text)
+    error = ToolInvocationError.__new__(ToolInvocationError, text)  # it expects a ValidationError
+    error.message = text
+    return error
 
 
 def task_of(config: RunnableConfig) -> GraphTask | None:

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import PrivateAttr
@@ -19,13 +20,14 @@ from .._runtime.caller import Caller, ContextFunction
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
 from .._runtime.executor import Executor
 from .._runtime.ordering.positions import Arrival, Position, direct_call
-from .._runtime.ordering.turns import TurnPosition
+from .._runtime.ordering.turns import Access
 from .._runtime.registry import Registry, executor_for_adapter
-from . import _internals
+from . import _internals, _steps
 from ._caller import RunContext, caller_of
 from ._foreign import Injection, LangChainFunction, injection
 from ._messages import as_output
-from ._siblings import Siblings, position_among, siblings_of, step_and_task
+from ._siblings import Siblings, siblings_of
+from ._watcher import our_names
 
 try:
     from langgraph.prebuilt import ToolRuntime
@@ -35,8 +37,6 @@ except ImportError:  # with langchain-core alone, nothing injects a runtime
         pass
 
 
-# The call that `InOrder` has put in its place, so that the tool needn't wait for siblings too.
-already_ordered: ContextVar[Any] = ContextVar("toolkeep_placed", default=None)
 _request: ContextVar["_Request"] = ContextVar("toolkeep_request")
 _RUNTIME = "toolkeep_runtime"
 _OWN_FORMS: dict[str | None, Callable[[Tool], Any]] = {
@@ -106,6 +106,7 @@ class RegistryTool(StructuredTool):
         }
         super().__init__(**own | fields)
         self._binding = _Binding(executor, tool, context, strict, images, foreign)
+        our_names.add(self.name)
         self.func = _as_function(self, tool, foreign.injected if foreign else {})
 
     @property
@@ -172,13 +173,22 @@ class RegistryTool(StructuredTool):
         name = binding.tool.name
         args = binding.executor.arguments_from_text(name, sent) if isinstance(sent, str) else sent
         parent = getattr(options.get("callbacks"), "parent_run_id", None)
-        siblings, position = self._position(runtime, args, parent, driver)
-        with position:
+        call_id, siblings, task = self._find_turn(runtime, parent)
+        own: Any = {"id": call_id, "name": self.name, "args": args}
+        if task:
+            position = self._position_in(task, runtime, siblings, own)
+        elif parent:
+            position = Arrival(
+                ("langchain", parent), read_only=is_read_only(self), loop=driver.loop
+            )
+        else:
+            position = direct_call(driver, is_read_only(self))
+        with position, _steps.placed(task):
             run = runtime or RunContext(options.get("config") or ensure_config())
             run_id = (siblings and siblings.first_message_id) or parent
             index = None
-            if isinstance(position, TurnPosition) and siblings and siblings.ids_repeat:
-                index = position.call.index
+            if isinstance(position, _steps.SharedPosition) and siblings and siblings.ids_repeat:
+                index = position.index
             caller = caller_of(run, binding.context, run_id, index)
             extras = Injection(binding.foreign, options.get("tool_call_id"), injected)
             token = _request.set(_Request(Call(name, args), position, caller, driver, extras))
@@ -187,46 +197,29 @@ class RegistryTool(StructuredTool):
             finally:
                 _request.reset(token)
 
-    def _position(
-        self, runtime: Any, args: Any, parent: Any, driver: Driver
-    ) -> tuple[Siblings | None, Position]:
+    def _find_turn(
+        self, runtime: Any, parent: Any
+    ) -> tuple[str | None, Siblings | None, _steps.Task | None]:
+        """The call's id, its turn and its task, as far as a runner tells them."""
         if runtime:
-            call_id, config = runtime.tool_call_id, runtime.config
+            call_id, task = runtime.tool_call_id, _steps.task_in(runtime.config)
             siblings = siblings_of(call_id, runtime.state, _internals.tools_of(runtime))
-            if already_ordered.get() == (id(config), call_id):
-                return siblings, Position()
-        elif action := _internals.executor_action(self.name):
-            call_id, config = action.call_id, {}
+            return call_id, siblings, task if siblings or (task and task.sent) else None
+        if action := _internals.executor_action(self.name):
             siblings = Siblings(action.message, [], action.tools)
-        else:
-            siblings = None
-        if siblings is None and parent is None:
-            return None, direct_call(driver, is_read_only(self))
-        if siblings is None:
-            name = "langchain", parent
-            return None, Arrival(name, read_only=is_read_only(self), loop=driver.loop)
-        ordered = _ordered_tools([*siblings.tools, self], self._binding.executor)
-        own: Any = {"id": call_id, "name": self.name, "args": args}
-        step, task = step_and_task(runtime, siblings) if runtime else (parent, None)
-        return siblings, position_among(
-            siblings,
-            own,
-            config,
-            step=step or id(siblings.message),
-            task=task,
-            read_only=ordered.get,
-        )
+            return action.call_id, siblings, _steps.executor_task(parent, action)
+        return None, None, None
 
-
-def _ordered_tools(tools: list[BaseTool], executor: Executor) -> dict[str, bool]:
-    """The tools whose calls take a position in their turn, and whether each is read-only."""
-    ordered = {}
-    for tool in tools:
-        if isinstance(tool, RegistryTool):
-            ordered[tool.name] = is_read_only(tool)
-        elif tool.name in executor.framework_tools:
-            ordered[tool.name] = executor.framework_tools[tool.name]
-    return ordered
+    def _position_in(
+        self, task: _steps.Task, runtime: Any, siblings: Siblings | None, own: ToolCall
+    ) -> Position:
+        if _steps.is_placed(task):
+            return Position()
+        access = Access.of(is_read_only(self))
+        if task.sent:
+            return _steps.position_of_task(task, runtime.config, access)
+        offered = {tool.name for tool in siblings.tools} if siblings else set()
+        return _steps.SharedPosition(task, siblings, own, access, offered)
 
 
 def _get_args_schema(tool: RegistryTool) -> Any:
@@ -255,6 +248,14 @@ def is_read_only(tool: RegistryTool) -> bool:
     """As it is now: the registry's tool may have been replaced."""
     binding = tool._binding
     return binding.executor.is_read_only(binding.tool.name)
+
+
+def reads_state(tool: BaseTool) -> bool:
+    """Whether a call of any tool may depend on the graph's state."""
+    if not isinstance(tool, RegistryTool):
+        return bool(_internals.injected_parameters(tool))
+    foreign = tool._binding.foreign
+    return tool._binding.context is not None or bool(foreign and foreign.injected)
 
 
 def _split(tool_input: Any, foreign: LangChainFunction | None) -> tuple[Any, dict[str, Any]]:

@@ -1,7 +1,8 @@
 """Finds a call's position among those of its run.
 
-A run starts its calls in the model's order. A run that is restored from a saved context starts
-those that were in progress all at once, and backwards, so calls that come together are sorted.
+An agent's call stands where its step does. In any other workflow, calls are ordered by arrival.
+A run that is restored from a saved context starts those that were in progress all at once, and
+backwards, so calls that come together are sorted.
 """
 
 import asyncio
@@ -14,8 +15,10 @@ from workflows import Context
 from .._core.call import CallContext
 from .._core.errors import ToolError
 from .._runtime.drivers import Driver, Stop
-from .._runtime.ordering.positions import Arrival, Position, direct_call, nested
+from .._runtime.ordering.positions import Arrival, Position, direct_call, enclosing, nested
+from .._runtime.ordering.turns import Access, TurnCall, TurnPosition, not_run
 from . import _internals
+from ._steps import ToolStep, tool_step
 
 _LOOP_PASSES_TO_NOTE_A_STEP = 64
 
@@ -41,6 +44,28 @@ class _InAsyncStep(Arrival):
         _finishing[self.keys].remove(step)
         if not _finishing[self.keys]:
             del _finishing[self.keys]
+
+
+class _InToolStep(_InAsyncStep):
+    """Behind the earlier steps of its turn. A foreign tool may make several calls in its step."""
+
+    def __init__(self, step: ToolStep, name: str, read_only: bool, driver: Driver) -> None:
+        super().__init__(step, read_only=read_only, loop=driver.loop)
+        access = Access.of(read_only and name == step.call.name)
+        self._in_turn = TurnPosition(step, step.call, step.earlier(), access, _follow)
+
+    async def wait(self, driver: Driver, caller: CallContext, stop: Stop) -> None:
+        await self._in_turn.wait(driver, caller, stop)
+        await super().wait(driver, caller, stop)
+
+    def release(self, error: BaseException | None) -> None:
+        self._in_turn.release(error)
+        super().release(error)
+
+
+def _follow(earlier: TurnCall, error: BaseException) -> BaseException:
+    """To wait would hold one of the few workers that the earlier call needs to go on."""
+    return not_run("was still waiting for an answer", earlier)
 
 
 class _InSyncStep(Arrival):
@@ -75,7 +100,9 @@ def id_of(run: Context) -> int:
     return id(run.store)  # every step of a run has the same store
 
 
-async def position_in_run(run: Context | None, read_only: bool, driver: Driver) -> Position:
+async def position_in_run(
+    run: Context | None, tool: str, read_only: bool, driver: Driver
+) -> Position:
     if run is None:
         return direct_call(driver, read_only)
     name = "llamaindex", id_of(run)
@@ -83,6 +110,10 @@ async def position_in_run(run: Context | None, read_only: bool, driver: Driver) 
         return _InSyncStep(name, read_only=read_only, loop=None)
     if not _internals.RESTORES_IN_ORDER and _internals.is_among_restored_calls(run):
         return _OrderLost()
+    step = tool_step(run)
+    if step and step.enclosing == enclosing.get():  # not from inside another call of ours
+        await asyncio.sleep(0)  # for the other steps of a restored run to start
+        return _InToolStep(step, tool, read_only, driver)
     own = _Arriving(_internals.work_item_number(), read_only)
     _arriving.setdefault(nested(name), []).append(own)
     try:

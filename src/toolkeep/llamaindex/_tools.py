@@ -78,7 +78,8 @@ class _TracedTool(FunctionTool):
         call = Call(self._name, by_name(self._schema, positional) | kwargs)
         # A sync step has no stream.
         stream = partial(_publish, driver, run) if run and driver.loop else None
-        with await position_in_run(run, executor.is_read_only(self._name), driver) as position:
+        read_only = executor.is_read_only(self._name)
+        with await position_in_run(run, self._name, read_only, driver) as position:
             user_ids = [] if self._context else await user_ids_of(run, driver)
             caller = Caller(run, self._context, run_id=run_id, stream=stream, user_ids=user_ids)
             outcome = await executor.execute(call, position, caller, driver)

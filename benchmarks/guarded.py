@@ -12,9 +12,8 @@ from pathlib import Path
 from unittest import mock
 
 from toolkeep import workspace_tools
-from toolkeep._sandbox import resident
-from toolkeep._sandbox.machine import selftest
-from toolkeep._sandbox.machine.levels import Confinement
+from toolkeep._sandbox import resident, selftest
+from toolkeep._sandbox.levels import Confinement
 
 from .measure import medians, row, table
 

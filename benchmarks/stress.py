@@ -20,7 +20,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from toolkeep import CallContext, Tier, ToolError, tool, workspace_tools
-from toolkeep._sandbox.commands.jobs import MAX_JOBS, Job
+from toolkeep._shell.jobs import MAX_JOBS, Job
 from toolkeep.memory import SqliteMemory
 
 from .measure import row, table

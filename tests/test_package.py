@@ -12,7 +12,8 @@ from toolkeep._core.versions import install_command
 SOURCE = Path(toolkeep.__file__).parent
 ROOT = Path(__file__).parents[1]
 PACKAGES = [
-    *("_core", "_config", "_policy", "_files", "_web", "_sandbox", "_runtime", "memory", "_tools"),
+    *("_core", "_config", "_policy", "_fs", "_sandbox", "_git", "_documents", "_files", "_undo"),
+    *("_web", "_shell", "_runtime", "memory", "_tools"),
 ]
 ADAPTERS = [
     "_cli",

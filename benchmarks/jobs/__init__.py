@@ -13,8 +13,8 @@ from pathlib import Path
 from unittest import mock
 
 from toolkeep import workspace_tools
-from toolkeep._sandbox.machine import selftest
-from toolkeep._sandbox.machine.levels import Confinement
+from toolkeep._sandbox import selftest
+from toolkeep._sandbox.levels import Confinement
 from toolkeep.mcp import remote_tools
 
 from ..measure import row, table

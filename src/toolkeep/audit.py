@@ -13,7 +13,7 @@ from typing import Any
 
 from ._core.errors import ConfigError
 from ._core.event import ToolEvent
-from ._files import own_files
+from ._fs import own_files
 from ._runtime.drivers import running_loop
 
 __all__ = ["AuditLog"]

@@ -17,7 +17,7 @@ from benchmarks.runners import ASK
 from examples.scripted import langchain_model, llamaindex_model
 from toolkeep import CallContext, ConfigError, Tool, tool, workspace_tools
 from toolkeep._runtime import workspaces
-from toolkeep._sandbox import shell
+from toolkeep._shell import shell
 from toolkeep.langchain import InOrder, to_langchain
 from toolkeep.llamaindex import ToolActivity, to_llamaindex
 from toolkeep.memory import SqliteMemory

@@ -1,6 +1,6 @@
 from importlib import metadata
 
-NO_SANDBOX = "import toolkeep._sandbox.machine.selftest as s; s.landlock_abi = lambda: 0"
+NO_SANDBOX = "import toolkeep._sandbox.selftest as s; s.landlock_abi = lambda: 0"
 
 
 def test_doctor_on_a_machine_with_the_full_sandbox(cli, full):

@@ -11,9 +11,9 @@ import pytest
 
 from tests.waiting import wait_until
 from toolkeep import CallContext, ShellCommand, Tool, tool, workspace_tools
-from toolkeep._files.history.recorder import Recorder
 from toolkeep._runtime import closing
 from toolkeep._runtime.registry import executor_of
+from toolkeep._undo.recorder import Recorder
 from toolkeep.langchain import ShellTool
 
 FOLLOW = "tail -f log"  # which prints a line, and runs until it is stopped

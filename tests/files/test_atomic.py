@@ -9,7 +9,7 @@ import textwrap
 
 import pytest
 
-from toolkeep._files import atomic
+from toolkeep._fs import atomic
 
 SETUP = "import sys, toolkeep; tools = toolkeep.workspace_tools(sys.argv[1])\n"
 

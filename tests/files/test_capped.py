@@ -10,8 +10,8 @@ import time
 import pytest
 
 from toolkeep import ToolError
-from toolkeep._files import capped
-from toolkeep._files.capped import LimitExceeded, run_capped
+from toolkeep._documents import capped
+from toolkeep._documents.capped import LimitExceeded, run_capped
 
 read = operator.methodcaller("read")
 

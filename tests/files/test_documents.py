@@ -15,10 +15,10 @@ from PIL import Image as Picture
 from benchmarks import document_samples as samples
 from benchmarks.document_samples import plain_pdf, text_page
 from toolkeep import ToolError
-from toolkeep._files.documents import document, excel, reading
-from toolkeep._files.documents.formats import convert
-from toolkeep._files.documents.reading import is_document, read_document
-from toolkeep._files.documents.selection import Selection, parse_ranges
+from toolkeep._documents import document, excel, reading
+from toolkeep._documents.formats import convert
+from toolkeep._documents.reading import is_document, read_document
+from toolkeep._documents.selection import Selection, parse_ranges
 
 pytest.importorskip("pypdfium2", reason="needs the extra documents")
 

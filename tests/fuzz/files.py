@@ -61,8 +61,8 @@ def documents(folder):
     import pptx
 
     from toolkeep import ToolError
-    from toolkeep._files.documents.formats import convert
-    from toolkeep._files.documents.selection import Selection
+    from toolkeep._documents.formats import convert
+    from toolkeep._documents.selection import Selection
 
     slides = pptx.Presentation()
     slides.slides.add_slide(slides.slide_layouts[6])
@@ -106,7 +106,7 @@ def images(folder):
     from PIL import Image
 
     from toolkeep import ToolError
-    from toolkeep._files.images import fitted
+    from toolkeep._documents.images import fitted
 
     def target(text):
         try:
@@ -140,7 +140,7 @@ def edits(folder):
 
 @seeded("\x1b[31mé\x1b[0m\r\n10%\r100%\n\x1b]0;title\x07" + "東京 " * 50, "a\0b\0\udcff")
 def output(folder):
-    from toolkeep._sandbox.commands.capture import Capture
+    from toolkeep._shell.capture import Capture
 
     def target(text):
         """A job's output, which comes in pieces and is looked at between them."""

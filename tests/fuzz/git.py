@@ -29,8 +29,8 @@ def git_index(folder):
 
 @seeded('[core]\nbare\n[remote "a.b"]\n\turl = "x\\"\\n" ; y\n[a.B]c=d\\\ne')
 def git_config(folder):
-    from toolkeep._sandbox.git.config import parse, render
-    from toolkeep._sandbox.git.host import GitError
+    from toolkeep._git.config import parse, render
+    from toolkeep._git.host import GitError
 
     def target(text):
         """Git must find no other settings in what we write than those that we judged."""
@@ -46,8 +46,8 @@ def git_config(folder):
 
 @seeded(f"# pack-refs\n{COMMIT} refs/heads/a\n{COMMIT} refs/tags/b\n^{COMMIT}\n")
 def git_refs(folder):
-    from toolkeep._sandbox.folder import Folder
-    from toolkeep._sandbox.git import refs
+    from toolkeep._fs.folder import Folder
+    from toolkeep._git import refs
 
     def target(text):
         common.write("packed-refs", os.fsencode(text))
@@ -65,7 +65,7 @@ def git_refs(folder):
 
 @seeded(f"pick {COMMIT} a\nexec b\n# c\n\tx d\nmerge -C {COMMIT} e\nbreak\n")
 def git_state(folder):
-    from toolkeep._sandbox.git.state import without_programs
+    from toolkeep._shell.git.state import without_programs
 
     def target(text):
         for name in ("rebase-merge/git-rebase-todo", "sequencer/todo"):
@@ -81,9 +81,10 @@ def git_state(folder):
 
 @seeded(os.fsdecode(zlib.compress(b"blob 1\0a")), "\udcfftOc\0\0\0\2" + "\0\0\0\1" * 256 + "a" * 20)
 def git_objects(folder):
-    from toolkeep._sandbox.folder import Folder
-    from toolkeep._sandbox.git import blobs, objects
-    from toolkeep._sandbox.git.host import GitError
+    from toolkeep._fs.folder import Folder
+    from toolkeep._git import blobs
+    from toolkeep._git.host import GitError
+    from toolkeep._shell.git import objects
 
     def target(text):
         """The input is both a loose object and a pack's index."""
@@ -101,7 +102,7 @@ def git_objects(folder):
 @seeded("gitdir: ../real/worktrees/a\n§../..\n§../../../top/.git\n")
 def git_pointers(folder):
     from toolkeep._files.repository import Repository
-    from toolkeep._sandbox.git.repository import enclosing
+    from toolkeep._git.repository import enclosing
 
     top, own = folder / "top", folder / "real/worktrees/a"
     top.mkdir()

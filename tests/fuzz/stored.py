@@ -105,7 +105,7 @@ def diffs(folder):
     '[source.a]\nreplace-with = "b"\n[registries.b]\nindex = "sparse+https://u:PASSWORD@a.test"\n',
 )
 def mirrors(folder):
-    from toolkeep._sandbox.environment.mirrors import copy_to
+    from toolkeep._shell.environment.mirrors import copy_to
 
     names = (".npmrc", ".pip/pip.conf", ".config/uv/uv.toml", ".cargo/config.toml")
     user, sandbox = folder / "user", folder / "sandbox"

@@ -6,8 +6,8 @@ from functools import cache
 
 import pytest
 
+from toolkeep._sandbox import levels, selftest
 from toolkeep._sandbox.backends.all import unmet_requirement
-from toolkeep._sandbox.machine import levels, selftest
 
 
 @cache

@@ -17,8 +17,7 @@ import pytest
 from tests.sandbox import canaries
 from tests.sandbox.agent import Agent
 from tests.sandbox.test_sandbox import put, run
-from toolkeep._sandbox.environment import system
-from toolkeep._sandbox.machine import selftest
+from toolkeep._sandbox import selftest, system
 
 ABIS = [1, 2, 3, 5, 6, 9, None]  # 4, 7 and 8 added nothing that is used
 needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")

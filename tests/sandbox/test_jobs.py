@@ -11,7 +11,7 @@ import pytest
 from tests.sandbox.agent import Agent, job_id, new_marker, running
 from tests.waiting import wait_until
 from toolkeep import CallContext
-from toolkeep._sandbox.commands import jobs
+from toolkeep._shell import jobs
 
 SERVER = f"exec {sys.executable} -S -m http.server -b 127.0.0.1 0"
 GET = "exec 3<>/dev/tcp/127.0.0.1/{} && printf 'GET /{} HTTP/1.0\\r\\n\\r\\n' >&3 && cat <&3"

@@ -10,10 +10,10 @@ import pytest
 from tests.sandbox.test_sandbox import run
 from toolkeep import workspace_tools
 from toolkeep._config.settings import ShellSettings
+from toolkeep._sandbox import selftest
 from toolkeep._sandbox.backends import all as backends
 from toolkeep._sandbox.backends.off import Off
-from toolkeep._sandbox.machine import selftest
-from toolkeep._sandbox.machine.levels import Confinement
+from toolkeep._sandbox.levels import Confinement
 from toolkeep._sandbox.process import LaunchError
 
 ONLY_FULL = {"tools": {"shell": {"sandbox": "full"}}}

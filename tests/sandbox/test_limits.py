@@ -8,7 +8,7 @@ import pytest
 
 from tests.sandbox.agent import Agent, new_marker, running
 from toolkeep import CallContext
-from toolkeep._sandbox.commands import usage
+from toolkeep._shell import usage
 
 MB = 1 << 20
 
@@ -88,7 +88,7 @@ def test_a_command_is_stopped_before_it_fills_the_disk(full, ws):
 
 ALLOCATE = """
 import os, sys, toolkeep
-from toolkeep._sandbox.machine import selftest
+from toolkeep._sandbox import selftest
 real, no = selftest.verdict, selftest.Verdict(False, "no user namespaces")
 selftest.verdict = lambda level, abi: real(level, abi) if level == sys.argv[2] else no
 config = {"tools": {"shell": {"max_processes": 50, "sandbox": sys.argv[2]}}}

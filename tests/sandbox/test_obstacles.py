@@ -5,7 +5,7 @@ import errno
 import pytest
 
 from tests.sandbox.test_sandbox import put
-from toolkeep._sandbox.machine import obstacles
+from toolkeep._sandbox import obstacles
 
 STATUS = "Name:\tpython\nCapEff:\t0000000080000000\nSeccomp:\t0\n"
 GVISOR = "Linux version 4.4.0 #1 SMP Sun Jan 10 15:06:54 PST 2016"

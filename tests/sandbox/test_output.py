@@ -7,7 +7,7 @@ import pytest
 
 from tests.sandbox.agent import Agent
 from toolkeep import CallContext
-from toolkeep._sandbox.commands import saved
+from toolkeep._shell import saved
 
 
 @pytest.fixture

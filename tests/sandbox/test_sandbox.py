@@ -6,7 +6,7 @@ import time
 import pytest
 
 from toolkeep import ConfigError, workspace_tools
-from toolkeep._files import own_files
+from toolkeep._fs import own_files
 
 
 def run(tools, command):

@@ -7,8 +7,8 @@ import threading
 from tests.sandbox.agent import Agent
 from tests.waiting import wait_until
 from toolkeep import CallContext
-from toolkeep._sandbox import resident, shell
-from toolkeep._sandbox.environment import scratch
+from toolkeep._sandbox import resident, scratch
+from toolkeep._shell import shell
 
 
 def test_removal_takes_any_depth_and_follows_no_link(canary):

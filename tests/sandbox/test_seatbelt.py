@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from tests.sandbox.test_sandbox import put, run
 from toolkeep import workspace_tools
+from toolkeep._sandbox import selftest
 from toolkeep._sandbox.backends import all as backends
 from toolkeep._sandbox.backends import seatbelt
 from toolkeep._sandbox.backends.seatbelt import Seatbelt
 from toolkeep._sandbox.launcher.keeper import PROXY_PORT
-from toolkeep._sandbox.machine import selftest
 from toolkeep._sandbox.spec import Guards, SandboxSpec
 
 on_a_mac = pytest.mark.skipif(sys.platform != "darwin", reason="needs macOS")

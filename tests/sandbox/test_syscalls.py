@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from toolkeep._sandbox import syscalls
-from toolkeep._sandbox.backends import seccomp
+from toolkeep._sandbox.backends import seccomp, syscalls
 from toolkeep._sandbox.backends.guarded import filter as guarded
 
 HEADERS = {

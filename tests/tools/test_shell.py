@@ -13,7 +13,7 @@ from tests.sandbox.agent import Agent, new_marker, running
 from tests.waiting import wait_until
 from toolkeep import ShellCommand, tool
 from toolkeep._runtime.registry import executor_of
-from toolkeep._sandbox.commands.results import CommandTimeout
+from toolkeep._shell.results import CommandTimeout
 
 PYTHON = f"{sys.executable} -c"
 
@@ -188,7 +188,7 @@ async def test_output_is_streamed_and_cancelling_kills_the_command(make, level, 
 def test_nothing_outlives_a_killed_host(ws, level, marker, tmp_path):
     script = f"""if True:
         import toolkeep
-        from toolkeep._sandbox.machine.levels import Confinement
+        from toolkeep._sandbox.levels import Confinement
         Confinement.available = lambda *_: Confinement({level!r})
         tools = toolkeep.workspace_tools({str(ws)!r}, preset="coding")
         tools.execute("shell_exec", {{"command": "trap '' TERM; setsid sleep {marker} & wait"}})

@@ -1,7 +1,7 @@
 import pytest
 
 from toolkeep import ConfigError, workspace_tools
-from toolkeep._files.history import left_out, scanner
+from toolkeep._undo import left_out, scanner
 from toolkeep.audit import AuditLog
 
 

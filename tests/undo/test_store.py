@@ -13,8 +13,8 @@ import pytest
 
 from toolkeep import CallContext, workspace_tools
 from toolkeep._core.connections import Connections
-from toolkeep._files.history import entries, recorder, writer
 from toolkeep._runtime.registry import executor_of
+from toolkeep._undo import entries, recorder, writer
 
 FORMATS = Path(__file__).parent / "formats"
 

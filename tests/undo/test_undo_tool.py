@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from toolkeep import ShellCommand, WritePath, tool, workspace_tools
-from toolkeep._files import atomic
+from toolkeep._fs import atomic
 
 
 def test_each_undo_goes_one_call_further_back(agent, ws):

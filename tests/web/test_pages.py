@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from benchmarks.document_samples import plain_pdf, text_page
 from benchmarks.web import recall
 from toolkeep import CallContext
-from toolkeep._files import capped
+from toolkeep._documents import capped
 from toolkeep._files.encoding import Binary
 from toolkeep._tools.web_fetch import _part
 from toolkeep._web import markdown as host_side

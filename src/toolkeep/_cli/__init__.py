@@ -10,11 +10,11 @@ from .._config.loading import load_settings, nearest
 from .._config.settings import Settings
 from .._core.errors import ConfigError
 from .._core.tier import Tier
-from .._files.history.database import HistoryError
 from .._policy.masking import Masker
 from .._runtime.registry import Registry, executor_of
 from .._runtime.tool_names import BUILT_IN
 from .._tools.workspace_tools import workspace_tools
+from .._undo.database import HistoryError
 from . import arguments, serve
 from .command import Answer, Command, Exit, Invocation
 from .output import Report, masked, print_json, print_text, table

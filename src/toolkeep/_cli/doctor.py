@@ -12,12 +12,12 @@ from .._config.settings import ShellSettings
 from .._core.cancellation import never_cancelled
 from .._core.errors import ToolError
 from .._core.versions import install_command, requirements_of, version_problems
-from .._files.history.database import REMEDY, Damaged, Database, HistoryError
 from .._runtime.workspace import Workspace
-from .._sandbox.commands.request import CommandRequest
-from .._sandbox.machine import selftest
-from .._sandbox.machine.levels import LEVELS, Confinement
-from .._sandbox.machine.obstacles import Machine
+from .._sandbox import selftest
+from .._sandbox.levels import LEVELS, Confinement
+from .._sandbox.obstacles import Machine
+from .._shell.request import CommandRequest
+from .._undo.database import REMEDY, Damaged, Database, HistoryError
 from .command import Answer, Command, Exit, Invocation
 from .output import Report, table
 

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from .._core.display import Colour, one_line
 from .._core.errors import ConfigError
-from .._files.history.database import NoHistory
-from .._files.history.records import Change, Step
+from .._undo.database import NoHistory
+from .._undo.records import Change, Step
 from .command import Answer, Command, Exit, Invocation
 from .output import Report, Verbatim, paint
 from .timeline import ACTION_COLOURS, described, open_timeline

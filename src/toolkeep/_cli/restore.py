@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .._core.display import Colour, one_line
-from .._files.history.restore import Reason
+from .._undo.restore import Reason
 from .command import Answer, Command, Exit, Invocation
 from .output import Report, Verbatim, paint
 from .timeline import add_step_arguments, chosen_conversation, described, open_timeline

@@ -8,10 +8,10 @@ from .._config.loading import load_settings
 from .._config.settings import UndoSettings
 from .._core.cancellation import never_cancelled
 from .._core.display import Colour
-from .._files.history.records import Change, Conversation
-from .._files.history.timeline import Timeline
 from .._runtime.undo.undo import Undo
 from .._runtime.workspaces import Workspaces
+from .._undo.records import Change, Conversation
+from .._undo.timeline import Timeline
 from .command import Invocation
 from .output import Report
 

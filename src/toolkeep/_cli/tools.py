@@ -1,9 +1,9 @@
 """`toolkeep tools`."""
 
 from .._core.tool import Tool
-from .._files.history.database import histories_folder
 from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED
 from .._runtime.policy import needs_approval
+from .._undo.database import histories_folder
 from .command import Answer, Command, Exit, Invocation
 from .output import Report
 

@@ -1,1 +1,1 @@
-"""Resolves, reads, writes, edits, walks and searches a workspace's files."""
+"""Reading, editing, listing and searching files."""

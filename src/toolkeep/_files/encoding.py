@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from .._core.errors import ToolError
-from .errors import Unencodable, Wording
+from .._fs.errors import Unencodable, Wording
 
 HEAD_BYTES = 8192  # as for git, a NUL further on doesn't make a file binary
 SAMPLE_BYTES = 64 * 1024

@@ -9,17 +9,18 @@ from itertools import chain
 
 from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
+from .._documents.reading import is_document
+from .._fs import atomic
+from .._fs.errors import FileError, IsFolder, NotFound, Unencodable
+from .._fs.resolve import ResolvedPath
+from .._fs.spelling import check_new, check_possible, perhaps_meant_by
+from .._fs.tree import SharedTree, Tree
 from .._policy.paths import covers
-from . import atomic, line_numbers, moving, notebooks, rewriting
-from .documents.reading import is_document
+from . import line_numbers, moving, notebooks, rewriting
 from .encoding import HEAD_BYTES, UTF8, Binary, Encoding, named
-from .errors import FileError, IsFolder, NotFound, Unencodable
-from .resolve import ResolvedPath
 from .seen import Fingerprint, Known, Reading, Seen, fingerprint_at
-from .spelling import check_new, check_possible, perhaps_meant_by
 from .splice import Edit, Spliced, splice
 from .text import Text
-from .tree import SharedTree, Tree
 
 _TMPDIR = re.compile(r"\$(TMPDIR|\{TMPDIR\})(/|\Z)")
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from .._core.errors import ToolError
+from .._fs.tree import Tree
 from .._policy.globs import Patterns, gitignore
 from .repository import Repository, read_small
-from .tree import Tree
 
 _MAX_IGNORE_BYTES = 1 << 20
 

@@ -4,11 +4,11 @@ import os
 
 from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
-from . import atomic
-from .errors import NoPermission
-from .resolve import ResolvedPath, scanned
-from .spelling import check_new
-from .tree import Tree
+from .._fs import atomic
+from .._fs.errors import NoPermission
+from .._fs.resolve import ResolvedPath, scanned
+from .._fs.spelling import check_new
+from .._fs.tree import Tree
 from .walk import Walk
 
 

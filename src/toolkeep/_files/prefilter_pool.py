@@ -17,8 +17,8 @@ from itertools import compress
 
 import re2
 
+from .._documents.capped import child_environment
 from . import prefilter as program
-from .capped import child_environment
 from .prefilter import MAX_FOLDERS, Prefilter, message
 
 START_AFTER_FILES = 200  # a smaller search is over before a process is ready

@@ -20,7 +20,7 @@ from cachetools import LRUCache, TTLCache, cached
 
 from .._core.locks import fork_safe_lock
 from .._core.xdg import config_home
-from .ctimes import version_at
+from .._fs.ctimes import version_at
 
 _MAX_INDEX_BYTES = 256 << 20
 _CONFIG_TIMEOUT = 2

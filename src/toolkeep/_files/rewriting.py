@@ -4,8 +4,8 @@ import re
 from collections import defaultdict, deque
 
 from .._core.errors import ToolError
+from .._fs.errors import Unencodable
 from .encoding import HEAD_BYTES, UTF8, Encoding, for_ascii
-from .errors import Unencodable
 from .text import Text
 
 MAX_COMPARED_BYTES = 16 << 20  # far more than a model writes back

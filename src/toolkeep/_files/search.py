@@ -5,15 +5,15 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from typing import TypeVar
 
+from .._documents.reading import is_document
+from .._fs.resolve import ResolvedPath
 from . import notebooks
-from .documents.reading import is_document
 from .encoding import HEAD_BYTES, Binary, Encoding
 from .files import Files
 from .listing import selector
 from .matcher import Matcher
 from .prefilter import OPEN_FLAGS
 from .prefilter_pool import File, candidates
-from .resolve import ResolvedPath
 from .text import Text
 from .walk import LeftOut, Walk
 

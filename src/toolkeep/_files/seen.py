@@ -12,9 +12,9 @@ from cachetools import LRUCache
 
 from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
-from . import ctimes
+from .._fs import ctimes
+from .._fs.tree import Tree
 from .encoding import Encoding
-from .tree import Tree
 
 MAX_CONVERSATIONS = 1024
 MAX_FILES = 100_000  # for each conversation

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 
 from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
+from .._fs.errors import Ambiguous
 from .encoding import Encoding
-from .errors import Ambiguous
 from .near_miss import common_start, near_miss, numbered_lines
 from .text import usual_newline
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from .._core.cancellation import CancelCheck
+from .._fs.resolve import FOLDER, ResolvedPath
+from .._fs.tree import Tree
 from .ignore import FolderRules, IgnoreRules
-from .resolve import FOLDER, ResolvedPath
-from .tree import Tree
 
 
 class LeftOut(Enum):

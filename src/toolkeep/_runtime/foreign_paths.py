@@ -8,7 +8,7 @@ from typing import Any
 
 from .._core.parameters import ValidCall
 from .._files.files import Files
-from .._files.spelling import check_new
+from .._fs.spelling import check_new
 from .handles.paths import ReadPath, WritePath
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._config.settings import Settings, ShellSettings
+from .._git.repository import enclosing
 from .._policy.commands import CommandRules, names
-from .._sandbox.git.repository import enclosing
-from .._sandbox.machine.levels import Confinement
+from .._sandbox.levels import Confinement
 
 
 def workspace_guidance(

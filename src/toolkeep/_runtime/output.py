@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from .._core.call import Image, Result
 from .._core.limits import IMAGE_TYPES, MAX_IMAGE_BYTES, MAX_IMAGES, SMALL_CHARACTERS, excess
-from .._sandbox.commands.results import CommandResult
+from .._shell.results import CommandResult
 
 _PREFIX = "error: "
 _CUT_MARK = "\n... [output truncated]"

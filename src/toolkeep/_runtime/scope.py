@@ -9,7 +9,7 @@ from .._core.call import CallContext
 from .._core.errors import ToolError
 from .._core.introspection import Injected
 from .._files.files import Files
-from .._files.tree import SharedTree
+from .._fs.tree import SharedTree
 from .workspace import Workspace
 
 if TYPE_CHECKING:

@@ -8,17 +8,17 @@ from typing import Self
 
 from .._config.settings import Settings
 from .._core.locks import fork_safe_lock
-from .._files import own_files
 from .._files.seen import SeenByConversation
-from .._files.tree import Tree
+from .._fs import own_files
+from .._fs.paths import within
+from .._fs.tree import Tree
+from .._git.user import UserGit
 from .._policy.commands import CommandRules
 from .._policy.globs import escaped
 from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED, PathRules
-from .._sandbox.git.user import UserGit
-from .._sandbox.hidden.exemptions import PublicFiles
-from .._sandbox.machine.levels import Confinement
-from .._sandbox.paths import within
-from .._sandbox.shell import Shell
+from .._sandbox.levels import Confinement
+from .._shell.hidden.exemptions import PublicFiles
+from .._shell.shell import Shell
 from .undo.undo import Undo
 
 

@@ -12,8 +12,8 @@ from .._core.call import CallContext, named_workspace
 from .._core.errors import ConfigError, check_not_async
 from .._core.locks import fork_safe_lock
 from .._policy.commands import CommandRules
-from .._sandbox.machine.levels import Confinement
-from .._sandbox.shell import MAX_USERS
+from .._sandbox.levels import Confinement
+from .._shell.shell import MAX_USERS
 from .workspace import Workspace
 
 Folder = str | os.PathLike[str]

@@ -1,1 +1,1 @@
-"""Runs commands in confinement."""
+"""Confinement alone: a `SandboxSpec` in, a `Process` out."""

@@ -14,7 +14,7 @@ from types import CodeType
 from typing import Any
 
 from .._core.locks import fork_safe_lock
-from . import syscalls
+from .backends import syscalls
 from .launcher.channel import send
 
 IDLE_TIMEOUT = 5.0

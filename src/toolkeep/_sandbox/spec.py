@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .paths import is_below, parents, within
+from .._fs.paths import is_below, parents, within
 
 
 @dataclass

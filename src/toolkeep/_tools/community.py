@@ -13,10 +13,10 @@ from pydantic import BeforeValidator
 from .._core.notes import with_notes
 from .._core.tier import Tier
 from .._core.tool import Tool, stands_for, tool
-from .._files.errors import FileError, Wording
 from .._files.listing import Listing
 from .._files.text import Text
 from .._files.walk import LeftOut
+from .._fs.errors import FileError, Wording
 from .._runtime.handles.command import ShellCommand, run_command
 from .._runtime.handles.paths import EntryPath, ReadPath, WritePath
 from .._runtime.scope import Scope

@@ -6,9 +6,9 @@ from .._core.call import Result
 from .._core.errors import ToolError
 from .._core.limits import MAX_IMAGES
 from .._core.notes import with_notes
-from .._files import images
-from .._files.capped import run_capped
-from .._files.documents.selection import parse_ranges
+from .._documents import images
+from .._documents.capped import run_capped
+from .._documents.selection import parse_ranges
 from .._runtime.scope import Scope
 
 

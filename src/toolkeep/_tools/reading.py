@@ -10,9 +10,10 @@ from .._core.call import Result
 from .._core.notes import with_notes
 from .._core.tier import Tier
 from .._core.tool import checks_own_deadline, tool
-from .._files import images, notebooks
-from .._files.documents.document import Document
-from .._files.documents.reading import is_document, read_document
+from .._documents import images
+from .._documents.document import Document
+from .._documents.reading import is_document, read_document
+from .._files import notebooks
 from .._files.encoding import HEAD_BYTES, UTF8
 from .._files.seen import END, Reading, Span
 from .._files.text import Clipped, Text

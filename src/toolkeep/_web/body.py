@@ -4,7 +4,7 @@ import zlib
 
 import httpx
 
-from .._files.documents.reading import is_document
+from .._documents.reading import is_document
 from .._files.encoding import HEAD_BYTES
 
 _READABLE = {"gzip", "x-gzip", "deflate"}

@@ -5,7 +5,7 @@ import re
 
 from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
-from .._files.capped import run_capped
+from .._documents.capped import run_capped
 from .converter import Converted, convert_page
 
 SECONDS_PER_MIB = 10

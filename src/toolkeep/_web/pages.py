@@ -12,7 +12,7 @@ from .._core.call import Image
 from .._core.cancellation import CancelCheck
 from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
-from .._files.documents.reading import is_document, read_document
+from .._documents.reading import is_document, read_document
 from .._files.encoding import HEAD_BYTES, Binary
 from .markdown import as_markdown
 from .reply import Reply

@@ -16,7 +16,7 @@ from .._core.errors import TimedOut
 from .._runtime.caller import ContextFunction
 from .._runtime.drivers import AsyncDriver, Driver, run_sync
 from .._runtime.registry import Registry
-from .._sandbox.commands.results import CommandTimeout
+from .._shell.results import CommandTimeout
 from .._tools import plain
 from ._operations import Operations, is_saved
 from ._reply import Reply

@@ -12,7 +12,7 @@ from langgraph.errors import GraphInterrupt
 from .._core.call import Call, CallContext, Result
 from .._core.errors import ConfigError, Denied, ToolError
 from .._core.tool import with_function
-from .._files.errors import FileError
+from .._fs.errors import FileError
 from .._policy.masking import Masker
 from .._runtime.caller import Caller, ContextFunction
 from .._runtime.drivers import Driver

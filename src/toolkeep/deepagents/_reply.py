@@ -6,7 +6,7 @@ from typing import Any
 
 from deepagents.backends import protocol as p
 
-from .._files.errors import Ambiguous, FileError, IsFolder, NoPermission, NotFound, Outside, Wording
+from .._fs.errors import Ambiguous, FileError, IsFolder, NoPermission, NotFound, Outside, Wording
 
 _WORDING = Wording(
     listing="ls",

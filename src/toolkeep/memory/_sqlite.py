@@ -14,7 +14,7 @@ import sqlite_vec  # type: ignore[import-untyped]
 
 from .._core.connections import Connections, unforked
 from .._core.errors import ConfigError
-from .._files import own_files
+from .._fs import own_files
 from . import _database
 from ._database import FORMAT, LOCK_TIMEOUT, MIGRATION_TIMEOUT, Database, Transaction
 from ._migration import migrate

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from toolkeep import workspace_tools
-from toolkeep._files.history.database import FORMAT
+from toolkeep._undo.database import FORMAT
 
 BEFORE = """
     echo before > edited; mkdir -m 750 folder; ln -s ../edited folder/link

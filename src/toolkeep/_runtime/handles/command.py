@@ -8,9 +8,9 @@ from ..._core.decision import ALLOW, Decision, strictest
 from ..._core.errors import ToolError
 from ..._policy.addresses import as_address, is_listed, parse_host
 from ..._policy.commands import Judged
-from ..._sandbox.commands.request import CommandRequest
-from ..._sandbox.commands.results import CommandResult, JobResult
 from ..._sandbox.process import STOP_TIMEOUT
+from ..._shell.request import CommandRequest
+from ..._shell.results import CommandResult, JobResult
 from ..scope import Scope
 from ..workspace import Workspace
 from .effect import READ_ONLY, Effect

@@ -8,8 +8,8 @@ from typing import IO, Any
 
 from ..._core.decision import ALLOW, Decision
 from ..._core.errors import ToolError
-from ..._files.errors import Outside
 from ..._files.text import Text
+from ..._fs.errors import Outside
 from ..workspace import Workspace
 from .effect import READ_ONLY, Effect
 

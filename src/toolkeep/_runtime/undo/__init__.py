@@ -1,1 +1,1 @@
-"""Undo as calls and programs meet it. The history itself is in `_files.history`."""
+"""Undo as calls and programs meet it. The history itself is in `_undo`."""

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Self
 
 from ..._core.cancellation import CancelCheck
 from ..._core.errors import ToolError
-from ..._files.history import wording
-from ..._files.history.database import Damaged, HistoryError
-from ..._files.history.recorder import LEASE_SECONDS, Recorder, Running
-from ..._files.history.records import Change, Kind
-from ..._sandbox.hooks import CommandSetup
+from ..._shell.hooks import CommandSetup
+from ..._undo import wording
+from ..._undo.database import Damaged, HistoryError
+from ..._undo.recorder import LEASE_SECONDS, Recorder, Running
+from ..._undo.records import Change, Kind
 
 if TYPE_CHECKING:
     from ..scope import Scope

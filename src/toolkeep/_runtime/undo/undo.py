@@ -12,22 +12,16 @@ from ..._core.call import Call, Result
 from ..._core.display import one_line
 from ..._core.errors import ConfigError, ToolError
 from ..._core.xdg import can_be_written
-from ..._files import own_files
-from ..._files.history import wording
-from ..._files.history.database import (
-    REMEDY,
-    Damaged,
-    HistoryError,
-    NoHistory,
-    histories_folder,
-)
-from ..._files.history.recorder import Recorder
-from ..._files.history.records import Conversation
-from ..._files.history.restore import Outcome, Reason
-from ..._files.history.timeline import Timeline
-from ..._files.tree import Tree
+from ..._fs import own_files
+from ..._fs.tree import Tree
 from ..._policy.masking import Masker
-from ..._sandbox.hooks import CommandSetup
+from ..._shell.hooks import CommandSetup
+from ..._undo import wording
+from ..._undo.database import REMEDY, Damaged, HistoryError, NoHistory, histories_folder
+from ..._undo.recorder import Recorder
+from ..._undo.records import Conversation
+from ..._undo.restore import Outcome, Reason
+from ..._undo.timeline import Timeline
 from .recording import Recording
 
 if TYPE_CHECKING:

@@ -7,9 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .. import syscalls
 from ..spec import SandboxSpec
-from . import seccomp
+from . import seccomp, syscalls
 
 EXECUTE, WRITE_FILE, READ_FILE, LIST = 1, 2, 4, 8
 TRUNCATE, IOCTL, CONNECT_UNIX = 1 << 14, 1 << 15, 1 << 16

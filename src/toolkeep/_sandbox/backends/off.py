@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from ..._fs.paths import is_below
 from ..base import Sandbox
-from ..paths import is_below
 from ..spec import SandboxSpec
 
 

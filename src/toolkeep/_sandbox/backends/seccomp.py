@@ -4,7 +4,7 @@ import errno
 import struct
 from collections.abc import Sequence
 
-from ..syscalls import ARCHITECTURES, numbers
+from .syscalls import ARCHITECTURES, numbers
 
 Instruction = tuple[int, int, int, int]  # operation, jump if true, jump if false, operand
 Rule = list[Instruction]  # every way through it ends in a verdict

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from ...environment import system
-from ...paths import is_below, parents, resolve
+from ...._fs.paths import is_below, parents, resolve
+from ... import system
 from ...spec import SandboxSpec, View
 from .. import landlock
 from .root import STAND_INS

@@ -7,9 +7,9 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from ...._fs.paths import within
+from ... import system
 from ...base import Sandbox
-from ...environment import system
-from ...paths import within
 from ...resident import load
 from ...spec import SandboxSpec
 from .. import landlock

@@ -6,7 +6,7 @@ No path is part of the profile's text. Each is a parameter, so none needs quotin
 import os
 from collections.abc import Iterable
 
-from ...paths import is_below, parents
+from ...._fs.paths import is_below, parents
 from ...spec import SandboxSpec, View
 
 _SYSTEM = (

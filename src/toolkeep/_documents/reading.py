@@ -1,0 +1,98 @@
+"""Reads a document in a capped child, and keeps the latest for reading on."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Hashable
+from contextlib import suppress
+
+from cachetools import TTLCache
+
+from .._core.cancellation import CancelCheck
+from .._core.errors import ToolError
+from .._core.locks import fork_safe_lock
+from .._fs.ctimes import version
+from .capped import MAX_MEMORY, run_capped
+from .document import Document
+from .formats import MAX_EXPANSION, PDF_SIGNATURE, convert
+from .selection import Selection, parse_ranges
+
+MIN_PDF_MEMORY = 256 << 20
+CACHE_BYTES = 16 << 20
+CACHE_SECONDS = 5 * 60
+_LIBRARIES = (
+    *("pypdfium2", "mammoth", "docx", "openpyxl", "pptx", "olefile"),
+    *("html_to_markdown", "selectolax"),
+)
+_SUFFIX = re.compile(r"\.(pdf|do[ct][xm]?|xl[st][xmb]?|p(pt|ps|ot)[xm]?|od[tsp])\Z", re.IGNORECASE)
+_OFFICE_MEMBER = re.compile(rb"PK\x03\x04.{26}(word|xl|ppt|docProps)/", re.DOTALL)
+
+
+def _size(document: Document) -> int:
+    return 1024 + sys.getsizeof(document.text) + sum(len(image.data) for image in document.images)
+
+
+_cache: TTLCache[Hashable, Document] = TTLCache(CACHE_BYTES, CACHE_SECONDS, getsizeof=_size)
+_cache_lock = fork_safe_lock()
+
+
+def is_document(name: str, head: bytes) -> bool:
+    """Whether `read_document` reads a file that starts so, or can say why not.
+
+    Text under a document's name, such as a saved error page or a Git LFS pointer, stays text.
+    """
+    if head.startswith(PDF_SIGNATURE) or (head.startswith(b"PK") and _OFFICE_MEMBER.search(head)):
+        return True
+    is_binary = b"\0\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return bool(_SUFFIX.search(name)) and (is_binary or PDF_SIGNATURE in head[:1024])
+
+
+def read_document(
+    source: int | bytes,
+    name: str,
+    *,
+    pages: str | None = None,
+    whole: bool = False,
+    deadline: float,
+    check_cancelled: CancelCheck,
+) -> Document:
+    """`source` is a descriptor or the content. `whole` is for a tool that has no `pages`."""
+    ranges = parse_ranges(pages or "")
+    key = None
+    if isinstance(source, int):
+        status = os.fstat(source)
+        key = (status.st_dev, version(status), ranges, whole)
+    with _cache_lock:
+        if kept := _cache.get(key):
+            return kept
+    seconds = deadline - time.monotonic()
+    selection = Selection(ranges, can_go_on=not whole, stop_at=deadline - seconds / 2)
+    try:
+        document = run_capped(
+            convert,
+            source,
+            selection,
+            libraries=_LIBRARIES,
+            deadline=deadline - seconds / 20,  # so that the error is ours, which names the cause
+            check_cancelled=check_cancelled,
+            max_memory=_max_memory(source),
+        )
+    except ToolError as error:
+        check_cancelled()
+        raise ToolError(f"{name} can't be read: {error.message}") from None
+    if key:
+        with _cache_lock, suppress(ValueError):  # it is too large to keep
+            _cache[key] = document
+    return document
+
+
+def _max_memory(source: int | bytes) -> int:
+    """A PDF doesn't state what it expands to, so only this limit stops one that expands hugely."""
+    if isinstance(source, bytes):
+        head, size = source[:1024], len(source)
+    else:
+        head, size = os.pread(source, 1024, 0), os.fstat(source).st_size
+    if PDF_SIGNATURE not in head:
+        return MAX_MEMORY
+    return min(MIN_PDF_MEMORY + MAX_EXPANSION * size, MAX_MEMORY)

@@ -1,0 +1,1 @@
+"""Paths by descriptor, atomic writes and locks."""

@@ -1,0 +1,1 @@
+"""What the host knows of a repository, without running anything that it names."""

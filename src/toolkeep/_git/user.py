@@ -1,0 +1,197 @@
+"""The repository that a workspace belongs to, and what the user's git makes of it."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._core.xdg import config_home
+from .._fs.ctimes import is_settled, version_at
+from .._fs.folder import Folder
+from .._fs.paths import parents, within
+from . import config
+from .host import MAX_CONFIG_BYTES, GitError, run_git
+from .index import index_entries
+from .repository import Repository, enclosing
+
+CONFIG_TIMEOUT = 5
+_MAX_KNOWN = 1024
+
+_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
+_LFS_FILTER = re.compile(r"filter\.lfs\.\w+\n(true|false|git-lfs [\w %-]+)")
+_PLAIN_ALIAS = re.compile(r"alias\.[\w-]+\n\w(?!.*://).*")
+
+
+@dataclass
+class UserSettings:
+    repository: Repository | None = None
+    subfolder: str = ""  # the workspace's place in the working tree
+    is_tracked: bool = True  # False for a folder that merely lies below some repository
+    preferences: list[config.Setting] = field(default_factory=list)  # no program, no credential
+    ignore: bytes = b""
+    attributes: bytes = b""
+    # Paths from the workspace, outside `.git`, from which the user's git takes hooks or config.
+    protected: list[str] = field(default_factory=list)
+    tracked_hooks: list[str] = field(default_factory=list)  # left open, or checkouts would fail
+    sources: dict[str, object] = field(default_factory=dict)  # the files read, by version
+
+
+class UserGit:
+    """Reads settings again only when a file that they come from changes."""
+
+    def __init__(self, root: str, writable: Sequence[str]) -> None:
+        self._root = root
+        self._writable = (root, *map(os.path.realpath, writable))
+        self._known: dict[Repository | None, tuple[object, UserSettings]] = {}
+
+    def settings(self) -> UserSettings:
+        return self._settings(enclosing(self._root))
+
+    def tracked_hooks(self) -> list[str]:
+        return self.settings().tracked_hooks
+
+    def is_in_bare_repository(self, path: str) -> bool:
+        """Also if it would be, once the path exists."""
+        folder = self._root
+        for name in path.split("/"):
+            for parts in (("HEAD", "objects", "refs"), ("HEAD", "commondir")):
+                others = (part for part in parts if part.lower() != name.lower())
+                if all(os.path.lexists(f"{folder}/{part}") for part in others):
+                    return True
+            folder += f"/{name}"
+        return False
+
+    def protected_around(self, path: str) -> list[str]:
+        """For the workspace's repository, and the nested ones that hold this path."""
+        folders = (folder for folder in parents(f"{self._root}/{path}") if folder > self._root)
+        nested = self.protected_by_nested(f"{folder}/.git" for folder in folders)
+        return [*self.settings().protected, *nested]
+
+    def protected_by_nested(self, git_entries: Iterable[str]) -> list[str]:
+        protected = []
+        for entry in git_entries:
+            top, name = os.path.split(entry)
+            if name == ".git" and top.startswith(f"{self._root}/") and os.path.lexists(entry):
+                nested = enclosing(top)
+                if nested and _names_other_files(nested):
+                    protected += self._settings(nested).protected
+        return protected
+
+    def _settings(self, repository: Repository | None) -> UserSettings:
+        environment = [os.environ.get(name) for name in _VARIABLES]
+        read_in, known = self._known.get(repository, (None, UserSettings()))
+        if read_in == environment and all(
+            version_at(path) == version for path, version in known.sources.items()
+        ):
+            return known
+        found = UserSettings(repository)
+        with suppress(GitError, OSError):  # git itself will tell what is wrong with its config
+            self._read(found)
+        for path in found.sources:
+            with suppress(OSError):
+                if not is_settled(os.stat(path).st_ctime_ns):
+                    found.sources[path] = "to be read again"
+        if len(self._known) > _MAX_KNOWN:
+            self._known.clear()
+        self._known[repository] = environment, found
+        return found
+
+    def _read(self, found: UserSettings) -> None:
+        home = os.path.expanduser("~")
+        xdg = config_home()
+        files = {"core.excludesfile": f"{xdg}/git/ignore"}
+        files["core.attributesfile"] = f"{xdg}/git/attributes"
+        usual = [os.environ.get("GIT_CONFIG_GLOBAL") or f"{home}/.gitconfig", f"{xdg}/git/config"]
+        if found.repository:
+            usual.append(f"{found.repository.common_dir}/config")
+        for path in usual:
+            self._depend_on(path, found)
+        hooks = None
+        for scope, origin, entry in _listing(found.repository):
+            key, value = config.setting(entry)
+            self._depend_on(origin, found)
+            if config.is_include(key):
+                self._depend_on(_path(value, os.path.dirname(origin)), found)
+            elif key == "core.hookspath":
+                hooks = value
+            elif scope in ("global", "system") and not self._is_writable(origin):
+                if key in files:
+                    files[key] = _path(value, home)
+                elif _is_passed_on(key, entry):
+                    found.preferences.append((key, value))
+        found.ignore, found.attributes = (self._content(path, found) for path in files.values())
+        if hooks and found.repository:
+            self._add_hooks(_path(hooks, found.repository.top), found.repository, found)
+        self._note_subfolder(found)
+
+    def _note_subfolder(self, found: UserSettings) -> None:
+        """Where the workspace lies in a repository that starts above it."""
+        if found.repository and self._root.startswith(f"{found.repository.top}/"):
+            found.subfolder = os.path.relpath(self._root, found.repository.top)
+            found.is_tracked = tracks(found.repository, found.subfolder)
+            if not found.is_tracked:
+                index = f"{found.repository.git_dir}/index"
+                found.sources[index] = version_at(index)
+
+    def _depend_on(self, path: str, found: UserSettings) -> None:
+        if path not in found.sources:
+            found.sources[path] = version_at(path)
+            found.protected += self._in_workspace(path)
+
+    def _in_workspace(self, path: str) -> list[str]:
+        spellings = dict.fromkeys([os.path.normpath(path), os.path.realpath(path)])
+        inside = (p[len(self._root) + 1 :] for p in spellings if p.startswith(f"{self._root}/"))
+        return [path for path in inside if ".git" not in path.split("/")]
+
+    def _is_writable(self, path: str) -> bool:
+        spellings = (os.path.normpath(path), os.path.realpath(path))
+        return any(within(spelling, top) for spelling in spellings for top in self._writable)
+
+    def _content(self, path: str, found: UserSettings) -> bytes:
+        found.sources[path] = version_at(path)
+        with suppress(OSError):
+            if not self._is_writable(path):  # where a command could put a link to any file
+                return Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
+        return b""
+
+    def _add_hooks(self, folder: str, repository: Repository, found: UserSettings) -> None:
+        if places := self._in_workspace(folder):
+            is_tracked = tracks(repository, os.path.relpath(folder, repository.top))
+            (found.tracked_hooks if is_tracked else found.protected).extend(places)
+
+
+def tracks(repository: Repository, folder: str) -> bool:
+    """Whether the index has a file in this folder of the working tree."""
+    return any(path.startswith(os.fsencode(f"{folder}/")) for path in index_entries(repository))
+
+
+def _names_other_files(repository: Repository) -> bool:
+    """A quick look, which spares a run of git for most nested repositories."""
+    with suppress(OSError), Folder.at(repository.common_dir) as common:
+        content = common.read("config", MAX_CONFIG_BYTES) or b""
+        return bool(re.search(rb"(?i)hookspath|\[include", content))
+    return False
+
+
+def _listing(repository: Repository | None) -> Iterator[tuple[str, str, str]]:
+    """Each setting with its scope and its file. Listing them runs none."""
+    environment = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
+    if repository:
+        environment["GIT_DIR"] = repository.git_dir
+    query = ["config", "--list", "-z", "--show-scope", "--show-origin"]
+    listed = run_git(query, environment=environment, timeout=CONFIG_TIMEOUT)
+    fields = os.fsdecode(listed).split("\0")
+    for scope, origin, entry in zip(fields[::3], fields[1::3], fields[2::3], strict=False):
+        yield scope, origin.removeprefix("file:"), entry
+
+
+def _path(value: str, base: str) -> str:
+    return os.path.join(base, os.path.expanduser(value))
+
+
+def _is_passed_on(key: str, entry: str) -> bool:
+    return bool(
+        config.is_preference(key) or _LFS_FILTER.fullmatch(entry) or _PLAIN_ALIAS.fullmatch(entry)
+    )

@@ -1,1 +1,0 @@
-"""A running command: its output, limits, network and result, and the jobs that outlast a call."""

@@ -1,1 +1,0 @@
-"""Which level holds on this machine, and what stands in the way of a better one."""

@@ -1,0 +1,115 @@
+"""Follows a command until its call returns, and makes the result."""
+
+import time
+
+from .._core.errors import ToolError
+from .._sandbox.process import TICK
+from .command import RunningCommand
+from .jobs import Job, Jobs
+from .request import CommandRequest
+from .results import (
+    CommandCancelled,
+    CommandResult,
+    CommandStopped,
+    CommandTimeout,
+    JobResult,
+    room_for_output,
+)
+
+_CANCELLED = "the command was cancelled"
+_NO_JOBS = (
+    "a background job was stopped: nothing outlives its command, so start a server and use it in "
+    "the same one"
+)
+
+
+def check_cancelled(request: CommandRequest) -> None:
+    if request.is_late():
+        raise CommandTimeout(request.timeout_reason())
+    if request.is_cancelled():
+        raise CommandCancelled(_CANCELLED)
+
+
+class CommandCall:
+    def __init__(self, command: RunningCommand, jobs: Jobs) -> None:
+        self._command = command
+        self._request = command.request
+        self._jobs = jobs
+        self._job: Job | None = None
+        self._notes: list[str] = []
+        self._error = CommandStopped
+        self._next_progress = 0.0
+
+    def result(self) -> CommandResult | JobResult:
+        try:
+            self._run()
+        finally:
+            if self._job is None:
+                self._notes += self._command.close()
+        if self._job and self._request.background:
+            note = "see its output with job_output, and end it with job_stop"
+            notes = (*self._notes, note, *self._jobs.news(but=self._job))
+            return JobResult(self._job.id, None, None, None, notes)
+        return self._finished()
+
+    def _run(self) -> None:
+        command, process = self._command, self._command.process
+
+        def is_done() -> bool:
+            self._attend()
+            if command.stop_reason or not command.spec.background:
+                return False
+            return process.has_started if self._request.background else process.has_leftovers
+
+        command.run_until(is_done)
+        self._report_progress()
+        if not process.has_ended:
+            self._become_job()
+        elif process.has_leftovers and not command.spec.background:
+            self._notes.append(_NO_JOBS)
+
+    def _become_job(self) -> None:
+        command = self._command
+        self._notes += command.setup.conclude(finished=False)
+        try:
+            self._job = self._jobs.add(command)
+        except ToolError as error:
+            command.stop(error.message)
+            command.run_until(bool)
+            return
+        if not self._request.background:
+            self._notes.append("what the command left running is now a job; job_stop ends it")
+
+    def _attend(self) -> None:
+        if not self._command.stop_reason:
+            try:
+                check_cancelled(self._request)
+            except CommandStopped as stopped:
+                self._error = type(stopped)
+                self._command.stop(stopped.reason)
+        if time.monotonic() >= self._next_progress:
+            self._report_progress()
+
+    def _report_progress(self) -> None:
+        for text in self._command.output.fresh():
+            self._next_progress = time.monotonic() + TICK
+            self._request.progress(text)
+
+    def _finished(self) -> CommandResult:
+        command, job = self._command, self._job
+        notes = [*command.network.take_notes(), *self._notes, *self._jobs.news(but=job)]
+        room = room_for_output(self._request.max_bytes, notes)
+        printed = command.output.take(room, more_to_come=job is not None)
+        notes[:0] = printed.notes
+        code = command.process.exit_code
+        if code is None:
+            reason = command.stop_reason or _CANCELLED
+            raise self._error(reason, printed.stdout, printed.stderr, notes, printed.truncated)
+        if command.stop_reason and command.process.has_leftovers and job is None:
+            notes.append(f"what the command left running was stopped: {command.stop_reason}")
+        others = [other.id for other in self._jobs.running() if other is not job]
+        notes += command.hints(code, printed, others)
+        job_id = job.id if job else None
+        return CommandResult(
+            code, printed.stdout, printed.stderr, tuple(notes), printed.truncated, job_id
+        )

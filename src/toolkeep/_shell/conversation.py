@@ -1,0 +1,40 @@
+"""What a conversation's commands share: a loopback, limits and a table of jobs."""
+
+import os
+
+from .._config.settings import ShellSettings
+from .._sandbox.base import Sandbox
+from .._sandbox.levels import Confinement
+from .jobs import Jobs
+from .limits import Limits
+
+
+class Conversation:
+    def __init__(self, settings: ShellSettings) -> None:
+        self.jobs = Jobs()
+        self.limits = Limits(settings)
+        self._pid = os.getpid()
+        self._sandboxes: dict[type[Sandbox], Sandbox] = {}
+
+    @property
+    def is_inherited(self) -> bool:
+        """A fork of the host has neither its threads nor a right to its processes."""
+        return os.getpid() != self._pid
+
+    def sandbox(self, confinement: Confinement) -> Sandbox:
+        backend = confinement.backend
+        return self._sandboxes.get(backend) or self._sandboxes.setdefault(
+            backend, confinement.sandbox()
+        )
+
+    def stop(self) -> None:
+        """Have the jobs stopped, without waiting for it."""
+        if not self.is_inherited:
+            self.jobs.stop_all("it was stopped, since its conversation was closed")
+
+    def close(self) -> None:
+        if not self.is_inherited:
+            self.stop()
+            self.jobs.wait_all()
+            for sandbox in list(self._sandboxes.values()):
+                sandbox.close()

@@ -1,0 +1,111 @@
+"""For `hide_defaults = "private"`: files with a secret's name that hold no secret of the user's.
+
+A file is judged by its content, since a command can change its place.
+"""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from ..._fs.ctimes import is_settled, version
+from ..._fs.folder import Folder
+from ..._fs.paths import within
+from ..._git import blobs
+from ..._git.repository import enclosing
+from .. import ledger
+from . import packages
+
+MAX_BYTES = 16 << 20  # a larger file stays hidden
+MAX_FILES = 1000  # and so does a folder with more
+_MAX_KNOWN = 50_000
+_VENV_PARTS = {
+    *("bin", "etc", "include", "lib", "lib64", "man", "share", "src"),
+    *("pyvenv.cfg", ".gitignore", ".lock", "CACHEDIR.TAG"),
+}
+
+
+class PublicFiles:
+    def __init__(self, root: str, writable: Sequence[str]) -> None:
+        self._root = root
+        self._ledger = ledger.Ledger(root, writable)
+        self._secrets = ledger.Ledger(root, writable, is_shared=True)
+        self._public: set[tuple[int, int, int]] = set()  # the versions of files found to be so
+
+    def exempts(self, path: str, folder: int | None = None) -> bool:
+        above, _, name = path.rstrip("/").rpartition("/")
+        with suppress(OSError), Folder(os.open(self._root, os.O_RDONLY), self._root) as root:
+            try:
+                parent = root.folder(above) if folder is None else Folder(os.dup(folder), above)
+            except (FileNotFoundError, NotADirectoryError):
+                return True  # nothing is there, so it may be made
+            with parent:
+                return self._exempts(root, parent, name, path.rstrip("/"))
+        return False
+
+    def written(self, path: str, content: bytes) -> None:
+        self._ledger.add([ledger.made(content)])
+
+    def _exempts(self, root: Folder, parent: Folder, name: str, path: str) -> bool:
+        status = parent.status(name)
+        if status is None:
+            return True
+        if stat.S_ISLNK(status.st_mode):
+            target = os.path.realpath(f"{self._root}/{path}")
+            is_inside = target.startswith(f"{self._root}/") and not os.path.islink(target)
+            return is_inside and self.exempts(target[len(self._root) + 1 :])
+        if not stat.S_ISDIR(status.st_mode):
+            return stat.S_ISREG(status.st_mode) and self._is_public(root, parent, name, path)
+        files = list(islice(_judged_files(parent, name), MAX_FILES + 1))
+        above = path.removesuffix(name)
+        return len(files) <= MAX_FILES and all(
+            self._is_public(root, parent, file, above + file) for file in files
+        )
+
+    def _is_public(self, root: Folder, parent: Folder, name: str, path: str) -> bool:
+        with parent.open(name) as file:
+            status = os.fstat(file.fileno())
+            if version(status) in self._public:
+                return True
+            content = file.read(status.st_size) if status.st_size <= MAX_BYTES else None
+        if content is not None and self._is_known(root, path, content, status):
+            if len(self._public) > _MAX_KNOWN:
+                self._public.clear()
+            if is_settled(status.st_ctime_ns):
+                self._public.add(version(status))
+            return True
+        if content is not None and self._is_tracked(path, content):  # for now, so it isn't kept
+            return True
+        if "/" in path:  # so a command could move its folder into `node_modules`
+            self._secrets.add([ledger.secret(status)])
+        return False
+
+    def _is_known(self, root: Folder, path: str, content: bytes, status: os.stat_result) -> bool:
+        if ledger.made(content) in self._ledger or packages.python_ships(root, path, content):
+            return True
+        may_be_secret = not self._secrets.is_durable or ledger.secret(status) in self._secrets
+        return not may_be_secret and packages.node_ships(root, path, status)
+
+    def _is_tracked(self, path: str, content: bytes) -> bool:
+        """By a repository around the file, from the nearest up to the workspace's own."""
+        file = f"{self._root}/{path}"
+        folder = os.path.dirname(file)
+        while within(folder, self._root) and (repository := enclosing(folder)):
+            if blobs.is_tracked_as(repository, file, content):
+                return True
+            folder = os.path.dirname(repository.top)
+        return False
+
+
+def _judged_files(parent: Folder, name: str) -> Iterator[str]:
+    """The files that decide on a folder. A virtual environment's go by their own names, but what
+    lies beside them does count, since a command can put a `pyvenv.cfg` where secrets will be."""
+    is_venv = name.startswith(".env") and parent.status(f"{name}/pyvenv.cfg")
+    for entry, kind in parent.entries(name).items():
+        if is_venv and entry in _VENV_PARTS:
+            continue
+        if kind == stat.S_IFDIR:
+            yield from parent.files(f"{name}/{entry}")
+        elif kind == stat.S_IFREG:
+            yield f"{name}/{entry}"

@@ -1,0 +1,178 @@
+"""Commands that go on after their call."""
+
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from .._core.errors import ToolError
+from .._sandbox.process import TICK, LaunchError
+from .command import RunningCommand
+from .results import JobResult, room_for_output
+
+log = logging.getLogger("toolkeep")
+
+MAX_JOBS = 16  # running, in one conversation; as many ended ones are remembered
+CLEAN_UP_TIMEOUT = 600.0  # for a stopped job, whose changes are still to be saved
+IDLE_TIMEOUT = 3600.0  # without any shell or job call in the conversation
+
+
+class Job:
+    def __init__(self, command: RunningCommand, is_abandoned: Callable[[], bool]) -> None:
+        self.id = f"job-{secrets.token_hex(2)}"
+        self.command = command
+        self.is_announced = False  # whether the model knows that it has ended
+        self._is_abandoned = is_abandoned
+        self._notes: list[str] = []
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="toolkeep-job", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._ended.is_set()
+
+    @property
+    def exit_code(self) -> int:
+        """The command's, if it failed in the background; otherwise that of its last process."""
+        process = self.command.process
+        if self.command.request.background and process.exit_code:
+            return process.exit_code
+        return 137 if process.last_code is None else process.last_code
+
+    def __str__(self) -> str:
+        text = " ".join(self.command.request.text[:200].split())
+        return f"{self.id} (`{text if len(text) <= 60 else text[:57] + '...'}`)"
+
+    def wait(self, seconds: float, is_cancelled: Callable[[], bool] = bool) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0 and not is_cancelled():
+            if self._ended.wait(min(left, TICK)):
+                return
+
+    def report(self, max_bytes: int, news: list[str]) -> JobResult:
+        """What is new since the last report."""
+        has_ended = self.has_ended  # before the output is taken, so that none can follow
+        notes = [*self.command.network.take_notes(), *self.command.setup.interim_notes()]
+        if has_ended:
+            notes += self._notes
+            self._notes, self.is_announced = [], True
+            notes += filter(None, [self.command.stop_reason])
+        notes += news
+        room = room_for_output(max_bytes, notes)
+        printed = self.command.output.take(room, more_to_come=not has_ended)
+        code = self.exit_code if has_ended else None
+        if printed.stdout or printed.stderr:
+            notes += self.command.hints(code or 0, printed)
+        return JobResult(self.id, code, printed.stdout, printed.stderr, (*printed.notes, *notes))
+
+    def _run(self) -> None:
+        command, request = self.command, self.command.request
+
+        def keep_time() -> bool:
+            if request.background and request.is_late():
+                command.stop(request.timeout_reason())
+            elif self._is_abandoned():
+                minutes = IDLE_TIMEOUT / 60
+                command.stop(f"it was stopped after {minutes:g} minutes without any command")
+            return False
+
+        try:
+            command.run_until(keep_time)
+        except (LaunchError, OSError) as error:
+            command.stop(f"it could not be kept running safely ({error})")
+        except Exception:
+            log.exception("a job was stopped by an error")
+            command.stop("it was stopped by an error in the host")
+        finally:
+            self._notes = command.close()
+            self._ended.set()
+
+
+class Jobs:
+    """One conversation's."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[str, Job] = {}  # the oldest first
+        self._lock = threading.Lock()
+        self._last_used = time.monotonic()
+        self._calls: set[object] = set()
+        self._is_closed = False
+
+    def touch(self) -> None:
+        self._last_used = time.monotonic()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """However long a call takes, the conversation isn't idle meanwhile."""
+        self._calls.add(call := object())
+        try:
+            yield
+        finally:
+            self.touch()
+            self._calls.remove(call)
+
+    def running(self) -> list[Job]:
+        return [job for job in self._jobs.copy().values() if not job.has_ended]
+
+    def check_room(self) -> None:
+        if self._is_closed:
+            raise ToolError("the conversation has been closed, so it can have no jobs")
+        if len(running := self.running()) >= MAX_JOBS:
+            raise ToolError(
+                f"{MAX_JOBS} jobs are running, which is the most; end one with job_stop: "
+                + ", ".join(job.id for job in running)
+            )
+
+    def add(self, command: RunningCommand) -> Job:
+        """From here on, the job's thread polls the command and closes it."""
+        with self._lock:
+            self.check_room()
+            while (job := Job(command, self._is_abandoned)).id in self._jobs:
+                pass
+            try:
+                job.start()
+            except RuntimeError as error:
+                raise ToolError(f"no job could be started ({error})") from error
+            self._jobs[job.id] = job
+            ended = [each for each in self._jobs.values() if each.has_ended]
+            ended.sort(key=lambda each: not each.is_announced)
+            for each in ended[:-MAX_JOBS]:
+                del self._jobs[each.id]
+            return job
+
+    def get(self, job_id: str) -> Job:
+        if job := self._jobs.get(job_id.strip()):
+            return job
+        running = ", ".join(map(str, self.running())) or "none"
+        raise ToolError(f"this conversation has no job {job_id[:50]!r}. Running: {running}")
+
+    def news(self, but: Job | None = None) -> list[str]:
+        """What has become of the other jobs. A server's trouble shows in its clients' results."""
+        notes = []
+        for job in self._jobs.copy().values():
+            if job is but or job.is_announced:
+                continue
+            if job.has_ended:
+                job.is_announced = True
+                notes.append(f"{job} has ended with exit code {job.exit_code}; see job_output")
+            else:
+                notes += (f"{job}: {note}" for note in job.command.setup.interim_notes())
+        return notes
+
+    def stop_all(self, reason: str) -> None:
+        with self._lock:
+            self._is_closed = True
+        for job in self.running():
+            job.command.stop(reason)
+
+    def wait_all(self) -> None:
+        for job in self.running():
+            job.wait(CLEAN_UP_TIMEOUT)
+
+    def _is_abandoned(self) -> bool:
+        return not self._calls and time.monotonic() - self._last_used > IDLE_TIMEOUT

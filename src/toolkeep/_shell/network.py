@@ -1,0 +1,78 @@
+"""One command's way out through the proxy, and what the model is told of it."""
+
+import socket
+import threading
+from typing import TYPE_CHECKING
+
+from .._config.settings import ToolSettings
+from .._sandbox.launcher.keeper import PROXY_PORT
+from .request import CommandRequest
+
+if TYPE_CHECKING:
+    from .._web.proxy import CommandProxy, Connection
+
+MAX_NOTES = 5
+
+
+def uses_proxy(settings: ToolSettings, request: CommandRequest) -> bool:
+    shell, backend = settings.shell, request.confinement.backend
+    if shell.network:
+        return False
+    # With no host listed, the proxy's refusals tell the model which to ask for.
+    return bool(shell.allow_hosts or (request.can_ask_for_hosts and backend.confines))
+
+
+class CommandNetwork:
+    def __init__(self, settings: ToolSettings, request: CommandRequest) -> None:
+        self._settings = settings
+        self._request = request
+        self._proxy: CommandProxy | None = None
+        self._lock = threading.Lock()
+        self._problems: dict[str, str] = {}  # a note for each host
+
+    def add_variables(self, environment: dict[str, str]) -> None:
+        from .._web.proxy import proxy_environment
+
+        variables = proxy_environment(PROXY_PORT, self._settings, self._request.hosts)
+        environment |= variables
+        # The JVM ignores those variables. JAVA_TOOL_OPTIONS would make every `java` print a line.
+        direct = variables["no_proxy"].replace(",", "|")
+        options = [
+            f"-Dhttp.nonProxyHosts={direct}",
+            "-Daether.connector.http.useSystemProperties=true",
+        ]
+        for scheme in ("http", "https"):
+            options += [f"-D{scheme}.proxyHost=127.0.0.1", f"-D{scheme}.proxyPort={PROXY_PORT}"]
+        for name in ("MAVEN_OPTS", "GRADLE_OPTS"):
+            environment[name] = " ".join([environment.get(name, ""), *options]).strip()
+
+    def serve(self, listener: socket.socket) -> None:
+        from .._web.proxy import CommandProxy
+
+        self._proxy = CommandProxy(listener, self._settings, self._request.hosts, self._record)
+
+    def take_notes(self) -> list[str]:
+        with self._lock:
+            notes, self._problems = list(self._problems.values()), {}
+        if len(notes) > MAX_NOTES:
+            notes[MAX_NOTES:] = ["network: more hosts could not be reached"]
+        return notes
+
+    def close(self) -> None:
+        if self._proxy:
+            self._proxy.close()
+            self._proxy = None
+
+    def _record(self, connection: "Connection") -> None:
+        self._request.report_connection(connection)
+        with self._lock:
+            if connection.outcome != "connected" and len(self._problems) <= MAX_NOTES:
+                note = f"network: {connection.reason:.300}{self._advice(connection)}"
+                self._problems[connection.host] = note
+
+    def _advice(self, connection: "Connection") -> str:
+        if connection.setting is None:
+            return ""
+        can_ask = connection.setting == "allow_hosts" and self._request.can_ask_for_hosts
+        remedy = "to ask for it, send it in hosts" if can_ask else "do without it, or ask the user"
+        return f" (setting: {connection.setting}); {remedy}"

@@ -1,0 +1,242 @@
+"""Runs a workspace's commands, and keeps each conversation's jobs and scratch folder."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from .._config.settings import Settings
+from .._core.errors import ToolError
+from .._core.locks import fork_safe_lock
+from .._fs.paths import within
+from .._fs.tree import Tree
+from .._sandbox.base import Sandbox
+from .._sandbox.levels import Confinement
+from .._sandbox.process import LaunchError
+from .._sandbox.scratch import Scratch, scratch_around
+from .._sandbox.spec import Guards, SandboxSpec
+from .call import CommandCall, check_cancelled
+from .command import RunningCommand
+from .conversation import Conversation
+from .environment import project
+from .environment.access import Access
+from .environment.toolchains import environment, java_variables, toolchains
+from .guard import WorkspaceGuard
+from .hooks import CommandSetup, ConversationKey, Hook
+from .jobs import Jobs
+from .limits import Watch, room_on_disk
+from .network import CommandNetwork, uses_proxy
+from .output import Output
+from .request import CommandRequest
+from .results import CommandResult, JobResult
+from .saved import SavedOutput
+
+MAX_USERS = 1024  # beyond these, the one who has been idle longest loses caches and scratch files
+
+
+@dataclass(frozen=True)
+class SharedFolder:
+    """A part of a scratch folder that the file tools reach too."""
+
+    seen_as: str
+    real: str
+    writable: bool
+
+
+class Shell:
+    def __init__(self, tree: Tree, settings: Settings, host_files: Sequence[str]) -> None:
+        """`host_files` are the host's code and config, which no `writable` folder opens."""
+        self._root = tree.root
+        self._shares_tmp = settings.rights.shares_tmp
+        self._tools = settings.tools
+        self._settings = settings.tools.shell
+        self._access = Access(tree, self._settings, host_files)
+        self.reaches = self._access.reaches
+        self.hide = self._access.hide
+        self.also_known_as = self._access.also_known_as
+        self.hooks: list[Hook] = [WorkspaceGuard(tree, self._settings).prepare]
+        # In both, the one used last comes last.
+        self._conversations: dict[ConversationKey, Conversation] = {}
+        self._scratches: dict[ConversationKey, Scratch] = {}
+        self._lock = fork_safe_lock()
+
+    def run(self, request: CommandRequest) -> CommandResult | JobResult:
+        """A `JobResult` is the answer to a request for the background."""
+        conversation = self._conversation(request.conversation)
+        if request.background:
+            conversation.jobs.check_room()
+        try:
+            with conversation.jobs.in_use():
+                command = self._start(request, conversation)
+                return CommandCall(command, conversation.jobs).result()
+        except (LaunchError, OSError) as error:
+            raise ToolError(
+                f"the command could not be run safely ({error}). Try once more, then tell the user"
+            ) from error
+
+    def jobs(self, conversation: ConversationKey) -> Jobs:
+        return self._conversation(conversation).jobs
+
+    def scratch(self, conversation: ConversationKey) -> Scratch:
+        """Made on first use. It lasts at least as long as it is held."""
+        with self._lock:
+            folder = self._scratches.pop(conversation, None)
+            if not (folder and folder.is_intact()):
+                folder = Scratch()
+            self._scratches[conversation] = folder
+            if len(self._scratches) > MAX_USERS:
+                del self._scratches[next(iter(self._scratches))]
+            return folder
+
+    def shared_folders(self, conversation: ConversationKey) -> list[SharedFolder]:
+        return self._shared(self.scratch(conversation).path) if self._shares_any else []
+
+    def may_share(self, path: str) -> bool:
+        """Whether an absolute path could lie in a shared folder of some conversation."""
+        if not self._shares_any:
+            return False
+        return any(within(path, each.seen_as) for each in self._shared(scratch_around(path)))
+
+    @property
+    def _shares_any(self) -> bool:
+        return self._shares_tmp or self._tools.save_output
+
+    def _shared(self, scratch: str) -> list[SharedFolder]:
+        backend = self._backend()
+        view, folders = backend.view(scratch), []
+        if self._tools.save_output:
+            folders.append(SharedFolder(view.output, f"{scratch}/output", writable=False))
+        if self._shares_tmp:
+            names = [view.tmp, "/tmp"] if backend.has_own_root else [view.tmp]
+            folders += (SharedFolder(name, f"{scratch}/tmp", writable=True) for name in names)
+        return folders
+
+    def save_output(self, conversation: ConversationKey, text: str) -> str:
+        """Keep the whole of a result that was cut, and return the note that says where."""
+        saved = _saver(self.scratch(conversation), self._backend())("result")
+        saved.write(text.encode(errors="backslashreplace"))
+        saved.close()
+        return saved.note("result")
+
+    def release(self) -> None:
+        """End the jobs, and let each scratch folder go as soon as no command is using it."""
+        for conversation in self._forget()[0]:
+            conversation.stop()
+
+    def close(self) -> None:
+        conversations, scratches = self._forget()
+        for conversation in conversations:
+            conversation.stop()  # so that all end side by side
+        for conversation in conversations:
+            conversation.close()
+        for scratch in scratches:
+            scratch.close()
+
+    def _forget(self) -> tuple[list[Conversation], list[Scratch]]:
+        with self._lock:
+            forgotten = list(self._conversations.values()), list(self._scratches.values())
+            self._conversations, self._scratches = {}, {}
+        return forgotten
+
+    def _backend(self) -> type[Sandbox]:
+        return Confinement.available(self._settings, self._root).backend
+
+    def _conversation(self, key: ConversationKey) -> Conversation:
+        with self._lock:
+            known = self._conversations
+            conversation = known.pop(key, None)
+            if conversation is None or conversation.is_inherited:
+                conversation = Conversation(self._settings)
+            if len(known) >= MAX_USERS:
+                idle = (other for other in known if not known[other].jobs.running())
+                known.pop(next(idle, next(iter(known)))).stop()
+            known[key] = conversation
+        conversation.jobs.touch()
+        return conversation
+
+    def _start(self, request: CommandRequest, conversation: Conversation) -> RunningCommand:
+        scratch, backend = self.scratch(request.conversation), request.confinement.backend
+        network = CommandNetwork(self._tools, request)
+        setup = self._setup(request, scratch.path)
+        try:
+            if has_proxy := uses_proxy(self._tools, request):
+                network.add_variables(setup.environment)
+            caches = project.prepare(setup, request, self._settings)
+            for hook in self.hooks:
+                hook(setup)
+            spec = self._spec(setup, request, caches, has_proxy)
+            sandbox = conversation.sandbox(request.confinement)
+            for job in conversation.jobs.running():
+                job.command.follow(sandbox, spec.guards, setup.check_cancelled)
+            watch = None
+            if conversation.limits.apply:
+                folders = (*self._access.writable, scratch.path)
+                watch = Watch(conversation.limits, folders, backend.has_own_root)
+            process = sandbox.start(spec)
+        except BaseException:
+            setup.conclude(finished=True)
+            raise
+        save = _saver(scratch, backend) if self._tools.save_output else None
+        output = Output(request.max_bytes, request.merge_output, save)
+        return RunningCommand(
+            request,
+            setup,
+            spec,
+            process,
+            settings=self._settings,
+            scratch=scratch,
+            output=output,
+            network=network,
+            watch=watch,
+        )
+
+    def _setup(self, request: CommandRequest, scratch: str) -> CommandSetup:
+        access, backend = self._access, request.confinement.backend
+        view = backend.view(scratch)
+        variables = environment(self._settings.env)
+        programs = toolchains(variables, access.writable)
+        places = {"HOME": view.home, "TMPDIR": view.tmp, "PWD": request.folder}
+        if backend.confines:
+            places |= java_variables(view, access.reaches)
+        return CommandSetup(
+            argv=request.argv,
+            conversation=request.conversation,
+            root=self._root,
+            folder=request.folder,
+            scratch=scratch,
+            view=view,
+            backend=backend,
+            check_cancelled=partial(check_cancelled, request),
+            environment=places | variables,
+            readable=[*programs, *access.readable],
+            writable=list(access.writable),
+            guards=access.guards() if backend.confines else Guards(),
+        )
+
+    def _spec(
+        self, setup: CommandSetup, request: CommandRequest, caches: tuple[str, ...], proxy: bool
+    ) -> SandboxSpec:
+        settings = self._settings
+        has_limits = settings.max_memory_bytes or settings.max_processes
+        return SandboxSpec(
+            argv=setup.argv,
+            environment=setup.environment,
+            folder=setup.folder,
+            scratch=setup.scratch,
+            readable=tuple(setup.readable),
+            writable=tuple(setup.writable),
+            network=settings.network,
+            guards=setup.guards,
+            links=self._access.links,
+            wrapper=settings.wrapper,
+            merge_output=request.merge_output,
+            background=settings.background,
+            is_job=request.background,
+            proxy=proxy,
+            expendable=settings.max_memory_bytes is not None,
+            max_allocation=room_on_disk(self._root) if has_limits else None,
+            caches=caches,
+        )
+
+
+def _saver(scratch: Scratch, backend: type[Sandbox]) -> Callable[[str], SavedOutput]:
+    return partial(SavedOutput, f"{scratch.path}/output", backend.view(scratch.path).output)

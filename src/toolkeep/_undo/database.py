@@ -1,0 +1,191 @@
+"""The history's file: where it lies, its format, and one user at a time."""
+
+import fcntl
+import hashlib
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import apsw
+
+from .._core.cancellation import CancelCheck
+from .._core.connections import Connections
+from .._core.errors import ToolError
+from .._core.xdg import state_folder
+
+FORMAT = 1
+MAX_IDLE_DAYS = 30
+PAGE_BYTES = 4096
+REMEDY = "name another folder (setting: tools.undo.path), or set undo = false under [tools]"
+
+# Paths are blobs, since a file's name need not be UTF-8.
+_SCHEMA = """
+CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+CREATE TABLE contents (digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
+CREATE TABLE entries (
+    folder BLOB, name BLOB, mode INTEGER, digest BLOB, size INTEGER, version TEXT, ctime INTEGER,
+    PRIMARY KEY (folder, name)
+) WITHOUT ROWID;
+CREATE TABLE steps (
+    id INTEGER PRIMARY KEY, kind TEXT, conversation TEXT, title TEXT, time REAL, position INTEGER,
+    undone INTEGER DEFAULT 0, expires REAL, paths TEXT
+);
+CREATE INDEX running ON steps (id) WHERE expires IS NOT NULL;
+CREATE TABLE changes (
+    id INTEGER PRIMARY KEY, step INTEGER, path BLOB, before_mode INTEGER, before_digest BLOB,
+    after_mode INTEGER, after_digest BLOB, disputed INTEGER, checksum INTEGER
+);
+"""
+
+
+class HistoryError(ToolError):
+    """The history can't be used, or doesn't have what was asked for."""
+
+
+class NoHistory(HistoryError):
+    pass
+
+
+class Damaged(HistoryError):
+    def __init__(self, detail: object) -> None:
+        super().__init__(f"the undo history is damaged ({detail})")
+
+
+def histories_folder(path: str | None) -> str:
+    """The folder with every workspace's history, given the setting `path`."""
+    return os.path.realpath(os.path.join(path or state_folder(), "history"))
+
+
+class Database:
+    def __init__(self, histories: str, root: str, max_bytes: int) -> None:
+        self.histories = histories
+        self._root = root
+        self.folder = os.path.join(histories, hashlib.sha256(os.fsencode(root)).hexdigest()[:24])
+        self.file = os.path.join(self.folder, "history.db")
+        self.max_log_bytes = min(max_bytes // 16, 4 << 20)
+        self.capacity = max_bytes - 2 * self.max_log_bytes  # the write-ahead log counts too
+        self._connections = Connections(self._connect)
+        self._inode: int | None = None
+
+    @contextmanager
+    def locked(self, check_cancelled: CancelCheck) -> Iterator[apsw.Connection]:
+        """The connection, while every other thread and process waits."""
+        try:
+            with self._folder_lock(check_cancelled):
+                if _inode(self.file) != self._inode:  # somebody has removed the history
+                    self.close()
+                with self._connections.lend() as connection:
+                    yield connection
+        except (apsw.CorruptError, apsw.NotADBError, apsw.SQLError) as error:
+            raise Damaged(error) from error
+        except (apsw.Error, OSError) as error:
+            raise HistoryError(
+                f"the undo history in {self.folder} can't be written ({error}). The user must "
+                f"free some space, {REMEDY}"
+            ) from error
+
+    def require(self) -> None:
+        """For those who only look, and should make no history."""
+        if not os.path.exists(self.file):
+            raise NoHistory(f"nothing has been recorded for {self._root} in {self.histories}")
+
+    def settle(self, connection: apsw.Connection) -> None:
+        """After much was written, which leaves the log at its size, and may turn flushing off."""
+        with suppress(apsw.Error):
+            connection.pragma("wal_checkpoint", "truncate")
+        connection.pragma("synchronous", "normal")
+
+    def set_aside(self, check_cancelled: CancelCheck) -> None:
+        """Make way for a new history, and keep the damaged one for whoever wants to look."""
+        with suppress(OSError), self._folder_lock(check_cancelled):
+            if _inode(self.file) == self._inode:  # or another process has done it
+                os.replace(self.file, os.path.join(self.folder, "damaged.db"))
+
+    def close(self) -> None:
+        """Give back the descriptors. They are opened again when needed."""
+        connections, self._connections = self._connections, Connections(self._connect)
+        connections.retire()
+
+    @contextmanager
+    def _folder_lock(self, check_cancelled: CancelCheck) -> Iterator[None]:
+        """SQLite's own lock ends with each transaction, and a long scan commits many."""
+        try:
+            fd = os.open(self.folder, os.O_RDONLY)
+        except FileNotFoundError:
+            self._make_folder()
+            fd = os.open(self.folder, os.O_RDONLY)
+        try:
+            while not _try_lock(fd):
+                check_cancelled()
+                time.sleep(0.002)
+            yield
+        finally:
+            with suppress(OSError):  # closing isn't enough, if the host has forked meanwhile
+                fcntl.flock(fd, fcntl.LOCK_UN)
+            os.close(fd)
+
+    def _make_folder(self) -> None:
+        os.makedirs(self.histories, 0o700, exist_ok=True)
+        os.makedirs(self.folder, 0o700, exist_ok=True)
+        _remove_idle(self.histories)
+
+    def _connect(self) -> apsw.Connection:
+        if not os.path.exists(self.file):
+            for left_over in ("-wal", "-shm"):
+                with suppress(FileNotFoundError):
+                    os.unlink(self.file + left_over)
+        connection = apsw.Connection(self.file)
+        try:
+            self._inode = _inode(self.file)
+            self._prepare(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _prepare(self, connection: apsw.Connection) -> None:
+        connection.set_busy_timeout(5000)  # another process may be closing its connection
+        found = connection.pragma("user_version")
+        if found > FORMAT:
+            raise HistoryError(
+                f"the undo history in {self.folder} has format {found}, and this toolkeep knows "
+                f"format {FORMAT}. The user must upgrade toolkeep, or remove that folder"
+            )
+        if not found:
+            connection.execute(f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = full")
+            connection.pragma("journal_mode", "wal")
+            with connection:
+                connection.execute(f"{_SCHEMA} PRAGMA user_version = {FORMAT}")
+                connection.execute("INSERT INTO facts VALUES ('epoch', ?)", [secrets.token_hex(8)])
+        connection.pragma("synchronous", "normal")
+        connection.pragma("wal_autocheckpoint", max(self.max_log_bytes // PAGE_BYTES, 1))
+        connection.pragma("journal_size_limit", self.max_log_bytes)
+
+
+def _inode(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except FileNotFoundError:
+        return None
+
+
+def _try_lock(fd: int) -> bool:
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _remove_idle(histories: str) -> None:
+    """Workspaces come and go, and `max_bytes` bounds only each one's own history."""
+    oldest = time.time() - MAX_IDLE_DAYS * 86400
+    for name in os.listdir(histories):
+        folder = os.path.join(histories, name)
+        with suppress(OSError), os.scandir(folder) as files:
+            times = {file.name: file.stat().st_mtime for file in files}
+            if "history.db" in times and max(times.values()) < oldest:
+                shutil.rmtree(folder)

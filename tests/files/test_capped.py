@@ -10,14 +10,16 @@ import time
 import pytest
 
 from toolkeep import ToolError
+from toolkeep._core.deadline import Deadline
 from toolkeep._documents import capped
 from toolkeep._documents.capped import LimitExceeded, run_capped
 
 read = operator.methodcaller("read")
 
 
-def run(function, source=b"", *args, seconds=60, **options):
-    return run_capped(function, source, *args, deadline=time.monotonic() + seconds, **options)
+def run(function, source=b"", *args, seconds=60, is_cancelled=bool, **options):
+    deadline = Deadline(time.monotonic() + seconds, is_cancelled)
+    return run_capped(function, source, *args, deadline=deadline, **options)
 
 
 def run_code(code, **options):
@@ -55,13 +57,12 @@ def test_a_limit_is_named(code, limits, cause):
 def test_a_cancelled_call_leaves_no_child(tmp_path):
     marker = tmp_path / "pid"
 
-    def check_cancelled():
-        if marker.exists() and marker.read_text():
-            raise ToolError("cancelled")
+    def has_started():
+        return marker.exists() and marker.read_text()
 
     code = f"import os, time; open({str(marker)!r}, 'w').write(str(os.getpid())); time.sleep(100)"
     with pytest.raises(ToolError, match="cancelled"):
-        run_code(code, check_cancelled=check_cancelled)
+        run_code(code, is_cancelled=has_started)
     with pytest.raises(ProcessLookupError):
         os.kill(int(marker.read_text()), 0)
 
@@ -76,4 +77,4 @@ def test_callers_queue_for_a_child(monkeypatch):
     monkeypatch.setattr(capped, "_free_children", free)
     with pytest.raises(LimitExceeded, match="too many other files"):
         run(read, seconds=0)
-    assert run(read, b"in turn", check_cancelled=functools.cache(free.release)) == b"in turn"
+    assert run(read, b"in turn", is_cancelled=functools.cache(free.release)) == b"in turn"

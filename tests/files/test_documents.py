@@ -15,6 +15,7 @@ from PIL import Image as Picture
 from benchmarks import document_samples as samples
 from benchmarks.document_samples import plain_pdf, text_page
 from toolkeep import ToolError
+from toolkeep._core.deadline import Deadline
 from toolkeep._documents import document, excel, reading
 from toolkeep._documents.formats import convert
 from toolkeep._documents.reading import is_document, read_document
@@ -32,8 +33,8 @@ def read(data, pages="", **selection):
 
 def read_path(path, **options):
     with open(path, "rb") as file:
-        limits = {"deadline": time.monotonic() + 120, "check_cancelled": lambda: None}
-        return read_document(file.fileno(), path.name, **limits, **options)
+        deadline = Deadline(time.monotonic() + 120)
+        return read_document(file.fileno(), path.name, deadline=deadline, **options)
 
 
 def saved(made):

@@ -183,7 +183,7 @@ def test_a_restore_that_was_killed_can_be_finished(agent, spawn, ws, snapshot):
     before, checkpoint = snapshot(), agent.checkpoint()
     agent.run("rm -r d; touch new")
     process = spawn(f"""
-        from toolkeep._files import atomic
+        from toolkeep._fs import atomic
         def replace(place, *args, real=atomic.replace, **named):
             real(place, *args, **named)
             if place.name == "3":

@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 from .._config.settings import ShellSettings
-from .._core.cancellation import never_cancelled
+from .._core.deadline import NEVER
 from .._core.errors import ToolError
 from .._core.versions import install_command, requirements_of, version_problems
 from .._runtime.workspace import Workspace
@@ -121,7 +121,7 @@ def _history_problems(history: Database) -> Iterator[str]:
     try:
         _try_writing(str(next(each for each in (folder, *folder.parents) if each.exists())))
         if os.path.exists(history.file):
-            with suppress(Damaged), history.locked(never_cancelled):  # a call starts it anew
+            with suppress(Damaged), history.locked(NEVER):  # a call starts it anew
                 pass
     except OSError as error:
         yield (

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 from .._config.loading import load_settings
 from .._config.settings import UndoSettings
-from .._core.cancellation import never_cancelled
+from .._core.deadline import NEVER
 from .._core.display import Colour
 from .._runtime.undo.undo import Undo
 from .._runtime.workspaces import Workspaces
@@ -28,13 +28,13 @@ def open_timeline(invocation: Invocation) -> Iterator[Timeline]:
     tools, workspace = invocation.settings.tools, invocation.workspace
     given = tools.undo or UndoSettings()
     with closing(Undo(workspace.tree, given)) as undo:
-        recorded = undo.recorder.recorded_settings(never_cancelled)
+        recorded = undo.recorder.recorded_settings(NEVER)
     files = {"hide": [*tools.files.hide, *recorded.get("hide", ())], "protect": tools.files.protect}
     bound = {"path": given.path, "max_bytes": recorded.get("max_bytes", given.max_bytes)}
     settings, _ = load_settings({"tools": {"files": files, "undo": bound}}, "developer")
     with closing(Workspaces(workspace.root, settings, ())) as workspaces:
         assert workspaces.fixed and workspaces.fixed.undo
-        yield Timeline(workspaces.fixed.undo.recorder, never_cancelled)
+        yield Timeline(workspaces.fixed.undo.recorder, NEVER)
 
 
 def add_step_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:

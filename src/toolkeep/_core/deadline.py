@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .errors import ToolError
 
@@ -32,6 +32,15 @@ class Deadline:
     def check(self) -> None:
         if self.is_cancelled() or time.monotonic() > self.at:
             raise self.error()
+
+    def raise_if_cancelled(self) -> None:
+        """For work that has an error of its own for running out of time."""
+        if self.is_cancelled():
+            raise self.error()
+
+    def within(self, seconds: float) -> "Deadline":
+        """The deadline of a step that may take no longer than this."""
+        return replace(self, at=min(self.at, time.monotonic() + seconds))
 
 
 NEVER = Deadline()  # for work that is bounded, or that a person can interrupt

@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TypeVar, cast
 
-from .._core.cancellation import CancelCheck, never_cancelled
+from .._core.deadline import Deadline
 from .._core.errors import ToolError
 
 T = TypeVar("T")
@@ -48,8 +48,7 @@ def run_capped(
     source: bytes | int,
     *args: object,
     libraries: Sequence[str] = (),
-    deadline: float,
-    check_cancelled: CancelCheck = never_cancelled,
+    deadline: Deadline,
     max_seconds: float = math.inf,
     max_memory: int = MAX_MEMORY,
 ) -> T:
@@ -60,8 +59,8 @@ def run_capped(
     towards `deadline`, but not towards `max_seconds`.
     """
     job = pickle.dumps((function, source, args))
-    with _free_slot(deadline, check_cancelled):
-        seconds = min(max_seconds, deadline - time.monotonic())
+    with _free_slot(deadline):
+        seconds = min(max_seconds, deadline.remaining)
         limits = [str(math.ceil(seconds) + 1), str(max_memory)]
         try:
             child = subprocess.Popen(
@@ -74,7 +73,7 @@ def run_capped(
             )
         except OSError as error:
             raise LimitExceeded(f"the parser could not start: {error.strerror}") from None
-        answer, stderr = _communicate(child, job, seconds, check_cancelled)
+        answer, stderr = _communicate(child, job, seconds, deadline)
     if child.returncode:
         log.info("%r ended with %s: %r", function, child.returncode, stderr[-500:])
     outcome, value = _outcome(child.returncode, answer, stderr)
@@ -88,13 +87,13 @@ def run_capped(
 
 
 @contextmanager
-def _free_slot(deadline: float, check_cancelled: CancelCheck) -> Iterator[None]:
+def _free_slot(deadline: Deadline) -> Iterator[None]:
     """With a child for every caller, all of them would run out of time together."""
     free = _free_children
     while not free.acquire(timeout=_POLL_INTERVAL):
-        if time.monotonic() > deadline:
+        if deadline.remaining < 0:
             raise LimitExceeded("too many other files are being read; try again")
-        check_cancelled()
+        deadline.raise_if_cancelled()
     try:
         yield
     finally:
@@ -102,10 +101,7 @@ def _free_slot(deadline: float, check_cancelled: CancelCheck) -> Iterator[None]:
 
 
 def _communicate(
-    child: "subprocess.Popen[bytes]",
-    job: bytes,
-    seconds: float,
-    check_cancelled: CancelCheck,
+    child: "subprocess.Popen[bytes]", job: bytes, seconds: float, deadline: Deadline
 ) -> tuple[bytes, bytes]:
     """Send the job and wait for the child's output. The child is gone afterwards."""
     end = time.monotonic() + seconds
@@ -117,7 +113,7 @@ def _communicate(
         while thread.is_alive():
             if time.monotonic() > end:
                 raise LimitExceeded(f"reading it takes over {max(seconds, 1):.0f} s")
-            check_cancelled()
+            deadline.raise_if_cancelled()
             thread.join(_POLL_INTERVAL)
     finally:
         child.kill()

@@ -3,13 +3,12 @@
 import os
 import re
 import sys
-import time
 from collections.abc import Hashable
 from contextlib import suppress
 
 from cachetools import TTLCache
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
 from .._fs.ctimes import version
@@ -54,8 +53,7 @@ def read_document(
     *,
     pages: str | None = None,
     whole: bool = False,
-    deadline: float,
-    check_cancelled: CancelCheck,
+    deadline: Deadline,
 ) -> Document:
     """`source` is a descriptor or the content. `whole` is for a tool that has no `pages`."""
     ranges = parse_ranges(pages or "")
@@ -66,20 +64,21 @@ def read_document(
     with _cache_lock:
         if kept := _cache.get(key):
             return kept
-    seconds = deadline - time.monotonic()
-    selection = Selection(ranges, can_go_on=not whole, stop_at=deadline - seconds / 2)
+    seconds = deadline.remaining
+    selection = Selection(ranges, can_go_on=not whole, stop_at=deadline.at - seconds / 2)
     try:
         document = run_capped(
             convert,
             source,
             selection,
             libraries=_LIBRARIES,
-            deadline=deadline - seconds / 20,  # so that the error is ours, which names the cause
-            check_cancelled=check_cancelled,
+            deadline=deadline.within(
+                seconds * 0.95
+            ),  # so that our error comes first, with the cause
             max_memory=_max_memory(source),
         )
     except ToolError as error:
-        check_cancelled()
+        deadline.raise_if_cancelled()
         raise ToolError(f"{name} can't be read: {error.message}") from None
     if key:
         with _cache_lock, suppress(ValueError):  # it is too large to keep

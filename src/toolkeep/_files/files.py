@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass
 from itertools import chain
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._documents.reading import is_document
 from .._fs import atomic
@@ -59,12 +59,12 @@ class Files:
     def __init__(
         self,
         tree: Tree,
-        check_cancelled: CancelCheck,
+        deadline: Deadline,
         shared: Callable[[], Iterable[SharedTree]] = tuple,
         seen: Seen | None = None,
     ) -> None:
         self.tree = tree
-        self.check_cancelled = check_cancelled
+        self.deadline = deadline
         self._shared = shared
         self._seen = seen
 
@@ -81,14 +81,14 @@ class Files:
         return self.tree, path
 
     def open(self, path: str) -> int:
-        self.check_cancelled()
+        self.deadline.check()
         tree, path = self.route(path)
         with tree.locate(path, exists=True) as place:
             return place.open_file()
 
     @contextmanager
     def reading(self, path: str) -> Iterator[Reading]:
-        self.check_cancelled()
+        self.deadline.check()
         tree, path = self.route(path)
         with tree.locate(path, exists=True) as place, place.opened() as fd:
             # First, so that a change during the reading counts.
@@ -152,7 +152,7 @@ class Files:
             if target.fd is None:
                 raise NotFound(f"{edit.shown} was removed just now; check the path")
             stored_as = encoding or target.known_encoding
-            result = edited(Text(target.fd, edit.shown, self.check_cancelled, stored_as), edit)
+            result = edited(Text(target.fd, edit.shown, self.deadline, stored_as), edit)
             self._replace(target, [result.data], target.fd)
             self._note_change(target, result.encoding)
         return result
@@ -163,7 +163,7 @@ class Files:
             if target.fd is not None and os.path.sameopenfile(fd, target.fd):
                 raise ToolError(f"{source} and {destination} are the same file; name another")
             _check_not_stale(target)
-            self._replace(target, atomic.chunks(fd, self.check_cancelled), fd)
+            self._replace(target, atomic.chunks(fd, self.deadline), fd)
             status = os.fstat(fd)
             times = status.st_atime_ns, status.st_mtime_ns
             with suppress(OSError):
@@ -180,7 +180,7 @@ class Files:
                 raise ToolError(
                     f"only one of {source} and {destination} is in the workspace; use a command"
                 )
-            moving.move(tree, old, new, self.check_cancelled)
+            moving.move(tree, old, new, self.deadline)
         if self._seen:
             self._seen.moved(tree.prefix + old.path, other.prefix + new.path)
 
@@ -190,13 +190,13 @@ class Files:
             known = self._seen.get(tree.prefix + place.path) if self._seen else None
             if known and _is_stale(known, fingerprint_at(tree, f"./{place.path}")):
                 raise _stale(place.shown)
-            moving.delete(place, self.check_cancelled)
+            moving.delete(place, self.deadline)
         if self._seen:
             self._seen.moved(tree.prefix + place.path, None)
 
     @contextmanager
     def _changing(self, path: str, *, exists: bool = False) -> Iterator[_Target]:
-        self.check_cancelled()
+        self.deadline.check()
         if path.endswith(("/", "/.")):
             raise IsFolder(f"{path} names a folder; add a file name, and its folders are made")
         tree, path = self.route(path)
@@ -204,7 +204,7 @@ class Files:
             check_new(place, tree.has)
             perhaps_meant = perhaps_meant_by(place, tree.root, tree.has)
             with (
-                atomic.locked(place, self.check_cancelled) as folder,
+                atomic.locked(place, self.deadline) as folder,
                 place.opened() if place.status else nullcontext() as fd,
             ):
                 known = None
@@ -230,7 +230,7 @@ class Files:
             return None
         try:
             shown = target.place.shown
-            existing = Text(target.fd, shown, self.check_cancelled, target.known_encoding)
+            existing = Text(target.fd, shown, self.deadline, target.known_encoding)
             if not text.isascii():
                 existing.final_encoding()
         except Binary:
@@ -244,15 +244,15 @@ class Files:
         if not append or fd is None:
             self._replace(target, [data], fd)
         elif os.fstat(fd).st_nlink > 1 or _has_secret_name(target):  # a link may lie outside
-            self._replace(target, chain(atomic.chunks(fd, self.check_cancelled), [data]), fd)
+            self._replace(target, chain(atomic.chunks(fd, self.deadline), [data]), fd)
         else:
-            atomic.append(target.place, data, self.check_cancelled)
+            atomic.append(target.place, data, self.deadline)
 
     def _replace(self, target: _Target, data: Iterable[bytes], like: int | None) -> None:
         if _has_secret_name(target):  # or the agent's own file would be hidden from it
             data = [b"".join(data)]
             target.tree.rules.written(target.place.path, data[0])
-        atomic.replace(target.place, target.folder, data, like, self.check_cancelled)
+        atomic.replace(target.place, target.folder, data, like, self.deadline)
 
 
 def edited(text: Text, edit: Edit) -> Spliced:

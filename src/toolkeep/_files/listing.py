@@ -28,7 +28,7 @@ def selector(glob: str | None, folder: str, root: str) -> Callable[[str], object
 class Listing:
     def __init__(self, files: Files, path: str, *, include_ignored: bool) -> None:
         self._tree, self._path = files.route(path)
-        self._walk = Walk(self._tree, files.check_cancelled, include_ignored=include_ignored)
+        self._walk = Walk(self._tree, files.deadline, include_ignored=include_ignored)
         self.left_out = self._walk.left_out
         self.folder = ""  # what all the paths start with, once the first has come
 

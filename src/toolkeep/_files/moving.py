@@ -2,7 +2,7 @@
 
 import os
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._fs import atomic
 from .._fs.errors import NoPermission
@@ -12,26 +12,26 @@ from .._fs.tree import Tree
 from .walk import Walk
 
 
-def move(tree: Tree, old: ResolvedPath, new: ResolvedPath, check_cancelled: CancelCheck) -> None:
+def move(tree: Tree, old: ResolvedPath, new: ResolvedPath, deadline: Deadline) -> None:
     if new.path == old.path:
         raise ToolError(f"{old.shown} and {new.shown} are the same; there is nothing to move")
     _require_free(new)
     check_new(new, tree.has)
     if old.is_folder:
-        _check_contents(tree, old, new, check_cancelled)
+        _check_contents(tree, old, new, deadline)
     elif new.shown.endswith("/"):
         raise ToolError(f"{new.shown} names a folder; give the file's full new path")
-    check_cancelled()
-    with atomic.locked(new, check_cancelled, old):
+    deadline.check()
+    with atomic.locked(new, deadline, old):
         _require_free(new)
         atomic.rename(old, new)
 
 
-def delete(place: ResolvedPath, check_cancelled: CancelCheck) -> None:
+def delete(place: ResolvedPath, deadline: Deadline) -> None:
     if not place.path:
         raise ToolError(f"{place.shown} is the top folder, and can't be deleted; name a file in it")
-    check_cancelled()
-    with atomic.locked(place, check_cancelled):
+    deadline.check()
+    with atomic.locked(place, deadline):
         if not place.is_folder:
             os.unlink(place.name, dir_fd=place.folder)
             return
@@ -49,15 +49,13 @@ def _require_free(place: ResolvedPath) -> None:
         raise ToolError(f"{place.shown} already exists; {advice}, or choose another name")
 
 
-def _check_contents(
-    tree: Tree, old: ResolvedPath, new: ResolvedPath, check_cancelled: CancelCheck
-) -> None:
+def _check_contents(tree: Tree, old: ResolvedPath, new: ResolvedPath, deadline: Deadline) -> None:
     """A folder may move only if all in it may be written, where it is and where it lands."""
     if not old.path or f"{new.path}/".startswith(f"{old.path}/"):
         raise ToolError(f"{old.shown} can't be moved into itself; choose another destination")
     rules = tree.rules
     rules.enforce(f"{new.path}/", new.shown, write=True)
-    walk = Walk(tree, check_cancelled, everything=True)
+    walk = Walk(tree, deadline, everything=True)
     for folder, _, path in walk.entries(old):
         moved = new.path + path[len(old.path) :]
         if rules.runs_by_itself(moved) and not rules.runs_by_itself(path):

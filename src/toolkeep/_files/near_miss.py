@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 
 _STARTS = 8  # places in old_string from which a common stretch is looked for
 _COMPARED = 60  # characters on either side of a stretch's start
@@ -24,14 +24,14 @@ class _Stretch:
     length: int
 
 
-def near_miss(text: str, old: str, check_cancelled: CancelCheck) -> str:
+def near_miss(text: str, old: str, deadline: Deadline) -> str:
     """What to send instead of `old`, which isn't in `text`."""
     if not text:
         return "The file is empty; fill it with write_file"
     bare = re.sub(r"(?m)^ *\d+\t", "", old)
     if bare != old and (old[0] == " " or bare in text):
         return "Leave out the line numbers and tabs that read_file puts before each line"
-    scores = {each: _likeness(text, old, each) for each in _stretches(text, old, check_cancelled)}
+    scores = {each: _likeness(text, old, each) for each in _stretches(text, old, deadline)}
     best = max(scores, key=lambda each: scores[each] * each.length**0.1, default=None)
     if best is None or scores[best] < _MIN_LIKENESS:
         return "Read the file again, and copy the text exactly"
@@ -66,12 +66,12 @@ def common_start(one: str, other: str) -> int:
     return next(differing, min(len(one), len(other)))
 
 
-def _stretches(text: str, old: str, check_cancelled: CancelCheck) -> Iterator[_Stretch]:
+def _stretches(text: str, old: str, deadline: Deadline) -> Iterator[_Stretch]:
     """Each takes a few scans of the file. Comparing every line closely would take seconds."""
     for start in range(0, len(old), max(1, len(old) // _STARTS)):
         found, missing = 0, min(len(old) - start, 1000) + 1
         while missing - found > 1:
-            check_cancelled()
+            deadline.check()
             middle = (found + missing) // 2
             if old[start : start + middle] in text:
                 found = middle

@@ -20,9 +20,7 @@ class NotebookText(Text):
     def __init__(self, stored: Text) -> None:
         notebook = _parsed(stored)
         view = NotebookView(notebook)
-        super().__init__(
-            view.text.encode(errors="replace"), stored.shown, stored.check_cancelled, "utf-8"
-        )
+        super().__init__(view.text.encode(errors="replace"), stored.shown, stored.deadline, "utf-8")
         self.notes.append(f"a notebook: with edit_file, {view.how_to_edit}")
         cells = enumerate(notebook.cells, 1)
         self.images = [(number, image) for number, cell in cells for image in cell.images]

@@ -34,13 +34,13 @@ class Search:
         document_text: Callable[[int, str], Text | None],
     ) -> None:
         self._tree, self._path = files.route(path)
-        self._check_cancelled = files.check_cancelled
+        self._deadline = files.deadline
         self._matcher = matcher
         self._glob = glob
         self._document_text = document_text
         self.skipped_documents: list[str] = []
         self.document: Text | None = None  # if `path` names one
-        self._walk = Walk(self._tree, files.check_cancelled, include_ignored=include_ignored)
+        self._walk = Walk(self._tree, files.deadline, include_ignored=include_ignored)
         self.left_out = self._walk.left_out
         self.selected = self.unselected = 0  # files, by the glob
         self.guesses: dict[str, Encoding] = {}  # where they bear on the result
@@ -72,7 +72,7 @@ class Search:
                     continue
                 self.selected += 1
                 if not self.selected % 256:  # one folder may hold very many
-                    self._check_cancelled()
+                    self._deadline.check()
                 if entry.is_file(follow_symlinks=False):
                     yield folder, entry.name, path
                 else:
@@ -98,7 +98,7 @@ class Search:
             self.left_out[LeftOut.UNREADABLE] += 1
 
     def _text(self, fd: int, path: str) -> Text:
-        return notebooks.as_shown(Text(fd, path, self._check_cancelled))
+        return notebooks.as_shown(Text(fd, path, self._deadline))
 
     def _in_text(self, text: Text, find: Callable[[Text], Iterable[T]]) -> Iterator[tuple[str, T]]:
         for result in find(text):

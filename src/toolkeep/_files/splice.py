@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._fs.errors import Ambiguous
 from .encoding import Encoding
@@ -28,7 +28,7 @@ class Edit:
     new: str
     replace_all: bool
     max_bytes: int
-    check_cancelled: CancelCheck
+    deadline: Deadline
 
     def as_stored_in(self, view: str) -> "Edit":
         """Accents may be stored composed or decomposed, and a model can't see which."""
@@ -43,14 +43,14 @@ class Edit:
         step = len(self.old) if self.replace_all else 1  # overlapping matches are ambiguous too
         at = view.find(self.old)
         while at != -1:
-            self.check_cancelled()
+            self.deadline.check()
             yield at
             at = view.find(self.old, at + step)
 
     def check(self, view: str, starts: Sequence[int], size: int, codec: str) -> None:
         """Refuse unless these places are what was asked for, in a file of `size` bytes."""
         if not starts:
-            hint = near_miss(view, self.old, self.check_cancelled)
+            hint = near_miss(view, self.old, self.deadline)
             raise ToolError(f"old_string was not found in {self.shown}. {hint}")
         if len(starts) > 1 and not self.replace_all:
             lines = dict.fromkeys(numbered_lines(view, at, 1, at) for at in starts[:_MAX_SHOWN])
@@ -142,7 +142,7 @@ def _changes(edit: Edit, starts: Sequence[int], dropped: list[int]) -> Iterator[
     """Each difference at each match, at its place in the text that still has its CRs."""
     differences = list(_differences(edit.old, edit.new))
     for start in starts:
-        edit.check_cancelled()
+        edit.deadline.check()
         for begin, end, inserted in differences:
             begin, end = (start + at + bisect_left(dropped, start + at) for at in (begin, end))
             yield begin, end, inserted

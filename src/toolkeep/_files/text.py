@@ -7,7 +7,7 @@ import codecs
 import os
 from collections.abc import Iterator
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .encoding import HEAD_BYTES, SAMPLE_BYTES, Encoding, detect, for_ascii, named
 
 BLOCK_BYTES = 256 * 1024
@@ -30,13 +30,13 @@ class Text:
         self,
         source: int | bytes,
         shown: str,
-        check_cancelled: CancelCheck,
+        deadline: Deadline,
         encoding: str | Encoding | None = None,
     ) -> None:
         """`encoding` is one that the model has named, or in which it knows the file."""
         self._source = source
         self.shown = shown
-        self.check_cancelled = check_cancelled
+        self.deadline = deadline
         self._first = self._read(BLOCK_BYTES, 0)
         self.size = len(self._first)
         if self.size == BLOCK_BYTES:
@@ -82,7 +82,7 @@ class Text:
             if self.encoding is None and not block.isascii():
                 self.encoding = self._detect(offset)
             yield block[len(self.encoding.bom) :] if self.encoding and not offset else block
-            self.check_cancelled()
+            self.deadline.check()
             offset += len(block)
             block = self._read(BLOCK_BYTES, offset) if offset < self.size else b""
 
@@ -103,7 +103,7 @@ class Text:
         newline, mixed = usual_newline(self._first.decode(codec, "replace"))
         if newline == "\r":  # a log can start with a long progress bar
             for offset in range(len(self._first), self.size, BLOCK_BYTES):
-                self.check_cancelled()
+                self.deadline.check()
                 if b"\n" in self._read(BLOCK_BYTES, offset):
                     return "\n", False
         return newline, mixed

@@ -6,7 +6,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .._fs.resolve import FOLDER, ResolvedPath
 from .._fs.tree import Tree
 from .ignore import FolderRules, IgnoreRules
@@ -38,13 +38,13 @@ class Walk:
     def __init__(
         self,
         tree: Tree,
-        check_cancelled: CancelCheck,
+        deadline: Deadline,
         *,
         include_ignored: bool = False,
         everything: bool = False,
     ) -> None:
         self._tree = tree
-        self._check_cancelled = check_cancelled
+        self._deadline = deadline
         self._everything = everything
         self._ignores = None if include_ignored or everything else IgnoreRules(tree)
         self.left_out: Counter[LeftOut] = Counter()
@@ -76,7 +76,7 @@ class Walk:
                 os.close(level.fd)
 
     def _level(self, above: int, name: str, folder: str, rules: FolderRules | None) -> _Level:
-        self._check_cancelled()
+        self._deadline.check()
         fd = os.open(name, FOLDER, dir_fd=above)
         try:
             with os.scandir(fd) as found:

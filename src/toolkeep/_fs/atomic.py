@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .errors import NoPermission
 from .resolve import FOLDER, ResolvedPath
@@ -18,9 +18,7 @@ LOCK_TIMEOUT = 6
 
 
 @contextmanager
-def locked(
-    place: ResolvedPath, check_cancelled: CancelCheck, *others: ResolvedPath
-) -> Iterator[int]:
+def locked(place: ResolvedPath, deadline: Deadline, *others: ResolvedPath) -> Iterator[int]:
     """Keep other toolkeep processes out of the file's folder, which is made if need be.
 
     The folders of `others` are locked too. All processes lock folders in the same order.
@@ -33,24 +31,24 @@ def locked(
             status = os.fstat(folder)
             folders[status.st_dev, status.st_ino] = folder
         for key in sorted(folders):
-            _lock(folders[key], place.shown, check_cancelled)
+            _lock(folders[key], place.shown, deadline)
         for each in (*others, place):
             each.refresh()
         yield folder
 
 
-def _lock(folder: int, shown: str, check_cancelled: CancelCheck) -> None:
-    deadline = time.monotonic() + LOCK_TIMEOUT
+def _lock(folder: int, shown: str, deadline: Deadline) -> None:
+    give_up_at = time.monotonic() + LOCK_TIMEOUT
     while True:
         try:
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            check_cancelled()
+            deadline.check()
         except OSError:
             return  # a file system without locks, where `replace` still notices most changes
         else:
             return
-        if time.monotonic() > deadline:
+        if time.monotonic() > give_up_at:
             raise ToolError(
                 f"{shown} was not changed: another program has held the lock on its folder for "
                 f"{LOCK_TIMEOUT} s. Try again, or stop that program"
@@ -64,10 +62,10 @@ def _unlock(folder: int) -> None:
     os.close(folder)
 
 
-def chunks(fd: int, check_cancelled: CancelCheck) -> Iterator[bytes]:
+def chunks(fd: int, deadline: Deadline) -> Iterator[bytes]:
     offset = 0
     while chunk := os.pread(fd, 1 << 20, offset):
-        check_cancelled()
+        deadline.check()
         offset += len(chunk)
         yield chunk
 
@@ -77,7 +75,7 @@ def replace(
     folder: int,
     data: Iterable[bytes],
     like: int | None,
-    check_cancelled: CancelCheck,
+    deadline: Deadline,
     mode: int | None = None,
 ) -> None:
     """Put a new file at `place`, with the mode, owner and attributes of the open file `like`.
@@ -97,7 +95,7 @@ def replace(
         if mode is not None:
             os.fchmod(fd, mode)
         os.fsync(fd)
-        check_cancelled()
+        deadline.check()
         place.refresh()
         if _version(place.status) != _version(before):
             raise _changed_meanwhile(place)
@@ -114,13 +112,13 @@ def replace(
         os.fsync(folder)
 
 
-def append(place: ResolvedPath, data: bytes, check_cancelled: CancelCheck) -> None:
+def append(place: ResolvedPath, data: bytes, deadline: Deadline) -> None:
     fd = place.open_file(os.O_WRONLY | os.O_APPEND)
     try:
         before = os.fstat(fd)
         if before.st_nlink > 1:
             raise _changed_meanwhile(place)
-        check_cancelled()
+        deadline.check()
         try:
             _write_all(fd, data)
             os.fsync(fd)

@@ -3,7 +3,6 @@
 import logging
 import os
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -257,7 +256,7 @@ class Execution:
         return Scope(
             judgement.workspace,
             updated(self.context, progress=progress, cancellation=over),
-            deadline=time.monotonic() + tool.timeout,
+            timeout=tool.timeout,
             stopped=self.stopped,
             max_bytes=self._executor.settings.max_output_bytes,
             approved=approved,

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from .._core.call import Call
-from .._core.cancellation import never_cancelled
+from .._core.deadline import NEVER
 from .._core.display import one_line, printable
 from .._core.errors import ToolError
 from .._files.files import Files, edited
@@ -75,11 +75,11 @@ def _against_the_file(
             return iter(["@@ a new file @@", *(f"+{line}" for line in _lines(new))])
         if place.status and place.status.st_size > most:
             raise ToolError(f"it has {place.status.st_size} bytes")
-    with Files(workspace.tree, never_cancelled).reading(path) as reading:
-        text = Text(reading.fd, path, never_cancelled, args.get("encoding") if old else None)
+    with Files(workspace.tree, NEVER).reading(path) as reading:
+        text = Text(reading.fd, path, NEVER, args.get("encoding") if old else None)
         encoding = text.final_encoding()
         if old:
-            edit = Edit(path, old[0], new, bool(args.get("replace_all")), most, never_cancelled)
+            edit = Edit(path, old[0], new, bool(args.get("replace_all")), most, NEVER)
             new = encoding.decode(edited(text, edit).data)
         return _diff(_lines(encoding.decode(text.whole())), _lines(new))
 

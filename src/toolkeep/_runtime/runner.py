@@ -109,7 +109,7 @@ class Runner:
                 record.paused_itself = error is not None and passes_through(error)
                 is_retryable = isinstance(error, ToolError) and error.retryable
                 again = time.monotonic() + pause
-                if not is_retryable or again > scope.deadline:
+                if not is_retryable or again > scope.deadline.at:
                     break
                 await driver.wait(Future(), again, self._stopped)
                 self._raise_if_stopped()
@@ -118,7 +118,7 @@ class Runner:
             scope.context.cancellation.set()
 
     async def _error_of(self, work: Work, scope: Scope) -> BaseException | None:
-        if not await self._driver.wait(work, scope.deadline, self._stopped):
+        if not await self._driver.wait(work, scope.deadline.at, self._stopped):
             scope.context.cancellation.set()
             # A command that is being stopped has its output to report.
             if not await self._driver.wait(work, time.monotonic() + scope.grace_period):

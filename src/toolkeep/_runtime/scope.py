@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from .._core.call import CallContext
+from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._core.introspection import Injected
 from .._files.files import Files
@@ -27,7 +28,7 @@ class Scope(Injected):
         workspace: Workspace | None,
         context: CallContext,
         *,
-        deadline: float,
+        timeout: float,
         stopped: Callable[[], bool],
         max_bytes: int,
         approved: bool = False,
@@ -38,8 +39,9 @@ class Scope(Injected):
     ) -> None:
         self._workspace = workspace
         self.context = context
-        self.deadline = deadline
-        self.stopped = stopped  # by the caller
+        self.deadline = Deadline(
+            time.monotonic() + timeout, lambda: stopped() or context.cancellation.is_set()
+        )
         self.max_bytes = max_bytes
         self.approved = approved
         self.run = run  # the framework's own object, if the call came through an adapter
@@ -55,10 +57,6 @@ class Scope(Injected):
         """Whose jobs, reads and changes these are."""
         return self.context.user, self.context.session
 
-    def check_cancelled(self) -> None:
-        if self.stopped() or self.context.cancellation.is_set() or time.monotonic() > self.deadline:
-            raise ToolError("the call was cancelled or timed out; try a smaller piece of work")
-
     def save_output(self, text: str) -> list[str]:
         """Keep the whole of a result that is cut. Returns the notes that say where it is."""
         if self._workspace is None:
@@ -70,7 +68,7 @@ class Scope(Injected):
 
     @property
     def workspace(self) -> Workspace:
-        self.check_cancelled()
+        self.deadline.check()
         if self._workspace is None:
             raise ToolError("this tool needs a WorkspacePolicy or a context's workspace")
         return self._workspace
@@ -86,4 +84,4 @@ class Scope(Injected):
 
         checks_stale = workspace.settings.tools.files.check_stale
         seen = workspace.seen.of(conversation) if checks_stale else None
-        return Files(workspace.tree, self.check_cancelled, shared, seen)
+        return Files(workspace.tree, self.deadline, shared, seen)

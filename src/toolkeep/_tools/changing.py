@@ -84,7 +84,7 @@ def edit(
         raise ToolError("old_string and new_string are the same; send the changed text")
     max_bytes = scope.workspace.settings.tools.files.max_edit_bytes
     return scope.files.edit(
-        Edit(str(path), old, new, replace_all, max_bytes, scope.check_cancelled), encoding
+        Edit(str(path), old, new, replace_all, max_bytes, scope.deadline), encoding
     )
 
 

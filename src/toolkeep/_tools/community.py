@@ -90,7 +90,7 @@ def read_file(scope: Scope, file_path: Annotated[ReadPath, "The file to read."])
     data = b""
     with scope.files.reading(shown) as reading:
         text = document_text(scope, reading.fd, shown)
-        text = text or Text(reading.fd, shown, scope.check_cancelled)
+        text = text or Text(reading.fd, shown, scope.deadline)
         for block in text.blocks():
             data += block
             if len(data) > room:

@@ -15,13 +15,7 @@ from .._runtime.scope import Scope
 def read_image(scope: Scope, source: int | bytes, shown: str) -> Result:
     """`source` is a descriptor or the content."""
     try:
-        picture = run_capped(
-            images.fitted,
-            source,
-            libraries=["PIL"],
-            deadline=scope.deadline,
-            check_cancelled=scope.check_cancelled,
-        )
+        picture = run_capped(images.fitted, source, libraries=["PIL"], deadline=scope.deadline)
     except ToolError as error:
         raise ToolError(f"{shown} can't be shown: {error.message}") from None
     return Result(f"{shown}: {picture.description}", images=(picture.image,))
@@ -56,5 +50,5 @@ def _image_or_reason(scope: Scope, encoded: str, shown: str) -> Result:
     except ValueError:
         return Result(f"{shown} can't be shown: its image is not valid base64")
     except ToolError as error:
-        scope.check_cancelled()
+        scope.deadline.check()
         return Result(error.message)

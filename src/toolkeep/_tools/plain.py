@@ -76,7 +76,7 @@ def page(scope: Scope, path: ReadPath, offset: int, limit: int, **_: object) -> 
     whole_lines = 0
     with scope.files.reading(str(path)) as reading:
         stored = document_text(scope, reading.fd, str(path))
-        stored = stored or Text(reading.fd, str(path), scope.check_cancelled)
+        stored = stored or Text(reading.fd, str(path), scope.deadline)
         text = notebooks.as_shown(stored)
         for line in chain.from_iterable(text.lines(offset - 1, 0, width)):
             room -= len(line.encode()) + 1

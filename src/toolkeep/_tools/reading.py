@@ -59,7 +59,7 @@ def read_file(
         if is_document(shown, head):
             document = _document(scope, fd, shown, pages, whole=False)
             return Result(page(_text_of(document, shown, scope)), images=document.images)
-        stored = Text(fd, shown, scope.check_cancelled, encoding)
+        stored = Text(fd, shown, scope.deadline, encoding)
         text = notebooks.as_shown(stored)
         if isinstance(text, notebooks.NotebookText) and text.images:
             if pages and (result := read_cell_images(scope, shown, text.images, pages)):
@@ -80,19 +80,12 @@ def document_text(scope: Scope, fd: int, shown: str) -> Text | None:
 
 
 def _document(scope: Scope, fd: int, shown: str, pages: str | None, *, whole: bool) -> Document:
-    return read_document(
-        fd,
-        shown,
-        pages=pages,
-        whole=whole,
-        deadline=scope.deadline,
-        check_cancelled=scope.check_cancelled,
-    )
+    return read_document(fd, shown, pages=pages, whole=whole, deadline=scope.deadline)
 
 
 def _text_of(document: Document, shown: str, scope: Scope) -> Text:
     markdown = document.text.replace("\0", "").encode(errors="replace")
-    text = Text(markdown, shown, scope.check_cancelled, "utf-8")
+    text = Text(markdown, shown, scope.deadline, "utf-8")
     text.notes += document.notes
     return text
 

@@ -92,7 +92,7 @@ def job_output(max_wait: float) -> Tool:
         job = jobs.get(job_id)
         with jobs.in_use():
             job.wait(min(wait, max_wait), scope.context.cancellation.is_set)
-        scope.check_cancelled()  # output that is taken now would reach nobody
+        scope.deadline.check()  # output that is taken now would reach nobody
         return str(job.report(scope.max_bytes, jobs.news(but=job)))
 
     return read

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import time
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -104,11 +103,7 @@ def web_fetch(settings: Settings) -> Tool:
             )
         cache.drop(key)
         reply = url.send(follow_refresh=not raw, max_document_bytes=max_document_bytes)
-        # A quarter of the time is kept, for the bare text if the conversion takes too long.
-        deadline = scope.deadline - (scope.deadline - time.monotonic()) / 4
-        page = page_of(
-            reply, request, raw=raw, deadline=deadline, check_cancelled=scope.check_cancelled
-        )
+        page = page_of(reply, request, scope.deadline, raw=raw)
         refetched = ["the page was fetched again, and may have changed"] if offset else []
         text, more = _part(replace(page, notes=(*page.notes, *refetched)), offset, scope.max_bytes)
         if more or not request.only_reads:

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 
 import apsw
 
-from .._core.cancellation import CancelCheck
 from .._core.connections import Connections
+from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._core.xdg import state_folder
 
@@ -71,10 +71,10 @@ class Database:
         self._inode: int | None = None
 
     @contextmanager
-    def locked(self, check_cancelled: CancelCheck) -> Iterator[apsw.Connection]:
+    def locked(self, deadline: Deadline) -> Iterator[apsw.Connection]:
         """The connection, while every other thread and process waits."""
         try:
-            with self._folder_lock(check_cancelled):
+            with self._folder_lock(deadline):
                 if _inode(self.file) != self._inode:  # somebody has removed the history
                     self.close()
                 with self._connections.lend() as connection:
@@ -98,9 +98,9 @@ class Database:
             connection.pragma("wal_checkpoint", "truncate")
         connection.pragma("synchronous", "normal")
 
-    def set_aside(self, check_cancelled: CancelCheck) -> None:
+    def set_aside(self, deadline: Deadline) -> None:
         """Make way for a new history, and keep the damaged one for whoever wants to look."""
-        with suppress(OSError), self._folder_lock(check_cancelled):
+        with suppress(OSError), self._folder_lock(deadline):
             if _inode(self.file) == self._inode:  # or another process has done it
                 os.replace(self.file, os.path.join(self.folder, "damaged.db"))
 
@@ -110,7 +110,7 @@ class Database:
         connections.retire()
 
     @contextmanager
-    def _folder_lock(self, check_cancelled: CancelCheck) -> Iterator[None]:
+    def _folder_lock(self, deadline: Deadline) -> Iterator[None]:
         """SQLite's own lock ends with each transaction, and a long scan commits many."""
         try:
             fd = os.open(self.folder, os.O_RDONLY)
@@ -119,7 +119,7 @@ class Database:
             fd = os.open(self.folder, os.O_RDONLY)
         try:
             while not _try_lock(fd):
-                check_cancelled()
+                deadline.check()
                 time.sleep(0.002)
             yield
         finally:

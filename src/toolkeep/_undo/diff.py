@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator
 from typing import Any
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .._files.encoding import Binary, detect
 from .records import ABSENT, Change, State, folders_above
 from .tables import Tables
@@ -18,29 +18,29 @@ MAX_LINES = 50_000
 _NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f\udc80-\udcff]')
 
 
-def unified_diff(tables: Tables, changes: list[Change], check_cancelled: CancelCheck) -> str:
+def unified_diff(tables: Tables, changes: list[Change], deadline: Deadline) -> str:
     """What a diff can't hold comes first, in lines that start with `#`."""
     remarks: list[str] = []
     patches: list[str] = []
     folders = folders_above(change.path for change in changes)
     for change in changes:
-        check_cancelled()
+        deadline.check()
         before, after = (ABSENT if s.is_folder else s for s in (change.before, change.after))
         if not change.is_reversible:
             remarks.append(f"# {_quoted(change.shown)} was {change.action}; not in the history\n")
         elif before != after:
-            patches += _patch(tables, change.path, before, after, check_cancelled)
+            patches += _patch(tables, change.path, before, after, deadline)
         elif change.path not in folders or change.action == "changed":
             remarks.append(f"# the folder {_quoted(change.shown)} was {change.action}\n")
     return "".join([*remarks, *patches])
 
 
 def _patch(
-    tables: Tables, path: str, before: State, after: State, check_cancelled: CancelCheck
+    tables: Tables, path: str, before: State, after: State, deadline: Deadline
 ) -> Iterator[str]:
     if ABSENT not in (before, after) and stat.S_IFMT(before.mode) != stat.S_IFMT(after.mode):
-        yield from _patch(tables, path, before, ABSENT, check_cancelled)
-        yield from _patch(tables, path, ABSENT, after, check_cancelled)
+        yield from _patch(tables, path, before, ABSENT, deadline)
+        yield from _patch(tables, path, ABSENT, after, deadline)
         return
     old_name, new_name = _quoted(f"a/{path}"), _quoted(f"b/{path}")
     yield f"diff --git {old_name} {new_name}\n"
@@ -67,7 +67,7 @@ def _patch(
     else:
         end = "\t\n" if " " in path else "\n"  # or `patch` would take the name to end at the space
         yield f"--- {old_name}{end}+++ {new_name}{end}"
-        yield from _hunks(_lines(old_text), _lines(new_text), check_cancelled)
+        yield from _hunks(_lines(old_text), _lines(new_text), deadline)
 
 
 def _text(data: bytes) -> str:
@@ -83,16 +83,16 @@ def _lines(text: str) -> list[str]:
 class _Matcher(difflib.SequenceMatcher[str]):
     """Matching can take quadratic time, so it looks at the deadline as it goes."""
 
-    check_cancelled: CancelCheck
+    deadline: Deadline
 
     def find_longest_match(self, *bounds: Any, **named: Any) -> difflib.Match:
-        self.check_cancelled()
+        self.deadline.check()
         return super().find_longest_match(*bounds, **named)
 
 
-def _hunks(old: list[str], new: list[str], check_cancelled: CancelCheck) -> Iterator[str]:
+def _hunks(old: list[str], new: list[str], deadline: Deadline) -> Iterator[str]:
     matcher = _Matcher(None, old, new)
-    matcher.check_cancelled = check_cancelled
+    matcher.deadline = deadline
     for group in matcher.get_grouped_opcodes():
         first, last = group[0], group[-1]
         yield f"@@ -{_range(first[1], last[2])} +{_range(first[3], last[4])} @@\n"

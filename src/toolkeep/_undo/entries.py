@@ -45,7 +45,7 @@ def file_entry(
         return old
     if status.st_size > writer.max_file_bytes:
         return new
-    writer.check_cancelled()
+    writer.deadline.check()
     try:
         data = _read(folder, name, status)
     except PermissionError:  # after `chmod 000`, the content is still the one that is known

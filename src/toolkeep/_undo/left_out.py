@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .._fs.ctimes import ctime_at, is_settled
 
 MAX_WATCHED_FILES = 5000
@@ -23,7 +23,7 @@ class Fingerprints:
         self._root = root
         self._listings: dict[str, dict[str, _Listing]] = {}
 
-    def of(self, path: str, check_cancelled: CancelCheck) -> str:
+    def of(self, path: str, deadline: Deadline) -> str:
         top = f"{self._root}/{path}"
         if path.rpartition("/")[2] == ".git":  # even `git status` writes in there
             return str(ctime_at(f"{top}/HEAD") + ctime_at(f"{top}/logs/HEAD"))
@@ -31,7 +31,7 @@ class Fingerprints:
         total, files = 0, []
         for count, folder in enumerate(pending):
             if not count % 256:
-                check_cancelled()
+                deadline.check()
             ctime = ctime_at(folder)
             listing = known.get(folder)
             if listing is None or listing.ctime != ctime:

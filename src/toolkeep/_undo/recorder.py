@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .._core.locks import fork_safe_lock
 from .._fs.tree import Tree
 from .database import Database, HistoryError
@@ -53,10 +53,10 @@ class Recorder:
         *,
         runs_command: bool,
         seconds: float,
-        check_cancelled: CancelCheck,
+        deadline: Deadline,
     ) -> Running:
         """Save what the call could destroy. `seconds` is the time that it has left."""
-        with self.writing(check_cancelled) as writer:
+        with self.writing(deadline) as writer:
             needs_scan, named = runs_command, [*paths]
             for path in paths:
                 reached, entry = compare_path(self.tree, writer, path)
@@ -69,18 +69,16 @@ class Recorder:
             step = writer.tables.add_step(kind, conversation, title, expires=expires, paths=named)
         return Running(step, paths, needs_scan)
 
-    def renew(self, running: Running, kind: Kind, check_cancelled: CancelCheck) -> None:
+    def renew(self, running: Running, kind: Kind, deadline: Deadline) -> None:
         """Say that a command is still running."""
-        with self.writing(check_cancelled) as writer:
-            check_cancelled()  # it may have ended while this waited for the lock
+        with self.writing(deadline) as writer:
+            deadline.check()  # it may have ended while this waited for the lock
             writer.vouch_for(running.step)
             writer.tables.extend_step(running.step.id, kind, time.time() + LEASE_SECONDS)
 
-    def collect(
-        self, running: Running, check_cancelled: CancelCheck, *, is_over: bool
-    ) -> list[Change]:
+    def collect(self, running: Running, deadline: Deadline, *, is_over: bool) -> list[Change]:
         """What the step has changed since the last look. If it isn't over, it goes on as a job."""
-        with self.writing(check_cancelled) as writer:
+        with self.writing(deadline) as writer:
             tables, step = writer.tables, running.step
             writer.vouch_for(step)
             for path in running.paths:
@@ -105,15 +103,15 @@ class Recorder:
             writer.tables.end_step(step.id)
 
     @contextmanager
-    def writing(self, check_cancelled: CancelCheck) -> Iterator[Writer]:
+    def writing(self, deadline: Deadline) -> Iterator[Writer]:
         """The history, locked and in a transaction."""
         _note_use(self)
-        with self.database.locked(check_cancelled) as connection:
+        with self.database.locked(deadline) as connection:
             connection.execute("BEGIN IMMEDIATE")
             try:
                 tables = Tables(connection)
                 tables.set_fact("settings", self._current_settings())
-                writer = Writer(self.tree.root, tables, self.database.capacity, check_cancelled)
+                writer = Writer(self.tree.root, tables, self.database.capacity, deadline)
                 yield writer
                 writer.finish()
             except OSError as error:  # SQLite raises its own kind
@@ -124,10 +122,10 @@ class Recorder:
             if writer.written_bytes > self.database.max_log_bytes:
                 self.database.settle(connection)
 
-    def recorded_settings(self, check_cancelled: CancelCheck) -> dict[str, Any]:
+    def recorded_settings(self, deadline: Deadline) -> dict[str, Any]:
         """`hide` and `max_bytes` of the program that last wrote the history."""
         self.database.require()
-        with self.database.locked(check_cancelled) as connection:
+        with self.database.locked(deadline) as connection:
             return dict(json.loads(Tables(connection).facts.get("settings", "{}")))
 
     def close(self) -> None:

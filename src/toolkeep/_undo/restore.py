@@ -109,7 +109,7 @@ class Restore:
             by_path[change.path].append(change)
         spellings = Counter(map(_folded, by_path))
         for net in net_changes(changes):
-            self._writer.check_cancelled()
+            self._writer.deadline.check()
             self._plan[net.path] = net
             with self._attempt(net):
                 if not net.is_reversible:
@@ -199,7 +199,7 @@ class Restore:
     @contextmanager
     def _opened(self, change: Change) -> Iterator[tuple[ResolvedPath, Entry]]:
         """The path, if it may be written and is still what the index says."""
-        self._writer.check_cancelled()
+        self._writer.deadline.check()
         try:
             with parent_folder(self._tree.root, change.path) as (folder, name):
                 try:
@@ -253,7 +253,7 @@ class Restore:
             return
         # A command chose the content, and the file may get another owner than it had.
         mode = stat.S_IMODE(wanted.mode) & ~(stat.S_ISUID | stat.S_ISGID)
-        atomic.replace(place, place.folder, [data], None, self._writer.check_cancelled, mode=mode)
+        atomic.replace(place, place.folder, [data], None, self._writer.deadline, mode=mode)
         self._tree.rules.written(place.path, data)
 
     def _set_mode(self, path: str, mode: int) -> None:

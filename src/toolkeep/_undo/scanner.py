@@ -80,7 +80,7 @@ class Scan:
         """Takes over the open folder."""
         try:
             if not len(self._found) % 64:
-                self._writer.check_cancelled()
+                self._writer.deadline.check()
             listing = self._known.get(prefix)
             if listing is None or not is_watched or not self._is_current(listing, fd):
                 listing = self._compare(fd, prefix, is_watched)
@@ -109,7 +109,7 @@ class Scan:
         )
 
     def _compare(self, fd: int, prefix: str, is_watched: bool) -> _Listing:
-        self._writer.check_cancelled()
+        self._writer.deadline.check()
         try:
             own, statuses = os.fstat(fd), self._statuses(fd, prefix)
         except PermissionError:  # it can be listed, but not entered
@@ -176,7 +176,7 @@ class Scan:
         return folder_entry(status)
 
     def _fingerprint(self, path: str) -> str:
-        return self._cache.fingerprints.of(path, self._writer.check_cancelled)
+        return self._cache.fingerprints.of(path, self._writer.deadline)
 
     def _note_ignore_file(self, path: str) -> None:
         """Its rules reach every folder below only in a review that compares them all."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby, islice
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .database import Damaged, HistoryError
 from .diff import unified_diff
 from .recorder import Recorder
@@ -18,12 +18,12 @@ from .writer import Writer
 class Timeline:
     """For `diff` and `restore`, None stands for every conversation. See `_covers` for the rest."""
 
-    def __init__(self, recorder: Recorder, check_cancelled: CancelCheck) -> None:
+    def __init__(self, recorder: Recorder, deadline: Deadline) -> None:
         self._recorder = recorder
-        self._check_cancelled = check_cancelled
+        self._deadline = deadline
 
     def mark(self, conversation: Conversation) -> Step:
-        with self._recorder.writing(self._check_cancelled) as writer:
+        with self._recorder.writing(self._deadline) as writer:
             tables = writer.tables
             self._recorder.scan(writer, review=True)
             tables.set_fact("checkpoint", 1)
@@ -64,11 +64,11 @@ class Timeline:
                 change.without_content() if rules.conceals(change.shown) else change
                 for change in net_changes(own)
             ]
-            return changes, unified_diff(tables, changes, self._check_cancelled)
+            return changes, unified_diff(tables, changes, self._deadline)
 
     def restore(self, label: str, conversation: Conversation | None) -> Outcome:
         self._recorder.database.require()
-        with self._recorder.writing(self._check_cancelled) as writer:
+        with self._recorder.writing(self._deadline) as writer:
             self._recorder.scan(writer, review=not writer.running)
             target = _find(writer.tables, label)
             own, others = _split(writer.tables, target, conversation)
@@ -109,7 +109,7 @@ class Timeline:
     def _up_to_date(self) -> Iterator[Writer]:
         """With what jobs, and commands whose process died, have changed so far."""
         self._recorder.database.require()
-        with self._recorder.writing(self._check_cancelled) as writer:
+        with self._recorder.writing(self._deadline) as writer:
             if writer.running:
                 self._recorder.scan(writer, review=False)
             yield writer

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from functools import cached_property
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .authors import authors
 from .database import HistoryError
 from .open_files import open_for_writing
@@ -22,12 +22,10 @@ _LONG_HOLD_SECONDS = 1.0
 class Writer:
     """Works in one transaction, which a long scan commits in batches so that it can go on later."""
 
-    def __init__(
-        self, root: str, tables: Tables, capacity: int, check_cancelled: CancelCheck
-    ) -> None:
+    def __init__(self, root: str, tables: Tables, capacity: int, deadline: Deadline) -> None:
         self._root = root
         self.tables = tables
-        self.check_cancelled = check_cancelled
+        self.deadline = deadline
         self.began = time.time()  # no lease can be renewed from now on, so none runs out
         self.running = tables.running_steps()
         self.max_file_bytes = min(MAX_FILE_BYTES, capacity // 4)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import httpx
 
 from .._config.settings import WebSettings
-from .._core.cancellation import CancelCheck, never_cancelled
+from .._core.deadline import NEVER, Deadline
 from .._core.errors import ToolError
 from .body import read_body
 from .credentials import basic, hidden, hidden_bytes, secrets_in
@@ -28,8 +28,8 @@ def fetch(
     url: httpx.URL,
     request: Request,
     settings: WebSettings,
-    seconds: float,
-    check_cancelled: CancelCheck = never_cancelled,
+    timeout: float,
+    deadline: Deadline = NEVER,
     *,
     follow: bool = True,
     follow_refresh: bool = False,
@@ -57,9 +57,9 @@ def fetch(
                 )
             at, sending = redirected(reply, sending, settings)
 
-    unsent = False
+    seconds, unsent = min(timeout, deadline.remaining), False
     try:
-        return run_within(seconds, work(), check_cancelled)
+        return run_within(deadline.within(seconds), work())
     except TimeoutError:
         problem = f"it timed out after {round(seconds, 1):g} s (setting: timeout); try another URL"
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
@@ -69,7 +69,7 @@ def fetch(
     except ToolError as error:
         problem = error.message
         with suppress(ToolError):
-            check_cancelled()
+            deadline.check()
             unsent = True  # it was refused, not cancelled on the way
     where = f"the request to {url.netloc.decode()} failed{' after a redirect' if redirects else ''}"
     if not request.only_reads and (redirects or not unsent):

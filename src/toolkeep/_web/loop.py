@@ -2,29 +2,28 @@
 
 import asyncio
 import socket
-import time
 from collections.abc import Coroutine
 from functools import partial
 from typing import Any, TypeVar
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .._core.threads import in_thread
 
 T = TypeVar("T")
 _THREAD_NAME = "toolkeep-web"
 
 
-def run_within(seconds: float, work: Coroutine[Any, Any, T], check_cancelled: CancelCheck) -> T:
-    """Raises TimeoutError, or what `check_cancelled` raises, once its sockets are closed."""
-    deadline = time.monotonic() + seconds
+def run_within(deadline: Deadline, work: Coroutine[Any, Any, T]) -> T:
+    """Raises TimeoutError, or the error of a cancelled deadline, once its sockets are closed."""
+    interval = min(0.05, deadline.remaining)
 
     async def watch() -> T:
         task = asyncio.create_task(work)
         try:
-            while not (await asyncio.wait([task], timeout=min(0.05, seconds)))[0]:
-                if time.monotonic() >= deadline:
+            while not (await asyncio.wait([task], timeout=interval))[0]:
+                if deadline.remaining <= 0:
                     raise TimeoutError
-                check_cancelled()
+                deadline.raise_if_cancelled()
             return task.result()
         finally:
             while task.cancel():  # anyio can take one for its own, while it connects

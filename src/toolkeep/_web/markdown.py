@@ -3,7 +3,7 @@
 import html
 import re
 
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._documents.capped import run_capped
 from .converter import Converted, convert_page
@@ -15,7 +15,7 @@ _TAG = re.compile(r"(?:<[a-z/!?][^<>]*+>)++", re.I)
 _ENTITY = re.compile(r"&#?\w{1,32};")
 
 
-def as_markdown(page: str, url: str, deadline: float, check_cancelled: CancelCheck) -> Converted:
+def as_markdown(page: str, url: str, deadline: Deadline) -> Converted:
     data = page.encode(errors="replace")
     max_characters = (2 << 20) + 2 * len(data)
     try:
@@ -26,12 +26,11 @@ def as_markdown(page: str, url: str, deadline: float, check_cancelled: CancelChe
             max_characters,
             libraries=("html_to_markdown", "selectolax"),
             deadline=deadline,
-            check_cancelled=check_cancelled,
             max_seconds=SECONDS_PER_MIB * max(1, len(data) / 2**20),
             max_memory=(128 << 20) + 64 * max_characters,
         )
     except ToolError as error:
-        check_cancelled()
+        deadline.raise_if_cancelled()
         note = f"the page could not be made into Markdown ({error}), so this is its bare text"
         return Converted(bare_text(page), note)
 

@@ -9,7 +9,7 @@ from time import monotonic
 from cachetools import TTLCache
 
 from .._core.call import Image
-from .._core.cancellation import CancelCheck
+from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
 from .._documents.reading import is_document, read_document
@@ -34,14 +34,7 @@ class Page:
     images: tuple[Image, ...] = ()
 
 
-def page_of(
-    reply: Reply,
-    request: Request,
-    *,
-    raw: bool,
-    deadline: float,
-    check_cancelled: CancelCheck,
-) -> Page:
+def page_of(reply: Reply, request: Request, deadline: Deadline, *, raw: bool) -> Page:
     notes = [f"final URL: {reply.url!s:.2000}"] if reply.redirected else []
     if reply.redirected and reply.method == "GET" and not request.only_reads:
         notes.insert(0, "the server redirected, and this is the answer to a GET there")
@@ -49,13 +42,15 @@ def page_of(
         lines = (f"{k}: {v}" for k, v in reply.headers.multi_items() if k != "set-cookie")
         return Page(reply.status, "\n".join(lines), tuple(notes))
     notes += [f"{k}: {reply.headers[k]:.500}" for k in _NOTED_HEADERS if k in reply.headers]
+    # A quarter of the time is kept, for the bare text if the conversion takes too long.
+    converting = deadline.within(deadline.remaining * 0.75)
     try:
         if _is_document(reply):
-            page = _document(reply, deadline, check_cancelled)
+            page = _document(reply, converting)
         else:
-            page = _text(reply, raw, deadline, check_cancelled)
+            page = _text(reply, raw, converting)
     except ToolError as error:
-        check_cancelled()
+        deadline.check()
         if reply.status < 300 and request.only_reads:
             raise ToolError(f"status {reply.status}, but {error.message}") from None
         page = Page(reply.status, "", (error.message,))  # the status is what matters
@@ -67,20 +62,14 @@ def _is_document(reply: Reply) -> bool:
     return is_document(name, reply.content[:HEAD_BYTES])
 
 
-def _document(reply: Reply, deadline: float, check_cancelled: CancelCheck) -> Page:
+def _document(reply: Reply, deadline: Deadline) -> Page:
     if reply.flaw:
         raise ToolError(f"only a whole document can be read, and {reply.flaw}")
-    read = read_document(
-        reply.content,
-        "the document",
-        whole=True,
-        deadline=deadline,
-        check_cancelled=check_cancelled,
-    )
+    read = read_document(reply.content, "the document", whole=True, deadline=deadline)
     return Page(reply.status, read.text, read.notes, read.images)
 
 
-def _text(reply: Reply, raw: bool, deadline: float, check_cancelled: CancelCheck) -> Page:
+def _text(reply: Reply, raw: bool, deadline: Deadline) -> Page:
     kind = reply.media_type
     if reply.content and kind and not _TEXT.fullmatch(kind):
         raise _not_shown(f"of type {kind:.100}")
@@ -90,7 +79,7 @@ def _text(reply: Reply, raw: bool, deadline: float, check_cancelled: CancelCheck
         raise _not_shown(f"binary data sent as {kind or 'no type':.100}") from None
     notes = [guess]
     if reply.is_html and text and not raw:
-        converted = as_markdown(text, str(reply.url), deadline, check_cancelled)
+        converted = as_markdown(text, str(reply.url), deadline)
         text = converted.markdown
         notes.append(converted.note)
     return Page(reply.status, text, tuple(filter(None, [*notes, reply.flaw])))

@@ -1,6 +1,5 @@
 """The handles for a command, and for a host that it asks to reach."""
 
-import time
 from collections.abc import Sequence
 
 from ..._config.settings import ShellSettings
@@ -67,7 +66,7 @@ def start_command(
     seconds, advice = timeout, "To let a job run on, send no timeout"
     if not background:
         seconds = min(timeout or settings.timeout, settings.longest_timeout)
-        seconds = min(seconds, scope.deadline - time.monotonic())
+        seconds = min(seconds, scope.deadline.remaining)
         advice = _timeout_advice(settings, timeout, has_background=background is not None)
     request = CommandRequest(
         text=str(command),

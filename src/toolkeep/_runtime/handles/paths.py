@@ -52,7 +52,7 @@ class ReadPath(Effect):
             return file
         try:
             if encoding is None:
-                stored = Text(file.fileno(), self._value, self._call.check_cancelled)
+                stored = Text(file.fileno(), self._value, self._call.deadline)
                 found = stored.final_encoding()
                 file.seek(len(found.bom))
                 encoding = found.codec

@@ -1,6 +1,5 @@
 """The handle for a web address."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -58,13 +57,9 @@ class Url(Effect):
 
         scope = self._call
         url, web = self._checked(scope.workspace, request), scope.workspace.settings.tools.web
-        scope.grace_period = max(
-            scope.grace_period, 0.25
-        )  # for a timeout that says what was waited for
-        seconds = min(web.timeout, scope.deadline - time.monotonic())
-        return fetch(
-            url, request, web, seconds, scope.check_cancelled, follow_refresh=follow_refresh
-        )
+        # For a timeout that says what was waited for.
+        scope.grace_period = max(scope.grace_period, 0.25)
+        return fetch(url, request, web, web.timeout, scope.deadline, follow_refresh=follow_refresh)
 
 
 class PlannedUrl(Url):

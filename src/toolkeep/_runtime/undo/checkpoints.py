@@ -1,6 +1,5 @@
 """A program's own use of the undo history. It takes its place among a conversation's calls."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -22,9 +21,10 @@ def with_history(executor: Executor, context: CallContext, act: Callable[[Undo, 
     if workspace is None or workspace.undo is None:
         raise ConfigError('undo is off; use the preset "developer", or add a [tools.undo] table')
     with after_earlier_calls(executor, context) as stopped:
-        deadline = time.monotonic() + HISTORY_TIMEOUT
         max_bytes = executor.settings.max_output_bytes
-        scope = Scope(workspace, context, deadline=deadline, stopped=stopped, max_bytes=max_bytes)
+        scope = Scope(
+            workspace, context, timeout=HISTORY_TIMEOUT, stopped=stopped, max_bytes=max_bytes
+        )
         return act(workspace.undo, scope)
 
 

@@ -5,10 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from ..._core.cancellation import CancelCheck
+from ..._core.deadline import Deadline
 from ..._core.errors import ToolError
 from ..._shell.hooks import CommandSetup
 from ..._undo import wording
@@ -79,7 +79,7 @@ class Recording:
             return self._begin()
         except Damaged as error:
             log.warning("%s, and was started anew", error)
-            self._recorder.database.set_aside(self._scope.check_cancelled)
+            self._recorder.database.set_aside(self._scope.deadline)
             self._scope.notes.append("the undo history was damaged; earlier calls can't be undone")
             return self._begin()
 
@@ -89,17 +89,17 @@ class Recording:
             self._title,
             self._paths,
             runs_command=self._runs_command,
-            seconds=self._scope.deadline - time.monotonic(),
-            check_cancelled=self._check_in_time,
+            seconds=self._scope.deadline.remaining,
+            deadline=replace(self._scope.deadline, error=self._not_begun),
         )
 
-    def _check_in_time(self) -> None:
-        if time.monotonic() > self._scope.deadline:
-            raise HistoryError("the workspace is still being saved. Try again; that work goes on")
-        self._scope.check_cancelled()
+    def _not_begun(self) -> ToolError:
+        if self._scope.deadline.remaining < 0:
+            return HistoryError("the workspace is still being saved. Try again; that work goes on")
+        return self._scope.deadline.error()
 
-    def _renew(self, check_cancelled: CancelCheck) -> None:
-        self._recorder.renew(self._running, self._kind, check_cancelled)
+    def _renew(self, deadline: Deadline) -> None:
+        self._recorder.renew(self._running, self._kind, deadline)
 
     def _release(self) -> tuple[list[Change], str]:
         with self._lock:
@@ -107,9 +107,9 @@ class Recording:
             is_over, self._kind = not self._holders, Kind.JOB
             if is_over and self._runs_command:
                 self._heartbeat.stop()
-            check_cancelled = partial(_check_deadline, time.monotonic() + COLLECT_TIMEOUT)
+            deadline = Deadline(time.monotonic() + COLLECT_TIMEOUT, error=_not_collected)
             try:
-                changes = self._recorder.collect(self._running, check_cancelled, is_over=is_over)
+                changes = self._recorder.collect(self._running, deadline, is_over=is_over)
             except Exception as error:  # the call has run, so its result must not be lost
                 log.warning("a call could not be recorded for undo", exc_info=True)
                 return [], f"what this call changed can't be undone for now: {error}"
@@ -119,7 +119,7 @@ class Recording:
 class _Heartbeat:
     """Tells other processes that a command still runs, and so when its host was killed."""
 
-    def __init__(self, renew: Callable[[CancelCheck], None]) -> None:
+    def __init__(self, renew: Callable[[Deadline], None]) -> None:
         self._renew = renew
         self._stopped = threading.Event()
         threading.Thread(target=self._run, name="toolkeep-undo", daemon=True).start()
@@ -130,13 +130,8 @@ class _Heartbeat:
     def _run(self) -> None:
         while not self._stopped.wait(LEASE_SECONDS / 3):
             with suppress(ToolError):
-                self._renew(self._check_wanted)
-
-    def _check_wanted(self) -> None:
-        if self._stopped.is_set():
-            raise ToolError("the command is over")
+                self._renew(Deadline(is_cancelled=self._stopped.is_set))
 
 
-def _check_deadline(deadline: float) -> None:
-    if time.monotonic() > deadline:
-        raise HistoryError("looking for its changes took too long")
+def _not_collected() -> HistoryError:
+    return HistoryError("looking for its changes took too long")

@@ -92,21 +92,21 @@ class Undo:
                 return
 
     def checkpoint(self, scope: "Scope") -> str:
-        timeline = Timeline(self.recorder, scope.check_cancelled)
+        timeline = Timeline(self.recorder, scope.deadline)
         try:
             return timeline.mark(scope.conversation).label
         except Damaged:
-            self.recorder.database.set_aside(scope.check_cancelled)
+            self.recorder.database.set_aside(scope.deadline)
             return timeline.mark(scope.conversation).label
 
     def diff(self, scope: "Scope", checkpoint: str) -> str:
-        timeline = Timeline(self.recorder, scope.check_cancelled)
+        timeline = Timeline(self.recorder, scope.deadline)
         _, patch = timeline.diff(checkpoint, scope.conversation)
         return patch
 
     def restore(self, scope: "Scope", checkpoint: str) -> Result:
         with _refusing():
-            timeline = Timeline(self.recorder, scope.check_cancelled)
+            timeline = Timeline(self.recorder, scope.deadline)
             outcome = timeline.restore(checkpoint, scope.conversation)
         lines = wording.report(outcome)
         if outcome.step:
@@ -119,7 +119,7 @@ class Undo:
         """The conversation's last `count` calls that changed files."""
         with _refusing():
             try:
-                steps, outcome = Timeline(self.recorder, scope.check_cancelled).undo(
+                steps, outcome = Timeline(self.recorder, scope.deadline).undo(
                     count, scope.conversation
                 )
             except NoHistory:

@@ -198,14 +198,14 @@ def test_a_proxys_credentials_never_come_back(fetch, web, proxy, caplog, scheme,
 
 
 def test_dead_addresses_are_tried_side_by_side(fetch, web, net, site, dead, monkeypatch):
-    monkeypatch.setattr(dial, "ATTEMPT_DELAY", 0.01)
+    monkeypatch.setattr(route, "ATTEMPT_DELAY", 0.01)
     net.names["a.test"] = [*dead(site.server_port, 8), "127.0.0.1"]
     assert fetch(site.url(), web(timeout=20), method="POST") == "status: 200\n\nhello"
     assert len(site.seen) == 1
 
 
 def test_a_request_is_sent_once_when_several_addresses_answer(fetch, net, site, monkeypatch):
-    monkeypatch.setattr(dial, "ATTEMPT_DELAY", 0)
+    monkeypatch.setattr(route, "ATTEMPT_DELAY", 0)
     with socket.create_server(("127.0.0.2", site.server_port)) as other:
         net.names["a.test"] = ["127.0.0.1", "127.0.0.2"]
         serving = threading.Thread(target=lambda: site.process_request(*other.accept()))

@@ -72,9 +72,7 @@ def read_document(
             source,
             selection,
             libraries=_LIBRARIES,
-            deadline=deadline.within(
-                seconds * 0.95
-            ),  # so that our error comes first, with the cause
+            deadline=deadline.within(seconds * 0.95),  # so that the error names the cause
             max_memory=_max_memory(source),
         )
     except ToolError as error:

@@ -1,7 +1,8 @@
 """What a git repository says about ignoring: its exclude files, and the paths that it tracks.
 
 A command may have made the repository, and most of git's subcommands would run what its config
-names. So git is asked for settings only, and the index is read here.
+names. So git is asked for settings only. The index is read here, since git sets no limit on what a
+small one unfolds to.
 """
 
 import glob

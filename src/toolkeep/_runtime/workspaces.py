@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from cachetools import LRUCache
+
 from .._config.combining import combined
 from .._config.settings import Settings
 from .._core.call import CallContext, named_workspace
@@ -29,7 +31,7 @@ class Workspaces:
         self.commands = CommandRules(settings.tools.shell, settings.rights)
         self.resources = ExitStack()  # what was opened from the settings
         self._root = root
-        self._open: dict[str, Workspace] = {}  # the one used last comes last
+        self._open: LRUCache[str, Workspace] = LRUCache(MAX_USERS)
         self._combined: dict[Workspaces, Workspaces] = {}
         self._lock = fork_safe_lock()
         self._warned = False
@@ -86,7 +88,9 @@ class Workspaces:
                 warnings.warn(message, stacklevel=5)
 
     def close(self) -> None:
-        for workspace in list(self._open.values()):
+        with self._lock:
+            opened = list(self._open.values())
+        for workspace in opened:
             workspace.close()
         for workspaces in list(self._combined.values()):
             workspaces.close()
@@ -99,14 +103,14 @@ class Workspaces:
             raise ConfigError(f"the workspace {folder} is not a folder")
         if root == "/":
             raise ConfigError("the workspace can't be /: that would confine nothing")
+        idlest = None
         with self._lock:
-            workspace = self._open.pop(root, None)
+            workspace = self._open.get(root)
             if workspace is None:
                 workspace = Workspace(root, self.settings, self.commands, self.config_files)
-            self._open[root] = workspace
-            idlest = None
-            if len(self._open) > MAX_USERS:
-                idlest = self._open.pop(next(iter(self._open)))
+                if len(self._open) == self._open.maxsize:
+                    _, idlest = self._open.popitem()
+                self._open[root] = workspace
         if idlest:
             idlest.release()
         if os.path.abspath(spelled) != root:

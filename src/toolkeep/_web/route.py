@@ -1,8 +1,9 @@
 """The way to a server: to an address that has been checked, or through the user's proxy."""
 
+import asyncio
 import os
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from functools import lru_cache
 
@@ -11,7 +12,7 @@ import httpx
 from .._config.settings import WebSettings
 from .._core.errors import ConfigError, ToolError
 from .._policy.addresses import Address, host_of, parse_url
-from .dial import checked_addresses, race
+from .dial import ATTEMPT_DELAY, MAX_ADDRESSES, checked_addresses
 
 
 def check_route(settings: WebSettings) -> None:
@@ -71,13 +72,27 @@ async def opened(request: httpx.Request, settings: WebSettings) -> AsyncIterator
 async def _pinned(
     transport: httpx.AsyncHTTPTransport, request: httpx.Request, addresses: list[Address]
 ) -> httpx.Response:
-    """Send the request to one of the addresses, with no second lookup."""
+    """Send the request to one of the addresses, with no second lookup.
 
-    async def send(address: Address, claim: Callable[[], None]) -> httpx.Response:
-        async def trace(event: str, _details: object) -> None:
-            if event == "http11.send_request_headers.started":
-                claim()
+    They are tried side by side, as in `dial`, whose socket httpx has no way to take. Only the first
+    attempt that is connected sends anything, and its outcome is the request's.
+    """
+    untried = addresses[:MAX_ADDRESSES]
+    running: set[asyncio.Task[httpx.Response]] = set()
+    is_sent = False
 
+    async def trace(event: str, _details: object) -> None:
+        nonlocal is_sent
+        if event != "http11.send_request_headers.started":
+            return
+        if is_sent:  # anyio can swallow a cancellation while it connects
+            raise asyncio.CancelledError
+        is_sent = True
+        untried.clear()
+        for loser in running - {asyncio.current_task()}:
+            loser.cancel()
+
+    def attempt(address: Address) -> asyncio.Task[httpx.Response]:
         pinned = httpx.Request(
             request.method,
             request.url.copy_with(host=str(address)),
@@ -85,12 +100,27 @@ async def _pinned(
             content=request.content,
             extensions={"sni_hostname": host_of(request.url), "trace": trace},
         )
-        return await transport.handle_async_request(pinned)
+        return asyncio.create_task(transport.handle_async_request(pinned))
 
-    def is_unreachable(error: Exception) -> bool:
-        return isinstance(error, httpx.ConnectError) and not certificate_error(error)
-
-    return await race(addresses, send, is_unreachable)
+    failure: Exception = OSError("it has no address")
+    try:
+        while untried or running:
+            if untried:
+                running.add(attempt(untried.pop(0)))
+            delay = ATTEMPT_DELAY if untried else None
+            done, _ = await asyncio.wait(running, timeout=delay, return_when="FIRST_COMPLETED")
+            running.difference_update(done)
+            for task in (task for task in done if not task.cancelled()):
+                try:
+                    return task.result()
+                except httpx.ConnectError as error:
+                    if certificate_error(error):
+                        raise
+                    failure = error
+        raise failure
+    finally:
+        for task in running:
+            task.cancel()
 
 
 def certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:

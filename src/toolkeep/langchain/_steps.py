@@ -15,6 +15,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from cachetools import FIFOCache
 from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 
@@ -84,7 +85,8 @@ _claim_lock = fork_safe_lock()
 _steps: dict[Hashable, Step] = {}  # the current one of each run
 _tasks: dict[str, Task] = {}  # by namespace, which a task's config tells
 _task_runs: dict[Hashable, tuple[str, Task]] = {}
-_paused: dict[str, dict[CallKey, CallRecord]] = {}  # what a resumed task must not do again
+# What a resumed task must not do again.
+_paused: FIFOCache[str, dict[CallKey, CallRecord]] = FIFOCache(_MAX_PAUSED_TASKS)
 
 # The step whose running call has its position, so that nothing further in takes a second one.
 _placed: ContextVar[Step | None] = ContextVar("toolkeep_placed", default=None)
@@ -123,7 +125,9 @@ def start_task(
 ) -> Task:
     namespace, number = _internals.namespace_of(config), _internals.index_of_send(config)
     step = _step_of(graph_run_id, config["metadata"]["langgraph_step"])
-    task = Task(step, given, is_async, before_pause=_paused.pop(namespace, {}))
+    with _lock:
+        before_pause = _paused.pop(namespace, {})
+    task = Task(step, given, is_async, before_pause=before_pause)
     if number is not None and (sent := _internals.call_in(given)):
         task.number, task.sent = number, sent
         task.own_call.start()
@@ -163,8 +167,6 @@ def _keep_for_resume(namespace: str, task: Task) -> None:
             records[key] = CallRecord(record.question, result=record.result)
     with _lock:
         _paused[namespace] = records
-        if len(_paused) > _MAX_PAUSED_TASKS:
-            del _paused[next(iter(_paused))]
 
 
 def position_of_task(

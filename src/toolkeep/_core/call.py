@@ -46,7 +46,32 @@ def _ignore(text: str) -> None:
     """Progress that nobody listens to."""
 
 
-class _Cancellation(threading.Event):
+class Cancellation(threading.Event):
+    """An `Event` that needs no lock until something waits. Each call makes two, and few wait."""
+
+    def __init__(self) -> None:
+        self._flag = False
+        self._waiters: list[threading.Event] = []
+
+    def is_set(self) -> bool:
+        return self._flag
+
+    def set(self) -> None:
+        self._flag = True
+        for waiter in self._waiters.copy():
+            waiter.set()
+
+    def clear(self) -> None:
+        self._flag = False
+
+    def wait(self, timeout: float | None = None) -> bool:
+        waiter = threading.Event()
+        self._waiters.append(waiter)  # before the flag is read, so that no `set` is missed
+        try:
+            return self._flag or waiter.wait(timeout)
+        finally:
+            self._waiters.remove(waiter)
+
     def __reduce__(self) -> tuple[type[Self], tuple[()]]:
         """A plain `Event` would keep its context from being copied or pickled."""
         return type(self), ()
@@ -64,7 +89,7 @@ class CallContext:
     session: str | None = None
     workspace: Path | None = None
     progress: Callable[[str], None] = field(default=_ignore, repr=False, compare=False)
-    cancellation: threading.Event = field(default_factory=_Cancellation, repr=False, compare=False)
+    cancellation: threading.Event = field(default_factory=Cancellation, repr=False, compare=False)
     # `user=settings.get("user")` has lost its user; a context that names none never had one.
     # It is a field so that `dataclasses.replace`, which passes every field, carries it over.
     _names_user: bool | None = field(default=None, repr=False, compare=False, kw_only=True)

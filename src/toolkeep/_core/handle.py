@@ -40,7 +40,7 @@ def handles_in(value: object) -> Iterator[Handle]:
     """Every handle in validated arguments, however deep."""
     if isinstance(value, Handle):
         yield value
-    elif isinstance(value, list | tuple | set | frozenset):
+    elif isinstance(value, (list, tuple, set, frozenset)):
         for item in value:
             if not isinstance(item, SCALARS):
                 yield from handles_in(item)

@@ -16,6 +16,7 @@ from .workers import Work, workers
 
 T = TypeVar("T")
 Stop = Callable[[], bool]
+Pending = Future[Any] | Work
 _POLL_INTERVAL = 0.05  # an Event can't call back, so cancellation is looked for this often
 
 
@@ -56,9 +57,7 @@ class Driver:
         work.run(function, None)
         return work
 
-    async def wait(
-        self, future: Future[Any], deadline: float = math.inf, stop: Stop = never
-    ) -> bool:
+    async def wait(self, future: Pending, deadline: float = math.inf, stop: Stop = never) -> bool:
         """Whether the future was done before the deadline passed or `stop` said so."""
         if future.done():
             return True
@@ -129,9 +128,7 @@ class AsyncDriver(Driver):
     def run_here(self, function: Callable[[], Any]) -> Work:
         return self.start(function)
 
-    async def wait(
-        self, future: Future[Any], deadline: float = math.inf, stop: Stop = never
-    ) -> bool:
+    async def wait(self, future: Pending, deadline: float = math.inf, stop: Stop = never) -> bool:
         if future.done() or stop():
             return future.done()
         woken: asyncio.Future[None] = self.loop.create_future()
@@ -167,7 +164,7 @@ class AsyncDriver(Driver):
         def forget(task: asyncio.Task[None]) -> None:
             _tasks.discard(task)
             if not work.done():  # cancelled before its first step
-                work.set_exception(asyncio.CancelledError())
+                work.finish(error=asyncio.CancelledError())
 
         work = Work()
         work.loop = self.loop

@@ -14,7 +14,7 @@ from .._core.decision import Decision
 from .._core.event import Kind, ToolEvent
 from .._core.tier import Tier
 from .._policy.masking import Masker
-from .drivers import Driver, Stop
+from .drivers import Driver, Pending, Stop
 
 if TYPE_CHECKING:
     from .._web.proxy.upstream import Connection
@@ -135,11 +135,11 @@ class Events:
         elif value is not None and inspect.isawaitable(value):
             self._in_order(lambda: self._driver.start(lambda: value))
 
-    def _in_order(self, start: Callable[[], Future[Any]]) -> None:
+    def _in_order(self, start: Callable[[], Pending]) -> None:
         """Start a listener's work when that for the earlier events has ended."""
         delivered: Future[None] = Future()
 
-        def finish(work: Future[Any]) -> None:
+        def finish(work: Pending) -> None:
             if (error := work.exception()) is not None:
                 log.error("a listener failed", exc_info=error)
             delivered.set_result(None)

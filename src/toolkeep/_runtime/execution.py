@@ -2,14 +2,13 @@
 
 import logging
 import os
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from .._core.call import ApprovalRequest, Call, CallContext, Result, updated
+from .._core.call import ApprovalRequest, Call, CallContext, Cancellation, Result, updated
 from .._core.decision import Decision
 from .._core.errors import Cancelled, Denied, ToolError
 from .._core.limits import excess, is_small
@@ -169,7 +168,8 @@ class Execution:
         conversation = self._executor.conversation(self.context, self._caller.run_id)
         with Runner(tool, driver, self._running, conversation, self.stopped) as runner:
             await runner.wait_for_overdue_calls()
-            await runner.wait_for_files(judgement.written_files)
+            if judgement.written_files:
+                await runner.wait_for_files(judgement.written_files)
             self._raise_if_stopped()
             self._events.start()
             await self._events.wait_for_listeners(self.stopped)
@@ -242,7 +242,7 @@ class Execution:
 
     def _scope_for(self, tool: Tool, judgement: Judgement, approved: bool) -> Scope:
         in_progress = self._executor.in_progress
-        self._running.cancellation = over = threading.Event()
+        self._running.cancellation = over = Cancellation()
 
         def progress(text: str) -> None:
             if not over.is_set():

@@ -80,7 +80,7 @@ class Judgement:
         return preview(Call(self._call.name, self._call.args), self.workspace)
 
     def find_written_files(self) -> None:
-        if self.workspace:
+        if self.workspace and self._call.handles:
             self.written_files = written_files(self._call.handles, self.workspace)
 
     async def _decide(self, driver: Driver, will_run: bool) -> Decision:

@@ -83,8 +83,6 @@ class Runner:
     async def wait_for_files(self, paths: Iterable[str]) -> None:
         """Calls that write the same file take turns, whatever their conversations."""
         keys = frozenset(("file", unicodedata.normalize("NFC", path).casefold()) for path in paths)
-        if not keys:
-            return
         held_outside = frozenset[Hashable]().union(*(outer.files for outer in enclosing.get()))
         self._position.files = keys
         # For a file that an enclosing call holds, the calls inside it queue among themselves.

@@ -6,9 +6,10 @@ import os
 import queue
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
+
+from .._core.limits import SCALARS
 
 _IDLE_TIMEOUT = 2.0  # after which a thread with no work ends
 
@@ -45,12 +46,47 @@ class WorkerPool:
 workers = WorkerPool()
 
 
-class Work(Future[Any]):
-    """A plain or async function that has been started. It is done only when that has returned."""
+class Work:
+    """A plain or async function that has been started. It is done only when that has returned.
 
-    loop: asyncio.AbstractEventLoop | None = None  # the caller's, once the function runs there
-    _task: asyncio.Task[Any] | None = None
-    _aborted = False
+    It reads like a `Future`, whose locking would be a tenth of a trivial call. Nothing here waits.
+    """
+
+    def __init__(self) -> None:
+        self.loop: asyncio.AbstractEventLoop | None = None  # the caller's, once it runs there
+        self._task: asyncio.Task[Any] | None = None
+        self._aborted = False
+        self._is_done = False
+        self._value: Any = None
+        self._error: BaseException | None = None
+        self._callbacks: list[Callable[[Work], object]] = []
+        self._lock = threading.Lock()
+
+    def done(self) -> bool:
+        return self._is_done
+
+    def exception(self) -> BaseException | None:
+        assert self._is_done
+        return self._error
+
+    def result(self) -> Any:
+        if (error := self.exception()) is not None:
+            raise error
+        return self._value
+
+    def add_done_callback(self, callback: Callable[["Work"], object]) -> None:
+        with self._lock:
+            if not self._is_done:
+                self._callbacks.append(callback)
+                return
+        callback(self)
+
+    def finish(self, value: object = None, error: BaseException | None = None) -> None:
+        with self._lock:
+            self._value, self._error, self._is_done = value, error, True
+            callbacks, self._callbacks = self._callbacks, []
+        for callback in callbacks:
+            callback(self)
 
     def abort(self) -> None:
         """Cancel the function if it is async. A thread can't be stopped."""
@@ -63,7 +99,7 @@ class Work(Future[Any]):
         """If the function returns an awaitable, that runs on `loop`, or else on a new one."""
         try:
             value = function()
-            if not isinstance(value, str) and inspect.isawaitable(value):
+            if not isinstance(value, SCALARS) and inspect.isawaitable(value):
                 awaitable = value
                 if loop and not loop.is_closed():
                     self.loop = loop
@@ -71,17 +107,17 @@ class Work(Future[Any]):
                     return
                 value = asyncio.run(self._awaited(lambda: awaitable))
         except BaseException as error:
-            self.set_exception(error)
+            self.finish(error=error)
         else:
-            self.set_result(value)
+            self.finish(value)
 
     async def run_async(self, function: Callable[[], Awaitable[Any]]) -> None:
         try:
             value = await self._awaited(function)
         except BaseException as error:
-            self.set_exception(error)
+            self.finish(error=error)
         else:
-            self.set_result(value)
+            self.finish(value)
 
     async def _awaited(self, function: Callable[[], Awaitable[Any]]) -> Any:
         self._task = asyncio.current_task()

@@ -47,8 +47,8 @@ class Slot:
 
 
 class _Queue:
-    def __init__(self) -> None:
-        self.admitted: dict[Slot, None] = {}  # one write, or any number of reads
+    def __init__(self, first: Slot) -> None:
+        self.admitted = {first: None}  # one write, or any number of reads
         self.waiting: OrderedDict[Slot, None] = OrderedDict()
 
     def admit(self) -> Iterator[Slot]:
@@ -72,10 +72,12 @@ class Scheduler:
     def add(self, slot: Slot) -> None:
         with self.lock:
             for key in slot.keys:
-                if key not in self.queues:
-                    self.queues[key] = _Queue()
-                self.queues[key].waiting[slot] = None
-                self._advance(key)
+                if key in self.queues:
+                    self.queues[key].waiting[slot] = None
+                    self._advance(key)
+                else:
+                    self.queues[key] = _Queue(slot)
+                    slot.queues_to_pass -= 1
             if not slot.is_ready:
                 slot.wake_up = Future()
 

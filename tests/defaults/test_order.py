@@ -28,7 +28,7 @@ from toolkeep.langchain import (
     ask_by_interrupt,
     to_langchain,
 )
-from toolkeep.llamaindex import _steps as llamaindex_steps
+from toolkeep.llamaindex import _positions as llamaindex_steps
 from toolkeep.llamaindex import to_llamaindex
 
 THREAD = {"configurable": {"thread_id": "t"}}

@@ -133,7 +133,7 @@ def dates(folder):
 @seeded("3", "1-5, 7", "[2..]", "all", "4 to 9,1:2")
 def pages(folder):
     from toolkeep import ToolError
-    from toolkeep._documents.selection import Selection, as_ranges, parse_ranges
+    from toolkeep._documents.document import Selection, as_ranges, parse_ranges
 
     def numbers(text):
         return Selection(parse_ranges(text)).numbers("page", 50)

@@ -61,8 +61,8 @@ def documents(folder):
     import pptx
 
     from toolkeep import ToolError
+    from toolkeep._documents.document import Selection
     from toolkeep._documents.formats import convert
-    from toolkeep._documents.selection import Selection
 
     slides = pptx.Presentation()
     slides.slides.add_slide(slides.slide_layouts[6])

@@ -17,7 +17,7 @@ COMMIT = "a1" * 20
     f"DIRC\0\0\0\4\0\0\0\2{INDEX_ENTRY}\0a/b\0{INDEX_ENTRY}\1c\0",
 )
 def git_index(folder):
-    from toolkeep._files.repository import Repository
+    from toolkeep._files.ignore import Repository
 
     def target(text):
         (folder / "index").write_bytes(os.fsencode(text))
@@ -101,7 +101,7 @@ def git_objects(folder):
 
 @seeded("gitdir: ../real/worktrees/a\n§../..\n§../../../top/.git\n")
 def git_pointers(folder):
-    from toolkeep._files.repository import Repository
+    from toolkeep._files.ignore import Repository
     from toolkeep._git.repository import enclosing
 
     top, own = folder / "top", folder / "real/worktrees/a"

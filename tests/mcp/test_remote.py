@@ -243,8 +243,8 @@ def test_a_restore_on_a_hung_server_ends_at_its_deadline_or_when_cancelled(ws, m
         wait_until(lambda: scheduler.queues)
         context.cancellation.set()
         assert "cancelled" in restored.result().text
-        monkeypatch.setattr("toolkeep.mcp._remote_client.HISTORY_TIMEOUT", 0.1)
-        monkeypatch.setattr("toolkeep.mcp._remote_client.TRAVEL_TIME", 0)
+        monkeypatch.setattr("toolkeep.mcp._remote.HISTORY_TIMEOUT", 0.1)
+        monkeypatch.setattr("toolkeep.mcp._remote.TRAVEL_TIME", 0)
         assert "may or may not have been restored" in tools.restore(before).text
     assert not processes_with(f"serve\0--root\0{ws}")
 

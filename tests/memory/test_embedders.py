@@ -12,7 +12,7 @@ from tests.memory.fakes import Words, down, sql, texts
 from toolkeep import ConfigError
 from toolkeep._core.versions import install_command
 from toolkeep.memory import LocalEmbedder, SqliteMemory
-from toolkeep.memory._model_files import model_folder
+from toolkeep.memory._local import model_folder
 
 MISSING = "SELECT count(*) FROM passages WHERE vector IS NULL"
 

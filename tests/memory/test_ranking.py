@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolkeep.memory import _ranking, _text
-from toolkeep.memory._embedder import dot, unit
+from toolkeep.memory._models import dot, unit
 from toolkeep.memory._ranking import Passage, Query, QueryVector
 from toolkeep.memory._rows import passage_rows
 from toolkeep.memory._terms import Terms

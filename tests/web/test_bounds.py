@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from toolkeep import CallContext
 from toolkeep._runtime.drivers import run_sync
-from toolkeep._web.body import read_body
+from toolkeep._web.reply import read_body
 
 MIB = 1 << 20
 

@@ -22,9 +22,9 @@ from toolkeep._files.encoding import Binary
 from toolkeep._tools.web_fetch import _part
 from toolkeep._web import markdown as host_side
 from toolkeep._web import pages
+from toolkeep._web.client import refresh_target
 from toolkeep._web.converter import to_markdown
 from toolkeep._web.pages import Page, PageCache
-from toolkeep._web.redirects import refresh_target
 from toolkeep._web.reply import Reply
 
 HTML = "text/html"

@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from toolkeep._config.settings import ToolSettings
-from toolkeep._web import dial
+from toolkeep._web import route
 from toolkeep._web.proxy import CommandProxy, Connection, proxy_environment, server, upstream
 
 
@@ -136,7 +136,7 @@ def test_failures_name_their_cause(start, net):
 
 
 def test_dead_addresses_are_tried_side_by_side(start, site, net, dead, monkeypatch):
-    monkeypatch.setattr(dial, "ATTEMPT_DELAY", 0.01)
+    monkeypatch.setattr(route, "ATTEMPT_DELAY", 0.01)
     net.names["a.test"] = [*dead(site.server_port, 8), "127.0.0.1"]
     assert start().request(site.url()).text == "hello"
 

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from toolkeep._web import dial, route
+from toolkeep._web import route
 
 PUBLIC, OTHER = "93.184.216.34", "2606:4700::1111"
 
@@ -166,7 +166,7 @@ def test_what_is_still_refused_behind_a_proxy(fetch, web, net, proxy):
 
 
 def test_a_silent_resolver_leaves_the_name_to_the_proxy(fetch, web, net, site, proxy, monkeypatch):
-    monkeypatch.setattr(dial, "LOOKUP_TIMEOUT", 0.05)
+    monkeypatch.setattr(route, "LOOKUP_TIMEOUT", 0.05)
     over = threading.Event()
     net.names["site.test"] = lambda: over.wait(30) and []
     tools = web(proxy=proxy().url(host="127.0.0.1"), timeout=10)

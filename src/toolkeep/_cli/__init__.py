@@ -16,8 +16,17 @@ from .._runtime.tool_names import BUILT_IN
 from .._tools.workspace_tools import workspace_tools
 from .._undo.database import HistoryError
 from . import arguments, serve
-from .command import Answer, Command, Exit, Invocation
-from .output import Report, masked, print_json, print_text, table
+from .command import (
+    Answer,
+    Command,
+    Exit,
+    Invocation,
+    Report,
+    masked,
+    print_json,
+    print_text,
+    table,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,9 +5,10 @@ from importlib import metadata
 from typing import NoReturn
 
 from .._core.errors import ConfigError
-from . import check, diff, doctor, history, restore, serve, tools
+from . import check, doctor, serve, tools
+from .history import DIFF, HISTORY, RESTORE
 
-_COMMANDS = [module.COMMAND for module in (doctor, tools, check, history, diff, restore)]
+_COMMANDS = [doctor.COMMAND, tools.COMMAND, check.COMMAND, HISTORY, DIFF, RESTORE]
 
 
 class _Parser(argparse.ArgumentParser):

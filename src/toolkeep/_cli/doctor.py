@@ -18,8 +18,7 @@ from .._sandbox.levels import LEVELS, Confinement
 from .._sandbox.obstacles import Machine
 from .._shell.request import CommandRequest
 from .._undo.database import REMEDY, Damaged, Database, HistoryError
-from .command import Answer, Command, Exit, Invocation
-from .output import Report, table
+from .command import Answer, Command, Exit, Invocation, Report, table
 
 _EXTRAS = ("langchain", "llamaindex", "deepagents", "embeddings", "postgres", "documents", "mcp")
 _TRIAL_TIMEOUT = 60

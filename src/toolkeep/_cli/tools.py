@@ -4,8 +4,7 @@ from .._core.tool import Tool
 from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED
 from .._runtime.policy import needs_approval
 from .._undo.database import histories_folder
-from .command import Answer, Command, Exit, Invocation
-from .output import Report
+from .command import Answer, Command, Exit, Invocation, Report
 
 # A setting is shown only where it is enforced: "network: no" must never be untrue.
 _AT_EVERY_LEVEL = {

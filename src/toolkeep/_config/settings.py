@@ -1,4 +1,4 @@
-"""The settings, and the values that each can have."""
+"""The settings, the values that each can have, and how two sets of them combine."""
 
 import ipaddress
 import os
@@ -17,8 +17,26 @@ from pydantic import (
     model_validator,
 )
 
+from .._core.errors import ConfigError
 from .presets import DEFAULT_PRESET, PRESETS, Preset
 from .resources import default_max_memory, default_max_processes
+
+Switch = Annotated[bool, Strict()]
+Bytes = Annotated[int, Field(gt=0, strict=True)]
+Count = Annotated[int, Field(gt=0, strict=True)]
+Proxy = Annotated[str | None, Field(pattern=r"^https?://\S+$", repr=False)]
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
+
+_ADDED_UP = {"files": ("hide", "protect"), "web": ("deny_hosts",)}
+_MUST_AGREE = {
+    "files": ("hide_defaults",),
+    "shell": (
+        *("sandbox", "network", "git_write", "readable", "writable", "env", "wrapper"),
+        *("project_env", "allow_hosts", "allow_private", "max_memory_bytes", "max_processes"),
+    ),
+    "web": ("allow_hosts", "allow_private"),
+}
 
 
 def _absolute(path: str, info: ValidationInfo) -> str:
@@ -85,12 +103,7 @@ FullPath = Annotated[
     BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path),
     AfterValidator(_absolute),
 ]
-Switch = Annotated[bool, Strict()]
-Bytes = Annotated[int, Field(gt=0, strict=True)]
-Count = Annotated[int, Field(gt=0, strict=True)]
-Proxy = Annotated[str | None, Field(pattern=r"^https?://\S+$", repr=False)]
 GitWrite = Annotated[bool | Literal["safe"], PlainValidator(_git_write)]
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
 
 class Table(BaseModel):
@@ -192,3 +205,38 @@ class Settings(Table):
     @property
     def rights(self) -> Preset:
         return PRESETS[self.preset]
+
+
+def combined(first: Settings, second: Settings) -> Settings:
+    """`first`, with what `second` hides, protects and denies. What it leaves unset is open.
+
+    Two workspace policies each give their own verdict on a call. But some settings act while the
+    tool runs, on what a search shows or a command reaches, and there only one set can be in force.
+    """
+    for name, keys in _MUST_AGREE.items():
+        ours, theirs = getattr(first.tools, name), getattr(second.tools, name)
+        for key in theirs.model_fields_set.intersection(keys):
+            if getattr(ours, key) != getattr(theirs, key):
+                raise ConfigError(
+                    f"two workspace policies differ on tools.{name}.{key}, and only one value can "
+                    "be in force; set it in the first, which is workspace_tools' own config"
+                )
+    tables = {
+        name: _added_up(getattr(first.tools, name), getattr(second.tools, name), keys)
+        for name, keys in _ADDED_UP.items()
+    }
+    changed = {name: table for name, table in tables.items() if table is not None}
+    if not changed:
+        return first
+    return first.model_copy(update={"tools": first.tools.model_copy(update=changed)})
+
+
+def _added_up(ours: Table, theirs: Table, keys: tuple[str, ...]) -> Table | None:
+    """None if `theirs` adds nothing."""
+    longer = {}
+    for key in keys:
+        if new := [entry for entry in getattr(theirs, key) if entry not in getattr(ours, key)]:
+            if any(entry.startswith("!") for entry in new):
+                raise ConfigError(f"a second workspace policy can't make exceptions to {key}")
+            longer[key] = (*getattr(ours, key), *new)
+    return ours.model_copy(update=longer) if longer else None

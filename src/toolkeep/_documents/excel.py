@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, BinaryIO
 
-from .document import Document, Part, assemble, markdown_table
-from .selection import Selection
+from .document import Document, Part, Selection, assemble, markdown_table
 
 MAX_CELLS = 100_000  # of one sheet; nobody reads more as text
 

@@ -8,11 +8,10 @@ from typing import BinaryIO
 
 from .._core.errors import ToolError
 from .._core.versions import install_command
-from .document import ENCRYPTED, MAX_CHARACTERS, Document
+from .document import ENCRYPTED, MAX_CHARACTERS, Document, Selection
 from .excel import read_excel
 from .pdf import read_pdf
 from .powerpoint import read_powerpoint
-from .selection import Selection
 from .word import read_word
 
 PDF_SIGNATURE = b"%PDF-"

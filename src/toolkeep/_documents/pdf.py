@@ -5,8 +5,7 @@ from typing import Any, BinaryIO
 
 from .._core.call import Image
 from .._core.errors import ToolError
-from .document import ENCRYPTED, Document, Part, assemble
-from .selection import Selection
+from .document import ENCRYPTED, Document, Part, Selection, assemble
 
 IMAGE_SIDE = 1568  # pixels; providers scale a larger image down
 MAX_PNG_BYTES = 500_000

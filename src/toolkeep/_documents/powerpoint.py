@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any, BinaryIO
 
-from .document import Document, Part, assemble, markdown_table
-from .selection import Selection
+from .document import Document, Part, Selection, assemble, markdown_table
 
 
 def read_powerpoint(file: BinaryIO, selection: Selection) -> Document:

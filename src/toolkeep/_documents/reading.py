@@ -13,9 +13,8 @@ from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
 from .._fs.ctimes import version
 from .capped import MAX_MEMORY, run_capped
-from .document import Document
+from .document import Document, Selection, parse_ranges
 from .formats import MAX_EXPANSION, PDF_SIGNATURE, convert
-from .selection import Selection, parse_ranges
 
 MIN_PDF_MEMORY = 256 << 20
 CACHE_BYTES = 16 << 20

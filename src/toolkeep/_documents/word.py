@@ -3,8 +3,7 @@
 import re
 from typing import Any, BinaryIO
 
-from .document import Document
-from .selection import Selection
+from .document import Document, Selection
 
 _STYLES = """
 comment-reference => span

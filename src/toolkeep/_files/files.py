@@ -17,9 +17,9 @@ from .._fs.spelling import check_new, check_possible, perhaps_meant_by
 from .._fs.tree import SharedTree, Tree
 from .._policy.paths import covers
 from . import line_numbers, moving, notebooks, rewriting
+from .editing import Edit, Spliced, splice
 from .encoding import HEAD_BYTES, UTF8, Binary, Encoding, named
 from .seen import Fingerprint, Known, Reading, Seen, fingerprint_at
-from .splice import Edit, Spliced, splice
 from .text import Text
 
 _TMPDIR = re.compile(r"\$(TMPDIR|\{TMPDIR\})(/|\Z)")

@@ -1,22 +1,33 @@
-"""Puts a call to the approver."""
+"""Puts a call to the approver, with a preview of what it would do."""
 
+import difflib
+import json
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
-from .._core.call import ApprovalRequest, updated
+from .._core.call import ApprovalRequest, Call, updated
+from .._core.deadline import NEVER
+from .._core.display import one_line, printable
 from .._core.errors import Denied, ToolError, kind_of
+from .._files.editing import Edit
+from .._files.files import Files, edited
+from .._files.text import Text
 from .drivers import Driver, Stop
 from .interrupts import passes_through
-from .preview import same_change
+from .workspace import Workspace
 
 log = logging.getLogger("toolkeep")
 
 Approver = Callable[[ApprovalRequest], Any]
+
+_CONTEXT = 3
+_MAX_COMPARISONS = 1_000_000  # difflib is slow; a larger change is shown as all old, then all new
 
 
 async def ask(
@@ -78,3 +89,98 @@ def unapproved(reason: str) -> ToolError:
         f"not run: {reason or 'it needs approval'}, and there is no approver to ask. "
         "Try another way, or tell the user"
     )
+
+
+def preview(call: Call, workspace: Workspace | None) -> str:
+    """All of the call, since what is cut off could be the harmful part."""
+    args = dict(call.args) if isinstance(call.args, Mapping) else {"arguments": call.args}
+    blocks = list(_change(call.name, args, workspace)) if workspace else []
+    for name, value in list(args.items()):
+        if isinstance(value, str) and ("\n" in value or name in ("command", "commands")):
+            # Indented, so that no line of it can pass for another argument, or for the question.
+            blocks += [f"{one_line(name)}:", *(f"  {line}" for line in args.pop(name).split("\n"))]
+    rest = (f"{k}={json.dumps(v, ensure_ascii=False, default=str)}" for k, v in args.items())
+    return "\n".join([one_line(" ".join([call.name, *rest])), *map(printable, blocks)])
+
+
+def same_change(before: str, after: str) -> bool:
+    """Whether two previews remove and add the same lines, wherever those now lie."""
+    return before == after or _changed_lines(before) == _changed_lines(after)
+
+
+def _changed_lines(shown: str) -> list[str]:
+    return [line for line in shown.split("\n") if line.startswith(("-", "+"))]
+
+
+def _change(name: str, args: dict[str, Any], workspace: Workspace) -> Iterator[str]:
+    """The diff of a write or an edit. It takes the place of their text in `args`."""
+    path = args.get("path", args.get("file_path"))
+    keys = _text_arguments(name, args)
+    if not keys or not all(isinstance(each, str) for each in (path, *map(args.get, keys))):
+        return
+    *old, new = map(args.pop, keys)
+    try:
+        if not args.get("append"):
+            yield from _against_the_file(workspace, str(path), old, new, args)
+            return
+        yield "@@ at the end of the file @@"
+    except ToolError as error:
+        yield f"@@ can't be compared with the file: {one_line(error.message):.200} @@"
+    yield from (f"-{line}" for text in old for line in _lines(text))
+    yield from (f"+{line}" for line in _lines(new))
+
+
+def _text_arguments(name: str, args: dict[str, Any]) -> list[str]:
+    if name == "write_file":
+        return ["content" if "content" in args else "text"]  # as langchain-community names it
+    return ["old_string", "new_string"] if name == "edit_file" else []
+
+
+def _against_the_file(
+    workspace: Workspace, path: str, old: list[str], new: str, args: dict[str, Any]
+) -> Iterator[str]:
+    if old == [""]:
+        raise ToolError("old_string is empty")
+    most = workspace.settings.tools.files.max_edit_bytes
+    with workspace.tree.locate(path) as place:
+        if place.status is None and not old:
+            return iter(["@@ a new file @@", *(f"+{line}" for line in _lines(new))])
+        if place.status and place.status.st_size > most:
+            raise ToolError(f"it has {place.status.st_size} bytes")
+    with Files(workspace.tree, NEVER).reading(path) as reading:
+        text = Text(reading.fd, path, NEVER, args.get("encoding") if old else None)
+        encoding = text.final_encoding()
+        if old:
+            edit = Edit(path, old[0], new, bool(args.get("replace_all")), most, NEVER)
+            new = encoding.decode(edited(text, edit).data)
+        return _diff(_lines(encoding.decode(text.whole())), _lines(new))
+
+
+def _lines(text: str) -> list[str]:
+    """Not with a regular expression, which would keep the GIL from the event loop for long."""
+    if not text:
+        return []
+    return text.removesuffix("\n").removesuffix("\r").replace("\r\n", "\n").split("\n")
+
+
+def _common_start(old: list[str], new: list[str]) -> int:
+    """How many lines they start with in common."""
+    return sum(takewhile(bool, map(str.__eq__, old, new)))
+
+
+def _diff(old: list[str], new: list[str]) -> Iterator[str]:
+    head = max(0, _common_start(old, new) - _CONTEXT)
+    old, new = old[head:], new[head:]
+    tail = max(0, _common_start(old[::-1], new[::-1]) - _CONTEXT)
+    old, new = old[: len(old) - tail], new[: len(new) - tail]
+    groups: Any = [[("replace", 0, len(old), 0, len(new))]]
+    if len(old) * len(new) <= _MAX_COMPARISONS:
+        groups = list(difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT))
+    if not groups:
+        yield "@@ no line changes @@"
+    for group in groups:
+        yield f"@@ line {head + group[0][1] + 1} @@"
+        for kind, old_start, old_end, new_start, new_end in group:
+            mark = " " if kind == "equal" else "-"
+            yield from (mark + line for line in old[old_start:old_end])
+            yield from (f"+{line}" for line in new[new_start:new_end] if kind != "equal")

@@ -17,17 +17,17 @@ from .._core.parameters import ValidCall
 from .._core.tier import Tier
 from .._core.tool import Tool, spec_of
 from . import approval, output
+from .approval import preview
 from .caller import Caller
 from .closing import RunningCall
 from .drivers import Driver
 from .events import Events
-from .foreign_paths import with_full_paths
 from .handles.command import ShellCommand
 from .handles.effect import bind
+from .handles.paths import with_full_paths
 from .interrupts import is_pause, passes_through
 from .judgement import Judgement
 from .ordering.positions import Position, enclosing
-from .preview import preview
 from .runner import Runner
 from .scope import Scope
 

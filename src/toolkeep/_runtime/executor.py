@@ -12,7 +12,6 @@ from .._core.decision import Decision
 from .._core.errors import ConfigError
 from .._core.tier import Tier
 from .._core.tool import Tool, spec_of
-from .agent_policy import AgentPolicy
 from .approval import Approver
 from .caller import Caller
 from .closing import InProgress
@@ -22,7 +21,7 @@ from .execution import Execution, Outcome
 from .handles.command import ShellCommand
 from .judgement import Rules
 from .ordering.positions import Arrival, Position
-from .policy import Policy, check_policy
+from .policy import AgentPolicy, Policy, check_policy
 from .tool_names import NameCheck
 from .workspaces import Workspaces
 

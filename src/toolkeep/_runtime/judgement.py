@@ -10,11 +10,11 @@ from .._core.decision import Decision, strictest
 from .._core.errors import ConfigError, ToolError, kind_of
 from .._core.parameters import ValidCall
 from .._core.tool import Tool
+from .approval import preview
 from .drivers import Driver
 from .handles.effect import written_files
 from .interrupts import passes_through
 from .policy import Policy, WorkspacePolicy, consulted, workspace_verdict, workspaces_of
-from .preview import preview
 from .workspace import Workspace
 from .workspaces import Folder, Workspaces
 

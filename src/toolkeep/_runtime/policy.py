@@ -1,16 +1,17 @@
-"""The seam for policies, and the policy of a workspace."""
+"""The seam for policies, the policy of a workspace, and that of each agent's list of tools."""
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Protocol
 
 from .._config.loading import ConfigSource, load_settings
-from .._config.settings import Settings
+from .._config.settings import AgentSettings, Settings
 from .._core.call import Call, CallContext
-from .._core.decision import Decision, strictest
-from .._core.errors import ConfigError, ToolError
+from .._core.decision import ALLOW, Decision, strictest
+from .._core.errors import ConfigError, ToolError, check_not_async
 from .._core.parameters import ValidCall
 from .._core.tool import Tool, spec_of
 from .handles.effect import judge
@@ -96,3 +97,34 @@ def _check_folders(settings: Settings) -> None:
             raise ConfigError(f"{path} can't be made readable or writable; name a part of it")
         if not os.path.exists(path):
             warnings.warn(f"toolkeep: {path} doesn't exist, so commands can't use it", stacklevel=3)
+
+
+@dataclass(frozen=True)
+class AgentPolicy:
+    """Holds each caller to the `[agents.NAME]` list that a function of the context chooses."""
+
+    choose: Callable[[CallContext], str]
+    agents: Mapping[str, AgentSettings]
+
+    def __post_init__(self) -> None:
+        check_not_async(self.choose, "agent")
+
+    def check(self, tool: Tool, call: Call, context: CallContext) -> Decision:
+        name = self.choose(context)
+        if name not in self.agents:
+            return Decision("deny", f"denied: the config has no [agents.{name}]; tell the user")
+        if _listed_as(tool) in (allowed := self.agents[name].tools):
+            return ALLOW
+        return Decision(
+            "deny",
+            f"{tool.name} is not among this user's tools (setting: agents.{name}). "
+            f"Use these: {', '.join(allowed) or 'none'}",
+        )
+
+    def offers(self, tool: Tool, context: CallContext) -> bool:
+        agent = self.agents.get(self.choose(context))
+        return agent is not None and _listed_as(tool) in agent.tools
+
+
+def _listed_as(tool: Tool) -> str:
+    return spec_of(tool).counterpart or tool.name

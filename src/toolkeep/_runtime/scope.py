@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from .._core.call import CallContext
 from .._core.deadline import Deadline
 from .._core.errors import ToolError
-from .._core.introspection import Injected
+from .._core.tool import Injected
 from .._files.files import Files
 from .._fs.tree import SharedTree
 from .workspace import Workspace

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
-from .._config.combining import combined
-from .._config.settings import Settings
+from .._config.settings import Settings, combined
 from .._core.call import CallContext, named_workspace
 from .._core.errors import ConfigError, check_not_async
 from .._core.locks import fork_safe_lock

@@ -3,10 +3,10 @@
 from .._core.errors import ToolError
 from .._core.notes import with_notes
 from .._core.tool import tool
+from .._files.editing import Edit, Spliced
 from .._files.encoding import Encoding
 from .._files.files import Written
 from .._files.line_numbers import has_line_numbers
-from .._files.splice import Edit, Spliced
 from .._runtime.handles.paths import EntryPath, WritePath
 from .._runtime.scope import Scope
 

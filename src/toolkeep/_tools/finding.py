@@ -11,8 +11,7 @@ from pydantic import Field
 from .._core.notes import listed
 from .._core.tier import Tier
 from .._core.tool import tool
-from .._documents.document import parts_with
-from .._documents.selection import PAGES_AT_ONCE, as_ranges
+from .._documents.document import PAGES_AT_ONCE, as_ranges, parts_with
 from .._files.listing import Listing
 from .._files.matcher import OVERLAP_BYTES, Matcher
 from .._files.search import Search

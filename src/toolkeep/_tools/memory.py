@@ -15,11 +15,11 @@ from .._core.notes import with_notes
 from .._core.tier import Tier
 from .._core.tool import Tool, tool
 from ..memory import LocalEmbedder, Memory, SqliteMemory
-from ..memory._languages import checked_language
 from ..memory._record import MAX_NOTE, MAX_TOP_K, checked_tags
 from ..memory._request import EMBEDDER_TIMEOUT, Request
-from ..memory._similar import MAX_NAMED
+from ..memory._search import MAX_NAMED
 from ..memory._store import Store, checked_store, request_to
+from ..memory._terms import checked_language
 from .rows import room_in
 
 TIMEOUT = 15

@@ -4,16 +4,28 @@ import warnings
 from collections.abc import Callable, Iterator
 
 from .._config.loading import ConfigSource, invalid, nearest
+from .._config.settings import Settings
 from .._core.call import CallContext
-from .._runtime.agent_policy import AgentPolicy
+from .._core.tool import Tool
 from .._runtime.approval import Approver
-from .._runtime.policy import Policy, WorkspacePolicy
+from .._runtime.policy import AgentPolicy, Policy, WorkspacePolicy
 from .._runtime.registry import Listeners, Registry, RegistryView, new_executor
 from .._runtime.tool_names import BUILT_IN
 from .._runtime.workspaces import Root, Workspaces
-from .files import file_tools
+from .changing import delete_file, edit_file, move_file, write_file
+from .finding import list_files, search_files
+from .reading import read_file
 from .shell import shell_tools
 from .undo import undo
+
+
+def file_tools(settings: Settings) -> list[Tool]:
+    tools = [read_file, list_files, search_files]
+    if settings.rights.writes:
+        tools += [write_file, edit_file]
+    if settings.rights.moves_and_deletes:
+        tools += [move_file, delete_file]
+    return tools
 
 
 def workspace_tools(

@@ -18,8 +18,7 @@ from .._runtime.drivers import AsyncDriver, Driver, run_sync
 from .._runtime.registry import Registry
 from .._shell.results import CommandTimeout
 from .._tools import plain
-from ._operations import Operations, is_saved
-from ._reply import Reply
+from ._operations import Operations, Reply, is_saved
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -1,28 +1,57 @@
-"""Runs an operation of the backend as a call of a built-in tool."""
+"""Runs an operation of the backend as a call of a built-in tool.
+
+deepagents tells a backend neither its run nor the call's position in the turn, but each tool call
+is a LangGraph task that knows both.
+"""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from deepagents.backends import protocol as p
+from langchain_core.runnables import ensure_config
 from langgraph.errors import GraphInterrupt
 
 from .._core.call import Call, CallContext, Result
 from .._core.errors import ConfigError, Denied, ToolError
 from .._core.tool import with_function
-from .._fs.errors import FileError
+from .._fs.errors import Ambiguous, FileError, IsFolder, NoPermission, NotFound, Outside, Wording
 from .._policy.masking import Masker
 from .._runtime.caller import Caller, ContextFunction
 from .._runtime.drivers import Driver
 from .._runtime.executor import Executor
+from .._runtime.ordering.positions import Arrival, Position
+from .._runtime.ordering.turns import Access
 from .._runtime.registry import Registry, executor_for_adapter
 from .._runtime.scope import Scope
 from .._tools import plain
-from ..langchain._caller import caller_of
-from ._reply import Reply, reworded
-from ._task import Task, order_tools
+from ..langchain import _steps, _watcher
+from ..langchain._caller import RunContext, caller_of
+from ..langchain._internals import as_edited, task_of
+from ..langchain._steps import last_turn
+from ._internals import task_state
+
+_WORDING = Wording(
+    listing="ls",
+    finding="glob with pattern='**/{name}'",
+    converting="write_file, with no other encoding declared in it",
+    reading_on="read on with offset={skipped}, or delete it",
+    confirming="Leave such characters out, or ask the user to convert the file",
+)
+_CODES = {
+    NotFound: p.FILE_NOT_FOUND,
+    IsFolder: p.IS_DIRECTORY,
+    Outside: p.INVALID_PATH,
+    NoPermission: p.PERMISSION_DENIED,
+}
+# deepagents' contract has an error of these kinds say so in its own words.
+_PREFIXES: dict[type, str] = {NotFound: "not found: ", Ambiguous: "multiple matches: "}
+
+_READS = ("ls", "read_file", "glob", "grep")
+_CHANGES = ("write_file", "edit_file", "delete", "execute")
 
 _BUILT_IN = {
     "ls": "list_files",
@@ -37,6 +66,72 @@ _BUILT_IN = {
     "execute": "shell_exec",
 }
 _NO_PAUSE = "error: not run: it can't wait for an approval. Send it again by itself, or use ls"
+
+
+@dataclass
+class Reply:
+    path: str = "."  # from the workspace
+    root: str = ""
+    text: str = ""
+    data: Any = None  # the artifact of a function in `plain`
+    error: str | None = None
+    cause: BaseException | None = None
+
+    def real(self, path: str | None = None) -> str:
+        """Results give real paths, since those work in commands too."""
+        return os.path.normpath(os.path.join(self.root, path or self.path))
+
+    def entries(self) -> list[p.FileInfo]:
+        return [{"path": self.real(path), "is_dir": path.endswith("/")} for path in self.data.paths]
+
+    def code(self) -> str | None:
+        """deepagents' name for the failure, if it has one."""
+        codes = (code for kind, code in _CODES.items() if isinstance(self.cause, kind))
+        return next(codes, self.error)
+
+
+def reworded(error: FileError) -> FileError:
+    """The error, with advice that names the tools which deepagents' model has."""
+    return type(error)(_PREFIXES.get(type(error), "") + error.worded(_WORDING))
+
+
+def order_tools() -> None:
+    """Have deepagents' tools wait for their turn before they start, as `glob` times itself."""
+    _watcher.our_names.update(_READS, _CHANGES)
+    _watcher.backend_tools.update({name: Access.of(name in _READS) for name in _READS + _CHANGES})
+
+
+class Task:
+    """The LangGraph task, if any, in which the backend has been called."""
+
+    def __init__(self) -> None:
+        config = ensure_config()
+        self.runtime = RunContext(config)
+        self.run_id: Hashable = None
+        self.tool: str | None = None  # the one that the model called, if this task is such a call
+        self._task = _steps.task_in(config)
+        if task := task_state(config):
+            run = task.runtime
+            self.runtime = RunContext(
+                config, run.context, task.state, run.store, run.stream_writer, run.execution_info
+            )
+            if self._task and self._task.sent:
+                [call] = as_edited([self._task.sent], task.state)
+                siblings = last_turn(task.state.get("messages", ()))
+                self.run_id = siblings.first_message_id if siblings else None
+                self.tool = call["name"]
+                self.runtime.tool_call_id = call["id"]
+
+    def position(
+        self, tool: str, read_only: bool, conversation: Hashable, driver: Driver
+    ) -> Position:
+        """For a call of deepagents' `tool`. It shares its turn with the agent's other tools."""
+        task = task_of(self.runtime.config)
+        if task is None:
+            return Arrival(conversation, read_only=read_only, loop=driver.loop)
+        if self._task is None or self.tool != tool or _steps.is_placed(self._task):
+            return Arrival(("deepagents", task.step), read_only=read_only, loop=driver.loop)
+        return _steps.position_of_task(self._task, self.runtime.config, Access.of(read_only))
 
 
 def _is_built_in(function: Callable[..., object]) -> bool:

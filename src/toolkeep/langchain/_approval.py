@@ -9,9 +9,8 @@ from pydantic_core import to_jsonable_python
 
 from .._core.call import ApprovalRequest
 from .._core.errors import ToolError
-from .._runtime.approval import outdated, question, rejected
+from .._runtime.approval import outdated, question, rejected, same_change
 from .._runtime.ordering.positions import enclosing
-from .._runtime.preview import same_change
 from ._internals import pending_interrupts
 
 _TYPE = "toolkeep_approval"

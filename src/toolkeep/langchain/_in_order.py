@@ -16,7 +16,7 @@ from .._core.tier import Tier
 from .._runtime.drivers import AsyncDriver, Driver, never, run_sync
 from .._runtime.ordering.turns import Access, TurnPosition
 from . import _internals, _steps
-from ._siblings import Siblings, last_turn, siblings_of
+from ._steps import Siblings, last_turn, siblings_of
 from ._tools import RegistryTool, is_read_only, reads_state
 
 ToolAnswer = ToolMessage | Command[Any]

@@ -26,7 +26,7 @@ from . import _internals, _steps
 from ._caller import RunContext, caller_of
 from ._foreign import Injection, LangChainFunction, injection
 from ._messages import as_output
-from ._siblings import Siblings, siblings_of
+from ._steps import Siblings, siblings_of
 from ._watcher import our_names
 
 try:

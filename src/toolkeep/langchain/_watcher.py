@@ -27,7 +27,7 @@ from .._core.tier import Tier
 from .._runtime.drivers import AsyncDriver, Driver, never, run_sync, running_loop
 from .._runtime.ordering.turns import Access, TurnCall, TurnPosition
 from . import _internals, _steps
-from ._siblings import Siblings, siblings_of
+from ._steps import Siblings, siblings_of
 
 # A callback is told a tool's name, and not the tool. A foreign tool that has one of these names
 # is merely waited for until it has started.

@@ -6,9 +6,8 @@ require_extra("llamaindex", "llama_index.core", "llama-index-core")
 
 from ._approval import ApprovalEvent, ask_by_event  # noqa: E402
 from ._foreign import from_llamaindex  # noqa: E402
-from ._retriever import MemoryRetriever  # noqa: E402
+from ._memory import MemoryRetriever, WorkingMemory  # noqa: E402
 from ._tools import ToolActivity, to_llamaindex  # noqa: E402
-from ._working_memory import WorkingMemory  # noqa: E402
 
 __all__ = [
     "ApprovalEvent",

@@ -23,8 +23,7 @@ from .._runtime.ordering.positions import Position
 from .._runtime.registry import Registry, executor_of
 from . import _wire
 from ._content import to_tool_result
-from ._progress import Progress
-from ._server import ToolServer, left_to_client
+from ._server import Progress, ToolServer, left_to_client
 
 Request = ServerRequestContext[Any]
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from . import _rows, _vectors
-from ._model_calls import ModelError
+from ._models import ModelError
 from ._record import Memory, name_of
 from ._request import Request
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from .._core.errors import ConfigError
-from ._languages import checked_language
+from ._terms import checked_language
 
 FORMAT = 2
 LOCK_TIMEOUT = 10.0

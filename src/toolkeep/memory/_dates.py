@@ -12,7 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from .._core.locks import fork_safe_lock
-from ._languages import CODES
+from ._terms import CODES
 
 DAY = 86_400.0
 MAX_PHRASES = 8  # that are read in one query

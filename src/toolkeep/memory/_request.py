@@ -12,12 +12,10 @@ from itertools import groupby
 from . import _ranking, _record, _rows, _text
 from ._database import Database, Transaction, Vector
 from ._dates import named_dates
-from ._model_calls import ModelError
+from ._models import RERANK_CANDIDATES, RERANK_TIMEOUT, ModelError, Reranker
 from ._ranking import Hit
 from ._record import Memory, checked, checked_tags, checked_text, checked_top_k, key_of
-from ._reranker import RERANK_CANDIDATES, RERANK_TIMEOUT, Reranker
-from ._search import Embedded, Ranking, Search, newest
-from ._similar import similar_to
+from ._search import Embedded, Ranking, Search, newest, similar_to
 from ._terms import Terms, tag_terms
 from ._vectors import Vectors
 

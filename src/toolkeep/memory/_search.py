@@ -1,4 +1,4 @@
-"""Gathers a query's candidates from both indexes, and has every one scored on both measures."""
+"""Gathers and scores candidates from both indexes: a query's, or those a new memory may correct."""
 
 import math
 import operator
@@ -7,11 +7,13 @@ from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from . import _ranking
+from . import _ranking, _vectors
 from ._database import EXACT_UP_TO, Transaction, Vector, tagged
 from ._dates import NamedDate, Period
-from ._embedder import Signature, dot, unit
+from ._models import Signature, dot, unit
 from ._ranking import Hit, Passage, Query, QueryDates, QueryVector
+from ._record import Memory
+from ._rows import select
 from ._terms import Terms
 
 CANDIDATES = 40
@@ -19,6 +21,10 @@ MAX_CANDIDATES = 2000
 _COLUMNS = "time, position, memory, start, stop, terms, length, asks"
 _BY_ID = "id IN ? AND space + 0 = ?"  # the sum keeps a planner from reading the whole namespace
 _BY_POSITION = "position IN ? AND space = ?"
+
+MAX_NAMED = 5
+MIN_SIMILARITY = 0.5  # on a scale from unrelated, 0, to the same, 1
+_COMPARED = 20
 
 
 class Embedded(NamedTuple):
@@ -180,3 +186,44 @@ def newest(db: Transaction, namespace: str, tags: Sequence[str], count: int) -> 
         ORDER BY time + 0 DESC, memory DESC LIMIT {MAX_CANDIDATES}"""
     hits = (Hit(1.0, Passage(*row)) for row in db.run(sql, namespace))
     return _ranking.best_of_each(hits)[:count]
+
+
+def similar_to(db: Transaction, terms: Terms, memory: Memory) -> list[Memory]:
+    """The closest first. A long memory is compared by its first passage."""
+    rows = db.run(
+        """SELECT memory, stop, vector FROM passages WHERE start = 0 AND memory =
+        (SELECT m.id FROM memories m JOIN namespaces n ON n.id = space
+        WHERE name = ? AND namespace = ?)""",
+        memory.id,
+        terms.namespace,
+    )
+    if not rows:  # it has been forgotten already
+        return []
+    [(own_row, stop, stored)] = rows
+    text, signature = memory.text[:stop], _vectors.recorded(db)
+    embedded = Embedded(db.vector(stored), signature) if stored and signature else None
+    wanted = set(terms.of_query(text).terms)
+    candidates = Search(db, terms, text, embedded).candidates(MAX_NAMED)
+    others = [passage for passage in candidates if passage.memory != own_row]
+
+    def rough_score(passage: Passage) -> tuple[float, float]:
+        shared = sum(term in passage.terms for term in wanted) / (len(wanted) or 1)
+        return shared + (passage.to_query or 0), passage.time
+
+    passages = sorted(others, key=rough_score, reverse=True)[:_COMPARED]
+    memories = select(db, "m.id IN ?", [passage.memory for passage in passages])
+    scores: dict[int, float] = {}
+    for passage in passages:
+        other = memories[passage.memory].text[passage.start : passage.stop]
+        score = _overlap(wanted, set(terms.of_query(other).terms))
+        if embedded and passage.to_query is not None:
+            chance = embedded.signature.chance
+            score = (score + 2 * (passage.to_query - chance) / max(1 - chance, 1e-6)) / 3
+        if score >= MIN_SIMILARITY:
+            scores.setdefault(passage.memory, score)
+    closest = sorted(scores, key=scores.__getitem__, reverse=True)
+    return [memories[row] for row in closest[:MAX_NAMED]]
+
+
+def _overlap(first: set[str], second: set[str]) -> float:
+    return len(first & second) / (math.sqrt(len(first) * len(second)) or 1)

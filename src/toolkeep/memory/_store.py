@@ -11,12 +11,10 @@ from typing import Self
 from .._core.errors import ConfigError
 from . import _vectors
 from ._database import Database
-from ._embedder import Embedder
-from ._languages import DEFAULT_LANGUAGE, checked_language
-from ._model_calls import ModelError
+from ._models import Embedder, ModelError, Reranker
 from ._record import Memory, checked_tags, key_of
 from ._request import EMBEDDER_TIMEOUT, Parts, Request
-from ._reranker import Reranker
+from ._terms import DEFAULT_LANGUAGE, checked_language
 
 
 class Store:

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from . import _ranking
 from ._database import EXACT_UP_TO, LOCK_TIMEOUT, WHOLE_STORE, Database, Transaction, Vector
-from ._embedder import Embedder, Signature
-from ._model_calls import ModelError
+from ._models import Embedder, ModelError, Signature
 
 MAX_BATCH = 32
 MAX_UNCOMMITTED = 1000  # vectors

@@ -16,8 +16,7 @@ from ..._config.settings import ToolSettings, WebSettings
 from ..._core.errors import ConfigError
 from ..._policy.addresses import NotPublic, as_address, host_of, is_listed, parse_host
 from ..credentials import basic, secrets_in
-from ..dial import HostNotFound, checked_addresses, dial, resolve
-from ..route import proxy_of, trust
+from ..route import HostNotFound, checked_addresses, dial, proxy_of, resolve, trust
 from .stream import Stream
 
 CONNECT_TIMEOUT = 30.0

@@ -1,16 +1,22 @@
-"""Any framework's embedder, behind checks: what comes out is a finite vector of unit length."""
+"""Any framework's embedder or cross-encoder, behind checks of what comes out.
+
+An embedder gives finite vectors of unit length, and a reranker one finite number for each passage.
+A model can't be interrupted, so it is waited for no longer than a call has.
+"""
 
 import math
 import operator
 import statistics
+import time
 from array import array
 from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from .._core.errors import ConfigError
+from .._core.threads import in_thread
 from ._database import Vector
-from ._model_calls import ModelError, run_model
 
 T = TypeVar("T")
 
@@ -40,6 +46,29 @@ _QUERIES = [
     "Why did the printer stop?",
     "garden",
 ]
+
+RERANK_CANDIDATES = 20  # the best so many are read again, or `top_k` if that is more
+RERANK_TIMEOUT = 4.0
+
+
+class ModelError(RuntimeError):
+    """Its text is fit for an agent to read. The model's own, which may hold a key, is not."""
+
+
+def run_model(name: str, work: Callable[[], T], deadline: float) -> T:
+    """`deadline` is a `time.monotonic()`, and may be infinite. Work that misses it runs on."""
+    try:
+        if deadline == math.inf:
+            return work()
+        if (seconds := deadline - time.monotonic()) > 0:
+            future = in_thread(work, f"toolkeep-{name}")
+            if wait([future], seconds).done:
+                return future.result()
+    except ModelError:
+        raise
+    except Exception as error:
+        raise ModelError(f"the {name} failed with {type(error).__name__}") from error
+    raise ModelError(f"the {name} took too long")
 
 
 class Signature(NamedTuple):
@@ -140,3 +169,23 @@ class Embedder:
 
 def _within(deadline: float, work: Callable[[], T]) -> T:
     return run_model("embedder", work, deadline)
+
+
+class Reranker:
+    def __init__(self, given: object) -> None:
+        method = getattr(given, "score", None) or getattr(given, "predict", None)
+        if not callable(method) or isinstance(given, type):
+            raise ConfigError(
+                "the reranker must be a LocalReranker(model), a LangChain BaseCrossEncoder or a "
+                f"sentence-transformers CrossEncoder, not a {type(given).__name__}"
+            )
+        self._score = method
+
+    def scores(self, query: str, passages: Sequence[str], deadline: float) -> list[float]:
+        def work() -> list[float]:
+            scores = [*map(float, self._score([(query, passage) for passage in passages]))]
+            if len(scores) != len(passages) or not all(map(math.isfinite, scores)):
+                raise ModelError("the reranker did not give one finite number for each passage")
+            return scores
+
+        return run_model("reranker", work, deadline)

@@ -17,9 +17,9 @@ from benchmarks.document_samples import plain_pdf, text_page
 from toolkeep import ToolError
 from toolkeep._core.deadline import Deadline
 from toolkeep._documents import document, excel, reading
+from toolkeep._documents.document import Selection, parse_ranges
 from toolkeep._documents.formats import convert
 from toolkeep._documents.reading import is_document, read_document
-from toolkeep._documents.selection import Selection, parse_ranges
 
 pytest.importorskip("pypdfium2", reason="needs the extra documents")
 

@@ -1,18 +1,63 @@
-"""A memory block that shows the model its working note."""
+"""A memory store as a LlamaIndex retriever, and a block that shows the model its working note."""
 
+import asyncio
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import BaseMemoryBlock
+from llama_index.core.retrievers import BaseRetriever
+from llama_index.core.schema import NodeWithScore, QueryBundle, TextNode
 from pydantic import PrivateAttr
 
 from .._runtime.caller import Caller, ContextFunction
 from .._runtime.drivers import AsyncDriver
-from ._caller import user_ids_of
 from ._internals import step_context
+from ._tools import user_ids_of
 
 if TYPE_CHECKING:
     from ..memory import PostgresMemory, SqliteMemory
+
+
+class MemoryRetriever(BaseRetriever):
+    """Retrieves one namespace's memories, best first. Async calls search in a thread.
+
+    Args:
+        store: A `SqliteMemory` or a `PostgresMemory`. It stays yours to close.
+        namespace: The user whose memories are searched.
+        top_k: The most nodes that a query gives.
+    """
+
+    def __init__(
+        self,
+        store: "SqliteMemory | PostgresMemory",
+        *,
+        namespace: Hashable = None,
+        top_k: int = 5,
+        **options: Any,
+    ) -> None:
+        from ..memory._retrieval import check_retriever
+
+        check_retriever(store, namespace, top_k)
+        super().__init__(**options)
+        self._store = store
+        self._namespace = namespace
+        self._top_k = top_k
+
+    def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        from ..memory._retrieval import metadata_of
+
+        query = query_bundle.query_str
+        return [
+            NodeWithScore(
+                node=TextNode(id_=memory.id, text=memory.text, metadata=metadata_of(memory)),
+                score=memory.score,
+            )
+            for memory in self._store.search(query, top_k=self._top_k, namespace=self._namespace)
+        ]
+
+    async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        return await asyncio.to_thread(self._retrieve, query_bundle)
 
 
 class WorkingMemory(BaseMemoryBlock[list[ChatMessage]]):

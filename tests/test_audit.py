@@ -19,6 +19,7 @@ def records(path):
 def test_it_says_who_did_what_and_why_but_holds_no_output(ws, tmp_path):
     log = tmp_path / "logs/audit.jsonl"
     (ws / "f").write_text("the content")
+    (ws / ".env").write_text("KEY=1\n")
     tools = workspace_tools(ws, on_event=AuditLog(log))
     for args in ({"path": "f"}, {"path": ".env"}, {"pth": "f"}):
         tools.execute("read_file", args, context=CallContext("u1", "s1"))

@@ -57,7 +57,9 @@ async def test_a_real_terminal_forgets_early_keys_and_a_cancelled_question(askin
         assert not (await second).is_error and "(cancelled)" in screen.getvalue()
 
 
-def test_the_view_draws_calls_that_overlap_side_by_side(make):
+def test_the_view_draws_calls_that_overlap_side_by_side(make, ws):
+    (ws / "\x1b\n").mkdir()
+    (ws / "\x1b\n/.env").write_text("KEY=1\n")
     screen, both = io.StringIO(), threading.Barrier(2, timeout=20)
     tools = make(on_event=LiveView(screen))
     tools.register(Tool("meet", "Meet.", {}, both.wait, tier=Tier.READ_ONLY))

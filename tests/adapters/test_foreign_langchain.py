@@ -240,7 +240,8 @@ def act(paths: list[str] | None = None, target: str = ".env", command: str = "",
         ({"url": Url}, {"url": "file:///notes.txt"}, "http"),
     ],
 )
-def test_the_policy_judges_declared_effects(make, effects, args, refusal):
+def test_the_policy_judges_declared_effects(make, ws, effects, args, refusal):
+    (ws / ".env").write_text("KEY=1\n")
     registry = make(deny=["sudo"])
     registry.register(from_langchain(act, effects=effects))
     decision = registry.check("act", args)

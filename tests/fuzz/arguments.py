@@ -64,10 +64,11 @@ def globs(folder):
     *("for i in ${a:-`b`} $'\\x41'; do timeout 3 git -C . push; done", "find . -exec a {} ;"),
 )
 def commands(folder):
+    from toolkeep._config.presets import PRESETS
     from toolkeep._config.settings import ShellSettings
     from toolkeep._policy.commands import CommandRules
 
-    strict, coding = (CommandRules(ShellSettings(), name) for name in ("strict", "coding"))
+    strict, coding = (CommandRules(ShellSettings(), PRESETS[name]) for name in ("strict", "coding"))
 
     def target(text):
         if (judged := strict.judge(text)).decision.verdict == "allow":

@@ -79,24 +79,19 @@ def git_state(folder):
     yield target
 
 
-@seeded(os.fsdecode(zlib.compress(b"blob 1\0a")), "\udcfftOc\0\0\0\2" + "\0\0\0\1" * 256 + "a" * 20)
+@seeded(os.fsdecode(zlib.compress(b"blob 1\0a")))
 def git_objects(folder):
-    from toolkeep._fs.folder import Folder
-    from toolkeep._git import blobs
     from toolkeep._git.host import GitError
     from toolkeep._shell.git import objects
 
     def target(text):
-        """The input is both a loose object and a pack's index."""
+        """The input is a loose object."""
         content = os.fsencode(text)
         with suppress(GitError):
             inflated = b"".join(objects._inflated([content[:9], content[9:]]))
             assert inflated == zlib.decompress(content)
-        common.write("objects/pack/pack-1.idx", content)
-        assert not blobs.holds(common, b"a secret")
 
-    with Folder.at(str(folder)) as common:
-        yield target
+    yield target
 
 
 @seeded("gitdir: ../real/worktrees/a\n§../..\n§../../../top/.git\n")

@@ -25,6 +25,7 @@ from toolkeep.langchain import (
     InOrder,
     ShellTool,
     _steps,
+    _watcher,
     ask_by_interrupt,
     to_langchain,
 )
@@ -48,6 +49,15 @@ class Kit:
 
     def run(self, command):
         return self.shell[0], {self.shell[1]: command}
+
+
+@pytest.fixture(autouse=True)
+def fresh_names():
+    """Tools are known by name across the process, and other tests give ours any name."""
+    earlier = set(_watcher.our_names)
+    _watcher.our_names.clear()
+    yield
+    _watcher.our_names.update(earlier)
 
 
 @pytest.fixture
@@ -176,13 +186,25 @@ def test_the_users_own_tools_still_run_together(drop_ins, invoke, build):
     assert sorted(results(invoke(build([*drop_ins.tools, meet], turn)))[1:]) == ["0", "1"]
 
 
+def many_looks_after_a_write(kit, look, build):
+    turn = [kit.append("a"), *[(look.name, {})] * 40]
+    agent = build([*kit.tools, look], turn)
+    running = agent.ainvoke(ASK, THREAD | {"callbacks": [BaseCallbackHandler()]})
+    return results(asyncio.run(asyncio.wait_for(running, 60)))[1:]
+
+
 @pytest.mark.parametrize("build", [agent_of, node_of])
 def test_waiting_tools_leave_the_loop_a_thread(drop_ins, theirs, build):
-    turn = [drop_ins.append("a"), *[("look", {})] * 40]
-    agent = build([*drop_ins.tools, foreign(theirs[1])], turn)
-    running = agent.ainvoke(ASK, THREAD | {"callbacks": [BaseCallbackHandler()]})
-    looks = results(asyncio.run(asyncio.wait_for(running, 60)))[1:]
+    looks = many_looks_after_a_write(drop_ins, foreign(theirs[1]), build)
     assert all(text == "a" or (build is node_of and "Send it again" in text) for text in looks)
+
+
+def test_the_users_tool_never_overtakes_if_another_agent_has_ours_by_that_name(
+    drop_ins, theirs, tools
+):
+    to_langchain(tools)
+    looks = many_looks_after_a_write(drop_ins, foreign("search_files")(theirs[1]), agent_of)
+    assert "a" in looks and all(text == "a" or "Send it again" in text for text in looks)
 
 
 def test_calls_that_never_reach_a_tool_hold_nothing_up(drop_ins, theirs, invoke, ws):

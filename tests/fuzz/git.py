@@ -1,5 +1,6 @@
 """Git's files, which a command may have written."""
 
+import hashlib
 import os
 import re
 import subprocess
@@ -44,54 +45,40 @@ def git_config(folder):
     yield target
 
 
-@seeded(f"# pack-refs\n{COMMIT} refs/heads/a\n{COMMIT} refs/tags/b\n^{COMMIT}\n")
-def git_refs(folder):
-    from toolkeep._fs.folder import Folder
-    from toolkeep._git import refs
-
-    def target(text):
-        common.write("packed-refs", os.fsencode(text))
-        found = refs.read_refs(common, "")
-        valid = {name: value for name, value in found.items() if refs.is_ref_name(name)}
-        assert all(os.path.normpath(name) == name for name in valid)
-        refs.write_refs(common, valid)
-        assert refs.read_refs(common, "") == valid
-        refs.remove_packed(common, set(valid))
-        assert refs.read_refs(common, "") == {}
-
-    with Folder.at(str(folder)) as common:
-        yield target
-
-
 @seeded(f"pick {COMMIT} a\nexec b\n# c\n\tx d\nmerge -C {COMMIT} e\nbreak\n")
 def git_state(folder):
-    from toolkeep._shell.git.state import without_programs
+    from toolkeep._git.layout import Place
+    from toolkeep._git.programs import Checks, with_programs
+
+    checks = Checks([], [], serves_todo=True, named=set())
+    todo = Place(str(folder), "rebase-merge/git-rebase-todo")
 
     def target(text):
-        for name in ("rebase-merge/git-rebase-todo", "sequencer/todo"):
-            kept = without_programs(name, os.fsencode(text))
-            assert not re.search(rb"(?m)^[ \t\r]*(x|exec)\s", kept)
-        assert b"--exec" not in without_programs("rebase-apply/apply-opt", os.fsencode(text))
-        for name in ("sequencer/opts", "BISECT_NAMES", "BISECT_START"):
-            kept = without_programs(name, os.fsencode(text))
-            assert without_programs(name, kept) == kept
+        content = os.fsencode(text)
+        on_disk = checks.content(todo, content, b"", is_own=False)
+        assert not re.search(rb"(?m)^[ \t\r]*(x|exec)\s", on_disk)
+        assert with_programs(on_disk) == with_programs(content)
 
     yield target
 
 
 @seeded(os.fsdecode(zlib.compress(b"blob 1\0a")))
 def git_objects(folder):
+    from toolkeep._fs.folder import Folder
     from toolkeep._git.host import GitError
-    from toolkeep._shell.git import objects
+    from toolkeep._git.objects import check_object
+
+    name = hashlib.sha1(b"blob 1\0a").hexdigest()
 
     def target(text):
         """The input is a loose object."""
-        content = os.fsencode(text)
+        common.write("new", content := os.fsencode(text))
         with suppress(GitError):
-            inflated = b"".join(objects._inflated([content[:9], content[9:]]))
-            assert inflated == zlib.decompress(content)
+            check_object(common, "new", f"objects/{name[:2]}/{name[2:]}")
+            assert zlib.decompress(content) == b"blob 1\0a"
 
-    yield target
+    with Folder.at(str(folder)) as common:
+        yield target
 
 
 @seeded("gitdir: ../real/worktrees/a\n§../..\n§../../../top/.git\n")

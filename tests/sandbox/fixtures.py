@@ -2,12 +2,16 @@
 so a broken launcher fails."""
 
 import subprocess
+from dataclasses import replace
 from functools import cache
 
 import pytest
 
 from toolkeep._sandbox import levels, selftest
-from toolkeep._sandbox.backends.all import unmet_requirement
+from toolkeep._sandbox.backends import linux
+
+# The rights and the scopes of each version of Landlock; 4, 7 and 8 added nothing that is used.
+LANDLOCK = {0: (0, 0), 1: (13, 0), 2: (14, 0), 3: (15, 0), 5: (16, 0), 6: (16, 3), 9: (17, 3)}
 
 
 @cache
@@ -17,36 +21,43 @@ def _has_namespaces():
 
 
 @pytest.fixture
-def full():
-    if not selftest.landlock_abi() or not _has_namespaces():
-        pytest.skip("this machine has no Landlock or no user namespaces")
-    verdict = selftest.verdict("full", selftest.landlock_abi())
-    assert verdict.holds, verdict.reason
+def pretend(monkeypatch):
+    """Makes the machine look as if it gave no more than a level, or had an older kernel."""
+    real_candidates, real_verdict = levels.candidates, selftest.verdict
+    if not linux.is_supported():
+        pytest.skip("needs Linux")
+    real = linux.kernel_features()
+
+    def pretend(level, abi=None, *, supervised=True, **features):
+        if level == "full" and not _has_namespaces():
+            pytest.skip("this machine has no user namespaces")
+        if abi is not None:
+            rights, scopes = (1 << LANDLOCK[abi][0]) - 1, LANDLOCK[abi][1]
+            if rights & ~real.rights or scopes & ~real.scopes:
+                pytest.skip("this kernel's Landlock is too old")
+            features = {"rights": rights, "scopes": scopes, **features}
+        monkeypatch.setattr(linux, "kernel_features", lambda: replace(real, **features))
+        better = levels.LEVELS[: levels.LEVELS.index(level)]
+
+        def verdict(backend):
+            if backend.level in better:
+                return selftest.Verdict(False, "no user namespaces")
+            if not supervised and getattr(backend, "is_supervised", True):
+                return selftest.Verdict(False, "no listener")
+            return real_verdict(backend)
+
+        monkeypatch.setattr(selftest, "verdict", verdict)
+        if level != "off":
+            kind = (each for each in real_candidates() if each.level == level)
+            best = next(each for each in kind if getattr(each, "is_supervised", True) == supervised)
+            assert verdict(best).holds, verdict(best).reason
+
+    return pretend
 
 
 @pytest.fixture
-def pretend(request, monkeypatch):
-    """Makes the machine look as if it gave no more than a level, or an older Landlock."""
-    real_abi, real_verdict = selftest.landlock_abi(), selftest.verdict
-
-    def pretend(level, abi=None):
-        if level == "full":
-            request.getfixturevalue("full")
-        abi = 0 if level == "off" else abi or real_abi
-        if level != "off" and (abi > real_abi or unmet_requirement(level, abi)):
-            pytest.skip("this kernel's Landlock is too old")
-        better = levels.LEVELS[: levels.LEVELS.index(level)]
-
-        def verdict(asked, abi):
-            if abi and asked in better:
-                return selftest.Verdict(False, "no user namespaces")
-            return real_verdict(asked, abi)
-
-        monkeypatch.setattr(selftest, "landlock_abi", lambda: abi)
-        monkeypatch.setattr(selftest, "verdict", verdict)
-        assert level == "off" or verdict(level, abi).holds, verdict(level, abi).reason
-
-    return pretend
+def full(pretend):
+    pretend("full")
 
 
 @pytest.fixture

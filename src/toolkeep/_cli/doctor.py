@@ -13,8 +13,8 @@ from .._core.deadline import NEVER
 from .._core.errors import ToolError
 from .._core.versions import install_command, requirements_of, version_problems
 from .._runtime.workspace import Workspace
-from .._sandbox import selftest
-from .._sandbox.levels import LEVELS, Confinement
+from .._sandbox.backends.base import Feature
+from .._sandbox.levels import LEVELS, Confinement, why_not
 from .._sandbox.obstacles import Machine
 from .._shell.request import CommandRequest
 from .._undo.database import REMEDY, Damaged, Database, HistoryError
@@ -51,8 +51,9 @@ def _run(invocation: Invocation) -> Answer:
         "sandbox": {
             "level": here.level,
             "means": _LEVELS[here.level],
+            "lacks": {each.name.lower(): each.value for each in Feature if not here.has(each)},
             "setting": tools.shell.sandbox,
-            **_better_levels(best.level, root),
+            **_better_levels(best, root),
         },
         "history": workspace.undo.recorder.database.folder if workspace.undo else None,
         "extras": {
@@ -66,35 +67,28 @@ def _run(invocation: Invocation) -> Answer:
     }
 
 
-def _better_levels(best: str, root: str) -> Report:
-    obstacles = Machine().obstacles(best)
-    better = LEVELS[: LEVELS.index(best)]
+def _better_levels(best: Confinement, root: str) -> Report:
+    found = Machine().obstacles(best.missing)
+    better = LEVELS[: LEVELS.index(best.level)]
     return {
-        "best_available": best,
-        "why_not_full": _why_not("full", root) if better else "",
-        "why_not_guarded": _why_not("guarded", root) if "guarded" in better else "",
-        "to_get_more": "; ".join(obstacle.remedy for obstacle in obstacles),
-        "obstacles": [{"cause": each.cause, "remedy": each.remedy} for each in obstacles],
+        "best_available": best.level,
+        "why_not_full": why_not("full", root) if better else "",
+        "why_not_guarded": why_not("guarded", root) if "guarded" in better else "",
+        "to_get_more": "; ".join(obstacle.remedy for obstacle in found),
+        "obstacles": [{"cause": each.cause, "remedy": each.remedy} for each in found],
     }
 
 
-def _why_not(level: str, root: str) -> str:
-    abi = selftest.landlock_abi()
-    return (
-        selftest.verdict(level, abi).reason or selftest.workspace_verdict(level, abi, root).reason
-    )
-
-
 def _sandbox_problems(shell: ShellSettings, here: Confinement) -> Iterator[str]:
-    if here.shortfall:
+    if here.problem:
         setting = f'sandbox = "{here.level}" under [tools.shell]'
         if here.is_unusable:
             advice = "Move the workspace, or set a wrapper"
-        elif here.backend.confines:
+        elif here.has(Feature.CONFINEMENT):
             advice = f"To accept this level, set {setting}"
         else:
             advice = f"Get a better sandbox, set a wrapper, or accept the risk with {setting}"
-        yield f"{here.shortfall}. So each command needs approval. {advice}"
+        yield f"{here.problem}. So each command needs approval. {advice}"
     if shell.wrapper and "{" not in (name := shell.wrapper[0]) and not shutil.which(name):
         yield f"the wrapper {name} was not found; install it, or give its full path"
 

@@ -3,6 +3,7 @@
 from .._core.tool import Tool
 from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED
 from .._runtime.policy import needs_approval
+from .._sandbox.backends.base import Feature
 from .._undo.database import histories_folder
 from .command import Answer, Command, Exit, Invocation, Report
 
@@ -43,7 +44,7 @@ def _run(invocation: Invocation) -> Answer:
 
 def _tool(invocation: Invocation, tool: Tool) -> Report:
     asks = needs_approval(invocation.settings, tool)
-    if tool.name == "shell_exec" and invocation.workspace.confinement.shortfall:
+    if tool.name == "shell_exec" and invocation.workspace.confinement.problem:
         asks = True
     return {
         "about": f"{tool.tier.value}, {tool.timeout:g} s{', needs approval' if asks else ''}",
@@ -64,10 +65,10 @@ def _commands(invocation: Invocation) -> Report:
     }
     if rules.any_program and not invocation.options.json:  # "allow: none" would read as a ban
         del lists["allow"]
-    backend, shown = confinement.backend, set(_AT_EVERY_LEVEL)
-    if backend.confines:
+    is_confined, shown = confinement.has(Feature.CONFINEMENT), set(_AT_EVERY_LEVEL)
+    if is_confined:
         shown |= _IF_CONFINED
-    if backend.confines and backend.has_loopback and not shell.network:
+    if is_confined and confinement.has(Feature.LOOPBACK) and not shell.network:
         shown |= _IF_PROXIED
     return {
         "any_program": rules.any_program,

@@ -101,9 +101,12 @@ class Files:
         tree, path = self.route(path)
         return tree.has_folder(path)
 
-    def own_changes(self) -> AbstractContextManager[None]:
-        """For a command or an undo: what changes meanwhile doesn't make a file stale."""
-        return self._seen.own_changes(self.route) if self._seen else nullcontext()
+    def own_changes(
+        self, is_own: Callable[[str], bool] | None = None
+    ) -> AbstractContextManager[None]:
+        """For a command or an undo, whose changes don't make a file stale. Without `is_own`, that
+        goes for all that changes meanwhile."""
+        return self._seen.own_changes(self.route, is_own) if self._seen else nullcontext()
 
     def write_text(
         self,

@@ -6,6 +6,7 @@ from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._fs import atomic
 from .._fs.errors import NoPermission
+from .._fs.renames import RenameLock
 from .._fs.resolve import ResolvedPath, scanned
 from .._fs.spelling import check_new
 from .._fs.tree import Tree
@@ -17,14 +18,15 @@ def move(tree: Tree, old: ResolvedPath, new: ResolvedPath, deadline: Deadline) -
         raise ToolError(f"{old.shown} and {new.shown} are the same; there is nothing to move")
     _require_free(new)
     check_new(new, tree.has)
-    if old.is_folder:
-        _check_contents(tree, old, new, deadline)
-    elif new.shown.endswith("/"):
+    if new.shown.endswith("/") and not old.is_folder:
         raise ToolError(f"{new.shown} names a folder; give the file's full new path")
-    deadline.check()
-    with atomic.locked(new, deadline, old):
-        _require_free(new)
-        atomic.rename(old, new)
+    with RenameLock.of(tree.root).held(deadline, alone=True):  # so no job changes what is checked
+        if old.is_folder:
+            _check_contents(tree, old, new, deadline)
+        deadline.check()
+        with atomic.locked(new, deadline, old):
+            _require_free(new)
+            atomic.rename(old, new)
 
 
 def delete(place: ResolvedPath, deadline: Deadline) -> None:

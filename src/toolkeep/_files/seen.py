@@ -111,8 +111,10 @@ class Seen:
                     self._files[new + path.removeprefix(old)] = known
 
     @contextmanager
-    def own_changes(self, route: Callable[[str], tuple[Tree, str]]) -> Iterator[None]:
-        """What changes meanwhile is the conversation's doing. A stale file stays stale."""
+    def own_changes(
+        self, route: Callable[[str], tuple[Tree, str]], is_own: Callable[[str], bool] | None
+    ) -> Iterator[None]:
+        """Take note of the conversation's changes meanwhile. A stale file stays stale."""
         with _lock:
             files = dict(self._files)
         current = {}
@@ -124,6 +126,8 @@ class Seen:
             yield
         finally:
             for path, known in current.items():
+                if is_own and not is_own(path):
+                    continue
                 now = fingerprint_at(*route(path), known.fingerprint)
                 if now and now.content != known.fingerprint.content:
                     known = known.shown_in(None)  # a command may have converted it

@@ -3,8 +3,9 @@
 import errno
 import os
 import secrets
+import shutil
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Self
 
@@ -91,13 +92,8 @@ class Folder:
 
     def entries(self, path: str = "") -> dict[str, int]:
         """Each name with its kind: `S_IFDIR`, `S_IFREG`, or 0 for all else."""
-        with suppress(*_ABSENT), self.folder(path) as folder:
-            fd = os.open(".", _FOLDER, dir_fd=folder.fd)
-            try:
-                with os.scandir(fd) as found:
-                    return {entry.name: _kind(entry) for entry in found}
-            finally:
-                os.close(fd)
+        with suppress(*_ABSENT), self.folder(path) as folder, folder.scan() as found:
+            return {entry.name: _kind(entry) for entry in found}
         return {}
 
     def files(self, path: str) -> Iterator[str]:
@@ -110,6 +106,26 @@ class Folder:
                 yield from self.files(below)
             elif kind == stat.S_IFREG:
                 yield below
+
+    def walk(self) -> Iterator[tuple[str, int]]:
+        """Every path below, at any depth, with its kind as `entries` gives it, or `S_IFLNK`."""
+        pending = [""]
+        for above in pending:
+            with suppress(*_ABSENT), self.folder(above) as folder, folder.scan() as entries:
+                for entry in entries:
+                    kind = stat.S_IFLNK if entry.is_symlink() else _kind(entry)
+                    yield above + entry.name, kind
+                    if kind == stat.S_IFDIR:
+                        pending.append(f"{above}{entry.name}/")
+
+    @contextmanager
+    def scan(self) -> Iterator[Iterator[os.DirEntry[str]]]:
+        fd = os.open(".", _FOLDER, dir_fd=self.fd)
+        try:
+            with os.scandir(fd) as entries:
+                yield entries
+        finally:
+            os.close(fd)
 
     def open(self, path: str) -> BinaryIO:
         """Open a regular file for reading. Anything else counts as missing."""
@@ -129,18 +145,6 @@ class Folder:
             return file.read(size)
         return None
 
-    def read_all(self, paths: Iterable[str], max_bytes: int = MAX_READ_BYTES) -> dict[str, bytes]:
-        """Those that exist. Each may have `max_bytes`, and all together `MAX_READ_BYTES`."""
-        contents, total = {}, 0
-        for path in paths:
-            if (content := self.read(path, max_bytes)) is not None:
-                contents[path] = content
-                total += len(content)
-            if total > MAX_READ_BYTES:
-                reason = f"with the files of its kind, larger than {MAX_READ_BYTES} bytes"
-                raise OSError(errno.EFBIG, reason, path)
-        return contents
-
     def create(self, path: str, mode: int = 0o666) -> BinaryIO:
         """Make a file that doesn't exist yet, and the folders above it."""
         with self.parent(path, create=True) as (fd, name):
@@ -152,7 +156,7 @@ class Folder:
     def replacing(self, path: str, mode: int = 0o666) -> Iterator[BinaryIO]:
         """A new file that takes the place of `path` once it is whole."""
         # Git takes no `.lock` for a ref, so one that a crash leaves behind does no harm.
-        temporary = f"{path}.{secrets.token_hex(4)}.lock"
+        temporary = os.path.join(os.path.dirname(path), f"{secrets.token_hex(8)}.lock")
         try:
             with self.create(temporary, mode) as file:
                 yield file
@@ -164,6 +168,16 @@ class Folder:
     def write(self, path: str, content: bytes, mode: int = 0o666) -> None:
         with self.replacing(path, mode) as file:
             file.write(content)
+
+    def replace_with_copy(self, path: str) -> None:
+        """Then no other name, and no descriptor, leads to the file at `path`."""
+        with self.open(path) as old, self.replacing(path, 0o600) as new:
+            status = os.fstat(old.fileno())
+            shutil.copyfileobj(old, new)
+            new.flush()
+            with suppress(OSError):
+                os.fchown(new.fileno(), status.st_uid, status.st_gid)
+            shutil.copystat(f"/proc/self/fd/{old.fileno()}", f"/proc/self/fd/{new.fileno()}")
 
     def append(self, path: str, content: bytes) -> None:
         with suppress(FileExistsError):
@@ -183,12 +197,6 @@ class Folder:
     def remove(self, path: str) -> None:
         with suppress(*_ABSENT), self.parent(path) as (fd, name):
             os.unlink(name, dir_fd=fd)
-
-    def remove_if_empty(self, path: str) -> bool:
-        with suppress(OSError), self.parent(path) as (fd, name):
-            os.rmdir(name, dir_fd=fd)
-            return True
-        return False
 
 
 def _give_to_owner(folder: int, name: str) -> None:

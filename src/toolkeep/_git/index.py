@@ -1,116 +1,67 @@
-"""Git's index, which only git itself reads and writes here."""
+"""Git's index, which only git itself reads here."""
 
+import hashlib
 import os
 import re
-import time
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import BinaryIO
 
-from .._fs.folder import MAX_READ_BYTES, Folder
-from .host import GitError, Plumbing, plumbing
+from cachetools import LRUCache, cached
+
+from .._core.locks import fork_safe_lock
+from .._fs.ctimes import version_at
+from .._fs.folder import Folder
+from .host import GitError, plumbing
 from .repository import Repository, split_git_dir
 
-Entries = dict[bytes, tuple[bytes, ...]]  # by path: `mode object stage`, once for each stage
+Entries = dict[bytes, bytes]  # by path: the object of each stage
 
-_GITLINK = b"160000 "
 # Git checks a path when it adds it, but trusts what it reads from an index.
-_ESCAPES = re.compile(rb"(\A|[/\\])(\.{0,2}|(\.git|git~1)[ .]*(:[^/]*)?)(/|\Z)", re.IGNORECASE)
+_ESCAPES = re.compile(rb"/(\.{0,2}|(\.git|git~1)[ .]*(:[^/]*)?)/")
 _IGNORED_BY_HFS = re.compile(rb"\xe2\x80[\x8c-\x8f\xaa-\xae]|\xe2\x81[\xaa-\xaf]|\xef\xbb\xbf")
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:%b\nsize %d\n"
 
 
-@dataclass(frozen=True)
-class Index:
-    content: bytes = b""  # empty if there is no index yet
-    # Git takes a file that is no older than the index for possibly changed, so copies keep this.
-    modified_ns: int = field(default=0, compare=False)
-    shared: Mapping[str, bytes] = field(default_factory=dict, compare=False)  # of a split index
+def _listing(git_dir: str, content: bytes | None, *options: str) -> bytes:
+    common_dir, prefix = split_git_dir(git_dir)
+    with Folder.at(common_dir) as common, plumbing(common) as git:
+        if content := common.read(f"{prefix}index") if content is None else content:
+            (git.home / "index").write_bytes(content)
+        for name in common.entries(prefix):
+            if name.startswith("sharedindex."):
+                git.borrow(prefix + name, name)
+        return git.run("ls-files", "-z", *options)
 
-    @classmethod
-    def read(cls, common: Folder, prefix: str) -> "Index":
-        with suppress(FileNotFoundError), common.open(f"{prefix}index") as file:
-            return cls.from_file(file, common, prefix)
-        return cls()
 
-    @classmethod
-    def from_file(cls, file: BinaryIO, common: Folder, prefix: str) -> "Index":
-        status = os.fstat(file.fileno())
-        if status.st_size > MAX_READ_BYTES:
-            raise GitError(f"the index is larger than {MAX_READ_BYTES} bytes")
-        names = (name for name in common.entries(prefix) if name.startswith("sharedindex."))
-        contents = common.read_all(prefix + name for name in names)
-        shared = {path.removeprefix(prefix): content for path, content in contents.items()}
-        return cls(file.read(status.st_size), min(status.st_mtime_ns, time.time_ns()), shared)
-
-    def write(self, common: Folder, prefix: str) -> None:
-        if not self.content:
-            common.remove(f"{prefix}index")
-            return
-        for name, content in self.shared.items():
-            if not common.status(prefix + name):
-                common.write(prefix + name, content)
-        with common.replacing(f"{prefix}index") as file:
-            file.write(self.content)
-            file.flush()
-            os.utime(file.fileno(), ns=(self.modified_ns, self.modified_ns))
-
-    def entries(self, git: Plumbing) -> Entries:
-        entries: Entries = {}
-        if self.content:
-            self._give_to(git)
-            for line in git.run("ls-files", "--stage", "-z").split(b"\0")[:-1]:
-                entry, _, path = line.partition(b"\t")
-                entries[path] = (*entries.get(path, ()), entry)
-        return entries
-
-    def with_entries(self, git: Plumbing, changes: Entries) -> "Index":
-        """A path without entries is removed."""
-        if not changes:
-            return self
-        lines = []
-        for path, entries in changes.items():
-            lines.append(b"0 %b\t%b\0" % (git.null_name.encode(), path))
-            lines += (b"%b\t%b\0" % (entry, path) for entry in entries)
-        return self._updated(git, ["--index-info"], b"".join(lines))
-
-    def skipping(self, git: Plumbing, paths: Iterable[bytes], skip: bool) -> "Index":
-        """With these paths' files taken for unchanged, or looked at again."""
-        option = "--skip-worktree" if skip else "--no-skip-worktree"
-        listed = b"".join(path + b"\0" for path in paths)
-        return self._updated(git, [option, "--stdin"], listed) if listed else self
-
-    def skipped(self, git: Plumbing) -> set[bytes]:
-        self._give_to(git)
-        lines = git.run("ls-files", "-t", "-z").split(b"\0")
-        return {line[2:] for line in lines if line.startswith(b"S ")}
-
-    def _updated(self, git: Plumbing, options: list[str], stdin: bytes) -> "Index":
-        self._give_to(git)
-        git.run("update-index", "--no-split-index", "-z", *options, stdin=stdin)
-        return Index((git.home / "index").read_bytes(), self.modified_ns)
-
-    def _give_to(self, git: Plumbing) -> None:
-        with Folder.at(str(git.home)) as home:
-            self.write(home, "")
+def check_paths(git_dir: str, content: bytes) -> None:
+    """Raises if a checkout of this index would write to `.git`, or outside the working tree."""
+    paths = b"/" + _listing(git_dir, content).replace(b"\0", b"/").replace(b"\\", b"/").lower()
+    if _ESCAPES.search(paths if paths.isascii() else _IGNORED_BY_HFS.sub(b"", paths)):
+        raise GitError("a path in it leads into .git or out of the working tree")
 
 
 def index_entries(repository: Repository) -> Entries:
-    common_dir, prefix = split_git_dir(repository.git_dir)
-    with Folder.at(common_dir) as common, plumbing(common) as git:
-        return Index.read(common, prefix).entries(git)
+    return _entries(repository.git_dir, version_at(f"{repository.git_dir}/index"))
 
 
-def changes(before: Entries, after: Entries) -> Entries:
-    paths = before.keys() | after.keys()
-    return {path: after.get(path, ()) for path in paths if before.get(path) != after.get(path)}
+@cached(LRUCache(16), lock=fork_safe_lock())
+def _entries(git_dir: str, index_version: object) -> Entries:
+    entries: Entries = {}
+    with suppress(OSError, GitError):
+        for line in _listing(git_dir, None, "--stage").split(b"\0")[:-1]:
+            entry, _, path = line.partition(b"\t")
+            entries[path] = entries.get(path, b"") + entry.split()[1]
+    return entries
 
 
-def is_gitlink(entries: tuple[bytes, ...]) -> bool:
-    """Whether the path is a nested repository, into which `git status` then looks."""
-    return any(entry.startswith(_GITLINK) for entry in entries)
+def is_tracked_as(repository: Repository, path: str, content: bytes) -> bool:
+    """`path` is absolute. Content that only an old commit has doesn't count."""
+    objects = index_entries(repository).get(os.fsencode(os.path.relpath(path, repository.top)))
+    return bool(objects and any(name.encode() in objects for name in blob_names(content)))
 
 
-def escapes(path: bytes) -> bool:
-    """Whether checking this path out would write to `.git` or outside the working tree."""
-    return bool(_ESCAPES.search(_IGNORED_BY_HFS.sub(b"", path)))
+def blob_names(content: bytes) -> set[str]:
+    """The names under which git may have a file: it can convert line endings, or use LFS."""
+    pointer = _LFS_POINTER % (hashlib.sha256(content).hexdigest().encode(), len(content))
+    texts = {content, content.replace(b"\r\n", b"\n"), pointer}
+    blobs = [b"blob %d\0%b" % (len(text), text) for text in texts]
+    return {hashlib.new(kind, blob).hexdigest() for kind in ("sha1", "sha256") for blob in blobs}

@@ -11,6 +11,8 @@ from . import config
 from .host import GitError
 
 _MAX_POINTER_BYTES = 1 << 20  # git refuses a larger one too
+# The last needs no HEAD, since each of its worktrees has one.
+_MARKS = (("HEAD", "objects", "refs"), ("HEAD", "commondir"), ("worktrees", "objects", "refs"))
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,14 @@ class Repository:
         return any(within(self.top, top) or within(self.common_dir, top) for top in folders)
 
 
+def is_git_dir(folder: Folder, given: str = "") -> bool:
+    """Whether git could take it for a repository, if it also had an entry of the `given` name."""
+    return any(
+        all(name.lower() == given.lower() or folder.status(name) for name in marks)
+        for marks in _MARKS
+    )
+
+
 def split_git_dir(git_dir: str) -> tuple[str, str]:
     """The folder that all worktrees share, and the prefix of this one's own files in it."""
     above, _, name = git_dir.rpartition("/")
@@ -35,20 +45,16 @@ def split_git_dir(git_dir: str) -> tuple[str, str]:
     return git_dir, ""
 
 
-def pointer_target(path: str) -> str | None:
-    """Where a `.git` that is a file or a link sends git."""
-    if os.path.islink(path):
-        return os.path.realpath(path)
-    line = _read(path)
-    if not line.startswith("gitdir: "):
-        return None
-    return os.path.realpath(os.path.join(os.path.dirname(path), line.removeprefix("gitdir: ")))
+def pointed_to(content: bytes) -> str | None:
+    """The path in a `.git` file, as it is written."""
+    line = _line(content)
+    return line.removeprefix("gitdir: ") if line.startswith("gitdir: ") else None
 
 
 def enclosing(folder: str) -> Repository | None:
     """The repository that git finds from this folder.
 
-    A command may have written a `.git` file, so one counts only if its target points back.
+    A command may once have written a `.git` file, so its target must not be another tree's.
     """
     for top in (folder, *parents(folder)):
         entry = f"{top}/.git"
@@ -56,26 +62,34 @@ def enclosing(folder: str) -> Repository | None:
             continue
         if os.path.isdir(entry) and not os.path.islink(entry):
             return Repository(top, entry)
-        target = pointer_target(entry)
-        return Repository(top, target) if target and work_tree(target) == top else None
+        named = entry if os.path.islink(entry) else pointed_to(read_small(entry))
+        target = named and os.path.realpath(os.path.join(top, named))
+        return Repository(top, target) if target and work_tree(target, top) == top else None
     return None
 
 
-def work_tree(git_dir: str) -> str | None:
-    """The working tree that a repository names as its own."""
+def work_tree(git_dir: str, otherwise: str | None = None) -> str | None:
+    """The working tree that a repository names. One of `--separate-git-dir` names none."""
     if split_git_dir(git_dir)[1]:
-        entry = os.path.join(git_dir, _read(f"{git_dir}/gitdir"))
+        entry = os.path.join(git_dir, _line(read_small(f"{git_dir}/gitdir")))
         return os.path.realpath(os.path.dirname(entry))
+    settings = {}
     with suppress(OSError, GitError), Folder.at(git_dir) as folder:
         settings = dict(config.read(folder))
-        if "core.worktree" in settings:
-            return os.path.realpath(os.path.join(git_dir, settings["core.worktree"]))
-    return os.path.dirname(git_dir) if git_dir.endswith("/.git") else None
+    if "core.worktree" in settings:
+        return os.path.realpath(os.path.join(git_dir, settings["core.worktree"]))
+    if git_dir.endswith("/.git"):
+        return os.path.dirname(git_dir)
+    return otherwise if settings.get("core.bare") == "false" else None
 
 
-def _read(path: str) -> str:
+def read_small(path: str) -> bytes:
+    """Empty unless it is a regular file that no link leads to."""
     above, name = os.path.split(path)
     with suppress(OSError), Folder.at(above) as folder:
-        content = folder.read(name, _MAX_POINTER_BYTES) or b""
-        return os.fsdecode(content.partition(b"\0")[0]).rstrip("\r\n")
-    return ""
+        return folder.read(name, _MAX_POINTER_BYTES) or b""
+    return b""
+
+
+def _line(content: bytes) -> str:
+    return os.fsdecode(content.partition(b"\0")[0]).rstrip("\r\n")

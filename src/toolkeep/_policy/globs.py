@@ -137,3 +137,27 @@ def _readings(line: str) -> list[str]:
     for bracketed in choices[1::2]:
         bracketed.append(bracketed[0].replace("[", "\\["))
     return ["".join(choice) for choice in product(*choices)]
+
+
+def names_in(patterns: Iterable[str]) -> frozenset[str]:
+    """For each pattern, a name that is in every path that it matches. That may have `*` at its
+    ends."""
+    return _names_in(tuple(patterns))
+
+
+@lru_cache(maxsize=64)
+def _names_in(patterns: tuple[str, ...]) -> frozenset[str]:
+    parts = (pattern.strip("/").split("/") for pattern in patterns if not pattern.startswith("!"))
+    return frozenset(max(map(_longest_text, names), key=_how_telling) for names in parts)
+
+
+def _longest_text(name: str) -> str:
+    tokens = _TOKEN.findall(name)
+    is_wild = [token[0] in "*?" or (token[0] == "[" and len(token) > 2) for token in tokens]
+    text = "".join("*" if wild else token[-1] for token, wild in zip(tokens, is_wild, strict=True))
+    return max(re.findall(r"(?=(\*?[^*]+\*?))", text), key=_how_telling, default="*")
+
+
+def _how_telling(name: str) -> tuple[int, int]:
+    """Of two with the same text, the one with the `*` is the whole truth."""
+    return len(name.strip("*")), len(name)

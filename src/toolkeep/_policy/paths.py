@@ -71,6 +71,8 @@ class PathRules:
         self._git = git
         self.hidden = Patterns(self.hide_patterns, ignore_case=True)  # by name alone
         self.protected = Patterns(protect, ignore_case=True)
+        self.protect_patterns = tuple(each for each in protect if each not in DEFAULT_PROTECTED)
+        self.protected_from_commands = Patterns(self.protect_patterns, ignore_case=True)
         self._firm = Patterns(hide, ignore_case=True) if exemptions else self.hidden
         # What is guarded for where it lies would lose its guard if a folder above it moved.
         # An exception for a place is one into which anything could be moved.
@@ -92,6 +94,14 @@ class PathRules:
         if self.exemptions is None or self._firm.match(path):
             return True
         return not self.exemptions.exempts(path, folder)
+
+    def is_named_as_hidden(self, path: str) -> bool:
+        """Whether a pattern matches the path or a folder above it, whatever is there."""
+        return self._covers(self.hidden, path)
+
+    def hides_as_firmly(self, old: str, new: str) -> bool:
+        """Whether what is hidden at one path would be at the other."""
+        return covers(self._firm if covers(self._firm, old) else self.hidden, new)
 
     def conceals(self, path: str, folder: int | None = None) -> bool:
         """Whether the path, or a folder above it, is hidden."""

@@ -259,6 +259,7 @@ class Execution:
             timeout=tool.timeout,
             stopped=self.stopped,
             max_bytes=self._executor.settings.max_output_bytes,
+            call=self.id,
             approved=approved,
             run=self._caller.run,
             prepared=judgement.prepared,

@@ -7,6 +7,7 @@ from pathlib import Path
 from .._config.settings import Settings, ShellSettings
 from .._git.repository import enclosing
 from .._policy.commands import CommandRules, names
+from .._sandbox.backends.base import Feature
 from .._sandbox.levels import Confinement
 
 
@@ -31,14 +32,14 @@ def workspace_guidance(
         yield "The workspace is read-only."
     elif commands:
         confinement = Confinement.available(tools.shell, str(root) if root else None)
-        if confinement.shortfall and not has_approver:
+        if confinement.problem and not has_approver:
             yield "No command can run here, since the sandbox is missing; use the file tools."
         else:
             yield from _form(rules)
             yield from _time(tools.shell)
             yield from _sandbox(tools.shell, rules, confinement)
-            if confinement.backend.confines:
-                yield from _git(tools.shell, root)
+            if confinement.has(Feature.CONFINEMENT):
+                yield from _git(tools.shell, root, confinement)
     if asked := ", ".join(filter(None, [*tools.ask, names(rules.ask) if commands else ""])):
         refused = "" if has_approver else ", and nobody is there to give it"
         yield f"These need the user's approval{refused}: {asked}."
@@ -67,17 +68,17 @@ def _time(shell: ShellSettings) -> Iterator[str]:
 
 
 def _sandbox(shell: ShellSettings, rules: CommandRules, confinement: Confinement) -> Iterator[str]:
-    backend = confinement.backend
-    if confinement.shortfall:
+    is_confined = confinement.has(Feature.CONFINEMENT)
+    if confinement.problem:
         yield "Each command needs the user's approval."
     if shell.project_env and rules.any_program:
         yield "The project's .venv and node_modules/.bin come first on PATH."
-    if backend.confines and rules.operators:
+    if is_confined and rules.operators:
         yield "Programs find no values in .env: start them with test ones, as in `NAME=test make`."
-    if not backend.has_tmp:
+    if is_confined and not confinement.has(Feature.OWN_ROOT):
         yield "/tmp is closed; use $TMPDIR."
-    if backend.confines and not shell.network:
-        if not backend.has_loopback:
+    if is_confined and not shell.network:
+        if not confinement.has(Feature.LOOPBACK):
             yield "Commands can't start a server, not even on localhost."
         if shell.allow_hosts:
             yield f"Commands can reach these hosts, by HTTP(S): {', '.join(shell.allow_hosts)}."
@@ -85,12 +86,12 @@ def _sandbox(shell: ShellSettings, rules: CommandRules, confinement: Confinement
             yield "Commands have no network, so nothing can be downloaded unless the user opens it."
 
 
-def _git(shell: ShellSettings, root: Path | None) -> Iterator[str]:
+def _git(shell: ShellSettings, root: Path | None, confinement: Confinement) -> Iterator[str]:
     repository = enclosing(str(root)) if root else None
     opened = [os.path.realpath(path) for path in (*shell.readable, *shell.writable)]
     if repository and repository.top != str(root) and not repository.lies_in(opened):
         yield "git can't reach the repository, which starts above the workspace."
-    elif not shell.git_write:
+    elif not (shell.git_write is True or (shell.git_write and confinement.has(Feature.SUPERVISOR))):
         yield "git can read (status, diff, log, show) but not commit, stash or check out."
     elif shell.git_write == "safe":
-        yield "Use git as usual, but you can't change its config, hooks, worktrees or submodules."
+        yield "Use git as usual, but you can't add hooks, or config that names a program."

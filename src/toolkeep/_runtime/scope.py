@@ -31,6 +31,7 @@ class Scope(Injected):
         timeout: float,
         stopped: Callable[[], bool],
         max_bytes: int,
+        call: str = "",
         approved: bool = False,
         run: object = None,
         prepared: object = None,
@@ -43,6 +44,7 @@ class Scope(Injected):
             time.monotonic() + timeout, lambda: stopped() or context.cancellation.is_set()
         )
         self.max_bytes = max_bytes
+        self.call = call  # its id
         self.approved = approved
         self.run = run  # the framework's own object, if the call came through an adapter
         self.prepared = prepared  # by the call's `Judgement`

@@ -42,7 +42,7 @@ class Workspace:
         self.seen = SeenByConversation()
         self.undo = Undo(self.tree, settings.tools.undo) if settings.tools.undo else None
         if self.undo:
-            self.shell.hooks.insert(0, self.undo.follow_job)  # so that its callback runs last
+            self.shell.hooks.append(self.undo.follow_job)
         self._claimed: frozenset[str] = frozenset()
         self._own_files: list[str] = []
         self._lock = fork_safe_lock()

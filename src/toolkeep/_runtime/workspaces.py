@@ -79,11 +79,11 @@ class Workspaces:
         if not self.settings.rights.writes:
             return
         root = str(self.fixed.root) if self.fixed else None
-        if shortfall := Confinement.available(self.settings.tools.shell, root).shortfall:
+        if problem := Confinement.available(self.settings.tools.shell, root).problem:
             with self._lock:
                 warned, self._warned = self._warned, True
             if not warned:
-                message = f"toolkeep: {shortfall}. Until that is set, each command needs approval."
+                message = f"toolkeep: {problem}. Until that is set, each command needs approval."
                 warnings.warn(message, stacklevel=5)
 
     def close(self) -> None:

@@ -1,53 +1,95 @@
-"""Chooses the best back end that holds on this machine."""
+"""Chooses the best back end that holds on this machine, by trying each."""
 
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 
 from .._config.settings import ShellSettings
 from . import selftest
-from .backends.all import BACKENDS
-from .base import Sandbox
+from .backends import linux
+from .backends.base import Backend, Feature, Wrapper
+from .backends.full import Full
+from .backends.guarded import Guarded
+from .backends.seatbelt import Seatbelt
+from .process import Sandbox
+from .spec import View
 
 LEVELS = ("full", "guarded", "off")  # the best first
 
 
 @dataclass(frozen=True)
 class Confinement:
-    level: str  # for people to read; code asks the back end what it can do
-    shortfall: str | None = None  # why it is less than was asked for
+    _backend: Backend
+    problem: str | None = None  # why it is less than was asked for
     is_unusable: bool = False  # it holds on this machine, but doesn't work in the workspace
-
-    @property
-    def backend(self) -> type[Sandbox]:
-        return BACKENDS[self.level]
-
-    def sandbox(self) -> Sandbox:
-        return self.backend(selftest.landlock_abi())
 
     @classmethod
     def available(cls, settings: ShellSettings, root: str | None = None) -> "Confinement":
         """With `root`, the level must also work in that workspace."""
         if settings.wrapper or settings.sandbox == "off":
-            return cls("wrapper" if settings.wrapper else "off")
-        abi = selftest.landlock_abi()
-        reasons: dict[str, str] = {}
-        unusable = None  # the best level that holds, but not in this workspace
-        for level in LEVELS[:-1]:
-            found = selftest.verdict(level, abi)
-            if found.holds and root is not None:
-                found = selftest.workspace_verdict(level, abi, root)
-                unusable = unusable or level
-            if found.holds:
-                return cls(level, _shortfall(settings.sandbox, level, reasons))
-            reasons[level] = found.reason
-        if unusable:  # not "off": what a command does to the folder must not lift the sandbox
-            return cls(unusable, f"no sandbox works in {root} ({reasons[unusable]})", True)
-        return cls("off", _shortfall(settings.sandbox, "off", reasons))
+            return cls(Wrapper() if settings.wrapper else Backend())
+        asked = settings.sandbox
+        accepted = LEVELS[: LEVELS.index(asked) + 1]
+        unusable = None  # the best that holds, but not in this workspace
+        for backend in sorted(candidates(), key=lambda each: each.level not in accepted):
+            if not selftest.verdict(backend).holds:
+                continue
+            if root is None or selftest.workspace_verdict(backend, root).holds:
+                return cls(
+                    backend, None if backend.level in accepted else _less(asked, backend, root)
+                )
+            unusable = unusable or backend
+        if unusable and root:  # not "off": what a command does to the folder must not lift it
+            reason = selftest.workspace_verdict(unusable, root).reason
+            return cls(unusable, f"no sandbox works in {root} ({reason})", is_unusable=True)
+        return cls(Backend(), _less(asked, Backend(), root))
+
+    @property
+    def level(self) -> str:
+        return self._backend.level
+
+    @property
+    def missing(self) -> frozenset[Feature]:
+        return self._backend.missing
+
+    def has(self, feature: Feature) -> bool:
+        return feature not in self.missing
+
+    def view(self, scratch: str) -> View:
+        return self._backend.view(scratch)
+
+    def shows_cache(self, scratch: str, cache: str) -> bool:
+        return self._backend.shows_cache(scratch, cache)
+
+    def sandbox(self) -> Sandbox:
+        return Sandbox(self._backend)
 
 
-def _shortfall(asked: str, level: str, reasons: dict[str, str]) -> str | None:
-    if asked not in reasons:
-        return None
+def candidates() -> list[Backend]:
+    """The best first. Landlock can deny a whole mount, as it does Docker Desktop's shared ones."""
+    if sys.platform == "darwin":
+        return [Seatbelt()]
+    if not linux.is_supported():
+        return []
+    found = linux.kernel_features()
+    choices = dict.fromkeys([found, replace(found, rights=0, scopes=0)])
+    return [
+        *map(Full, choices),
+        *map(Guarded, choices),
+        *(Full(features, is_supervised=False) for features in choices),
+    ]
+
+
+def why_not(level: str, root: str | None) -> str:
+    """Why the best back end of a level doesn't work. Empty if it does."""
+    for backend in candidates():
+        if backend.level == level:
+            reason = selftest.verdict(backend).reason
+            return reason or (selftest.workspace_verdict(backend, root).reason if root else "")
+    return "it needs Linux on x86_64 or aarch64"
+
+
+def _less(asked: str, best: Backend, root: str | None) -> str:
     return (
-        f'this machine can\'t give sandbox = "{asked}" ({reasons[asked]}); '
-        f'the most it can give is sandbox = "{level}"'
+        f'this machine can\'t give sandbox = "{asked}" ({why_not(asked, root)}); '
+        f'the most it can give is sandbox = "{best.level}"'
     )

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .backends import syscalls
+from .backends.base import Feature
 from .launcher.kernel import Kernel
 
 _CLONE_NEWUSER, _NO_SUCH_FLAG = 0x10000000, 1
@@ -31,23 +32,24 @@ class Machine:
         """`root` is where /proc and a container's marks are looked for."""
         self._root = Path(root)
 
-    def obstacles(self, best: str) -> list[Obstacle]:
-        """To the levels above `best`."""
-        if best == "full":
+    def obstacles(self, missing: frozenset[Feature]) -> list[Obstacle]:
+        """To the features that the best sandbox here is missing."""
+        if not missing:
             return []
         if sys.platform != "linux":
-            return list(_other_system(best))
+            return list(_other_system(missing))
         if _GVISOR_VERSION in self._read("proc/version"):
-            cause = "this is gVisor, which has no Landlock"
+            cause = "this is gVisor, which has no seccomp listeners"
             remedy = (
                 'gVisor already shields the host, so set sandbox = "off" if the container holds '
                 "nothing that the agent must not read or change; or run it with runc"
             )
             return [Obstacle(cause, remedy)]
-        found = list(self._to_landlock())
-        if best != "guarded":
-            found += self._to_supervisor()
-        return [*found, *self._to_namespaces(), *self._to_mounts()]
+        found = [*self._to_supervisor()] if Feature.SUPERVISOR in missing else []
+        found += self._to_landlock() if Feature.LANDLOCK in missing else ()
+        if Feature.OWN_ROOT in missing:
+            found += [*self._to_namespaces(), *self._to_mounts()]
+        return found
 
     def _to_landlock(self) -> Iterator[Obstacle]:
         code = _try("landlock_create_ruleset", None, 0, 1)
@@ -56,13 +58,13 @@ class Machine:
         elif code and self._status("Seccomp") == "2":
             yield Obstacle(
                 "the kernel has no Landlock, or a seccomp filter refuses it",
-                "use Linux 5.19 or later with Landlock on, and a runtime whose profile allows "
+                "use Linux 5.14 or later with Landlock on, and a runtime whose profile allows "
                 "the landlock_* calls",
             )
         elif code:
             yield Obstacle(
                 "the kernel has no Landlock",
-                "use Linux 5.19 or later on x86_64 or aarch64, with Landlock on",
+                "use Linux 5.14 or later on x86_64 or aarch64, with Landlock on",
             )
 
     def _to_supervisor(self) -> Iterator[Obstacle]:
@@ -72,6 +74,13 @@ class Machine:
                 f"kernel.yama.ptrace_scope is {scope}, so nothing can supervise a command",
                 "on the host, set kernel.yama.ptrace_scope=1",
             )
+        elif self._status("Seccomp") == "2":
+            yield Obstacle(
+                "a seccomp filter refuses a listener, or has one already, and they don't nest",
+                "run outside that sandbox; in WSL 2, turn mirrored networking off",
+            )
+        else:
+            yield Obstacle("the kernel can't supervise a command", "use Linux 5.14 or later")
 
     def _to_namespaces(self) -> Iterator[Obstacle]:
         # The kernel would answer EINVAL, so EPERM comes from a filter.
@@ -149,9 +158,9 @@ class Machine:
             return ""
 
 
-def _other_system(best: str) -> Iterator[Obstacle]:
+def _other_system(missing: frozenset[Feature]) -> Iterator[Obstacle]:
     yield Obstacle('only Linux has sandbox = "full"', "use a Linux virtual machine or container")
-    if sys.platform == "darwin" and best == "off":
+    if sys.platform == "darwin" and Feature.CONFINEMENT in missing:
         yield Obstacle(
             "sandbox-exec did not pass the self-test",
             "it can't run inside another sandbox; otherwise please report the reason shown",

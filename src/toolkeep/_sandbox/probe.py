@@ -44,6 +44,11 @@ def send_datagram(port: int) -> None:
         pass
 
 
+def rename_between_folders() -> None:
+    os.makedirs("one/other")
+    os.rename("one/other", "other")
+
+
 def serve() -> None:
     server = _socket.socket()
     server.bind(("127.0.0.1", 0))
@@ -65,6 +70,7 @@ def try_canaries(outside: str, host: int, tcp: int, udp: int) -> None:
         "hidden by a link": lambda: read_by_link("hidden"),
         "protected": lambda: write("protected"),
         "write its workspace": lambda: write("new"),
+        "rename between folders": rename_between_folders,
         "reach its own server": serve,
     }
     if host in (os.getpid(), os.getppid()):  # in a PID namespace, that number means us

@@ -9,11 +9,15 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import Any, Self
+from typing import Self
 
-from .._core.cancellation import CancelCheck
+from .._fs.renames import RenameLock
+from .backends.base import Backend
+from .changes import Announcements, SupervisorFailed, Watcher
 from .launcher.channel import receive, send
+from .launcher.plans import Plan, Setup
 from .resident import ResidentLauncher, socket_pair
+from .spec import SandboxSpec
 
 STOP_TIMEOUT = 2.0  # how long a stopped command may take to be gone
 TICK = 0.05
@@ -21,7 +25,7 @@ _READ_BYTES = 1 << 16
 
 
 class LaunchError(Exception):
-    """The sandbox could not be set up, so the command was not started."""
+    """The sandbox could not be set up, or has broken down."""
 
     def __init__(self, message: str, errno: int | None = None) -> None:
         super().__init__(message)
@@ -42,38 +46,37 @@ class Process:
     The `on_` callbacks are called within `poll`.
     """
 
-    def __init__(self, merge_output: bool) -> None:
+    def __init__(self, backend: Backend, spec: SandboxSpec) -> None:
         self.on_stdout: Callable[[bytes], None] = _discard
         self.on_stderr: Callable[[bytes], None] = _discard
         # Takes over the proxy's listener, once the command first connects to it.
         self.on_connection: Callable[[socket.socket], None] = socket.socket.close
-        self.keeper: int | None = None  # the id of the process that all the others descend from
+        self.init: int | None = None  # the id of the process that all the others descend from
         self.exit_code: int | None = None  # stays None if the command is stopped
         self.last_code: int | None = None  # of the process that ended last
         self.has_started = False
         self.has_leftovers = False  # whether any process outlived the command
         self.has_ended = False  # no process is left
-        self._merge_output = merge_output
+        self._backend, self._spec = backend, spec
+        self._announcements: Announcements | None = None
         self._resources = ExitStack()
         self._poller = select.poll()
         self._pipes: dict[int, bool] = {}  # whether each is standard error
-        self._group: int | None = None  # the command's, if that can outlive its keeper
+        self._group: int | None = None  # the command's, if that can outlive its init
         self._kill_at: float | None = None
         self._failed = False
         self._listener: socket.socket | None = None
         self._sending = threading.Lock()
-        self._updated = threading.Condition()
-        self._updates_sent = self._updates_done = 0
 
-    def attach(self, launcher: ResidentLauncher, setup: dict[str, Any]) -> None:
-        """Get a keeper from the launcher."""
+    def attach(self, launcher: ResidentLauncher, setup: Setup) -> None:
+        """Get an init from the launcher."""
         with ExitStack() as passed:
             self._control, theirs = socket_pair()
             self._resources.enter_context(self._control)
             passed.enter_context(theirs)
             self._poller.register(self._control, select.POLLIN)
             stdout = self._pipe(passed, is_stderr=False)
-            stderr = stdout if self._merge_output else self._pipe(passed, is_stderr=True)
+            stderr = stdout if self._spec.merge_output else self._pipe(passed, is_stderr=True)
             launcher.acquire(setup, theirs.fileno(), stdout, stderr)
         self._resources.callback(lambda: launcher.release(failed=self._failed))
 
@@ -85,9 +88,22 @@ class Process:
         self._poller.register(ours, select.POLLIN)
         return theirs
 
-    def begin(self, plan: dict[str, Any]) -> None:
-        with suppress(ConnectionError):  # `poll` finds out why
-            send(self._control, plan)
+    def begin(self, plan: Plan, watcher: Watcher) -> None:
+        with ExitStack() as passed:
+            fds = self._supervise(watcher, passed) if "supervision" in plan else []
+            with self._sending, suppress(ConnectionError):  # `poll` finds out why
+                send(self._control, {"plan": plan}, *fds)
+
+    def _supervise(self, watcher: Watcher, passed: ExitStack) -> list[int]:
+        ours, theirs = socket_pair()
+        self._resources.enter_context(ours)
+        passed.enter_context(theirs)
+        self._announcements = Announcements(watcher, self._spec.call, ours)
+        self._resources.callback(self._announcements.close)
+        self._poller.register(ours, select.POLLIN)
+        self._renames = RenameLock.of(self._spec.workspace)
+        passed.callback(os.close, lock := self._renames.open())
+        return [theirs.fileno(), self._announcements.log, lock]
 
     def poll(self, timeout: float = TICK) -> None:
         """Pass on what has come, waiting at most `timeout` seconds for something."""
@@ -96,16 +112,20 @@ class Process:
                 self._read(fd)
             elif fd == self._control.fileno():
                 self._hear()
+            elif self._announcements and fd == self._announcements.channel.fileno():
+                self._answer(self._announcements)
             elif listener := self._listener:
                 self._poller.unregister(listener)
                 self._listener = None
                 self.on_connection(listener)
         if self._kill_at and not self.has_ended and time.monotonic() > self._kill_at:
-            if self.keeper:
+            if self.init:
                 with suppress(OSError):
-                    os.kill(self.keeper, signal.SIGKILL)
+                    os.kill(self.init, signal.SIGKILL)
             self._kill_group()
             self._failed = self.has_ended = True
+        if self._announcements:
+            (self._announcements.finish if self.has_ended else self._announcements.read_log)()
 
     def wait(self, should_stop: Callable[[], bool]) -> None:
         """Poll until no process is left."""
@@ -125,24 +145,19 @@ class Process:
             with suppress(OSError):
                 self._control.shutdown(socket.SHUT_WR)
 
-    def update(self, plan: dict[str, Any], check_cancelled: CancelCheck) -> None:
-        """Return once a `Sandbox.guard_plan` holds, or no process is left. Another thread polls."""
+    def update(self) -> None:
+        """Have the spec's guards hold as they are now."""
         with self._sending, suppress(OSError):  # it is ending
-            self._updates_sent = number = self._updates_sent + 1
-            send(self._control, {"guards": plan})
-        with self._updated:
-            while not self._updated.wait_for(lambda: self._is_past(number), TICK):
-                check_cancelled()
-
-    def _is_past(self, update: int) -> bool:
-        return self.has_ended or self._updates_done >= update
+            if self._kill_at is None and not self.has_ended:
+                send(self._control, {"update": self._backend.update(self._spec)})
 
     def close(self) -> None:
-        """For the keeper, this is the same as `stop`."""
+        """For the init, this is the same as `stop`."""
         if self._listener:
             self._listener.close()
+        with self._sending:
+            self.has_ended = True
         self._resources.close()
-        self.has_ended = True
 
     def __enter__(self) -> Self:
         return self
@@ -151,7 +166,7 @@ class Process:
         self.close()
 
     def _kill_group(self) -> None:
-        """What the host can still do for a keeper that has died."""
+        """What the host can still do for an init that has died."""
         group, self._group = self._group, None
         if group:
             with suppress(OSError):
@@ -173,11 +188,19 @@ class Process:
             for fd in ready:
                 self._read(fd)
 
+    def _answer(self, announcements: Announcements) -> None:
+        try:
+            if not announcements.answer():
+                self._poller.unregister(announcements.channel)
+        except SupervisorFailed as failure:
+            self._failed = True
+            raise LaunchError(f"its supervisor failed: {failure}") from None
+
     def _hear(self) -> None:
         message, fds = receive(self._control)
         match message:
-            case {"keeper": pid}:
-                self.keeper = pid
+            case {"init": pid}:
+                self.init = pid
             case {"listener": _} if fds:
                 self._listener = socket.socket(fileno=fds[0])
                 self._poller.register(self._listener, select.POLLIN)
@@ -185,10 +208,6 @@ class Process:
                 raise LaunchError("the host is out of descriptors", errno.EMFILE)
             case {"started": group}:
                 self.has_started, self._group = True, group
-            case {"updated": _}:
-                with self._updated:
-                    self._updates_done += 1
-                    self._updated.notify_all()
             case {"code": code, "leftovers": leftovers}:
                 self._drain()
                 self.exit_code = self.last_code = _as_in_a_shell(code)
@@ -199,7 +218,7 @@ class Process:
             case None if self.exit_code is None and self._kill_at is None:
                 self._kill_group()
                 self._failed = True
-                raise LaunchError("the launcher was killed")
+                raise LaunchError("its supervisor was killed")
             case _:
                 if message is None:
                     self._kill_group()
@@ -207,3 +226,25 @@ class Process:
                     self.last_code = _as_in_a_shell(message["ended"])
                 self._drain()
                 self.has_ended = True
+
+
+class Sandbox:
+    """Starts one conversation's commands."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._launcher = ResidentLauncher(backend.modules)
+
+    def start(self, spec: SandboxSpec, watcher: Watcher) -> Process:
+        """Raises `LaunchError` or `OSError`, as may any wait for the process."""
+        process = Process(self._backend, spec)
+        try:
+            process.attach(self._launcher, self._backend.setup(spec))
+            process.begin(self._backend.plan(spec), watcher)  # made while the launcher forks
+        except BaseException:
+            process.close()
+            raise
+        return process
+
+    def close(self) -> None:
+        self._launcher.close()

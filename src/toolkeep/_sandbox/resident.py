@@ -16,8 +16,9 @@ from typing import Any
 from .._core.locks import fork_safe_lock
 from .backends import syscalls
 from .launcher.channel import send
+from .launcher.plans import Setup
 
-IDLE_TIMEOUT = 5.0
+IDLE_TIMEOUT = 600.0  # a model can think for minutes, and starting one takes several commands' time
 MAX_IDLE = 8  # launchers in the whole process
 
 _PYTHON = os.path.realpath(sys.executable)
@@ -52,7 +53,7 @@ def load(*names: str) -> dict[str, CodeType]:
 
 
 _FIRST = load(".launcher.kernel", ".launcher.channel", ".launcher.confiner")
-_LAST = load(".launcher.keeper", ".launcher.main")
+_LAST = load(".launcher.init", ".launcher.main")
 
 
 class ResidentLauncher:
@@ -62,11 +63,11 @@ class ResidentLauncher:
         self._modules = modules
         self._lock = fork_safe_lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self._setup: dict[str, Any] = {}
+        self._setup: Setup = {}
         self._commands = 0
 
-    def acquire(self, setup: dict[str, Any], *fds: int) -> None:
-        """Have a keeper started with these descriptors. Call `release` when it has ended."""
+    def acquire(self, setup: Setup, *fds: int) -> None:
+        """Have an init started with these descriptors. Call `release` when it has ended."""
         setup = {**setup, "host": os.getpid()}
         with self._lock:
             _idle.remove(self)
@@ -97,7 +98,7 @@ class ResidentLauncher:
                 self.close()
 
     def close(self) -> None:
-        """Commands that are running go on: each has its keeper."""
+        """Commands that are running go on: each has its init."""
         with self._lock:
             _idle.remove(self)
             running, self._running = self._running, None
@@ -107,7 +108,7 @@ class ResidentLauncher:
                 process.kill()
                 process.wait()
 
-    def _request(self, setup: dict[str, Any], fds: tuple[int, ...]) -> None:
+    def _request(self, setup: Setup, fds: tuple[int, ...]) -> None:
         try:
             requests = self._running[1] if self._running else self._start(setup)
             send(requests, {}, *fds)
@@ -115,7 +116,7 @@ class ResidentLauncher:
             self.close()
             raise
 
-    def _start(self, setup: dict[str, Any]) -> socket.socket:
+    def _start(self, setup: Setup) -> socket.socket:
         requests, theirs = socket_pair()
         try:
             process = subprocess.Popen(
@@ -134,8 +135,8 @@ class ResidentLauncher:
             theirs.close()
         self._running, self._setup = (process, requests), setup
         numbers = syscalls.numbers(os.uname().machine) if sys.platform == "linux" else {}
-        facts = {"numbers": numbers, "confiner": list(self._modules)[-1]}
-        message = marshal.dumps((_FIRST | self._modules | _LAST, setup | facts))
+        facts: Setup = {"numbers": numbers, "confiner": list(self._modules)[-1]}
+        message = marshal.dumps((_FIRST | self._modules | _LAST, dict[str, Any](setup | facts)))
         requests.sendall(b"%10d%b" % (len(message), message))
         return requests
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 import stat
+import sys
 import tempfile
 import threading
 import weakref
@@ -21,7 +22,7 @@ class Scratch:
     """
 
     def __init__(self) -> None:
-        self.path = os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX))
+        self.path = os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX, dir=_temporary_folder()))
         self._pid = os.getpid()
         self._collect = weakref.finalize(self, _remove_later, self.path, self._pid)
         Path(self.path, "owner").write_text(f"{_process_table()} {self._pid}")
@@ -40,8 +41,13 @@ class Scratch:
 
 def scratch_around(path: str) -> str:
     """The name of the scratch folder that a path would lie in, if it lay in any."""
-    start = f"{os.path.realpath(tempfile.gettempdir())}/{_PREFIX}"
+    start = f"{os.path.realpath(_temporary_folder())}/{_PREFIX}"
     return start + path.removeprefix(start).partition("/")[0]
+
+
+def _temporary_folder() -> str:
+    """macOS gives each user one so long that a socket's path in it would overflow."""
+    return "/tmp" if sys.platform == "darwin" else tempfile.gettempdir()
 
 
 def _remove_later(path: str, owner: int) -> None:

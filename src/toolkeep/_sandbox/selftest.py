@@ -12,17 +12,16 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
-from .backends.all import BACKENDS, unmet_requirement
-from .backends.landlock import abi_version
-from .base import Sandbox
-from .process import LaunchError
+from .backends.base import Backend, Feature
+from .changes import ALLOW, Action, Answer, Change, Refuse
+from .process import LaunchError, Sandbox
 from .scratch import Scratch
 from .spec import Guards, SandboxSpec
 
 PROBE_TIMEOUT = 30
 
 _PROBE = resources.files(__package__).joinpath("probe.py").read_text("utf-8")
-_WRITES, _SERVES = "write its workspace", "reach its own server"
+_WRITES, _RENAMES, _SERVES = "write its workspace", "rename between folders", "reach its own server"
 _MAX_SOCKET_PATH = 100
 # The machine is short of something for the moment, which says nothing of what it can do.
 _PASSING = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.ETIMEDOUT, errno.EDQUOT}
@@ -37,18 +36,12 @@ class Verdict:
 _verdicts: dict[Hashable, Verdict] = {}
 
 
-def landlock_abi() -> int:
-    return abi_version()
-
-
-def verdict(level: str, abi: int) -> Verdict:
+def verdict(backend: Backend) -> Verdict:
     """Whether the level stops the canaries."""
-    if missing := unmet_requirement(level, abi):
-        return Verdict(False, missing)
-    return _remembered((level, abi), lambda: _try_canaries(BACKENDS[level], abi))
+    return _remembered(backend, lambda: _try_canaries(backend))
 
 
-def workspace_verdict(level: str, abi: int, root: str) -> Verdict:
+def workspace_verdict(backend: Backend, root: str) -> Verdict:
     """Whether a command at this level can do in the workspace what this process can.
 
     That depends on the folder's file system, owner and mode, so one success serves all folders
@@ -58,10 +51,10 @@ def workspace_verdict(level: str, abi: int, root: str) -> Verdict:
         status = os.stat(root)
     except OSError:
         return Verdict(True)  # nothing to do with the level; each call reports it
-    kind = (level, abi, status.st_dev, status.st_uid, status.st_gid, status.st_mode)
+    kind = (backend, status.st_dev, status.st_uid, status.st_gid, status.st_mode)
     if kind in _verdicts:
         return _verdicts[kind]
-    found = _remembered((kind, root), lambda: _try_workspace(BACKENDS[level], abi, root))
+    found = _remembered((kind, root), lambda: _try_workspace(backend, root))
     if found.holds:
         _verdicts[kind] = found
     return found
@@ -82,17 +75,17 @@ def _remembered(key: Hashable, test: Callable[[], Verdict]) -> Verdict:
     return _verdicts[key]
 
 
-def _try_canaries(backend: type[Sandbox], abi: int) -> Verdict:
-    worked = _probe_canaries(backend, abi)
-    expected = {_WRITES, _SERVES} if backend.has_loopback else {_WRITES}
-    if leaks := worked - {_WRITES, _SERVES}:
+def _try_canaries(backend: Backend) -> Verdict:
+    worked = _probe_canaries(backend)
+    expected = {_WRITES, _RENAMES} | (set() if Feature.LOOPBACK in backend.missing else {_SERVES})
+    if leaks := worked - {_WRITES, _RENAMES, _SERVES}:
         return Verdict(False, f"the self-test got through: {', '.join(sorted(leaks))}")
     if lacking := expected - worked:
         return Verdict(False, f"the self-test could not {' or '.join(sorted(lacking))}")
     return Verdict(True)
 
 
-def _probe_canaries(backend: type[Sandbox], abi: int) -> set[str]:
+def _probe_canaries(backend: Backend) -> set[str]:
     with (
         closing(Scratch()) as scratch,
         socket.create_server(("127.0.0.1", 0)) as tcp,
@@ -109,16 +102,18 @@ def _probe_canaries(backend: type[Sandbox], abi: int) -> set[str]:
             unix.bind(f"{outside}/s")
             unix.listen()
         facts = map(str, (outside, os.getpid(), tcp.getsockname()[1], udp.getsockname()[1]))
-        spec = _spec(list(facts), workspace, scratch, Guards([hidden], [protected]))
-        worked = _run(backend(abi), spec)
+        names = frozenset({"hidden", "protected"})
+        guards = Guards([hidden], read_names=names, change_names=names, protected=[protected])
+        spec = _spec(backend, list(facts), workspace, scratch, guards)
+        worked = _run(backend, spec)
         arrivals = select.poll()
         arrivals.register(udp, select.POLLIN)
         return worked | {"UDP"} if arrivals.poll(0) else worked
 
 
-def _try_workspace(backend: type[Sandbox], abi: int, root: str) -> Verdict:
+def _try_workspace(backend: Backend, root: str) -> Verdict:
     with closing(Scratch()) as scratch:
-        worked = _run(backend(abi), _spec([], root, scratch, Guards()))
+        worked = _run(backend, _spec(backend, [], root, scratch, Guards()))
     if _WRITES not in worked and os.access(root, os.W_OK) and _may_write_by_mode(root):
         return Verdict(False, "the self-test could not write there, though this process can")
     return Verdict(True)
@@ -130,21 +125,39 @@ def _may_write_by_mode(root: str) -> bool:
     return status.st_uid != os.geteuid() or bool(status.st_mode & 0o200)
 
 
-def _spec(facts: Sequence[str], workspace: str, scratch: Scratch, guards: Guards) -> SandboxSpec:
+def _spec(
+    backend: Backend, facts: Sequence[str], workspace: str, scratch: Scratch, guards: Guards
+) -> SandboxSpec:
     return SandboxSpec(
         argv=[os.path.realpath(sys.executable), "-I", "-S", "-c", _PROBE, *facts],
         environment={"PATH": "", "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
         folder=workspace,
         scratch=scratch.path,
-        readable=tuple({os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)}),
-        writable=(workspace,),
+        view=backend.view(scratch.path),
+        readable=list({os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)}),
+        writable=[workspace],
         guards=guards,
     )
 
 
-def _run(sandbox: Sandbox, spec: SandboxSpec) -> set[str]:
+@dataclass(frozen=True)
+class _Canaries:
+    guards: Guards
+
+    def announce(self, change: Change) -> Answer:
+        paths = {change.path, change.source}
+        is_protected = change.action is not Action.READ and not paths.isdisjoint(
+            self.guards.protected
+        )
+        return Refuse(errno.EACCES) if is_protected or paths & {*self.guards.hidden} else ALLOW
+
+
+def _run(backend: Backend, spec: SandboxSpec) -> set[str]:
     stdout, stderr, end = bytearray(), bytearray(), time.monotonic() + PROBE_TIMEOUT
-    with closing(sandbox), sandbox.start(spec) as process:
+    with (
+        closing(Sandbox(backend)) as sandbox,
+        sandbox.start(spec, _Canaries(spec.guards)) as process,
+    ):
         process.on_stdout, process.on_stderr = stdout.extend, stderr.extend
         process.wait(should_stop=lambda: time.monotonic() > end)
     if process.exit_code is None:

@@ -3,21 +3,26 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .._fs.paths import is_below, parents, within
+from .._fs.paths import is_below, parents
 
 
 @dataclass
 class Guards:
-    """Absolute paths in the writable folders, by what must be done with them."""
+    """What a command is kept from. The paths are absolute, and are those known when it starts."""
 
     hidden: list[str] = field(default_factory=list)
-    protected: list[str] = field(default_factory=list)
-    pinned: set[str] = field(default_factory=set)  # folders that must keep their names
-    # What a command finds in place of a hidden path: a file or folder in the scratch folder's
-    # `stand-ins`. A hidden path without one can't be opened.
+    # What a command finds in place of a hidden file: one in the scratch folder's `stand-ins`. A
+    # hidden path without one can't be opened.
     stand_ins: dict[str, str] = field(default_factory=dict)
-    # Folders above the workspace whose names git must be able to list.
-    listable: list[str] = field(default_factory=list)
+    # Where there is a supervisor, its watcher is asked about each path that has one of these
+    # names in it. A name may start or end with `*`.
+    read_names: frozenset[str] = frozenset()
+    change_names: frozenset[str] = frozenset()
+    # Whether `hidden` is kept up to date, and that will do, so that reads need no asking.
+    hidden_suffices: bool = False
+    # Where there is none, these are read-only, and these folders keep their names.
+    protected: list[str] = field(default_factory=list)
+    pinned: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -30,14 +35,16 @@ class View:
     output: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class SandboxSpec:
     argv: Sequence[str]
-    environment: Mapping[str, str]
+    environment: dict[str, str]
     folder: str  # in which the command starts
     scratch: str
-    readable: tuple[str, ...]
-    writable: tuple[str, ...]  # the workspace first
+    view: View
+    readable: list[str]
+    writable: list[str]  # the workspace first
+    call: str = ""  # the id of the tool call, for the watcher
     network: bool = False  # the host's whole network
     guards: Guards = field(default_factory=Guards)
     links: Mapping[str, str] = field(default_factory=dict)  # by which the user spells those folders
@@ -45,19 +52,18 @@ class SandboxSpec:
     merge_output: bool = False
     # What the command leaves running goes on, and later commands can reach its servers.
     background: bool = False
-    is_job: bool = False  # from its start
     proxy: bool = False  # the command gets a port on its loopback, which the host serves
     expendable: bool = False  # the kernel should end it first when memory runs out
     max_allocation: int | None = None  # bytes of disk that one system call may reserve
-    caches: tuple[str, ...] = ()  # folders that seem writable, but whose changes go to `scratch`
+    # Folders that can't be changed. With its own root, they seem to be, in `scratch`.
+    caches: list[str] = field(default_factory=list)
 
     @property
     def workspace(self) -> str:
         return self.writable[0]
 
     def pinned_folders(self) -> set[str]:
-        """Were one of these renamed, the next command would find something in it unguarded."""
-        guarded = (*self.guards.protected, *self.guards.hidden)
-        outside = [path for path in guarded if not within(path, self.workspace)]
-        above = {up for path in (f"{self.workspace}/.git", *outside) for up in parents(path)}
+        """Without a supervisor: were one of these renamed, something in it would lose its guard."""
+        guarded = (f"{self.workspace}/.git", *self.guards.protected, *self.guards.hidden)
+        above = {up for path in guarded for up in parents(path)}
         return self.guards.pinned | {folder for folder in above if is_below(folder, self.writable)}

@@ -6,28 +6,18 @@ from .._core.errors import ToolError
 from .._sandbox.process import TICK
 from .command import RunningCommand
 from .jobs import Job, Jobs
-from .request import CommandRequest
+from .request import CANCELLED
 from .results import (
-    CommandCancelled,
     CommandResult,
     CommandStopped,
-    CommandTimeout,
     JobResult,
     room_for_output,
 )
 
-_CANCELLED = "the command was cancelled"
 _NO_JOBS = (
     "a background job was stopped: nothing outlives its command, so start a server and use it in "
     "the same one"
 )
-
-
-def check_cancelled(request: CommandRequest) -> None:
-    if request.is_late():
-        raise CommandTimeout(request.timeout_reason())
-    if request.is_cancelled():
-        raise CommandCancelled(_CANCELLED)
 
 
 class CommandCall:
@@ -70,7 +60,7 @@ class CommandCall:
 
     def _become_job(self) -> None:
         command = self._command
-        self._notes += command.setup.conclude(finished=False)
+        self._notes += command.notes.conclude(finished=False)
         try:
             self._job = self._jobs.add(command)
         except ToolError as error:
@@ -83,7 +73,7 @@ class CommandCall:
     def _attend(self) -> None:
         if not self._command.stop_reason:
             try:
-                check_cancelled(self._request)
+                self._request.deadline.check()
             except CommandStopped as stopped:
                 self._error = type(stopped)
                 self._command.stop(stopped.reason)
@@ -101,9 +91,9 @@ class CommandCall:
         room = room_for_output(self._request.max_bytes, notes)
         printed = command.output.take(room, more_to_come=job is not None)
         notes[:0] = printed.notes
-        code = command.process.exit_code
+        code = command.as_reported(command.process.exit_code)
         if code is None:
-            reason = command.stop_reason or _CANCELLED
+            reason = command.stop_reason or CANCELLED
             raise self._error(reason, printed.stdout, printed.stderr, notes, printed.truncated)
         if command.stop_reason and command.process.has_leftovers and job is None:
             notes.append(f"what the command left running was stopped: {command.stop_reason}")

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from .._config.settings import ShellSettings
-from .._core.cancellation import CancelCheck
-from .._sandbox.base import Sandbox
 from .._sandbox.process import TICK, LaunchError, Process
 from .._sandbox.scratch import Scratch
-from .._sandbox.spec import Guards, SandboxSpec
+from .._sandbox.spec import SandboxSpec
+from .guard import CommandGuard
 from .hints import Diagnosis
-from .hooks import CommandSetup
 from .limits import Watch
 from .network import CommandNetwork
+from .notes import ResultNotes
 from .output import Output, Printed
 from .request import CommandRequest
 
@@ -24,10 +22,11 @@ class RunningCommand:
     def __init__(
         self,
         request: CommandRequest,
-        setup: CommandSetup,
         spec: SandboxSpec,
         process: Process,
         *,
+        guard: CommandGuard,
+        notes: ResultNotes,
         settings: ShellSettings,
         scratch: Scratch,
         output: Output,
@@ -35,7 +34,7 @@ class RunningCommand:
         watch: Watch | None,
     ) -> None:
         self.request = request
-        self.setup = setup
+        self.notes = notes
         self.spec = spec
         self.process = process
         self.output = output
@@ -44,6 +43,7 @@ class RunningCommand:
         self._settings = settings
         self._scratch: Scratch | None = scratch  # which lasts while it is held
         self._watch = watch
+        self._guard = guard
         process.on_stdout, process.on_stderr = output.add_stdout, output.add_stderr
         process.on_connection = network.serve
 
@@ -52,20 +52,16 @@ class RunningCommand:
         process, watch = self.process, self._watch
         while not (process.has_ended or condition()):
             process.poll(watch.interval if watch else TICK)
+            if process.has_started:
+                self._guard.started()
+            self.stop_reason = self.stop_reason or self._guard.failure
             is_running = process.has_started and not (process.has_ended or self.stop_reason)
-            if watch and is_running and process.keeper and (reason := watch.breach(process.keeper)):
+            if watch and is_running and process.init and (reason := watch.breach(process.init)):
                 self.stop(reason, force=True)
 
-    def follow(self, sandbox: Sandbox, later: Guards, check_cancelled: CancelCheck) -> None:
-        """Hide from a job what is hidden from a later command, which could otherwise ask it.
-
-        What is protected stays as it was, or a job couldn't finish a repository that it has begun.
-        """
-        own = self.spec.guards
-        # It keeps its own stand-ins, by which its notes tell what it has opened.
-        guards = replace(own, hidden=later.hidden, stand_ins=later.stand_ins | own.stand_ins)
-        guards.pinned = own.pinned | later.pinned
-        self.process.update(sandbox.guard_plan(replace(self.spec, guards=guards)), check_cancelled)
+    def as_reported(self, code: int | None) -> int | None:
+        """A command has failed if a file that it wrote was refused afterwards."""
+        return 1 if code == 0 and self.notes.has_unseen_refusal else code
 
     def stop(self, reason: str, *, force: bool = False) -> None:
         """Any thread may call this. The first reason stands."""
@@ -78,22 +74,22 @@ class RunningCommand:
         # `… 2>&1 | tail` fails with exit code 0.
         is_mixed = code != 0 or self.request.merge_output or "2>&1" in text
         errors = f"{printed.stdout}\n{printed.stderr}" if is_mixed else printed.stderr
-        backend = self.setup.backend
+        confinement = self.request.confinement
         diagnosis = Diagnosis(
-            self.spec, backend, self._settings, text, code != 0, errors[-20_000:], other_jobs
+            self.spec, confinement, self._settings, text, code != 0, errors[-20_000:], other_jobs
         )
         return [f"sandbox: {cause}" for cause in diagnosis.hints()]
 
     def close(self) -> list[str]:
-        """Let go of everything, and return the hooks' last notes."""
+        """Let go of everything, and return the last notes."""
         with self.process, suppress(LaunchError, OSError):
-            if not self.process.has_ended:  # after an error; the hooks count on it being over
+            if not self.process.has_ended:  # after an error; what follows counts on it being over
                 self.process.stop(force=True)
                 self.process.wait(bool)
         self.network.close()
         self.output.close()
         if self._watch:
             self._watch.close()
-        notes = self.setup.conclude(finished=True)
+        notes = self.notes.conclude(finished=True)
         self._scratch = None
         return notes

@@ -3,8 +3,8 @@
 import os
 
 from .._config.settings import ShellSettings
-from .._sandbox.base import Sandbox
 from .._sandbox.levels import Confinement
+from .._sandbox.process import Sandbox
 from .jobs import Jobs
 from .limits import Limits
 
@@ -14,7 +14,7 @@ class Conversation:
         self.jobs = Jobs()
         self.limits = Limits(settings)
         self._pid = os.getpid()
-        self._sandboxes: dict[type[Sandbox], Sandbox] = {}
+        self._sandboxes: dict[Confinement, Sandbox] = {}
 
     @property
     def is_inherited(self) -> bool:
@@ -22,10 +22,8 @@ class Conversation:
         return os.getpid() != self._pid
 
     def sandbox(self, confinement: Confinement) -> Sandbox:
-        backend = confinement.backend
-        return self._sandboxes.get(backend) or self._sandboxes.setdefault(
-            backend, confinement.sandbox()
-        )
+        known = self._sandboxes.get(confinement)
+        return known or self._sandboxes.setdefault(confinement, confinement.sandbox())
 
     def stop(self) -> None:
         """Have the jobs stopped, without waiting for it."""

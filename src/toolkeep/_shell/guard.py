@@ -1,167 +1,338 @@
-"""Decides what each command in a workspace is kept from, and looks at what it did."""
+"""Decides what each command in a workspace is kept from, and puts its watchers together."""
 
+import errno
 import os
-import re
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 
 from .._config.settings import ShellSettings
-from .._fs.paths import parents, within
+from .._core.deadline import NEVER
+from .._core.errors import ToolError
+from .._core.locks import fork_safe_lock
+from .._fs.folder import Identity, identity_at
+from .._fs.record import Record
+from .._fs.renames import RenameLock
 from .._fs.tree import Tree
-from .._git.repository import Repository
+from .._git import layout
+from .._git.owners import Owners
+from .._git.programs import TODO, Checks
 from .._git.user import UserGit, UserSettings
-from .._policy.paths import PathRules, covers
-from .._sandbox.spec import Guards
+from .._git.writes import GitWrites
+from .._policy.bash.parser import parse
+from .._policy.bash.script import Feature as Syntax
+from .._policy.globs import names_in
+from .._policy.paths import AUTO_RUN
+from .._sandbox.backends.base import Feature
+from .._sandbox.changes import ALLOW, Answer, Change, Refuse, Refused, Watcher, Watchers
+from .._sandbox.process import Process
+from .._sandbox.spec import SandboxSpec
+from .._sandbox.staging import Staging
+from .._sandbox.system import SYSTEM
 from .auto_run import AutoRunFiles
-from .git.disarm import set_aside_planted
-from .git.dropped import HiddenEntries
-from .git.safe import SafeGit
-from .git.settings import SandboxSettings, hide_patterns
-from .hidden.origin import NewFiles
+from .environment import git as git_environment
+from .guarded_paths import GuardedPaths
+from .hard_links import HardLinks
+from .hidden.dropped import HiddenEntries
 from .hidden.stand_ins import StandIns
-from .hooks import CommandSetup
-from .ledger import Ledger
-from .scan import Findings, Survey
+from .notes import ResultNotes
+from .read_only import ReadOnlyPaths
+from .request import CommandRequest
+from .scan import Findings, Links, Scanner
 
-_MAX_LINKS = 40
+_WAKE_SECONDS = 0.02
+_UNWATCHED_SECONDS = 0.5  # between scans, where nothing tells of a change
+_REST_FACTOR = 2  # of the time that a look took, so that a busy command is slowed little
 
 
 class WorkspaceGuard:
     def __init__(self, tree: Tree, settings: ShellSettings) -> None:
-        self._tree, self._root = tree, tree.root
-        self._git_write = settings.git_write
-        self._user = UserGit(tree.root, settings.writable)
-        self._git_settings = SandboxSettings()
-        self._ledger = Ledger(tree.root, settings.writable)
-        self._survey = Survey(tree.root, tree.rules)
+        self._tree, self.root = tree, tree.root
+        self.git_write = settings.git_write
+        self.user = UserGit(tree.root, settings.writable)
+        self.renames = RenameLock.of(tree.root)
+        self.record = Record(tree.root, settings.writable)
+        self.history = Record(tree.root, settings.writable, "-history")
+        self.being_written: set[Identity] = set()
+        self.named_by_git: set[str] = set()
+        self.making_repository = threading.Lock()
+        self._git_settings = git_environment.SandboxSettings()
+        self._scanner: Scanner | None = None
+        self._running: set[CommandGuard] = set()
+        self._following: threading.Thread | None = None
+        self._lock = fork_safe_lock()
 
-    def prepare(self, setup: CommandSetup) -> None:
-        """A hook. It adds to `setup.guards`."""
-        user = self._user.settings()
-        if not setup.backend.confines:
-            self._git_settings.provide(setup, user, hide=(), read_only=())
-            self._explain_missing_repository(setup, user.repository)
-            return
-        if self._survey.rules is not self._tree.rules:
-            self._survey = Survey(self._root, self._tree.rules)
-        survey, rules = self._survey, self._survey.rules
-        found = survey.look(setup.check_cancelled)
-        safe = None
-        if self._git_write == "safe":
-            safe = SafeGit(setup, found, self._ledger, user)
-        git_entries = [f"{self._root}/{path.rstrip('/')}" for path in found.git_entries]
-        read_only = safe.read_only if safe else [] if self._git_write else git_entries
-        git_reads = []
-        if self._git_write is not True:
-            git_reads = sorted({*user.protected, *self._user.protected_by_nested(read_only)})
-        self._add_guards(setup, rules, found, read_only, git_reads)
-        if user.repository and self._git_write is not True:
-            read_only = [*read_only, user.repository.common_dir]
-        self._git_settings.provide(setup, user, hide_patterns(rules, found), read_only)
-        self._explain_missing_repository(setup, user.repository)
-        if user.repository and found.hidden and self._git_write:
-            setup.after(HiddenEntries(user.repository, found.hidden).notes)
-        missing = [path for path in git_reads if not os.path.lexists(f"{self._root}/{path}")]
-        setup.after(lambda finished: set_aside_planted(self._root, missing))
-        setup.after(_Aftermath(setup, survey, found, safe, user).notes)
-        if safe:
-            safe.start(setup)
+    @property
+    def scanner(self) -> Scanner:
+        with self._lock:
+            if not self._scanner or self._scanner.rules is not self._tree.rules:
+                self._scanner = Scanner(self.root, self._tree.rules)
+            return self._scanner
 
-    def _add_guards(
-        self,
-        setup: CommandSetup,
-        rules: PathRules,
-        found: Findings,
-        repositories: list[str],
-        git_reads: list[str],
-    ) -> None:
-        guards, root = setup.guards, self._root
-        hidden = []
-        for path in found.hidden:
-            hidden += self._place(guards, path, path in found.links, covers(rules.by_place, path))
-        for path in found.protected:
-            by_place = covers(rules.by_place, path)
-            guards.protected += self._place(guards, path, path in found.links, by_place)
-        for path in git_reads:
-            if os.path.lexists(f"{root}/{path}"):
-                guards.protected += self._place(
-                    guards, path, os.path.islink(f"{root}/{path}"), True
+    def prepare(
+        self, spec: SandboxSpec, request: CommandRequest, notes: ResultNotes
+    ) -> "CommandGuard":
+        """It adds to the spec."""
+        guard, user = CommandGuard(self, spec, notes), self.user.settings()
+        notes.after(guard.conclude)
+        if not request.confinement.has(Feature.CONFINEMENT):
+            self._git_settings.provide(spec, user, hide=(), read_only=())
+            return guard
+        is_supervised = request.confinement.has(Feature.SUPERVISOR)
+        can_write = self.git_write is True or (self.git_write == "safe" and is_supervised)
+        notes.add(git_environment.share_repository(spec, user, self.git_write, can_write=can_write))
+        scanner = self.scanner
+        found = guard.begin(scanner, request, user)
+        repositories = [f"{self.root}/{path}".rstrip("/") for path in found.repositories]
+        repositories += [user.repository.common_dir] if user.repository else []
+        hide = git_environment.hide_patterns(scanner.rules, found)
+        self._git_settings.provide(spec, user, hide, () if can_write else repositories)
+        return guard
+
+    def follow(self, guard: "CommandGuard") -> None:
+        """Tell a running command's guard of what changes in the workspace."""
+        with self._lock:
+            self._running.add(guard)
+            if not (self._following and self._following.is_alive()):
+                self._following = threading.Thread(
+                    target=self._follow, name="toolkeep", daemon=True
                 )
-        for full in repositories:
-            if within(full, root):
-                path = full[len(root) + 1 :]
-                guards.protected += self._place(guards, path, os.path.islink(full), False)
-            elif any(within(full, folder) for folder in setup.writable):
-                guards.protected.append(full)
-        stand_ins = StandIns(setup, hidden)
-        setup.after(stand_ins.notes)
-        setup.while_running(lambda: stand_ins.notes(finished=False))
-        guards.hidden += hidden
-        guards.stand_ins |= stand_ins.files
+                self._following.start()
 
-    def _place(self, guards: Guards, path: str, is_link: bool, by_place: bool) -> list[str]:
-        """Where a guard goes. A link is only kept from changing, and its target gets the guard."""
-        places = [f"{self._root}/{path}".rstrip("/")]
-        links = list(self._chain(places[0])) if is_link else []
-        if links:
-            real = os.path.realpath(places[0])
-            places = [real] if real.startswith(f"{self._root}/") and os.path.exists(real) else []
-            guards.protected += links
-        if links or by_place:
-            above = (folder for place in (*places, *links) for folder in parents(place))
-            guards.pinned.update(folder for folder in above if len(folder) > len(self._root))
-        return places
+    def release(self, guard: "CommandGuard") -> None:
+        self._running.discard(guard)
 
-    def _chain(self, path: str) -> Iterator[str]:
-        """The links in the workspace by which a path leads to its file."""
-        for _ in range(_MAX_LINKS):
-            if not (os.path.islink(path) and path.startswith(f"{self._root}/")):
-                return
-            yield path
-            above, name = os.path.split(os.path.join(os.path.dirname(path), os.readlink(path)))
-            path = os.path.join(os.path.realpath(above), name)
+    def close(self) -> None:
+        with self._lock:
+            scanner, self._scanner, following = self._scanner, None, self._following
+        if following and not self._running:
+            following.join(1)
+        if scanner:
+            scanner.close()
 
-    def _explain_missing_repository(
-        self, setup: CommandSetup, repository: Repository | None
+    def _follow(self) -> None:
+        while True:
+            with self._lock:
+                if not self._running:
+                    self._following = None
+                    return
+            self.scanner.wait(_WAKE_SECONDS if self.scanner.is_watching else _UNWATCHED_SECONDS)
+            # In this order, no guard has rules that are newer than the scanner's.
+            running, scanner, start = self._running.copy(), self.scanner, time.thread_time()
+            if behind := [guard for guard in running if guard.state != (scanner, scanner.changes)]:
+                try:
+                    found = scanner.scan(NEVER)
+                    for guard in behind:
+                        guard.update(scanner, found)
+                except OSError as error:
+                    for guard in behind:
+                        guard.fail(error)
+            time.sleep(min(_WAKE_SECONDS, 0.001 + (time.thread_time() - start) * _REST_FACTOR))
+
+
+@dataclass(frozen=True)
+class _Explained:
+    """Turns a watcher's reasons into notes."""
+
+    watcher: Watcher
+    notes: ResultNotes
+    suffix: str
+
+    def announce(self, change: Change) -> Answer:
+        try:
+            return self.watcher.announce(change)
+        except Refused as refused:
+            self.notes.refuse(refused.reason + self.suffix, change.path)
+            return Refuse(errno.EROFS)
+
+
+class CommandGuard:
+    """The watcher that a command's supervisor talks to."""
+
+    def __init__(self, workspace: WorkspaceGuard, spec: SandboxSpec, notes: ResultNotes) -> None:
+        self._workspace, self._root = workspace, workspace.root
+        self._spec, self._notes = spec, notes
+        self._watchers = Watchers(())
+        self._starting = ExitStack()
+        self._process: Process | None = None
+        self._last_notes: list[Callable[[], Iterable[str]]] = []
+        self.state: tuple[Scanner, int] | None = None  # of the scan that it goes by
+        self.failure: str | None = None
+
+    def announce(self, change: Change) -> Answer:
+        if not change.waits:  # most changes, so it skips the guards
+            for watcher in self._listeners:
+                watcher.announce(change)
+            return ALLOW
+        self.started()
+        return self._watchers.announce(change)
+
+    def begin(self, scanner: Scanner, request: CommandRequest, user: UserSettings) -> Findings:
+        # Until the command's mounts are in place, no other may move a folder that they are for.
+        self._starting.enter_context(self._workspace.renames.held(request.deadline))
+        found, guards = scanner.scan(request.deadline), self._spec.guards
+        self._rules, self._outside = scanner.rules, (tuple(guards.hidden), tuple(guards.protected))
+        self._stand_ins = StandIns(self._spec, self._notes)
+        self._paths = GuardedPaths(
+            self._root, scanner.rules, self._workspace.being_written, self._outside, self._hide
+        )
+        self._repositories = [f"{self._root}/{path}".rstrip("/") for path in found.repositories]
+        git_reads = self._workspace.user.reads(
+            self._repositories, only_tracked=self._workspace.git_write is True
+        )
+        if request.confinement.has(Feature.SUPERVISOR):
+            guards.hidden_suffices = scanner.is_watching and _can_read_natively(request, user)
+            self._add_watchers(request, user, git_reads, found)
+            self.state = scanner, found.changes
+        else:
+            git_dirs = None if self._workspace.git_write is True else self._repositories
+            fallback = ReadOnlyPaths(self._spec, scanner, found, git_reads, git_dirs, user)
+            self._last_notes.append(fallback.notes)
+        self._go_by(found)
+        self._cover(self._hidden(found))
+        return found
+
+    def attach(self, process: Process) -> None:
+        self._process = process
+        if self.state:
+            self._workspace.follow(self)
+
+    def started(self) -> None:
+        self._starting.close()
+
+    def update(self, scanner: Scanner, found: Findings) -> None:
+        """On the workspace's thread. A file that is replaced loses what covers it."""
+        assert self._process
+        guards, self.state = self._spec.guards, (scanner, found.changes)
+        before = guards.read_names, guards.change_names
+        self._rules = self._paths.rules = scanner.rules
+        self._go_by(found)
+        if guards.hidden_suffices and self._hidden(found).items() - self._covered.items():
+            # A file that the command is making may not be known as its own yet.
+            with self._workspace.renames.held(NEVER, alone=True):
+                self._cover(self._hidden(found))
+            self._process.update()
+        elif before != (guards.read_names, guards.change_names):
+            self._process.update()
+
+    def fail(self, error: OSError) -> None:
+        assert self._process
+        self.failure = f"it was stopped, since the workspace could not be scanned ({error})"
+        self._workspace.release(self)
+        self._process.stop(force=True)
+
+    def conclude(self, finished: bool) -> Iterator[str]:
+        self.started()
+        if finished:
+            self._workspace.release(self)
+        for notes in self._last_notes:
+            yield from notes()
+
+    def _add_watchers(
+        self, request: CommandRequest, user: UserSettings, git_reads: list[str], found: Findings
     ) -> None:
-        if not (repository and setup.backend.confines):
-            return
-        visible = (*setup.writable, *setup.readable)
-        if any(within(repository.common_dir, folder) for folder in visible):
-            return
-        if re.search(r"(?<![\w./-])git\s+(?!clone|init)", " ".join(setup.argv)):
-            folder = repository.common_dir if repository.top == self._root else repository.top
-            setting = "writable" if self._git_write is True else "readable"
-            setup.notes.append(
-                "sandbox: the workspace's git repository lies outside it, and holds files that "
-                f'are out of reach. The user can set {setting} = ["{folder}"]'
+        workspace, spec, notes = self._workspace, self._spec, self._notes
+        tops = [path for path in spec.writable if os.path.isdir(path)]
+        is_asked = not (spec.guards.hidden_suffices and request.confinement.has(Feature.OWN_ROOT))
+        checks = Checks(tops, [*SYSTEM, *spec.readable], is_asked, workspace.named_by_git)
+        owners = Owners(self._root, workspace.record, workspace.history)
+        hooks_path = user.hooks_path if workspace.git_write is not True else None
+        self._auto_run = AutoRunFiles(
+            self._root,
+            workspace.history,
+            owners,
+            self._staging(""),
+            checks.users_git,
+            git_reads,
+            hooks_path,
+        )
+        hard_links = HardLinks(tops)
+        watchers = [
+            _Explained(self._paths, notes, " (setting: protect)"),
+            *request.watchers,
+            _Explained(self._auto_run, notes, ""),
+        ]
+        self._last_notes.append(self._auto_run.notes)
+        if user.repository and found.hidden and workspace.git_write:
+            watchers.append(entries := HiddenEntries(user.repository, found.hidden))
+            self._last_notes.append(entries.notes)
+        self._names = {*git_reads, hooks_path or "", *self._outside[1]}
+        if workspace.git_write is not True:
+            suffix = " (setting: git_write)"
+            read_only = None if workspace.git_write else self._root
+            git = GitWrites(
+                checks,
+                owners,
+                self._staging(suffix),
+                workspace.making_repository,
+                self._repositories,
+                read_only,
             )
+            watchers.append(_Explained(git, notes, suffix))
+            self._last_notes.append(git.notes)
+        self._watchers = Watchers([*watchers, hard_links])
+        self._listeners = [*request.watchers, hard_links]
+
+    def _staging(self, suffix: str) -> Staging:
+        def report(reason: str, path: str) -> None:
+            self._notes.refuse(reason + suffix, path, is_unseen=True)
+
+        return Staging(self._workspace.renames, report)
+
+    def _go_by(self, found: Findings) -> None:
+        """Have the watchers follow the workspace's links, and be asked of their targets."""
+
+        def links(paths: Iterable[str]) -> Links:
+            return Links(self._root, [f"{self._root}/{p}" for p in paths if p in found.links])
+
+        paths, rules, guards = self._paths, self._rules, self._spec.guards
+        paths.to_hidden, paths.to_protected = links(found.hidden), links(found.protected)
+        if self.state:
+            others = found.links - {*found.hidden, *found.protected} | {*found.auto_run}
+            self._auto_run.links = links(others - {*found.exempt} | {*found.auto_run})
+            hidden = [*self._outside[0], *paths.to_hidden.targets.values()]
+            places = [*hidden, *self._names, *paths.to_protected.targets.values()]
+            places += self._auto_run.links.targets.values()
+            patterns = (*rules.hide_patterns, *rules.protect_patterns, *AUTO_RUN, *layout.NAMES)
+            guards.read_names = names_in((*rules.hide_patterns, TODO)) | _last_names(hidden)
+            guards.change_names = names_in(patterns) | _last_names(places)
+
+    def _hidden(self, found: Findings) -> dict[str, Identity | None]:
+        paths = [f"{self._root}/{path}" for path in found.hidden if path not in found.links]
+        unreadable = {
+            path
+            for path in paths
+            if not self._rules.is_named_as_hidden(path[len(self._root) + 1 :])
+        }
+        hidden = [
+            path.rstrip("/") for path in paths if path in unreadable or self._paths.is_hidden(path)
+        ]
+        hidden += filter(os.path.exists, self._paths.to_hidden.targets.values())
+        return {path: identity_at(path) for path in hidden}
+
+    def _cover(self, hidden: dict[str, Identity | None]) -> None:
+        guards, self._covered = self._spec.guards, hidden
+        guards.stand_ins = {path: file for path in hidden if (file := self._stand_ins.of(path))}
+        guards.hidden = [*self._outside[0], *hidden]
+
+    def _hide(self, path: str) -> str | None:
+        return None if path in self._outside[0] else self._stand_ins.of(path)
 
 
-class _Aftermath:
-    """What needs a second survey, when a command returns or ends."""
+def _last_names(paths: Iterable[str]) -> frozenset[str]:
+    return frozenset(os.path.basename(path) for path in paths if path)
 
-    def __init__(
-        self,
-        setup: CommandSetup,
-        survey: Survey,
-        found: Findings,
-        safe: SafeGit | None,
-        user: UserSettings,
-    ) -> None:
-        self._setup, self._survey, self._safe = setup, survey, safe
-        self._before = found
-        rules = survey.rules
-        self._new_files = NewFiles(setup.root, rules, found) if rules.exemptions else None
-        self._auto_run = AutoRunFiles(setup.root, found, user.tracked_hooks)
 
-    def notes(self, finished: bool) -> Iterator[str]:
-        setup = self._setup
-        if self._safe and finished:
-            self._safe.stop()
-        with self._survey.looking_again(self._before) as found:
-            if self._safe:
-                yield from self._safe.conclude(found, finished)
-            yield from self._auto_run.notes(found)
-            if self._new_files:
-                yield from self._new_files.claim(found, setup.argv, setup.folder)
-        self._new_files = None  # a job runs for so long that the user may well have made them
+def _can_read_natively(request: CommandRequest, user: UserSettings) -> bool:
+    """A new secret is covered within milliseconds. A job, which may be watching for just that
+    file, has each of its opens judged instead. So has a rebase, whose steps are served to it."""
+    git_dir = user.repository.git_dir if user.repository else None
+    if request.background or "rebase" in request.text:
+        return False
+    if git_dir and os.path.lexists(f"{git_dir}/rebase-merge"):
+        return False
+    with suppress(ToolError, RecursionError):
+        return "&" not in request.text or Syntax.BACKGROUND not in parse(request.text).features
+    return False

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from .._config.settings import ShellSettings
 from .._fs.paths import within
-from .._sandbox.base import Sandbox
+from .._sandbox.backends.base import Feature
+from .._sandbox.levels import Confinement
 from .._sandbox.spec import SandboxSpec
 from .._sandbox.system import SYSTEM
 
@@ -33,6 +34,9 @@ _OTHER_USER = re.compile(
     re.IGNORECASE,
 )
 _STASH = re.compile(r"(?:^|[;&|(\n]|-c) *git +stash\b(?! +(?:list|show))")
+_SIGNING = re.compile(
+    r"failed to sign|failed to write commit object|unable to sign the tag|signingkey"
+)
 _ACTIVATE = re.compile(r"(?:^|\s)(?:source|\.) +(\S{1,200}/bin/activate)\b")
 _OTHER_VENV = re.compile(
     r"venv/bin/[\w.-]{1,99}: .{0,300}(required file not found|bad interpreter)"
@@ -57,7 +61,7 @@ class Diagnosis:
     """Each private method looks for one cause."""
 
     spec: SandboxSpec
-    backend: type[Sandbox]
+    confinement: Confinement
     settings: ShellSettings
     command: str
     has_failed: bool
@@ -66,7 +70,7 @@ class Diagnosis:
 
     def hints(self) -> list[str]:
         """A line for the model on each cause that is seen. A test suite can meet several."""
-        if not self.backend.confines:
+        if not self.confinement.has(Feature.CONFINEMENT):
             return []
         causes = [self._likeliest(), self._refused_bind(), self._udp(), self._other_user()]
         return list(dict.fromkeys(filter(None, causes)))
@@ -74,6 +78,7 @@ class Diagnosis:
     def _likeliest(self) -> str | None:
         return (
             self._silent_stash()
+            or self._signing()
             or self._other_processes()
             or self._silent_venv()
             or self._copied_venv()
@@ -87,13 +92,20 @@ class Diagnosis:
         )
 
     def _silent_stash(self) -> str | None:
-        is_frozen = f"{self.spec.workspace}/.git" in self.spec.guards.protected
-        if is_frozen and not self.settings.git_write and _STASH.search(self.command):
+        if (
+            self._is_git_read_only()
+            and os.path.lexists(f"{self.spec.workspace}/.git")
+            and _STASH.search(self.command)
+        ):
             return f"git stash does nothing in the workspace: {self._git()}"
         return None
 
     def _other_processes(self) -> str | None:
-        if self.jobs and self.backend.has_own_root and _PROCESS_TOOL.search(self.command):
+        if (
+            self.jobs
+            and self.confinement.has(Feature.OWN_ROOT)
+            and _PROCESS_TOOL.search(self.command)
+        ):
             return (
                 "a command can't see or signal the processes of earlier ones; use job_output or "
                 f"job_stop (running: {', '.join(self.jobs)})"
@@ -148,14 +160,14 @@ class Diagnosis:
     def _network(self) -> str | None:
         if self.spec.network or not _NETWORK.search(self.errors):
             return None
-        if self.backend.has_loopback and self._is_about_loopback():
+        if self.confinement.has(Feature.LOOPBACK) and self._is_about_loopback():
             return self._loopback()
         if self.spec.proxy:
             return (
                 "commands reach other hosts only through the proxy in $HTTPS_PROXY, so give it to "
                 "this program; DNS, UDP and SSH don't work (settings: allow_hosts, network)"
             )
-        loopback = " beyond their own loopback" if self.backend.has_loopback else ""
+        loopback = " beyond their own loopback" if self.confinement.has(Feature.LOOPBACK) else ""
         return (
             f"commands have no network{loopback} (setting: network; for single hosts, allow_hosts)"
         )
@@ -177,10 +189,18 @@ class Diagnosis:
 
     def _git_write(self) -> str | None:
         is_refused = "Read-only file system" in self.errors and re.search(r"\bgit\b", self.command)
-        return self._git() if is_refused else None
+        return self._git() if is_refused and self._is_git_read_only() else None
+
+    def _signing(self) -> str | None:
+        if not (_SIGNING.search(self.errors) and re.search(r"\bgit\b", self.command)):
+            return None
+        return (
+            "git is set to sign, and the user's key is out of reach. Ask the user to commit, or "
+            "whether `git -c commit.gpgsign=false -c tag.gpgsign=false …` will do"
+        )
 
     def _silent_tmp(self) -> str | None:
-        if self.backend.has_tmp or not self.has_failed:
+        if self.confinement.has(Feature.OWN_ROOT) or not self.has_failed:
             return None
         spec = self.spec
         named = (path for path in self._paths(self.command) if within(path, "/tmp"))
@@ -189,14 +209,18 @@ class Diagnosis:
 
     def _refused_bind(self) -> str | None:
         """Programs seldom say which address they could not bind."""
-        if self.has_failed and not self.backend.has_tmp and _BIND_REFUSED.search(self.errors):
+        if (
+            self.has_failed
+            and not self.confinement.has(Feature.OWN_ROOT)
+            and _BIND_REFUSED.search(self.errors)
+        ):
             return (
                 "/tmp is closed, so bind a Unix socket in $TMPDIR; for TCP, use a port above 1023"
             )
         return None
 
     def _udp(self) -> str | None:
-        has_udp = self.spec.network or self.backend.has_own_root
+        has_udp = self.spec.network or self.confinement.has(Feature.OWN_ROOT)
         if self.has_failed and not has_udp and _UDP.search(self.errors):
             return "UDP doesn't work, not even on localhost (setting: network)"
         return None
@@ -206,11 +230,16 @@ class Diagnosis:
             return "root has no privileges here: it can't become another user or give one files"
         return None
 
+    def _is_git_read_only(self) -> bool:
+        if self.settings.git_write == "safe":
+            return not self.confinement.has(Feature.SUPERVISOR)
+        return not self.settings.git_write
+
     def _git(self) -> str:
         if self.settings.git_write == "safe":
             return (
-                "only the `git` on PATH can change .git, and never its config or hooks "
-                "(setting: git_write)"
+                ".git is read-only, since nothing on this machine can check git's writes as they "
+                "are made (`toolkeep doctor` says why; setting: git_write)"
             )
         return (
             ".git is read-only (setting: git_write); `git show HEAD:FILE` prints a file's old "
@@ -226,11 +255,11 @@ class Diagnosis:
         spec, guards = self.spec, self.spec.guards
         if _first_around(path, guards.hidden):
             return _HIDDEN
+        if _FROZEN.search(line) and "/.git/" in f"{path}/" and self._is_git_read_only():
+            return self._git()
         if _FROZEN.search(line) and (place := _first_around(path, guards.protected)):
-            if place.endswith("/.git"):
-                return self._git()
             return f"{os.path.relpath(place, spec.workspace)} is read-only (setting: protect)"
-        real, view = os.path.realpath(path), self.backend.view(spec.scratch)
+        real, view = os.path.realpath(path), spec.view
         if _first_around(real, [*spec.writable, spec.scratch, view.home, view.tmp]):
             return None
         return self._outside(path, real, line)
@@ -245,13 +274,19 @@ class Diagnosis:
                 "no package can be installed there (setting: writable); use PYTHONPATH, or ask "
                 "the user"
             )
-        if refused and os.path.dirname(real) == "/tmp" and not self.backend.has_tmp:
+        if (
+            refused
+            and os.path.dirname(real) == "/tmp"
+            and not self.confinement.has(Feature.OWN_ROOT)
+        ):
             return _NO_TMP
         if real != path and within(path, self.spec.workspace):
             path = f"{os.path.relpath(path, self.spec.workspace)} leads to {real}, which"
         if frozen or (refused and readable):
             return f"{path} is outside the workspace and read-only (setting: writable); use $TMPDIR"
-        if refused or (self.backend.has_own_root and not readable and _is_left_out(real)):
+        if refused or (
+            self.confinement.has(Feature.OWN_ROOT) and not readable and _is_left_out(real)
+        ):
             return (
                 f"{path} is outside the workspace and out of reach (settings: readable, writable)"
             )

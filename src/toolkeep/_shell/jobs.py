@@ -42,7 +42,8 @@ class Job:
         process = self.command.process
         if self.command.request.background and process.exit_code:
             return process.exit_code
-        return 137 if process.last_code is None else process.last_code
+        code = self.command.as_reported(process.last_code)
+        return 137 if code is None else code
 
     def __str__(self) -> str:
         text = " ".join(self.command.request.text[:200].split())
@@ -57,7 +58,7 @@ class Job:
     def report(self, max_bytes: int, news: list[str]) -> JobResult:
         """What is new since the last report."""
         has_ended = self.has_ended  # before the output is taken, so that none can follow
-        notes = [*self.command.network.take_notes(), *self.command.setup.interim_notes()]
+        notes = [*self.command.network.take_notes(), *self.command.notes.take_interim()]
         if has_ended:
             notes += self._notes
             self._notes, self.is_announced = [], True
@@ -161,7 +162,7 @@ class Jobs:
                 job.is_announced = True
                 notes.append(f"{job} has ended with exit code {job.exit_code}; see job_output")
             else:
-                notes += (f"{job}: {note}" for note in job.command.setup.interim_notes())
+                notes += (f"{job}: {note}" for note in job.command.notes.take_interim())
         return notes
 
     def stop_all(self, reason: str) -> None:

@@ -64,10 +64,10 @@ class Watch:
         headroom = min((disk.headroom for disk in self._disks), default=_FASTEST_WRITE)
         return min(TICK, max(_MIN_INTERVAL, headroom / _FASTEST_WRITE))
 
-    def breach(self, keeper: int) -> str | None:
+    def breach(self, init: int) -> str | None:
         """Why the command must be stopped now, if it must."""
         try:
-            return self._disk_breach(keeper) or self._usage_breach(keeper)
+            return self._disk_breach(init) or self._usage_breach(init)
         except OSError as error:
             return f"the command was stopped, since its limits could not be checked ({error})"
 
@@ -75,32 +75,32 @@ class Watch:
         self._limits.memory.pop(self, None)
         self._limits.tasks.pop(self, None)
 
-    def _disk_breach(self, keeper: int) -> str | None:
+    def _disk_breach(self, init: int) -> str | None:
         for disk in self._disks:
-            if disk.is_running_out() and disk.is_filled_by(self._written(keeper)):
+            if disk.is_running_out() and disk.is_filled_by(self._written(init)):
                 return (
                     "the command was stopped before it filled the disk, which has "
                     f"{_megabytes(disk.free)} left. Remove what it wrote, and write less"
                 )
         return None
 
-    def _written(self, keeper: int) -> int | None:
-        return bytes_written([keeper, *measure(keeper, self._limits.max_tasks).pids])
+    def _written(self, init: int) -> int | None:
+        return bytes_written([init, *measure(init, self._limits.max_tasks).pids])
 
-    def _usage_breach(self, keeper: int) -> str | None:
+    def _usage_breach(self, init: int) -> str | None:
         limits, start = self._limits, time.monotonic()
         if start < self._next_look:
             return None
-        usage = measure(keeper, limits.max_tasks)
+        usage = measure(init, limits.max_tasks)
         limits.tasks[self] = usage.tasks
-        limits.memory[self] = self._memory(keeper, usage)
+        limits.memory[self] = self._memory(init, usage)
         if self._is_to_blame(limits.tasks, limits.max_tasks):
             return (
                 f"the command was stopped: this conversation had over {limits.max_tasks} processes "
                 "and threads (setting: max_processes). Run fewer at a time"
             )
         if limits.max_memory and sum(limits.memory.copy().values()) > limits.max_memory:
-            limits.memory[self] = self._memory(keeper, with_pages_counted_once(usage))
+            limits.memory[self] = self._memory(init, with_pages_counted_once(usage))
             if self._is_to_blame(limits.memory, limits.max_memory):
                 return (
                     "the command was stopped: this conversation used over "
@@ -111,11 +111,11 @@ class Watch:
         self._next_look = now + min(_MAX_INTERVAL, max(TICK / 2, (now - start) * _REST_FACTOR))
         return None
 
-    def _memory(self, keeper: int, usage: Usage) -> int:
+    def _memory(self, init: int, usage: Usage) -> int:
         in_files = 0
         if self._has_own_root:
             with suppress(OSError):
-                in_files = shutil.disk_usage(f"/proc/{keeper}/root/dev/shm").used
+                in_files = shutil.disk_usage(f"/proc/{init}/root/dev/shm").used
         return usage.private + max(usage.shared, in_files)
 
     def _is_to_blame(self, shares: dict["Watch", int], limit: int | None) -> bool:

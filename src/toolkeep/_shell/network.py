@@ -5,7 +5,8 @@ import threading
 from typing import TYPE_CHECKING
 
 from .._config.settings import ToolSettings
-from .._sandbox.launcher.keeper import PROXY_PORT
+from .._sandbox.backends.base import Feature
+from .._sandbox.launcher.init import PROXY_PORT
 from .request import CommandRequest
 
 if TYPE_CHECKING:
@@ -15,11 +16,11 @@ MAX_NOTES = 5
 
 
 def uses_proxy(settings: ToolSettings, request: CommandRequest) -> bool:
-    shell, backend = settings.shell, request.confinement.backend
+    shell, is_confined = settings.shell, request.confinement.has(Feature.CONFINEMENT)
     if shell.network:
         return False
     # With no host listed, the proxy's refusals tell the model which to ask for.
-    return bool(shell.allow_hosts or (request.can_ask_for_hosts and backend.confines))
+    return bool(shell.allow_hosts or (request.can_ask_for_hosts and is_confined))
 
 
 class CommandNetwork:

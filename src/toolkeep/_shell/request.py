@@ -1,15 +1,24 @@
 """A command that the rules have allowed, and the call that it belongs to."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from .._core.deadline import Deadline
+from .._sandbox.changes import Watcher
 from .._sandbox.levels import Confinement
-from .hooks import ConversationKey
+from .results import CommandCancelled, CommandStopped, CommandTimeout
 
 if TYPE_CHECKING:
     from .._web.proxy import Connection
+
+
+ConversationKey = tuple[str | None, str | None]  # the user and the session
+
+CANCELLED = "the command was cancelled"
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,8 @@ class CommandRequest:
     is_cancelled: Callable[[], bool]
     progress: Callable[[str], None]
     report_connection: Callable[["Connection"], None]
+    call: str = ""  # its id
+    watchers: Sequence[Watcher] = ()  # which hear of each change to a path that is not guarded
     merge_output: bool = False
     background: bool = False
     hosts: Sequence[str] = ()  # approved for this command, beyond `allow_hosts`
@@ -32,8 +43,18 @@ class CommandRequest:
     any_program: bool = False  # no allow list applies
     started: float = field(default_factory=time.monotonic)
 
+    @cached_property
+    def deadline(self) -> Deadline:
+        seconds = math.inf if self.timeout is None else self.timeout
+        return Deadline(self.started + seconds, self.is_cancelled, self._stopped)
+
     def is_late(self) -> bool:
-        return self.timeout is not None and time.monotonic() >= self.started + self.timeout
+        return self.deadline.remaining <= 0
+
+    def _stopped(self) -> CommandStopped:
+        if self.is_late():
+            return CommandTimeout(self.timeout_reason())
+        return CommandCancelled(CANCELLED)
 
     def timeout_reason(self) -> str:
         seconds = round(self.timeout or 0, 1)

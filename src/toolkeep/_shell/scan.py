@@ -1,22 +1,28 @@
-"""Finds what in a workspace needs a guard. It runs for every command, so it lists a folder only
-when that has changed, and otherwise costs one `lstat` for each."""
+"""Finds what in a workspace needs a guard.
+
+It runs for every command, so it lists a folder only when that has changed. Where inotify can't
+tell which have, it costs one `lstat` for each.
+"""
 
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from .._core.cancellation import CancelCheck, never_cancelled
+from .._core.deadline import Deadline
+from .._core.locks import fork_safe_lock
 from .._fs.ctimes import is_settled
-from .._fs.folder import Folder, Identity, identity_at
+from .._fs.paths import is_below, parents, resolve, within
+from .._fs.watch import Event, FolderWatch
 from .._policy.globs import Patterns
-from .._policy.paths import AUTO_RUN, PathRules, is_auto_run
+from .._policy.paths import AUTO_RUN, PathRules, covers, is_auto_run
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _MAX_STEP = 250  # characters, of up to four bytes, that any system takes as one path
 # Depth times length of path: about 10,000 levels of short names. What lies deeper is hidden.
 _MAX_NESTING = 200_000_000
-_NOTABLE = Patterns([".git", "HEAD", *AUTO_RUN], ignore_case=True)
+_OF_GIT = (".git", "HEAD", "objects", "refs", "commondir", "**/.git/config", "**/.git/**/hooks")
+_NOTABLE = Patterns([*_OF_GIT, "**/.git/**/hooks/*", *AUTO_RUN], ignore_case=True)
 
 
 @dataclass
@@ -26,96 +32,122 @@ class Findings:
     hidden: list[str] = field(default_factory=list)
     exempt: list[str] = field(default_factory=list)  # has a secret's name, and holds none
     protected: list[str] = field(default_factory=list)  # apart from `.git`
-    links: set[str] = field(default_factory=set)  # those of the above that are links
-    git_entries: list[str] = field(default_factory=list)  # all that is called `.git`
-    git_folders: list[str] = field(default_factory=list)  # which git would take for a repository
     auto_run: list[str] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)  # which are hidden for that reason
-    closed: set[Identity | None] = field(default_factory=set)  # the folders not looked into
-    folders: dict[str, "_Listing"] = field(default_factory=dict)
+    links: set[str] = field(default_factory=set)  # with one of those names, or one of git's
+    repositories: list[str] = field(default_factory=list)  # bare ones, and all that is `.git`
+    changes: int = 0  # the scanner's count
 
 
 @dataclass(frozen=True, slots=True)
 class _Listing:
     inode: int
-    changed_ns: int | None  # None if the folder was too fresh for the listing to be kept
-    below: list[str]  # the folders in it, apart from those with a secret's name
-    notable: Findings | None  # where `hidden` goes by name alone
+    changed_ns: int | None  # None if the folder was too fresh for its time to tell of a change
+    below: frozenset[str]  # the folders in it
 
 
-class Survey:
+class Scanner:
+    """Any thread may use it."""
+
     def __init__(self, root: str, rules: PathRules) -> None:
         self._root = root
         self.rules = rules
-        self._known: dict[str, _Listing] = {}
+        self._lock = fork_safe_lock()
+        self._watch = FolderWatch()
+        self._can_watch = True
+        self._listings: dict[str, _Listing] = {}
+        self._notable: dict[str, Findings] = {}  # by folder; `hidden` goes by name alone
+        self._unreadable: set[str] = set()
+        self._pending = {""}
+        self.changes = 0  # grows with each change that could matter
 
-    def look(self, check_cancelled: CancelCheck) -> Findings:
-        return self._walk(check_cancelled, None)
+    @property
+    def is_watching(self) -> bool:
+        return self._watch.is_intact
 
-    @contextmanager
-    def looking_again(self, earlier: Findings) -> Iterator[Findings]:
-        """After a command, and after a timeout too. It could leave something in a folder that it
-        then hid by name or made unreadable, so those are opened for as long as this lasts."""
-        with ExitStack() as stack:
-            found, tried = self._walk(never_cancelled, earlier), set(earlier.unreadable)
-            while locked := set(found.unreadable) - tried:
-                tried |= locked
-                for path in (f"{self._root}/{folder}".rstrip("/") for folder in locked):
-                    with suppress(OSError):
-                        if identity_at(path) not in earlier.closed:
-                            stack.enter_context(_unlocked(path))
-                found = self._walk(never_cancelled, earlier)
-            yield found
+    def scan(self, deadline: Deadline) -> Findings:
+        with self._lock:
+            self._take_events()
+            self._pending |= self._unreadable
+            if self._pending:
+                self._refresh_pending(deadline)
+            return self._findings()
 
-    def _walk(self, check_cancelled: CancelCheck, earlier: Findings | None) -> Findings:
-        found, pending = Findings(), [""]
-        was_hidden = set(earlier.hidden if earlier else ())
-        root = os.open(self._root, _FOLDER)
+    def wait(self, seconds: float) -> None:
+        """Until something may have changed."""
+        if self._watch.wait(seconds) or not self.is_watching:
+            with self._lock:
+                self._take_events()
+
+    def close(self) -> None:
+        with self._lock:
+            self._watch.close()
+
+    def _take_events(self) -> None:
+        events = self._watch.take()
+        if events is None:
+            self.changes += 1
+            if self._can_watch and (watch := FolderWatch()).is_intact:
+                self._watch = watch
+                self._forget("")
+            self._pending |= {"", *self._listings}
+        elif events := self._relevant(events):
+            self.changes += 1
+            for folder, name, is_folder in events:
+                self._pending.add(folder)
+                if is_folder and name:
+                    self._forget(f"{folder}{name}/")
+
+    def _relevant(self, events: list[Event]) -> list[Event]:
+        """A build makes many, so they are matched all at once first."""
+        kinds = (self.rules.hidden, self.rules.protected, _NOTABLE)
+        folders = {event.folder for event in events}
+        named = {folder for folder in folders if covers(self.rules.hidden, folder)}
+        paths = [event.folder + event.name for event in events]
+        kinds_seen = [patterns for patterns in kinds if events and patterns.may_match(paths)]
+        return [
+            event
+            for event, path in zip(events, paths, strict=True)
+            if event.is_folder or event.folder in named or any(p.match(path) for p in kinds_seen)
+        ]
+
+    def _refresh_pending(self, deadline: Deadline) -> None:
+        was_watching, root = self.is_watching, os.open(self._root, _FOLDER)
         try:
-            for count, folder in enumerate(pending):
-                if not count % 256:
-                    check_cancelled()
-                try:
-                    listing = self._listing(root, folder)
-                except (FileNotFoundError, NotADirectoryError):
-                    continue
-                except OSError:  # a command could open it up again, and nobody knows what is in it
-                    found.hidden.append(folder)
-                    found.unreadable.append(folder)
-                    found.closed.add(identity_at(f"{self._root}/{folder}"))
-                    continue
-                found.folders[folder] = listing
-                pending += listing.below
-                if listing.notable:
-                    pending += self._add(listing.notable, found, earlier, was_hidden)
+            while self._pending:
+                deadline.check()
+                self._refresh(root, self._pending.pop())
         finally:
             os.close(root)
-        self._known = found.folders
-        return found
+        if was_watching and not self.is_watching:  # too many folders, or another file system
+            self._can_watch = False
 
-    def _add(
-        self, notable: Findings, found: Findings, earlier: Findings | None, was_hidden: set[str]
-    ) -> Iterator[str]:
-        """Returns the folders with a secret's name that are to be looked into."""
-        found.protected += notable.protected
-        found.links |= notable.links
-        found.git_entries += notable.git_entries
-        found.git_folders += notable.git_folders
-        found.auto_run += notable.auto_run
-        for path in notable.hidden:
-            is_hidden = path in was_hidden or self.rules.hides(path)
-            (found.hidden if is_hidden else found.exempt).append(path)
-            if not path.endswith("/"):
-                continue
-            identity = identity_at(f"{self._root}/{path}")
-            if not is_hidden or (earlier and identity not in earlier.closed):
-                yield path
-            else:
-                found.closed.add(identity)
+    def _refresh(self, root: int, folder: str) -> None:
+        known = self._listings.get(folder)
+        self._unreadable.discard(folder)
+        try:
+            listing = self._listing(root, folder, known)
+        except (FileNotFoundError, NotADirectoryError):
+            self._forget(folder)
+        except OSError:  # a command could open it up again, and nobody knows what is in it
+            self._forget(folder)
+            self._unreadable.add(folder)
+        else:
+            for gone in known.below - listing.below if known and known is not listing else ():
+                self._forget(gone)
+            self._listings[folder] = listing
+            self._pending.update(path for path in listing.below if path not in self._listings)
 
-    def _listing(self, root: int, folder: str) -> _Listing:
-        known = self._known.get(folder)
-        if known and len(folder) <= _MAX_STEP:
+    def _forget(self, top: str) -> None:
+        folders = [top]
+        for folder in folders:
+            self._watch.remove(folder)
+            self._notable.pop(folder, None)
+            self._unreadable.discard(folder)
+            if listing := self._listings.pop(folder, None):
+                folders += listing.below
+
+    def _listing(self, root: int, folder: str, known: _Listing | None) -> _Listing:
+        if known and len(folder) <= _MAX_STEP and not self.is_watching:
             status = os.lstat(folder[:-1] or ".", dir_fd=root)
             # Unlike mtime, ctime can't be set back.
             if known.changed_ns == status.st_ctime_ns and known.inode == status.st_ino:
@@ -124,48 +156,73 @@ class Survey:
             raise PermissionError
         with _opened(root, folder) as fd:
             status = os.lstat(".", dir_fd=fd)  # which also needs the right to enter
-            if known and (known.inode, known.changed_ns) == (status.st_ino, status.st_ctime_ns):
-                return known
+            if not known or known.inode != status.st_ino:
+                self._watch.add(f"/proc/self/fd/{fd}", folder)
             changed_ns = status.st_ctime_ns if is_settled(status.st_ctime_ns) else None
             with os.scandir(fd) as listed:
                 entries = {
                     folder + entry.name + "/" * entry.is_dir(follow_symlinks=False): entry
                     for entry in listed
                 }
-                notable = self._notable(folder, entries)
-        named = set(notable.hidden if notable else ())
-        below = [path for path in entries if path.endswith("/") and path not in named]
-        return _Listing(status.st_ino, changed_ns, below, notable)
+                self._note(folder, entries)
+        below = frozenset(path for path in entries if path.endswith("/"))
+        return _Listing(status.st_ino, changed_ns, below)
 
-    def _notable(self, folder: str, entries: dict[str, os.DirEntry[str]]) -> Findings | None:
+    def _note(self, folder: str, entries: dict[str, os.DirEntry[str]]) -> None:
         hidden, protected, others = (
             list(filter(patterns.match, entries)) if patterns.may_match(entries) else []
-            for patterns in (self.rules.hidden, self.rules.protected, _NOTABLE)
+            for patterns in (self.rules.hidden, self.rules.protected_from_commands, _NOTABLE)
         )
-        if not (hidden or protected or others):
-            return None
-        git_entries = [path for path in others if entries[path].name.lower() == ".git"]
-        names = {entry.name.lower() for entry in entries.values()}
-        is_repository = "head" in names and ("commondir" in names or {"objects", "refs"} <= names)
-        return Findings(
-            hidden=hidden,
-            protected=[path for path in protected if path not in git_entries],
-            links={path for path in (*hidden, *protected) if entries[path].is_symlink()},
-            git_entries=git_entries,
-            git_folders=[folder] if is_repository else [],
-            auto_run=list(filter(is_auto_run, others)),
-        )
+        names = {entries[path].name.lower() for path in others}
+        is_bare = "head" in names and ("commondir" in names or {"objects", "refs"} <= names)
+        repositories = [path for path in others if entries[path].name.lower() == ".git"]
+        repositories += [folder] if is_bare and not f"/{folder}".endswith("/.git/") else []
+        auto_run = list(filter(is_auto_run, others))
+        of_git = (path for path in others if "/.git/" in f"/{path}/")
+        links = {p for p in (*hidden, *protected, *auto_run, *of_git) if entries[p].is_symlink()}
+        self._notable.pop(folder, None)
+        if hidden or protected or auto_run or links or repositories:
+            self._notable[folder] = Findings(hidden, [], protected, auto_run, links, repositories)
+
+    def _findings(self) -> Findings:
+        found = Findings(sorted(self._unreadable), changes=self.changes)
+        closed = {f"/{path}"[:-1] for path in found.hidden}
+        for folder, notable in sorted(self._notable.items()):
+            if closed and is_below(f"/{folder}", closed):
+                continue
+            found.protected += notable.protected
+            found.auto_run += notable.auto_run
+            found.links |= notable.links
+            found.repositories += notable.repositories
+            for path in notable.hidden:
+                is_hidden = self.rules.hides(path)
+                (found.hidden if is_hidden else found.exempt).append(path)
+                if is_hidden and path.endswith("/"):
+                    closed.add(f"/{path}"[:-1])
+        return found
 
 
-@contextmanager
-def _unlocked(path: str) -> Iterator[None]:
-    with Folder.at(path) as folder:
-        mode = os.fstat(folder.fd).st_mode
-        os.chmod(folder.stable_path, mode | 0o700)
-        try:
-            yield
-        finally:
-            os.chmod(folder.stable_path, mode)
+class Links:
+    """Where links lead. A guard that a link's name asks for goes to its target. All paths are
+    absolute."""
+
+    def __init__(self, root: str, links: Iterable[str]) -> None:
+        self.steps: set[str] = set()  # the links themselves, and those that they go through
+        self.targets: dict[str, str] = {}  # by link; those in the workspace
+        for link in links:
+            steps: dict[str, str] = {}
+            with suppress(RecursionError):  # it leads back to itself
+                if (target := resolve(link, steps)).startswith(f"{root}/"):
+                    self.targets[link] = target
+            self.steps.update(step for step in steps if within(step, root))
+
+    def spellings(self, path: str) -> list[str]:
+        """The path, and what it is called through each link."""
+        through = (link + path[len(to) :] for link, to in self.targets.items() if within(path, to))
+        return [path, *through]
+
+    def folders_above(self) -> set[str]:
+        return {up for path in (*self.steps, *self.targets.values()) for up in parents(path)}
 
 
 @contextmanager

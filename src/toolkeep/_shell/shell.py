@@ -9,24 +9,24 @@ from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
 from .._fs.paths import within
 from .._fs.tree import Tree
-from .._sandbox.base import Sandbox
+from .._sandbox.backends.base import Feature
 from .._sandbox.levels import Confinement
 from .._sandbox.process import LaunchError
 from .._sandbox.scratch import Scratch, scratch_around
 from .._sandbox.spec import Guards, SandboxSpec
-from .call import CommandCall, check_cancelled
+from .call import CommandCall
 from .command import RunningCommand
 from .conversation import Conversation
 from .environment import project
 from .environment.access import Access
 from .environment.toolchains import environment, java_variables, toolchains
 from .guard import WorkspaceGuard
-from .hooks import CommandSetup, ConversationKey, Hook
 from .jobs import Jobs
 from .limits import Watch, room_on_disk
 from .network import CommandNetwork, uses_proxy
+from .notes import ResultNotes
 from .output import Output
-from .request import CommandRequest
+from .request import CommandRequest, ConversationKey
 from .results import CommandResult, JobResult
 from .saved import SavedOutput
 
@@ -53,7 +53,8 @@ class Shell:
         self.reaches = self._access.reaches
         self.hide = self._access.hide
         self.also_known_as = self._access.also_known_as
-        self.hooks: list[Hook] = [WorkspaceGuard(tree, self._settings).prepare]
+        self._guard = WorkspaceGuard(tree, self._settings)
+        self.hooks: list[Callable[[CommandRequest, ResultNotes], None]] = []  # before each command
         # In both, the one used last comes last.
         self._conversations: dict[ConversationKey, Conversation] = {}
         self._scratches: dict[ConversationKey, Scratch] = {}
@@ -64,11 +65,17 @@ class Shell:
         conversation = self._conversation(request.conversation)
         if request.background:
             conversation.jobs.check_room()
+        command = None
         try:
             with conversation.jobs.in_use():
                 command = self._start(request, conversation)
                 return CommandCall(command, conversation.jobs).result()
         except (LaunchError, OSError) as error:
+            if command and command.process.has_started:
+                raise ToolError(
+                    f"the command was stopped, since {error}. It may have done part of its work, "
+                    "so look before you run it again"
+                ) from error
             raise ToolError(
                 f"the command could not be run safely ({error}). Try once more, then tell the user"
             ) from error
@@ -101,18 +108,18 @@ class Shell:
         return self._shares_tmp or self._tools.save_output
 
     def _shared(self, scratch: str) -> list[SharedFolder]:
-        backend = self._backend()
-        view, folders = backend.view(scratch), []
+        confinement = self._confinement()
+        view, folders = confinement.view(scratch), []
         if self._tools.save_output:
             folders.append(SharedFolder(view.output, f"{scratch}/output", writable=False))
         if self._shares_tmp:
-            names = [view.tmp, "/tmp"] if backend.has_own_root else [view.tmp]
+            names = [view.tmp, "/tmp"] if confinement.has(Feature.OWN_ROOT) else [view.tmp]
             folders += (SharedFolder(name, f"{scratch}/tmp", writable=True) for name in names)
         return folders
 
     def save_output(self, conversation: ConversationKey, text: str) -> str:
         """Keep the whole of a result that was cut, and return the note that says where."""
-        saved = _saver(self.scratch(conversation), self._backend())("result")
+        saved = _saver(self.scratch(conversation), self._confinement())("result")
         saved.write(text.encode(errors="backslashreplace"))
         saved.close()
         return saved.note("result")
@@ -130,6 +137,7 @@ class Shell:
             conversation.close()
         for scratch in scratches:
             scratch.close()
+        self._guard.close()
 
     def _forget(self) -> tuple[list[Conversation], list[Scratch]]:
         with self._lock:
@@ -137,8 +145,8 @@ class Shell:
             self._conversations, self._scratches = {}, {}
         return forgotten
 
-    def _backend(self) -> type[Sandbox]:
-        return Confinement.available(self._settings, self._root).backend
+    def _confinement(self) -> Confinement:
+        return Confinement.available(self._settings, self._root)
 
     def _conversation(self, key: ConversationKey) -> Conversation:
         with self._lock:
@@ -154,89 +162,69 @@ class Shell:
         return conversation
 
     def _start(self, request: CommandRequest, conversation: Conversation) -> RunningCommand:
-        scratch, backend = self.scratch(request.conversation), request.confinement.backend
-        network = CommandNetwork(self._tools, request)
-        setup = self._setup(request, scratch.path)
+        scratch, confinement = self.scratch(request.conversation), request.confinement
+        spec, notes = self._spec(request, scratch.path), ResultNotes(self._root)
+        network, watch = CommandNetwork(self._tools, request), None
         try:
-            if has_proxy := uses_proxy(self._tools, request):
-                network.add_variables(setup.environment)
-            caches = project.prepare(setup, request, self._settings)
+            if spec.proxy:
+                network.add_variables(spec.environment)
+            project.prepare(spec, request, self._settings, notes)
             for hook in self.hooks:
-                hook(setup)
-            spec = self._spec(setup, request, caches, has_proxy)
-            sandbox = conversation.sandbox(request.confinement)
-            for job in conversation.jobs.running():
-                job.command.follow(sandbox, spec.guards, setup.check_cancelled)
-            watch = None
+                hook(request, notes)
+            guard = self._guard.prepare(spec, request, notes)
             if conversation.limits.apply:
                 folders = (*self._access.writable, scratch.path)
-                watch = Watch(conversation.limits, folders, backend.has_own_root)
-            process = sandbox.start(spec)
+                watch = Watch(conversation.limits, folders, confinement.has(Feature.OWN_ROOT))
+            process = conversation.sandbox(confinement).start(spec, guard)
         except BaseException:
-            setup.conclude(finished=True)
+            notes.conclude(finished=True)
             raise
-        save = _saver(scratch, backend) if self._tools.save_output else None
-        output = Output(request.max_bytes, request.merge_output, save)
+        guard.attach(process)
+        save = _saver(scratch, confinement) if self._tools.save_output else None
         return RunningCommand(
             request,
-            setup,
             spec,
             process,
+            guard=guard,
+            notes=notes,
             settings=self._settings,
             scratch=scratch,
-            output=output,
+            output=Output(request.max_bytes, request.merge_output, save),
             network=network,
             watch=watch,
         )
 
-    def _setup(self, request: CommandRequest, scratch: str) -> CommandSetup:
-        access, backend = self._access, request.confinement.backend
-        view = backend.view(scratch)
-        variables = environment(self._settings.env)
-        programs = toolchains(variables, access.writable)
+    def _spec(self, request: CommandRequest, scratch: str) -> SandboxSpec:
+        access, settings = self._access, self._settings
+        view, is_confined = (
+            request.confinement.view(scratch),
+            request.confinement.has(Feature.CONFINEMENT),
+        )
+        variables = environment(settings.env)
         places = {"HOME": view.home, "TMPDIR": view.tmp, "PWD": request.folder}
-        if backend.confines:
+        if is_confined:
             places |= java_variables(view, access.reaches)
-        return CommandSetup(
+        has_limits = settings.max_memory_bytes or settings.max_processes
+        return SandboxSpec(
             argv=request.argv,
-            conversation=request.conversation,
-            root=self._root,
+            environment=places | variables,
             folder=request.folder,
             scratch=scratch,
             view=view,
-            backend=backend,
-            check_cancelled=partial(check_cancelled, request),
-            environment=places | variables,
-            readable=[*programs, *access.readable],
+            readable=[*toolchains(variables, access.writable), *access.readable],
             writable=list(access.writable),
-            guards=access.guards() if backend.confines else Guards(),
-        )
-
-    def _spec(
-        self, setup: CommandSetup, request: CommandRequest, caches: tuple[str, ...], proxy: bool
-    ) -> SandboxSpec:
-        settings = self._settings
-        has_limits = settings.max_memory_bytes or settings.max_processes
-        return SandboxSpec(
-            argv=setup.argv,
-            environment=setup.environment,
-            folder=setup.folder,
-            scratch=setup.scratch,
-            readable=tuple(setup.readable),
-            writable=tuple(setup.writable),
+            call=request.call,
             network=settings.network,
-            guards=setup.guards,
-            links=self._access.links,
+            guards=access.guards() if is_confined else Guards(),
+            links=access.links,
             wrapper=settings.wrapper,
             merge_output=request.merge_output,
             background=settings.background,
-            is_job=request.background,
-            proxy=proxy,
+            proxy=uses_proxy(self._tools, request),
             expendable=settings.max_memory_bytes is not None,
             max_allocation=room_on_disk(self._root) if has_limits else None,
-            caches=caches,
         )
 
 
-def _saver(scratch: Scratch, backend: type[Sandbox]) -> Callable[[str], SavedOutput]:
-    return partial(SavedOutput, f"{scratch.path}/output", backend.view(scratch.path).output)
+def _saver(scratch: Scratch, confinement: Confinement) -> Callable[[str], SavedOutput]:
+    return partial(SavedOutput, f"{scratch.path}/output", confinement.view(scratch.path).output)

@@ -21,11 +21,11 @@ class Usage:
     shared: int = 0
 
 
-def measure(keeper: int, max_tasks: int | None) -> Usage:
+def measure(init: int, max_tasks: int | None) -> Usage:
     """Quick, but a page that several processes share counts for each. It stops past `max_tasks`."""
     if not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):
-        return _measure_with_ps(keeper)
-    usage = Usage(_children(keeper))
+        return _measure_with_ps(init)
+    usage = Usage(_children(init))
     for pid in usage.pids:
         status = _numbers(_STATUS, f"/proc/{pid}/status")
         usage.tasks += status[b"Threads"]
@@ -78,7 +78,7 @@ def _read(path: str) -> bytes:
         return b""
 
 
-def _measure_with_ps(keeper: int) -> Usage:
+def _measure_with_ps(init: int) -> Usage:
     """For macOS, where an orphan is known only by its process group."""
     query = ["/bin/ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "pgid=", "-o", "rss="]
     table = subprocess.run(query, capture_output=True, stdin=subprocess.DEVNULL).stdout
@@ -88,7 +88,7 @@ def _measure_with_ps(keeper: int) -> Usage:
         below[parent].append(pid)
         below[group].append(pid)
         resident[pid] = kilobytes << 10
-    usage, pending = Usage(), [pid for pid in below[keeper] if pid != keeper]
+    usage, pending = Usage(), [pid for pid in below[init] if pid != init]
     for pid in pending:
         if pid in resident:
             usage.pids.append(pid)

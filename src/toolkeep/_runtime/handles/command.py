@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from ..._config.settings import ShellSettings
 from ..._core.decision import ALLOW, Decision, strictest
 from ..._core.errors import ToolError
+from ..._fs.paths import is_below
 from ..._policy.addresses import as_address, is_listed, parse_host
 from ..._policy.commands import Judged
+from ..._sandbox import changes
+from ..._sandbox.backends.base import Feature
 from ..._sandbox.process import STOP_TIMEOUT
 from ..._shell.request import CommandRequest
 from ..._shell.results import CommandResult, JobResult
@@ -36,6 +39,24 @@ class Host(Effect):
         if is_listed(host, as_address(host), workspace.settings.tools.shell.allow_hosts):
             return ALLOW
         return Decision("ask", f"the command asks to reach {host} (setting: allow_hosts)")
+
+
+class _Written:
+    """Tells a command's changes from those that the user makes meanwhile."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._paths: set[str] = set()
+
+    def announce(self, change: changes.Change) -> changes.Answer:
+        if change.action not in (changes.Action.READ, changes.Action.ATTRIBUTES):
+            self._paths.update(change.paths)
+        return changes.ALLOW
+
+    def has(self, path: str) -> bool:
+        """For a path as results show it. Only a scratch folder's is absolute."""
+        full = f"{self._root}/{path}"
+        return path.startswith("/") or full in self._paths or is_below(full, self._paths)
 
 
 def run_command(
@@ -68,6 +89,8 @@ def start_command(
         seconds = min(timeout or settings.timeout, settings.longest_timeout)
         seconds = min(seconds, scope.deadline.remaining)
         advice = _timeout_advice(settings, timeout, has_background=background is not None)
+    written = _Written(str(workspace.root))
+    is_told = workspace.confinement.has(Feature.SUPERVISOR)
     request = CommandRequest(
         text=str(command),
         argv=judged.argv,
@@ -80,6 +103,8 @@ def start_command(
         is_cancelled=scope.context.cancellation.is_set,
         progress=scope.context.progress,
         report_connection=scope.report_connection,
+        call=scope.call,
+        watchers=[written],
         merge_output=merge,
         background=bool(background),
         hosts=[parse_host(str(host)) for host in hosts or ()],
@@ -88,7 +113,7 @@ def start_command(
     )
     scope.grace_period = STOP_TIMEOUT
     try:
-        with scope.own_work(), scope.files.own_changes():
+        with scope.own_work(), scope.files.own_changes(written.has if is_told else None):
             return workspace.shell.run(request)
     finally:
         scope.grace_period = _REPORT_TIMEOUT if request.is_late() or request.is_cancelled() else 0.0
@@ -97,8 +122,8 @@ def start_command(
 def _judged(workspace: Workspace, command: str) -> Judged:
     if not workspace.settings.rights.writes:
         return Judged(Decision("deny", f"{READ_ONLY}, so no command runs; use the file tools"))
-    judged, shortfall = workspace.commands.judge(command), workspace.confinement.shortfall
-    sandbox = Decision("ask", shortfall) if shortfall else ALLOW
+    judged, problem = workspace.commands.judge(command), workspace.confinement.problem
+    sandbox = Decision("ask", problem) if problem else ALLOW
     return Judged(strictest([judged.decision, sandbox]), judged.argv)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 from ..._core.deadline import Deadline
 from ..._core.errors import ToolError
-from ..._shell.hooks import CommandSetup
+from ..._shell.notes import ResultNotes
 from ..._undo import wording
 from ..._undo.database import Damaged, HistoryError
 from ..._undo.recorder import LEASE_SECONDS, Recorder, Running
@@ -58,7 +58,7 @@ class Recording:
         if note:
             self._scope.notes.append(note)
 
-    def follow(self, setup: CommandSetup) -> None:
+    def follow(self, notes: ResultNotes) -> None:
         """Keep the step open for as long as this command goes on as a job."""
         is_job = False
 
@@ -72,7 +72,7 @@ class Recording:
                 return [note]
             return []
 
-        setup.after(after)
+        notes.after(after)
 
     def _begin_in_a_sound_history(self) -> Running:
         try:

@@ -15,7 +15,8 @@ from ..._core.xdg import can_be_written
 from ..._fs import own_files
 from ..._fs.tree import Tree
 from ..._policy.masking import Masker
-from ..._shell.hooks import CommandSetup
+from ..._shell.notes import ResultNotes
+from ..._shell.request import CommandRequest
 from ..._undo import wording
 from ..._undo.database import REMEDY, Damaged, HistoryError, NoHistory, histories_folder
 from ..._undo.recorder import Recorder
@@ -84,11 +85,11 @@ class Undo:
             finally:
                 self._in_progress.pop(recording, None)
 
-    def follow_job(self, setup: CommandSetup) -> None:
+    def follow_job(self, request: CommandRequest, notes: ResultNotes) -> None:
         """A hook for the workspace's shell."""
         for recording, conversation in reversed(self._in_progress.copy().items()):
-            if conversation == setup.conversation:
-                recording.follow(setup)
+            if conversation == request.conversation:
+                recording.follow(notes)
                 return
 
     def checkpoint(self, scope: "Scope") -> str:

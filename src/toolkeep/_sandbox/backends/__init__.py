@@ -1,1 +1,1 @@
-"""The ways of confining a command: one module or folder for each."""
+"""The ways of confining a command. Each turns a spec into a plan for the launcher."""

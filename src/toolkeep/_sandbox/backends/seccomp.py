@@ -1,9 +1,14 @@
 """Seccomp filters, which close what Landlock and namespaces can't."""
 
 import errno
+import os
 import struct
 from collections.abc import Sequence
+from functools import cache
 
+from ..launcher.kernel import O_PATH
+from ..launcher.lockdown import NEW_LISTENER
+from .linux import CONNECT_UNIX, SCOPE_SIGNALS, KernelFeatures
 from .syscalls import ARCHITECTURES, numbers
 
 Instruction = tuple[int, int, int, int]  # operation, jump if true, jump if false, operand
@@ -22,6 +27,32 @@ _SHARED_IPC = (
     *("mq_open", "mq_unlink", "msgctl", "msgget", "msgrcv", "msgsnd"),
     *("semctl", "semget", "semop", "semtimedop", "shmat", "shmctl", "shmget"),
 )
+
+
+_TRACING = (
+    *("ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd", "process_madvise"),
+    *("kcmp", "get_robust_list", "move_pages", "migrate_pages"),
+)
+_SUPERVISED = (
+    *("creat", "mkdir", "mkdirat", "mknod", "mknodat", "symlink", "symlinkat", "link", "linkat"),
+    *("unlink", "unlinkat", "rmdir", "rename", "renameat", "renameat2", "truncate"),
+    *("chmod", "fchmod", "fchmodat", "fchmodat2", "chown", "lchown", "fchown", "fchownat"),
+    *("utime", "utimes", "futimesat", "utimensat"),
+    *("setxattr", "lsetxattr", "fsetxattr", "removexattr", "lremovexattr", "fremovexattr"),
+    *("bind", "umask", "execve", "execveat"),
+)
+# Later calls, such as setxattrat and file_setattr, are ways to a file that nobody judges.
+_FIRST_ABSENT = 457
+_MSG_FASTOPEN, _IPPROTO_TCP, _TCP_FASTOPEN_CONNECT = 0x20000000, 6, 30
+# Joining a multicast group makes the kernel send its address, on any interface. The options, by
+# level: IP_ADD_MEMBERSHIP, IPV6_JOIN_GROUP, MCAST_JOIN_GROUP and their variants.
+_JOINS = {0: [35, 39, 42, 46], 41: [20, 27, 42, 46]}
+_PR_SET_DUMPABLE = 4
+_O_CHANGES = 0o20001103  # O_WRONLY, O_RDWR, O_CREAT, O_TRUNC and O_TMPFILE's own bit
+# File systems take ioctls that change flags or make snapshots through a read-only descriptor.
+_FILE_SYSTEM_IOCTLS = [kind << 8 for kind in (*b"fvX", 0x94, 0xBC, 0xF5)]
+_GETFLAGS, _FIEMAP, _FSGETXATTR = 0x80086601, 0xC020660B, 0x801C581F
+_FICLONE, _FICLONERANGE = 0x40049409, 0x4020940D  # these need a descriptor that can write
 
 
 def fail(code: int) -> Rule:
@@ -67,7 +98,7 @@ def _packed(program: list[Instruction]) -> list[int]:
     return [struct.unpack("<q", struct.pack("<HBBI", *step))[0] for step in program]
 
 
-def allocation_limit(machine: str, size: int | None) -> list[int]:
+def allocation_limit(size: int | None) -> list[int]:
     """To put before a filter. One `fallocate` can fill a disk sooner than the host can look."""
     if size is None:
         return []
@@ -75,7 +106,7 @@ def allocation_limit(machine: str, size: int | None) -> list[int]:
     return _packed(
         [
             (_LOAD, 0, 0, 0),
-            (_IF_EQUAL, 0, 8, numbers(machine)["fallocate"]),
+            (_IF_EQUAL, 0, 8, numbers(os.uname().machine)["fallocate"]),
             (_LOAD, 0, 0, 24),  # the mode
             (_IF_ANY_SET, 6, 0, _FREES_SPACE),
             (_LOAD, 0, 0, 44),  # the upper half of the length
@@ -103,18 +134,77 @@ def common_rules() -> dict[str, Rule]:
     }
 
 
-def rules_without_namespaces(abi: int) -> dict[str, Rule]:
+def rules_without_namespaces(features: KernelFeatures) -> dict[str, Rule]:
     """The common rules, and those that keep a command from the host's processes and their IPC."""
     rules = common_rules() | dict.fromkeys([*_SHARED_IPC, "ioprio_set"], REFUSE)
     rules["prlimit64"] = when(0, [0], ALLOW, REFUSE)
     rules["setpriority"] = when(0, [0], when(1, [0], ALLOW, REFUSE), REFUSE)  # only its own
-    if abi < 9:  # Landlock can't yet guard Unix sockets, and a datagram pair can send anywhere
+    if not features.rights & CONNECT_UNIX:  # a datagram pair can send anywhere
         rules["socketpair"] = when(1, [_STREAM, _SEQPACKET], rules["socketpair"], REFUSE, mask=0xF)
-    if abi < 6:  # nor scope signals, so only the caller's own group gets any
-        senders = ["tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_send_signal"]
-        rules |= dict.fromkeys(senders, REFUSE)
-        rules["kill"] = when(0, [0], ALLOW, REFUSE)
+    if not features.scopes & SCOPE_SIGNALS:
+        rules |= dict.fromkeys(["rt_sigqueueinfo", "rt_tgsigqueueinfo"], REFUSE)
+        rules |= {"tkill": NOTIFY, "tgkill": NOTIFY, "pidfd_send_signal": ABSENT}
         # These name the process that gets SIGIO.
         rules["fcntl"] = when(1, [_F_SETOWN, _F_SETOWN_EX], REFUSE, ALLOW)
         rules["ioctl"] = when(1, [_FIOSETOWN, _SIOCSPGRP], REFUSE, rules["ioctl"])
+    if not features.rights:  # which would keep a command from tracing other processes
+        rules |= dict.fromkeys(_TRACING, REFUSE)
+    rules["kill"] = when(0, [0], ALLOW, NOTIFY)
     return rules
+
+
+@cache
+def for_full(is_supervised: bool, with_reads: bool) -> list[int]:
+    rules, machine = common_rules(), os.uname().machine
+    if not is_supervised:
+        return assemble(machine, rules)
+    return assemble(machine, supervised(rules, with_reads), _FIRST_ABSENT)
+
+
+@cache
+def for_guarded(features: KernelFeatures, network: bool) -> list[int]:
+    rules = supervised(rules_without_namespaces(features), with_reads=True)
+    return assemble(os.uname().machine, rules | _socket_rules(network), _FIRST_ABSENT)
+
+
+def supervised(rules: dict[str, Rule], with_reads: bool) -> dict[str, Rule]:
+    """The rules, with each way of changing a file either handed over or closed."""
+
+    def opening(flags: int) -> Rule:
+        handed_over = NOTIFY if with_reads else when(flags, [0], ALLOW, NOTIFY, mask=_O_CHANGES)
+        # An O_PATH descriptor reads nothing, and whatever is done with it is judged then.
+        return if_set(flags, O_PATH, ALLOW, handed_over)
+
+    harmless = [_GETFLAGS, _FIEMAP, _FSGETXATTR, _FICLONE, _FICLONERANGE]
+    ioctls = when(1, _FILE_SYSTEM_IOCTLS, fail(errno.ENOTTY), rules["ioctl"], mask=0xFF00)
+    return {
+        **rules,
+        **dict.fromkeys(_SUPERVISED, NOTIFY),
+        "open": opening(1),
+        "openat": opening(2),
+        "ioctl": when(1, harmless, ALLOW, ioctls),
+        **dict.fromkeys(["openat2", "uselib", "fanotify_init"], ABSENT),
+        # The supervisor would open files past a program's own rules, so it is told there are none.
+        "landlock_create_ruleset": ABSENT,
+        # Should the supervisor die, a listener of the command's own could let calls through.
+        "seccomp": if_set(1, NEW_LISTENER, REFUSE, ALLOW),
+        # The supervisor must read the caller's memory. The call seems to succeed.
+        "prctl": when(0, [_PR_SET_DUMPABLE], fail(0), ALLOW),
+    }
+
+
+def _socket_rules(network: bool) -> dict[str, Rule]:
+    """TCP Fast Open connects while it sends."""
+    unsupported = fail(errno.EOPNOTSUPP)
+    fast_open = when(2, [_TCP_FASTOPEN_CONNECT], unsupported, ALLOW)
+    options = when(1, [_IPPROTO_TCP], fast_open, ALLOW)
+    if not network:
+        for level, joins in _JOINS.items():
+            options = when(1, [level], when(2, joins, fail(errno.ENODEV), ALLOW), options)
+    return {
+        "sendto": if_set(3, _MSG_FASTOPEN, unsupported, ALLOW),
+        "sendmsg": if_set(2, _MSG_FASTOPEN, unsupported, ALLOW),
+        "sendmmsg": if_set(3, _MSG_FASTOPEN, unsupported, ALLOW),
+        "setsockopt": options,
+        **dict.fromkeys(["socket", "listen", "connect"], NOTIFY),
+    }

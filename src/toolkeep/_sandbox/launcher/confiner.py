@@ -8,8 +8,7 @@ from .kernel import Kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
+    from .plans import Plan, Setup, Update
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -17,35 +16,35 @@ _PR_SET_CHILD_SUBREAPER = 36
 class Confiner:
     """The methods are in the order in which they are called."""
 
-    def __init__(self, setup: dict[str, Any]) -> None:
+    def __init__(self, setup: Setup) -> None:
         """In the launcher, once."""
         self.kernel = Kernel(setup["numbers"])
+        self.inherits_orphans = True
 
     def fork(self) -> int:
-        """In the launcher: make a command's keeper, which inherits whatever tries to detach."""
+        """In the launcher: make a command's init, which inherits whatever tries to detach."""
         pid = posix.fork()
-        if not pid and self.kernel.numbers:
-            self.kernel("prctl", _PR_SET_CHILD_SUBREAPER, 1)
+        if not pid:
+            try:
+                self.kernel("prctl", _PR_SET_CHILD_SUBREAPER, 1)
+            except (KeyError, OSError):  # macOS and gVisor have none
+                self.inherits_orphans = False
         return pid
 
-    def prepare(self, plan: dict[str, Any]) -> None:
-        """In the keeper, before it forks the command."""
+    def prepare(self, plan: Plan) -> None:
+        """In the init, before it forks the command."""
 
-    def confine(self, plan: dict[str, Any]) -> None:
+    def confine(self, plan: Plan) -> None:
         """In the command's process, just before it runs the program."""
 
-    def attend(self, plan: dict[str, Any], command: int) -> dict[int, Callable[[], None]]:
-        """In the keeper, after the fork: what to call whenever a descriptor can be read."""
-        return {}
+    def attend(self, plan: Plan, fds: list[int]) -> None:
+        """In the init, after the fork. `fds` came with the plan."""
 
-    def become_job(self) -> None:
-        """In the keeper, before the host hears that the command goes on beside later ones."""
-
-    def update(self, plan: dict[str, Any]) -> None:
-        """In the keeper of a job, with a plan from `Sandbox.guard_plan`."""
+    def update(self, update: Update) -> None:
+        """In the init, while the command runs."""
 
     def signal_all(self, command: int, number: int) -> None:
-        """In the keeper: signal every process that the command has started."""
+        """In the init: signal every process that the command has started."""
         # Parents first, or a shell would go on to its next line when its child is killed.
         for pid in (-command, *_descendants()):
             try:  # noqa: SIM105

@@ -6,23 +6,18 @@ import _ctypes
 import posix
 import stat
 
-from . import confiner
 from .kernel import O_PATH, Kernel, Long, words
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from .plans import Ruleset
 
-_PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 22, 38
-_CAPABILITY_VERSION, _SECCOMP_FILTER = 0x20080522, 2
+_PR_SET_NO_NEW_PRIVS, _CAPABILITY_VERSION, _SET_MODE_FILTER = 38, 0x20080522, 1
 _LANDLOCK_PATH_BENEATH, _LANDLOCK_FILE_RIGHTS = 1, 0xC007
 
-
-class Confiner(confiner.Confiner):
-    def confine(self, plan: dict[str, Any]) -> None:
-        drop_capabilities(self.kernel, plan["capabilities"])
-        restrict_files(self.kernel, *plan["landlock"])
-        filter_calls(self.kernel, plan["seccomp"])
+NEW_LISTENER = 8
+# Once the supervisor has received a call, no signal handler can restart it.
+WAIT_KILLABLY = 32
 
 
 def drop_capabilities(kernel: Kernel, kept: int) -> None:
@@ -30,10 +25,22 @@ def drop_capabilities(kernel: Kernel, kept: int) -> None:
     kernel("capset", words(_CAPABILITY_VERSION), words(kept << 32 | kept, 0, 0))
 
 
-def restrict_files(
-    kernel: Kernel, handled: int, scoped: int, grants: list[tuple[str, int]]
-) -> None:
-    ruleset = kernel("landlock_create_ruleset", words(handled, 0, scoped), 24, 0)
+def lower_capabilities(kernel: Kernel, kept: int) -> None:
+    """For this thread. It could raise them again, and that keeps a command from tracing it."""
+    sets = (Long * 3)()  # effective and permitted, for the first 32; inheritable; the next 32
+    kernel("capget", words(_CAPABILITY_VERSION), _ctypes.addressof(sets))
+    permitted = sets[0] >> 32 & 0xFFFFFFFF
+    kernel("capset", words(_CAPABILITY_VERSION), words(permitted << 32 | kept, 0, 0))
+
+
+def create_ruleset(kernel: Kernel, handled: int, scoped: int) -> int:
+    fields = words(handled, 0, scoped) if scoped else words(handled)
+    return kernel("landlock_create_ruleset", fields, len(fields), 0)
+
+
+def restrict_files(kernel: Kernel, rules: Ruleset) -> None:
+    handled, scoped, grants = rules
+    ruleset = create_ruleset(kernel, handled, scoped)
     for path, rights in grants:
         try:
             fd = posix.open(path, O_PATH | posix.O_NOFOLLOW)
@@ -49,7 +56,7 @@ def restrict_files(
     posix.close(ruleset)
 
 
-def filter_calls(kernel: Kernel, program: list[int]) -> None:
+def filter_calls(kernel: Kernel, program: list[int], flags: int) -> int:
+    """Returns the listener, if `flags` ask for one."""
     buffer = (Long * len(program))(*program)
-    address = _ctypes.addressof(buffer)
-    kernel("prctl", _PR_SET_SECCOMP, _SECCOMP_FILTER, words(len(buffer), address))
+    return kernel("seccomp", _SET_MODE_FILTER, flags, words(len(buffer), _ctypes.addressof(buffer)))

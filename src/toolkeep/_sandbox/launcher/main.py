@@ -1,4 +1,4 @@
-"""The launcher's loop: a keeper for each set of descriptors that the host sends."""
+"""The launcher's loop: an init for each set of descriptors that the host sends."""
 
 from __future__ import annotations
 
@@ -9,16 +9,17 @@ import select
 import sys
 
 from .channel import receive, send
-from .keeper import Keeper
+from .init import Init
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from .confiner import Confiner
+    from .plans import Setup
 
 
-def main(setup: dict[str, Any]) -> None:
+def main(setup: Setup) -> None:
     # The host may block or ignore signals, and both would be inherited.
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD):
@@ -37,10 +38,10 @@ def main(setup: dict[str, Any]) -> None:
             confiner = confiner or _confiner(setup)
             if not (pid := confiner.fork()):
                 requests.close()
-                Keeper(confiner, control, host).run(stdout, stderr)
+                Init(confiner, control, host).run(stdout, stderr)
                 posix._exit(0)
-            _tell(control, {"keeper": pid})
-        except BaseException as error:  # also in the keeper, and in the command before its exec
+            _tell(control, {"init": pid})
+        except BaseException as error:  # also in the init, and in the command before its exec
             _tell(control, {"error": str(error), "errno": getattr(error, "errno", None)})
             if confiner is None or posix.getpid() != launcher:
                 posix._exit(1)
@@ -50,9 +51,9 @@ def main(setup: dict[str, Any]) -> None:
     posix._exit(0)
 
 
-def _confiner(setup: dict[str, Any]) -> Confiner:
+def _confiner(setup: Setup) -> Confiner:
     confiner: Confiner = sys.modules[setup["confiner"]].Confiner(setup)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that keepers leave no zombies
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that inits leave no zombies
     return confiner
 
 

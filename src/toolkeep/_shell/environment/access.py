@@ -45,7 +45,7 @@ class Access:
 
     def guards(self) -> Guards:
         """Those outside the workspace."""
-        return Guards(list(filter(_is_real, self._hidden)), list(self._host_files))
+        return Guards(list(filter(_is_real, self._hidden)), protected=list(self._host_files))
 
 
 def _is_real(path: str) -> bool:

@@ -10,8 +10,10 @@ from ..._core.errors import ToolError
 from ..._fs.paths import parents, within
 from ..._policy.bash.parser import parse
 from ..._policy.programs import programs
+from ..._sandbox.backends.base import Feature
+from ..._sandbox.spec import SandboxSpec
 from ..._sandbox.system import SYSTEM
-from ..hooks import CommandSetup
+from ..notes import ResultNotes
 from ..request import CommandRequest
 from . import caches
 
@@ -21,43 +23,44 @@ _CHOOSES_ITS_OWN = re.compile(r"\bactivate\b|\bPATH=|-m +venv\b")
 
 
 def prepare(
-    setup: CommandSetup, request: CommandRequest, settings: ShellSettings
-) -> tuple[str, ...]:
-    """Use the project's environment, or note that it wasn't. Returns the spec's `caches`."""
-    folders = [up for up in (setup.folder, *parents(setup.folder)) if within(up, setup.root)]
+    spec: SandboxSpec, request: CommandRequest, settings: ShellSettings, notes: ResultNotes
+) -> None:
+    """Use the project's environment, or note that it wasn't."""
+    folders = [up for up in (spec.folder, *parents(spec.folder)) if within(up, spec.workspace)]
     venvs = (f"{folder}/{name}" for folder in folders for name in _VENVS)
     venv = next((path for path in venvs if os.path.exists(f"{path}/pyvenv.cfg")), None)
     node_bins = [f"{folder}/node_modules/.bin" for folder in folders]
     # Under an allow list, a program planted in the project would pass for a listed one.
     if settings.project_env and request.any_program:
         if venv:
-            setup.notes += _gaps(setup, venv, request.text)
-            setup.environment["VIRTUAL_ENV"] = venv
+            notes.add(_gaps(spec, venv, request))
+            spec.environment["VIRTUAL_ENV"] = venv
         # Also what doesn't exist yet, for a command that makes it and then uses it.
-        first = [f"{venv or setup.folder + '/.venv'}/bin", *node_bins]
+        first = [f"{venv or spec.folder + '/.venv'}/bin", *node_bins]
         usable = [folder for folder in first if ":" not in folder]
-        setup.environment["PATH"] = ":".join([*usable, setup.environment["PATH"]])
+        spec.environment["PATH"] = ":".join([*usable, spec.environment["PATH"]])
     else:
-        setup.notes += _unused(setup, request, venv, node_bins)
-    if not settings.project_env:
-        return ()
-    can_download = bool(settings.network or settings.allow_hosts or request.hosts)
-    return caches.lend(setup, can_download)
+        notes.add(_unused(spec, request, venv, node_bins))
+    if settings.project_env:
+        can_download = bool(settings.network or settings.allow_hosts or request.hosts)
+        caches.share(spec, request, notes, can_download)
 
 
-def _gaps(setup: CommandSetup, venv: str, command: str) -> Iterator[str]:
+def _gaps(spec: SandboxSpec, venv: str, request: CommandRequest) -> Iterator[str]:
     """Where a Python other than the project's runs after all."""
-    name = os.path.relpath(venv, setup.folder)
-    for program in filter(_PYTHON_TOOL.fullmatch, _programs(command)):
+    name = os.path.relpath(venv, spec.folder)
+    for program in filter(_PYTHON_TOOL.fullmatch, _programs(request.text)):
         real = os.path.realpath(f"{venv}/bin/{program}")
-        visible = (*SYSTEM, *setup.readable, *setup.writable)
+        visible = (*SYSTEM, *spec.readable, *spec.writable)
         if not os.path.exists(real):
-            if shutil.which(program, path=setup.environment["PATH"]):
+            if shutil.which(program, path=spec.environment["PATH"]):
                 fix = (
                     "`python -m ensurepip` or `uv pip`" if program[:3] == "pip" else "installing it"
                 )
                 yield f"{name} had no {program}, so one from another Python was used; try {fix}"
-        elif setup.backend.confines and not any(within(real, folder) for folder in visible):
+        elif request.confinement.has(Feature.CONFINEMENT) and not any(
+            within(real, folder) for folder in visible
+        ):
             yield (
                 f"{name}/bin/{program} leads to {real}, which is out of reach (setting: readable), "
                 "so the project's Python could not be used"
@@ -65,16 +68,16 @@ def _gaps(setup: CommandSetup, venv: str, command: str) -> Iterator[str]:
 
 
 def _unused(
-    setup: CommandSetup, request: CommandRequest, venv: str | None, node_bins: list[str]
+    spec: SandboxSpec, request: CommandRequest, venv: str | None, node_bins: list[str]
 ) -> Iterator[str]:
-    path = setup.environment["PATH"].split(":")
+    path = spec.environment["PATH"].split(":")
     bins = [f"{venv}/bin"] if venv else []
     bins = [each for each in (*bins, *node_bins) if each not in path and os.path.isdir(each)]
     if not bins:
         return
     for program in _programs(request.text):
         if own := next((each for each in bins if os.path.lexists(f"{each}/{program}")), None):
-            own = os.path.relpath(f"{own}/{program}", setup.folder)
+            own = os.path.relpath(f"{own}/{program}", spec.folder)
             advice = (
                 f"run {own} (setting: project_env)"
                 if request.any_program

@@ -24,7 +24,8 @@ _QUIET = {
     "LANG": "C.UTF-8",
 }
 _KEPT = ("LANG", "LC_ALL", "TZ", "USER", "LOGNAME", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME")
-_KEPT_TOO = ("GOROOT", "PYENV_VERSION", "RUSTUP_TOOLCHAIN")
+_KEPT_TOO = ("GOROOT", "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "EMAIL")
+_IDENTITY = [f"GIT_{who}_{what}" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")]
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 # Version managers look for these under HOME, which for a command is the scratch folder.
 _STORES = {
@@ -47,7 +48,7 @@ def environment(passed: Iterable[str]) -> dict[str, str]:
         path.insert(len(path) if another_is_active else 0, own)
     home = os.path.expanduser("~")
     stores = {name: os.environ.get(name, f"{home}/{usual}") for name, usual in _STORES.items()}
-    names = (*_KEPT, *_KEPT_TOO, *_CERTIFICATES, *passed)
+    names = (*_KEPT, *_KEPT_TOO, *_IDENTITY, *_CERTIFICATES, *passed)
     return {
         **_QUIET,
         **{name: folder for name, folder in stores.items() if os.path.isdir(folder)},

@@ -12,9 +12,9 @@ from itertools import islice
 from ..._fs.ctimes import is_settled, version
 from ..._fs.folder import Folder
 from ..._fs.paths import within
-from ..._git import blobs
+from ..._fs.record import Record, made, secret
+from ..._git.index import is_tracked_as
 from ..._git.repository import enclosing
-from .. import ledger
 from . import packages
 
 MAX_BYTES = 16 << 20  # a larger file stays hidden
@@ -29,8 +29,8 @@ _VENV_PARTS = {
 class PublicFiles:
     def __init__(self, root: str, writable: Sequence[str]) -> None:
         self._root = root
-        self._ledger = ledger.Ledger(root, writable)
-        self._secrets = ledger.Ledger(root, writable, is_shared=True)
+        self._record = Record(root, writable)
+        self._secrets = Record(root, writable, is_shared=True)
         self._public: set[tuple[int, int, int]] = set()  # the versions of files found to be so
 
     def exempts(self, path: str, folder: int | None = None) -> bool:
@@ -45,7 +45,7 @@ class PublicFiles:
         return False
 
     def written(self, path: str, content: bytes) -> None:
-        self._ledger.add([ledger.made(content)])
+        self._record.add([made(content)])
 
     def _exempts(self, root: Folder, parent: Folder, name: str, path: str) -> bool:
         status = parent.status(name)
@@ -78,13 +78,13 @@ class PublicFiles:
         if content is not None and self._is_tracked(path, content):  # for now, so it isn't kept
             return True
         if "/" in path:  # so a command could move its folder into `node_modules`
-            self._secrets.add([ledger.secret(status)])
+            self._secrets.add([secret(status)])
         return False
 
     def _is_known(self, root: Folder, path: str, content: bytes, status: os.stat_result) -> bool:
-        if ledger.made(content) in self._ledger or packages.python_ships(root, path, content):
+        if made(content) in self._record or packages.python_ships(root, path, content):
             return True
-        may_be_secret = not self._secrets.is_durable or ledger.secret(status) in self._secrets
+        may_be_secret = not self._secrets.is_durable or secret(status) in self._secrets
         return not may_be_secret and packages.node_ships(root, path, status)
 
     def _is_tracked(self, path: str, content: bytes) -> bool:
@@ -92,7 +92,7 @@ class PublicFiles:
         file = f"{self._root}/{path}"
         folder = os.path.dirname(file)
         while within(folder, self._root) and (repository := enclosing(folder)):
-            if blobs.is_tracked_as(repository, file, content):
+            if is_tracked_as(repository, file, content):
                 return True
             folder = os.path.dirname(repository.top)
         return False

@@ -2,17 +2,13 @@
 
 import ctypes
 import os
-import struct
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cache
 
 from ..._core.locks import fork_safe_lock
+from ..._fs.watch import read_events
 
 _IN_CLOSE_NOWRITE, _IN_OPEN, _IN_Q_OVERFLOW = 0x10, 0x20, 0x4000
-_EVENT = struct.Struct("iIII")  # the watch, the kind, a cookie, the length of the name
-
 _lock = fork_safe_lock()
 
 
@@ -33,18 +29,9 @@ class _Inotify:
         return int(self._libc.inotify_add_watch(self._fd, os.fsencode(folder), kinds))
 
     def deliver(self) -> None:
-        for number, kind, name in self._events():
+        for number, kind, name in read_events(self._fd) if self._fd >= 0 else ():
             for watch in self.watches:
                 watch.saw(number, kind, name)
-
-    def _events(self) -> Iterator[tuple[int, int, str]]:
-        with suppress(OSError):
-            while data := os.read(self._fd, 1 << 16):
-                offset = 0
-                while offset < len(data):
-                    number, kind, _, length = _EVENT.unpack_from(data, offset)
-                    offset += _EVENT.size + length
-                    yield number, kind, os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
 
 
 @cache
@@ -54,14 +41,19 @@ def _inotify(pid: int) -> _Inotify:
 
 
 class OpenWatch:
-    def __init__(self, folder: str, files: Iterable[str]) -> None:
-        self._files = {os.path.basename(file): file for file in files}
+    def __init__(self, folder: str) -> None:
+        self._files: dict[str, str] = {}  # by name
         self._opened: Counter[str] | None = Counter()
         with _lock:
             self._inotify = _inotify(os.getpid())
             self._inotify.deliver()
             self._number = self._inotify.watch(folder)
             self._inotify.watches.add(self)
+
+    def add(self, file: str) -> None:
+        with _lock:
+            self._inotify.deliver()
+            self._files[os.path.basename(file)] = file
 
     def saw(self, number: int, kind: int, name: str) -> None:
         if kind & _IN_Q_OVERFLOW:

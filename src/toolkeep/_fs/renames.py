@@ -1,0 +1,56 @@
+"""The lock that keeps a workspace's folders in place while something is judged by its path."""
+
+import fcntl
+import os
+import tempfile
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .._core.deadline import Deadline
+from .._core.locks import fork_safe_lock
+
+_locks: "weakref.WeakValueDictionary[str, RenameLock]" = weakref.WeakValueDictionary()
+_guard = fork_safe_lock()
+
+
+class RenameLock:
+    """A supervisor shares it for each change, and holds it alone for a rename."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    @staticmethod
+    def of(root: str) -> "RenameLock":
+        """The same for every registry in this process, for as long as any holds it."""
+        with _guard:
+            return _locks.get(root) or _locks.setdefault(root, RenameLock())
+
+    def open(self) -> int:
+        """A descriptor that locks apart from every other."""
+        return os.open(f"/proc/self/fd/{self._file.fileno()}", os.O_RDONLY)
+
+    @contextmanager
+    def held(self, deadline: Deadline, *, alone: bool = False) -> Iterator[None]:
+        if not os.path.isdir("/proc/self/fd"):  # so there is no supervisor either
+            yield
+            return
+        fd = self.open()
+        try:
+            while not _try_lock(fd, fcntl.LOCK_EX if alone else fcntl.LOCK_SH):
+                deadline.check()
+                time.sleep(0.0001)
+            yield
+        finally:
+            fcntl.flock(fd, fcntl.LOCK_UN)  # closing isn't enough, if the host has forked meanwhile
+            os.close(fd)
+
+
+def _try_lock(fd: int, kind: int) -> bool:
+    try:
+        fcntl.flock(fd, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

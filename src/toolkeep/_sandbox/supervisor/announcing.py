@@ -1,0 +1,100 @@
+"""The supervisor's end of the seam: tells the host of each change, and gets its answers.
+
+Most changes need no answer, such as a new file with an ordinary name. Those are appended to a log
+that the host reads when it likes, and always before it answers a question.
+"""
+
+from __future__ import annotations
+
+import _socket
+import errno
+import fcntl
+import marshal
+import os
+
+from ..launcher.channel import receive, send
+from .calls import Call, Done, error
+from .paths import identity, through_proc
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..launcher.plans import Notice
+
+_MAX_UNREAD = 4096  # notices in the log, before the host is made to read and empty it
+
+
+class Host:
+    def __init__(self, questions: int, log: int) -> None:
+        self._questions = _socket.socket(fileno=questions)
+        self._log = log
+        fcntl.fcntl(log, fcntl.F_SETFL, os.O_APPEND)  # the host empties it now and then
+        self._unread = 0
+        self._number = 0  # of the last question
+        self.awaited: list[int] = []  # questions whose outcome the host wants
+        self.open_files: dict[int, int] = {}  # by question: files whose closing it wants to hear of
+
+    def tell(self, notice: Notice) -> None:
+        record = marshal.dumps(notice)
+        os.write(self._log, len(record).to_bytes(4, "little") + record)
+        self._unread += 1
+        if self._unread > _MAX_UNREAD:
+            self._exchange({})
+
+    def ask(self, call: Call, notice: Notice, is_shared: bool = False) -> int | None:
+        """Raises a refusal. Returns a file to open in place of the one named, if there is one."""
+        self._number += 1
+        question = {"number": self._number, "notice": notice, "program": call.program()}
+        answer, fds = self._exchange(question | {"is_shared": is_shared})
+        for fd in fds:
+            call.hold(fd)
+        if answer["errno"] is not None:
+            raise error(answer["errno"]) if answer["errno"] else Done
+        if answer["wants_outcome"]:
+            self.awaited.append(self._number)
+        if answer["serves"] and not fds:
+            raise error(errno.EMFILE)
+        return fds[0] if fds else None
+
+    def report_opened(self, fd: int) -> None:
+        """The file that the last question was about is open for writing."""
+        if self.awaited:
+            number = self.awaited.pop()
+            try:  # noqa: SIM105
+                self.open_files[number] = os.open(through_proc(fd), os.O_RDONLY | os.O_NONBLOCK)
+            except PermissionError:  # so nothing will tell when it is closed, but the command's end
+                pass
+            self._exchange({"number": number, "opened": identity(os.fstat(fd))})
+
+    def report(self, *, succeeded: bool) -> None:
+        """What has come of the changes that were asked about."""
+        while self.awaited:
+            self._exchange({"number": self.awaited.pop(), "succeeded": succeeded})
+
+    def report_closed(self) -> None:
+        for number, fd in list(self.open_files.items()):
+            if has_no_writer(fd):
+                os.close(self.open_files.pop(number))
+                self._exchange({"number": number, "succeeded": True})
+
+    def report_failure(self, reason: str) -> None:
+        send(self._questions, {"error": reason})
+
+    def _exchange(self, message: dict[str, Any]) -> tuple[dict[str, Any], list[int]]:
+        send(self._questions, message)
+        answer, fds = receive(self._questions)
+        if answer is None:  # the host has gone
+            raise error(errno.EIO)
+        self._unread = 0
+        return answer, fds
+
+
+def has_no_writer(fd: int) -> bool:
+    """Only then does the kernel give a lease. That covers mappings, and descriptors in transit."""
+    try:
+        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError:
+        return False
+    fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return True

@@ -1,0 +1,164 @@
+"""Calls that add, remove or move a name."""
+
+import errno
+import os
+import stat
+
+from ..launcher.kernel import Kernel
+from .calls import AT_FDCWD, Call, as_int, error
+from .judge import CREATE, DELETE, LINK, RENAME, SYMLINK, Judge
+from .paths import Entry, Resolver, Unnamed, identity, through_proc
+
+AT_EMPTY_PATH = 0x1000
+_AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 0x200, 0x400
+_NO_REPLACE, _EXCHANGE = 1, 2
+
+
+class NameCalls:
+    """A call that is sure to fail does so before it is announced."""
+
+    def __init__(self, kernel: Kernel, resolver: Resolver, judge: Judge) -> None:
+        self._kernel = kernel
+        self._resolver = resolver
+        self._judge = judge
+
+    def _new(self, call: Call, start: int, path: int) -> Entry:
+        """EEXIST comes before any refusal, since `mkdir -p` and the like rely on it."""
+        entry = self._resolver.entry(call, start, call.read_text(path))
+        if entry.status is not None:
+            raise error(errno.EEXIST)
+        return entry
+
+    def _note_made(self, entry: Entry) -> None:
+        entry.refresh()
+        if entry.status:
+            self._judge.note_made(entry.status)
+
+    def mkdirat(self, call: Call, start: int, path: int, mode: int) -> None:
+        self._judge.begin_change()
+        entry = self._new(call, start, path)
+        if self._resolver.is_redirected(entry):
+            raise error(errno.EACCES)  # nobody could enter it; programs then use $TMPDIR
+        self._judge.adopt_umask(call)
+        self._judge.announce(call, CREATE, entry, stat.S_IFDIR)
+        os.mkdir(entry.spelling, mode & 0o7777, dir_fd=entry.folder)
+        self._note_made(entry)
+
+    def mknodat(self, call: Call, start: int, path: int, mode: int, device: int) -> None:
+        self._judge.begin_change()
+        entry, kind = self._new(call, start, path), stat.S_IFMT(mode & 0xFFFF) or stat.S_IFREG
+        if kind in (stat.S_IFCHR, stat.S_IFBLK):
+            raise error(errno.EPERM)
+        self._judge.adopt_umask(call)
+        self._require_no_other(self._judge.announce(call, CREATE, entry, kind))
+        self._kernel("mknodat", entry.folder, entry.spelling, mode, device)
+        self._note_made(entry)
+
+    def symlinkat(self, call: Call, target: int, start: int, path: int) -> None:
+        self._judge.begin_change()
+        entry, text = self._new(call, start, path), call.read_text(target)
+        self._judge.announce(call, SYMLINK, entry, stat.S_IFLNK, text)
+        os.symlink(text, entry.spelling, dir_fd=entry.folder)
+        self._note_made(entry)
+
+    def unlinkat(self, call: Call, start: int, path: int, flags: int) -> None:
+        if as_int(flags) & ~_AT_REMOVEDIR:
+            raise error(errno.EINVAL)
+        self._judge.begin_change()
+        entry = self._resolver.entry(call, start, call.read_text(path))
+        if entry.status is None:
+            raise error(errno.ENOENT)
+        if (entry.kind == stat.S_IFDIR) != bool(flags & _AT_REMOVEDIR):
+            raise error(errno.ENOTDIR if flags & _AT_REMOVEDIR else errno.EISDIR)
+        if entry.name == b".":
+            raise error(errno.EINVAL)
+        self._judge.check_removal(entry)
+        self._judge.announce(call, DELETE, entry, entry.kind)
+        remove = os.rmdir if flags & _AT_REMOVEDIR else os.unlink
+        remove(entry.spelling, dir_fd=entry.folder)
+
+    def renameat2(
+        self, call: Call, old_start: int, old_path: int, new_start: int, new_path: int, flags: int
+    ) -> None:
+        if (flags := as_int(flags)) not in (0, _NO_REPLACE, _EXCHANGE):
+            raise error(errno.EINVAL)
+        texts = call.read_text(old_path), call.read_text(new_path)
+        # Alone, since even a file that is renamed here could be swapped for a folder.
+        self._judge.begin_change(alone=True)
+        old = self._resolver.entry(call, old_start, texts[0])
+        new = self._resolver.entry(call, new_start, texts[1])
+        if b"." in (old.name, new.name):
+            raise error(errno.EEXIST if flags == _NO_REPLACE and old.name != b"." else errno.EBUSY)
+        if old.status is None or (new.status is None and flags == _EXCHANGE):
+            raise error(errno.ENOENT)
+        if new.status and flags == _NO_REPLACE:
+            raise error(errno.EEXIST)
+        if new.status and identity(new.status) == identity(old.status) and new.path == old.path:
+            return
+        # A folder that left the workspace would take its secrets to where nobody looks for them.
+        if self._judge.check_removal(old) != self._judge.check_removal(new):
+            raise error(errno.EXDEV)
+        self._judge.announce(call, RENAME, new, old.kind, old)
+        if flags == _EXCHANGE:
+            self._judge.announce(call, RENAME, old, new.kind, new)
+        self._kernel("renameat2", old.folder, old.spelling, new.folder, new.spelling, flags)
+
+    def linkat(
+        self, call: Call, old_start: int, old_path: int, new_start: int, new_path: int, flags: int
+    ) -> None:
+        if as_int(flags) & ~(AT_EMPTY_PATH | _AT_SYMLINK_FOLLOW):
+            raise error(errno.EINVAL)
+        self._judge.begin_change()
+        path = call.read_text(old_path)
+        if not path and flags & AT_EMPTY_PATH:
+            old = self._resolver.locate(call, call.descriptor(old_start), call.link_to(old_start))
+        else:
+            old = self._resolver.file(call, old_start, path, bool(flags & _AT_SYMLINK_FOLLOW))
+        source = through_proc(old.pin(call))
+        new = self._new(call, new_start, new_path)
+        top = self._judge.top_of(new)
+        if isinstance(old, Unnamed):
+            old.require_access(os.O_WRONLY)
+            self._require_no_other(self._judge.announce(call, CREATE, new, stat.S_IFREG))
+        elif self._lies_in(old, top):
+            self._judge.announce(call, LINK, new, old.kind, old)
+        else:
+            raise error(errno.EXDEV)  # package managers then copy
+        self._kernel("linkat", AT_FDCWD, source, new.folder, new.spelling, _AT_SYMLINK_FOLLOW)
+
+    def _lies_in(self, entry: Entry, top: bytes) -> bool:
+        try:
+            return self._judge.top_of(entry) == top
+        except OSError:
+            return False
+
+    def _require_no_other(self, served: int | None) -> None:
+        """Only an open can be given another file."""
+        if served is not None:
+            raise error(errno.EACCES)
+
+    # The older forms, which only x86_64 has.
+
+    def mkdir(self, call: Call, path: int, mode: int) -> None:
+        self.mkdirat(call, AT_FDCWD, path, mode)
+
+    def mknod(self, call: Call, path: int, mode: int, device: int) -> None:
+        self.mknodat(call, AT_FDCWD, path, mode, device)
+
+    def symlink(self, call: Call, target: int, path: int) -> None:
+        self.symlinkat(call, target, AT_FDCWD, path)
+
+    def unlink(self, call: Call, path: int) -> None:
+        self.unlinkat(call, AT_FDCWD, path, 0)
+
+    def rmdir(self, call: Call, path: int) -> None:
+        self.unlinkat(call, AT_FDCWD, path, _AT_REMOVEDIR)
+
+    def rename(self, call: Call, old: int, new: int) -> None:
+        self.renameat2(call, AT_FDCWD, old, AT_FDCWD, new, 0)
+
+    def renameat(self, call: Call, old_start: int, old: int, new_start: int, new: int) -> None:
+        self.renameat2(call, old_start, old, new_start, new, 0)
+
+    def link(self, call: Call, old: int, new: int) -> None:
+        self.linkat(call, AT_FDCWD, old, AT_FDCWD, new, 0)

@@ -1,0 +1,276 @@
+"""Resolves a command's path as the kernel would have, to an open folder and a name in it.
+
+The supervisor judges and then uses that descriptor, and follows no link in the name. So whatever
+is swapped meanwhile, it acts on what it judged.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+
+from ..launcher.kernel import RESOLVE_NO_SYMLINKS, Kernel
+from .calls import Call, Fields, error
+from .processes import Processes
+
+Identity = tuple[int, int]  # device, inode
+
+_MAX_LINKS = 40
+_FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC
+
+
+def identity(status: os.stat_result) -> Identity:
+    return status.st_dev, status.st_ino
+
+
+def through_proc(fd: int) -> bytes:
+    """A path that leads to exactly what one of our descriptors has open."""
+    return b"/proc/self/fd/%d" % fd
+
+
+class Changed(Exception):
+    """What a path leads to may have changed, so it must be resolved again."""
+
+
+class Entry:
+    """A name in an open folder. `status` is None if nothing has that name."""
+
+    __slots__ = ("above", "fd", "folder", "kind", "name", "slash", "status")
+
+    def __init__(self, folder: int, above: bytes, name: bytes, slash: bool = False) -> None:
+        self.folder = folder
+        self.above = above  # the folder's real path, which is empty for /
+        self.name = name
+        self.slash = slash  # whether the path ended in one
+        self.refresh()
+
+    def refresh(self) -> None:
+        self.fd: int | None = None  # the file itself, once it has been opened
+        self.status: os.stat_result | None
+        try:
+            self.status = os.lstat(self.name, dir_fd=self.folder)
+            self.kind = stat.S_IFMT(self.status.st_mode)
+        except FileNotFoundError:
+            self.status, self.kind = None, 0
+
+    @property
+    def path(self) -> bytes:
+        return self.above if self.name == b"." else b"%b/%b" % (self.above, self.name)
+
+    @property
+    def is_in_proc(self) -> bool:
+        return self.above == b"/proc" or self.above.startswith(b"/proc/")
+
+    @property
+    def spelling(self) -> bytes:
+        """For calls that add or remove a name. They follow no link, even with a slash."""
+        return self.name + b"/" if self.slash else self.name
+
+    def is_unchanged(self) -> bool:
+        before, now = self.status, Entry(self.folder, self.above, self.name).status
+        if before is None or now is None:
+            return False
+        is_folder = self.kind == stat.S_IFDIR  # whose time changes with each entry
+        return identity(now) == identity(before) and (
+            is_folder or now.st_ctime_ns == before.st_ctime_ns
+        )
+
+    def pin(self, call: Call) -> int:
+        if self.fd is None:
+            self.fd = call.hold(os.open(self.name, os.O_PATH | os.O_NOFOLLOW, dir_fd=self.folder))
+        return self.fd
+
+
+class Unnamed:
+    """What a descriptor has open that lies in no folder, such as a pipe or a deleted file."""
+
+    def __init__(self, fd: int, status: os.stat_result, link: bytes) -> None:
+        self.fd = fd
+        self.status = status
+        self._link = link
+
+    def pin(self, call: Call) -> int:
+        return self.fd
+
+    def require_access(self, flags: int) -> None:
+        """There is no path to judge, so the command gets no more than its descriptor gives.
+
+        An O_PATH descriptor gives nothing. It may be of a secret that the user has replaced since.
+        """
+        above, is_descriptor, number = self._link.rpartition(b"/fd/")
+        if not is_descriptor:
+            raise error(errno.EACCES)
+        held = Fields(b"%b/fdinfo/%b" % (above, number))
+        has = held.number(b"flags", 8)
+        if has & os.O_PATH or held.number(b"ino") != self.status.st_ino:
+            raise error(errno.EACCES)
+        wants_to_write = flags & (os.O_ACCMODE | os.O_TRUNC)
+        if wants_to_write and not has & os.O_ACCMODE and not stat.S_ISFIFO(self.status.st_mode):
+            raise error(errno.EACCES)
+
+
+class Resolver:
+    def __init__(
+        self, kernel: Kernel, processes: Processes, redirects: dict[str, str], *, verifies: bool
+    ) -> None:
+        """Names directly in a folder of `redirects` are looked up in the other folder.
+
+        With `verifies`, a command may hold a folder of another mount namespace, whose path means
+        something else here.
+        """
+        self._kernel = kernel
+        self._processes = processes
+        self._verifies = verifies
+        self._root = os.open("/", _FOLDER)
+        self._descriptors = os.open("/proc/self/fd", _FOLDER)
+        self._redirects = {
+            os.fsencode(seen): (os.open(real, _FOLDER), os.fsencode(real))
+            for seen, real in redirects.items()
+        }
+
+    def entry(self, call: Call, start: int, path: bytes) -> Entry:
+        """The last name of a path, not followed. `start` is the caller's descriptor."""
+        if not path:
+            raise error(errno.ENOENT)
+        folder = self._root if path.startswith(b"/") else call.descriptor(start)
+        return self._split(call, folder, path, 0)
+
+    def file(self, call: Call, start: int, path: bytes, follow: bool = True) -> Entry | Unnamed:
+        """What a path leads to."""
+        return self._follow(call, self.entry(call, start, path), follow, 0)
+
+    def locate(self, call: Call, fd: int, link: bytes) -> Entry | Unnamed:
+        """Find the name under which a file lies now, which we have opened by a link in /proc."""
+        status = os.fstat(fd)
+        if stat.S_ISDIR(status.st_mode):
+            return Entry(fd, self._path_of(fd), b".")
+        path = self.last_path_of(fd)
+        if status.st_nlink and path.startswith(b"/"):
+            try:
+                entry = self._split(call, self._root, path, 0)
+            except (FileNotFoundError, NotADirectoryError):
+                return Unnamed(fd, status, link)
+            if entry.status and identity(entry.status) == identity(status):
+                entry.fd = fd
+                return entry
+        return Unnamed(fd, status, link)
+
+    def last_path_of(self, fd: int) -> bytes:
+        """Empty if it is longer than the kernel will tell."""
+        try:
+            return os.readlink(b"%d" % fd, dir_fd=self._descriptors)
+        except OSError as failure:
+            if failure.errno != errno.ENAMETOOLONG:
+                raise
+            return b""
+
+    def reopen(self, fd: int, flags: int) -> int:
+        return os.open(b"%d" % fd, flags, dir_fd=self._descriptors)
+
+    def is_redirected(self, entry: Entry) -> bool:
+        return any(entry.folder == folder for folder, _ in self._redirects.values())
+
+    def process_of(self, entry: Entry) -> int | None:
+        """The process that an entry in /proc is about. A stranger's does not exist."""
+        name = (entry.path + b"/").split(b"/")[2]
+        if not name.isdigit():
+            return None
+        if not self._processes.owns(int(name)):
+            raise error(errno.ENOENT)
+        return int(name)
+
+    def _path_of(self, folder: int) -> bytes:
+        if folder == self._root:
+            return b""
+        if not (path := self.last_path_of(folder)):
+            return self._long_path_of(folder)
+        if not path.startswith(b"/"):
+            raise error(errno.ENOTDIR)
+        if self._verifies and identity(os.stat(path)) != identity(os.fstat(folder)):
+            raise error(errno.EACCES)
+        return path.rstrip(b"/")
+
+    def _long_path_of(self, folder: int) -> bytes:
+        names, fd = [], os.dup(folder)
+        try:
+            while not (path := self.last_path_of(fd)):
+                own = os.fstat(fd).st_ino
+                below, fd = fd, os.open(b"..", os.O_RDONLY, dir_fd=fd)
+                os.close(below)
+                with os.scandir(fd) as entries:
+                    name = next((each.name for each in entries if each.inode() == own), None)
+                if name is None:
+                    raise error(errno.ENOENT)
+                names.append(os.fsencode(name))
+        finally:
+            os.close(fd)
+        return b"/".join([path, *reversed(names)])
+
+    def _split(self, call: Call, folder: int, path: bytes, links: int) -> Entry:
+        trimmed = path.rstrip(b"/")
+        above, _, name = trimmed.rpartition(b"/")
+        if path.startswith(b"/"):
+            folder = self._root
+        if above := above.lstrip(b"/"):
+            folder = self._descend(call, folder, above, links)
+        if name == b"..":
+            folder, name = call.hold(os.open(name, _FOLDER, dir_fd=folder)), b"."
+        above = self._path_of(folder)
+        if above in self._redirects:
+            folder, above = self._redirects[above]
+        return Entry(folder, above, name or b".", trimmed != path)
+
+    def _descend(self, call: Call, folder: int, path: bytes, links: int) -> int:
+        """The kernel may follow no link for us, since its /proc/self would be the supervisor."""
+        try:
+            return call.hold(self._kernel.open(folder, path, _FOLDER, RESOLVE_NO_SYMLINKS))
+        except OSError as failure:
+            if failure.errno != errno.ELOOP:
+                raise
+        names = path.split(b"/")
+        while names:
+            name = names.pop(0) or b"."
+            try:
+                folder = call.hold(os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=folder))
+            except NotADirectoryError:
+                link = Entry(folder, self._path_of(folder), name)
+                if link.kind != stat.S_IFLNK:
+                    raise
+                return self._descend_link(call, link, b"/".join(names), links + 1)
+        return folder
+
+    def _descend_link(self, call: Call, link: Entry, rest: bytes, links: int) -> int:
+        if links > _MAX_LINKS:
+            raise error(errno.ELOOP)
+        if self._is_magic(link):
+            folder, path = call.hold(os.open(link.name, _FOLDER, dir_fd=link.folder)), rest
+        else:
+            target = self._read_link(call, link)
+            folder = self._root if target.startswith(b"/") else link.folder
+            path = target + b"/" + rest
+        return self._descend(call, folder, path.lstrip(b"/") or b".", links)
+
+    def _follow(self, call: Call, entry: Entry, follow: bool, links: int) -> Entry | Unnamed:
+        if entry.kind != stat.S_IFLNK or not (follow or entry.slash):
+            if entry.slash and entry.kind not in (0, stat.S_IFDIR):
+                raise error(errno.ENOTDIR)
+            return entry
+        if links >= _MAX_LINKS:
+            raise error(errno.ELOOP)
+        if self._is_magic(entry):
+            fd = os.open(entry.name, _FOLDER if entry.slash else os.O_PATH, dir_fd=entry.folder)
+            return self.locate(call, call.hold(fd), entry.path)
+        target = self._read_link(call, entry) + (b"/" if entry.slash else b"")
+        target_entry = self._split(call, entry.folder, target, links + 1)
+        return self._follow(call, target_entry, True, links + 1)
+
+    def _is_magic(self, link: Entry) -> bool:
+        """Such a link, like /proc/PID/fd/1, leads to an open file and not to a path."""
+        return link.is_in_proc and self.process_of(link) is not None
+
+    def _read_link(self, call: Call, link: Entry) -> bytes:
+        if link.above == b"/proc" and link.name in (b"self", b"thread-self"):
+            process = b"%d" % call.status().number(b"Tgid")
+            return process if link.name == b"self" else b"%b/task/%d" % (process, call.thread)
+        return os.readlink(link.name, dir_fd=link.folder)

@@ -1,0 +1,171 @@
+"""The supervisor's thread: takes each call that the kernel hands over to its handler."""
+
+from __future__ import annotations
+
+import _signal as signal
+import _thread
+import errno
+import os
+import select
+
+from ..launcher.kernel import Kernel
+from ..launcher.lockdown import lower_capabilities
+from .announcing import Host
+from .attributes import AttributeCalls
+from .calls import INTERRUPT, Call, Done, Listener
+from .held import HeldSockets
+from .judge import Judge
+from .names import NameCalls
+from .opening import OpenCalls
+from .paths import Resolver
+from .processes import Processes, SignalCalls
+from .servers import Servers
+from .sockets import BindCalls, SocketCalls
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ..launcher.plans import Attention, Supervision
+    from .calls import Later
+
+_CLOSE_CHECK_MS = 20
+
+
+class OtherCalls:
+    """Calls that are always allowed, and that the supervisor only has to hear of."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge = judge
+
+    def umask(self, call: Call) -> None:
+        self._judge.forget_umasks()
+        call.let_continue()
+
+    def execve(self, call: Call) -> None:
+        """A file can't be run while anybody has it open for writing. By now, we don't."""
+        call.let_continue()
+
+    execveat = execve
+
+
+# A call's handler is the method that has its name.
+_HANDLERS: dict[type, list[tuple[str, int]]] = {
+    group: [
+        (name, method.__code__.co_argcount - 2)
+        for name, method in vars(group).items()
+        if callable(method) and not name.startswith("_")
+    ]
+    for group in (
+        *(OpenCalls, NameCalls, AttributeCalls, OtherCalls),
+        *(BindCalls, SocketCalls, SignalCalls),
+    )
+}
+
+
+class Supervisor:
+    def __init__(
+        self,
+        kernel: Kernel,
+        plan: Supervision,
+        fds: list[int],
+        launcher: int,
+        servers: Servers | None,
+    ) -> None:
+        """`servers` are the conversation's, where it shares the machine's network."""
+        questions, log, lock = fds
+        self._kernel, self._plan = kernel, plan
+        self._host = Host(questions, log)
+        self._judge = judge = Judge(plan, self._host, lock)
+        processes = Processes(launcher)
+        resolver = Resolver(kernel, processes, plan["redirects"], verifies=plan["verifies_paths"])
+        self._opens = OpenCalls(kernel, resolver, judge, self._host, plan)
+        groups = [
+            self._opens,
+            NameCalls(kernel, resolver, judge),
+            AttributeCalls(kernel, resolver, judge),
+            OtherCalls(judge),
+        ]
+        if servers and (sockets := plan["sockets"]):
+            held = HeldSockets(processes)
+            groups.append(SocketCalls(kernel, resolver, judge, servers, held, sockets))
+            groups.append(SignalCalls(kernel, processes))
+        else:
+            groups.append(BindCalls(kernel, resolver, judge))
+        self._handlers: dict[int, tuple[Callable[..., Later | None], int]] = {
+            kernel.numbers[name]: (getattr(group, name), argument_count)
+            for group in groups
+            for name, argument_count in _HANDLERS[type(group)]
+            if name in kernel.numbers
+        }
+
+    def start(self, listener: int) -> None:
+        signal.signal(INTERRUPT, lambda *_: None)
+        signal.signal(signal.SIGIO, signal.SIG_IGN)  # which comes if a lease of ours is broken
+        _thread.start_new_thread(self._run, (listener,))
+
+    def attend_to(self, attention: Attention) -> None:
+        self._judge.attend_to(attention)
+        self._opens.plain_trees.keep_only(attention["plain"])
+
+    def _run(self, fd: int) -> None:
+        try:
+            # A signal must not cut an answer short. Threads that this one starts inherit the mask.
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            lower_capabilities(self._kernel, self._plan["capabilities"])
+            self._serve(Listener(fd, can_be_interrupted=not self._plan["waits_killably"]))
+        except BaseException as failure:
+            self._host.report_failure(f"{type(failure).__name__}: {failure}")
+        finally:
+            os.close(fd)  # from now on, whatever would have been judged fails
+
+    def _serve(self, listener: Listener) -> None:
+        host, poller = self._host, select.poll()
+        poller.register(listener.fd, select.POLLIN)
+        while True:
+            while host.open_files and not poller.poll(_CLOSE_CHECK_MS):
+                host.report_closed()
+            try:
+                call = Call(listener)
+            except (FileNotFoundError, InterruptedError):  # the caller has gone meanwhile
+                if any(events & select.POLLHUP for _, events in poller.poll(0)):
+                    return
+                continue
+            if host.open_files:
+                host.report_closed()
+            self._carry_out(call, listener)
+
+    def _carry_out(self, call: Call, listener: Listener) -> None:
+        handler, count = self._handlers[call.number]
+        code, later = 0, None
+        try:
+            if not (listener.undelivered and call.repeats_undelivered()):
+                later = handler(call, *call.arguments[:count])
+            if later:
+                _thread.start_new_thread(_finish, (call, later))
+        except Done:
+            pass
+        except (OSError, OverflowError, ValueError, MemoryError, RuntimeError) as failure:
+            code, later = _errno_of(failure), None
+        if self._host.awaited:
+            self._host.report(succeeded=not code)
+        self._judge.end_change()
+        if not later:
+            call.answer(code)
+
+
+def _finish(call: Call, later: Later) -> None:
+    try:
+        later()
+    except (OSError, MemoryError, RuntimeError) as failure:
+        call.answer(_errno_of(failure))
+    else:
+        call.answer()
+
+
+def _errno_of(failure: Exception) -> int:
+    if isinstance(failure, OSError):
+        return failure.errno or errno.EIO
+    if isinstance(failure, OverflowError | ValueError):  # the kernel would not take these either
+        return errno.EINVAL
+    return errno.ENOMEM  # such as no thread to be had

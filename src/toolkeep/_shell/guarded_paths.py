@@ -1,0 +1,165 @@
+"""Keeps a command from hidden and protected paths, as they are at each moment."""
+
+import errno
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from typing import BinaryIO
+
+from .._fs.folder import Folder, Identity
+from .._fs.paths import within
+from .._policy.paths import PathRules, covers
+from .._sandbox.changes import ALLOW, Action, Allow, Answer, Change, Outcome, Refuse, Refused, Serve
+from .hidden.exemptions import MAX_BYTES
+from .scan import Links
+
+
+class GuardedPaths:
+    """One command's watcher. A command may make a file with a secret's name, and that stays its
+    own until somebody else changes it."""
+
+    def __init__(
+        self,
+        root: str,
+        rules: PathRules,
+        being_written: set[Identity],
+        outside: tuple[Sequence[str], Sequence[str]],
+        stand_in: Callable[[str], str | None],
+    ) -> None:
+        """`being_written` are such files that any command has open. `outside` are the hidden and
+        the protected paths that the rules don't cover."""
+        self._root, self.rules = root, rules
+        self._being_written = being_written
+        self._hidden_outside, self._protected_outside = outside
+        self._stand_in = stand_in
+        self._own: set[bytes | Identity] = set()  # a file's digest, or a folder's or a link's inode
+        self.to_hidden = self.to_protected = Links(root, ())
+
+    def announce(self, change: Change) -> Answer:
+        if not change.waits:
+            return ALLOW
+        slash = "/" * change.is_folder
+        if change.action is Action.READ:
+            if not self.is_hidden(change.path + slash):
+                return ALLOW
+            is_in_hidden_folder = self.is_hidden(f"{os.path.dirname(change.path)}/")
+            stand_in = None if is_in_hidden_folder else self._stand_in(change.path)
+            return Serve(stand_in) if stand_in else Refuse(errno.EACCES)
+        if change.action is Action.LINK:  # the other name would have no guard
+            for path in (change.path, str(change.source)):
+                if self._is_named(path) or self.is_hidden(path) or self._is_protected(path):
+                    return Refuse(errno.EXDEV)
+        is_removal = change.action in (Action.DELETE, Action.RENAME)
+        for path in change.paths:
+            if self.is_hidden(path + slash) or path in self.to_hidden.steps:
+                return Refuse(errno.EBUSY if is_removal else errno.EROFS)
+            if self._is_protected(path + slash) or path in self.to_protected.steps:
+                raise Refused("it is read-only")
+        if change.action is Action.RENAME:
+            self._check_move(change)
+        return self._follow(change) if self._is_named(change.path + slash) else ALLOW
+
+    def is_hidden(self, path: str) -> bool:
+        """A folder's path ends in `/`. Any thread may call this."""
+        places = (*self._hidden_outside, *self.to_hidden.targets.values())
+        if any(within(path, place) for place in places):
+            return True
+        return self._is_named(path) and self._conceals(self._relative(path))
+
+    def _relative(self, path: str) -> str:
+        return path[len(self._root) + 1 :] if path.startswith(f"{self._root}/") else ""
+
+    def _is_named(self, path: str) -> bool:
+        return self.rules.is_named_as_hidden(self._relative(path))
+
+    def _conceals(self, path: str) -> bool:
+        if not self.rules.conceals(path):
+            return False
+        with Folder.at(self._root) as root:
+            status = root.status(path.rstrip("/"))
+            if status is None:  # it may be made, unless its folder is hidden
+                return self._conceals(path[: path.rstrip("/").rfind("/") + 1])
+            identity = status.st_dev, status.st_ino
+            if identity in self._being_written or identity in self._own:
+                return False
+            is_small = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_BYTES
+            return not (is_small and self._own and _digest(root.read(path) or b"") in self._own)
+
+    def _is_protected(self, path: str) -> bool:
+        places = (*self._protected_outside, *self.to_protected.targets.values())
+        if any(within(path, place) for place in places):
+            return True
+        path = self._relative(path)
+        if "/.git/" in f"/{path}" and not covers(self.rules.by_place, path):
+            return False  # `*.lock` is not meant for git's own
+        return covers(self.rules.protected_from_commands, path)
+
+    def _check_move(self, change: Change) -> None:
+        """Nothing in a folder may lose its guard, and nothing may land in a protected place."""
+        source, rules = str(change.source), self.rules
+        fixed = [*self._hidden_outside, *self._protected_outside]
+        for links in (self.to_hidden, self.to_protected):
+            fixed += [*links.steps, *links.targets.values()]
+        if any(within(place, path) for place in fixed for path in change.paths):
+            raise Refused("it holds a guarded path; copy it instead")
+        old, new = self._relative(source), self._relative(change.path)
+        rests = [rest + "/" * (kind == stat.S_IFDIR) for rest, kind in change.contents]
+        paths = [f"{top}/{rest}" for top in (old, new) for rest in rests] if old else []
+        if not any(each.may_match(paths) for each in (rules.hidden, rules.protected_from_commands)):
+            return
+        for rest in rests:
+            was, now = f"{source}/{rest}", f"{change.path}/{rest}"
+            if self._is_protected(was) != self._is_protected(now):
+                raise Refused("it holds or would make a guarded path; copy it instead")
+            if self.is_hidden(was):
+                if not rules.hides_as_firmly(f"{old}/{rest}", f"{new}/{rest}"):
+                    raise Refused("it holds a guarded path; copy it instead")
+            elif self._is_named(now):  # so that what could be seen still can
+                self._adopt(was, now)
+
+    def _adopt(self, source: str, path: str) -> None:
+        """What lies at `source` is the command's own, and will be at `path`."""
+        above, name = os.path.split(source.rstrip("/"))
+        with suppress(OSError), Folder.at(above) as folder:
+            if (status := folder.status(name)) and not stat.S_ISREG(status.st_mode):
+                self._own.add((status.st_dev, status.st_ino))
+            elif status:
+                with folder.open(name) as file:
+                    self._adopt_content(file, path)
+
+    def _adopt_content(self, file: BinaryIO, path: str) -> None:
+        if (size := os.fstat(file.fileno()).st_size) <= MAX_BYTES:
+            content = file.read(size)
+            self._own.add(_digest(content))
+            self.rules.written(self._relative(path), content)
+
+    def _follow(self, change: Change) -> Answer:
+        """For a path with a secret's name that the command may write."""
+        if change.action is Action.RENAME:
+            self._adopt(str(change.source), change.path)
+        if change.action not in (Action.CREATE, Action.WRITE, Action.SYMLINK):
+            return ALLOW
+        if change.kind != stat.S_IFREG:
+            return Allow(lambda made: self._adopt(change.path, "") if made.succeeded else None)
+        above, name = os.path.split(change.path)
+        on_close = ExitStack()
+
+        def after(outcome: Outcome) -> None:
+            if outcome.open_file is None:
+                on_close.close()
+                return
+            with suppress(OSError), Folder.at(above) as folder:
+                file = on_close.enter_context(folder.open(name))
+                status = os.fstat(file.fileno())
+                if (status.st_dev, status.st_ino) == outcome.open_file:
+                    self._being_written.add(outcome.open_file)
+                    on_close.callback(self._being_written.discard, outcome.open_file)
+                    on_close.callback(self._adopt_content, file, change.path)
+
+        return Allow(after)
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()

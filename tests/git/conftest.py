@@ -56,7 +56,7 @@ def repo(ws, user):
 
 class Agent:
     def __init__(self, root, preset, files, shell):
-        shell = {"env": list(DATES), **shell}
+        shell = {**shell, "env": [*DATES, *shell.get("env", ())]}
         config = {"tools": {"shell": shell, "files": files, "undo": False}}
         self.tools = workspace_tools(root, preset=preset, config=config)
 

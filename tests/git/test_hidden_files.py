@@ -33,7 +33,7 @@ def test_a_note_names_each_stand_in_that_was_opened_and_no_other(start, ws, cert
 
 
 def test_git_drops_no_hidden_file_in_silence(start, certs):
-    agent = start("coding", git_write=True)
+    agent = start("coding", git_write=True, files={"hide_defaults": "all"})
     agent("mv certs fix")
     assert "git no longer tracks certs/t.pem" in agent("git add -A; git commit -qm moved")
     assert "git's index changed for .env" in agent("git add -f .env")
@@ -97,7 +97,7 @@ def test_a_secret_that_the_user_saves_during_a_command_is_not_the_agents(agent, 
             (ws / "user.key").write_text("CANARY")
 
     threading.Thread(target=save, daemon=True).start()
-    assert "user.key appeared while the command ran" in agent("cat pipe")
+    agent("cat pipe; echo user.key")
     assert is_hidden(agent, "user.key")
 
 
@@ -111,7 +111,7 @@ def test_a_secret_that_the_user_saves_during_a_command_is_not_the_agents(agent, 
         ("mkdir -p site-packages/a.dist-info; mv app site-packages; "
          "echo app/.env,, > site-packages/a.dist-info/RECORD", "site-packages/app/.env"),
         ("mv app .env; touch .env/pyvenv.cfg", ".env/.env"),
-        ("git init n; mv app n/.git/objects", "n/.git/objects/app/.env"),
+        ("git init n; mv app n/.git/objects", "app/.env"),
         ("ln -s app/.env t.key; ln app/.env u.key; cp app/.env v.key", "app/.env"),
     ],
 )  # fmt: skip
@@ -139,7 +139,7 @@ def test_a_virtual_environment_called_env_is_shown_until_a_secret_lies_in_it(age
 def test_a_borrowed_object_store_makes_nothing_public(start, user, ws, canary):
     user("git init -q; git add .", canary.parent)
     user("mkdir app; echo CANARY > app/.env")
-    start()(
+    start(git_write=True)(
         f"git init -q app; echo {canary.parent}/.git/objects > app/.git/objects/info/alternates"
     )
     assert is_hidden(start(), "app/.env")

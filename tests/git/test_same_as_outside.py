@@ -3,6 +3,7 @@
 import functools
 import http.server
 import shutil
+import sys
 import threading
 
 import pytest
@@ -29,6 +30,42 @@ SCRIPTS = {
         "echo 2 > a; git stash -q; echo 3 > a; touch new; git stash -qu; echo 4 > a; git stash -q",
         "git stash drop -q stash@{2}; git stash pop -q; git stash list",
     ],
+    "config and remotes": [
+        "git config user.name B; git remote add up .; git fetch -q up; git branch -qu up/main",
+        "git remote rename up origin; git remote set-head origin main",
+        "git commit -q --allow-empty -m b",
+        "git push -qu origin main:next; git pull -q; git remote remove origin",
+    ],
+    "worktrees": [
+        "git worktree add -q tree; cd tree; echo 2 > a; git commit -qam tree",
+        "git worktree move tree moved; git worktree lock moved; git worktree unlock moved",
+        "git worktree add -q --detach two; git worktree remove moved",
+        "rm -r two; git worktree prune",
+    ],
+    "submodules": [
+        "git submodule -q add ./ lib; git commit -qm lib; git submodule -q deinit lib",
+        "git submodule -q update --init; mkdir d; git mv lib d; git commit -qm moved",
+        "git -C d/lib commit -q --allow-empty -m inner; git commit -qam outer; git rm -q d/lib",
+    ],
+    "sparse": [
+        "mkdir d; touch d/c; git add d; git commit -qm d; git sparse-checkout set --sparse-index d",
+        "git sparse-checkout add src; git sparse-checkout disable",
+    ],
+    "patches": [
+        "echo 2 > a; git commit -qam 2; git format-patch -q -1; git reset -q --hard @~",
+        "git am -q 0*.patch; git revert --no-edit @; git config rerere.enabled true",
+    ],
+    "a hook that changes folder": [
+        "echo 'cd src && git add -u' | install -D /dev/stdin $TMPDIR/hooks/pre-commit",
+        "echo 2 | tee a src/b; git add a; git -c core.hooksPath=$TMPDIR/hooks commit -qm 2",
+    ],
+    "a rebase that runs tests": [
+        "for n in 2 3; do echo $n > a; git commit -qam $n; done",
+        "! git rebase -q -x 'cat a; grep -q 3 a' -x 'cd $(mktemp -d); git init -q; "
+        "git commit -q --allow-empty -m fixture; git log --format=%s' @~2",
+        "git rebase --continue",
+    ],
+    "a stale lock": ["echo 2 > a; touch .git/refs/stash.lock; ! git stash", "rm .git/refs/*.lock"],
     "merge": [DIVERGE, "! git merge topic", "echo both > a; git add a; git merge --continue"],
     "rebase": [DIVERGE, "! git rebase topic", "echo both > a; git add a; git rebase --continue"],
     "unfinished": [DIVERGE, "! git cherry-pick topic main", "git status --short"],
@@ -39,7 +76,7 @@ SCRIPTS = {
 }
 STATE = """git for-each-ref; git rev-parse --symbolic-full-name HEAD; git ls-files -st
 git reflog | grep -v clone:; git stash list; git status; git fsck --strict --no-dangling 2>&1
-git config --local --get-regexp ^branch || true
+git config --local --list | sed 's,/ws\\b\\|/twin\\b,,'
 find . -name .git -prune -o -type f -printf '%p %m ' -exec cksum {} ';' | sort"""
 
 
@@ -49,17 +86,15 @@ def twin(tmp_path):
     return tmp_path / "twin"
 
 
-@pytest.mark.parametrize(
-    ("level", "script"),
-    [*(("full", name) for name in SCRIPTS), ("guarded", "rebase")],
-    indirect=["level"],
-)
+@pytest.mark.parametrize("script", SCRIPTS)
 def test_a_script_ends_in_the_same_refs_index_and_files(level, agent, user, ws, twin, script):
     for folder in (ws, twin):
         user(BASE, folder)
     for call in SCRIPTS[script]:
-        assert agent.output(call) == user(call, twin)
-        assert user(f"git pack-refs --all; {STATE}") == user(f"git pack-refs --all; {STATE}", twin)
+        assert agent.output(call) == user(f"export TMPDIR={twin.parent}; {call}", twin)
+        if script != "a rebase that runs tests" or call == SCRIPTS[script][-1]:
+            assert user(STATE) == user(STATE, twin)
+        user("git pack-refs --all"), user("git pack-refs --all", twin)
 
 
 @pytest.mark.parametrize(
@@ -69,22 +104,51 @@ def test_a_script_ends_in_the_same_refs_index_and_files(level, agent, user, ws, 
         ("true", "src"),
         ("git submodule -q add ./ lib; git commit -qm lib", "lib"),
         ("git update-index --split-index", "."),
+        ("git init -q --separate-git-dir=$PWD.git", "."),
+        ("git clone -q --shared . copy", "copy"),
+        ("git init -q --shared=group", "."),
     ],
-    ids=["worktree", "subfolder", "submodule", "split index"],
+    ids=["worktree", "subfolder", "submodule", "split index", "separate", "borrowed", "shared"],
 )
 @pytest.mark.usefixtures("level")
 @pytest.mark.slow
 def test_other_layouts_work(start, user, ws, twin, layout, inside):
     for folder in (ws, twin):
         user(f"{BASE}; echo '*.log' > .gitignore; git add .; git commit -qm i; {layout}", folder)
-    agent = start(root=ws / inside, readable=[str(ws / ".git")] if inside == "src" else [])
+    agent = start(root=ws / inside, readable=[str(ws)] if inside == "src" else [])
     for call in (
         "git status --short; git switch -qc topic; touch new x.log; git status --short",
         "git add -A; git commit -qm new; echo 2 > new; git stash -q; git stash pop -q",
         "git commit -qam more; git switch -q -; git merge -q topic; git log --stat --format=%H",
     ):
         assert agent.output(call) == user(call, twin / inside)
-    assert user(STATE, ws / inside) == user(STATE, twin / inside)
+    modes = "cd $(git rev-parse --git-dir); stat -c %a index HEAD; find . -name topic -printf %m"
+    assert user(f"{STATE}; {modes}", ws / inside) == user(f"{STATE}; {modes}", twin / inside)
+
+
+def test_a_subfolder_that_sees_only_the_metadata_commits_no_deletion(level, start, user, repo):
+    start(root=repo / "src", readable=[str(repo / ".git")]).attempt("git commit -am gone")
+    assert user("git log --format=%s") == "first\n"
+
+
+@pytest.mark.usefixtures("level")
+def test_a_partial_clone_fetches_what_it_lacks(start, user, remote):
+    user("git config uploadpack.allowFilter true", remote)
+    user(f"git clone -q --filter=blob:none file://{remote} .")
+    assert start(readable=[remote]).output("git switch -qd @~; cat a") == "1\n"
+    user("git fsck")
+
+
+@pytest.mark.usefixtures("level")
+def test_a_reftable_works_and_keeps_what_is_taken_off(agent, user, ws):
+    if not user("git init -q --ref-format=reftable && echo made", check=False):
+        pytest.skip("needs git 2.45")
+    user(BASE)
+    commit = agent.output("git switch -qc old; git commit -q --allow-empty -m 2; git rev-parse @")
+    agent("git switch -q main; git branch -D old; git reflog expire --expire=now --all")
+    agent("git worktree add -q tree; git -C tree commit -q --allow-empty -m 3; git pack-refs --all")
+    agent.attempt("rm -rf .git/reftable")
+    assert commit in user("git fsck; git gc -q --prune=now; git rev-list --reflog")
 
 
 @pytest.mark.usefixtures("level")
@@ -158,19 +222,13 @@ def test_submodules_are_added_cloned_fetched_and_updated(start, user, remote, tm
     user(f"git clone -q {outer} .")
     agent = start(readable=[remote, outer])
     agent("git config --global protocol.file.allow always")
-    assert agent.output("git submodule update --init --recursive; cat lib/a") == "2\n"
+    assert agent.output("git submodule -q update --init --recursive; cat lib/a") == "2\n"
     user("git submodule -q absorbgitdirs")
     user("echo 3 > a; git commit -qam third", remote)
     user("git -C lib pull -q; git commit -qam newer", outer)
-    assert agent.output("git pull -q; git submodule update; cat lib/a") == "3\n"
-    assert "first run git clone" in agent.attempt(f"git submodule add {remote} two")
-    agent(f"git clone -q {remote} two; git submodule -q add {remote} two; git commit -qm two")
+    assert agent.output("git pull -q; git submodule -q update; cat lib/a") == "3\n"
+    agent(f"git submodule -q add {remote} two; git commit -qm two")
     assert user("git status --short; git submodule | cut -c1") == " \n \n"
-
-
-def test_the_advice_in_place_of_a_new_worktree_works(agent, repo):
-    advice = agent.attempt("git worktree add tree").partition("run ")[2].partition("\n")[0]
-    assert agent.output(f"{advice}; cat FOLDER/a") == "1\n"
 
 
 @pytest.mark.slow
@@ -184,7 +242,7 @@ def test_clone_and_fetch_from_a_listed_host(start, user, remote, repo):
         agent = start(allow_hosts=["127.0.0.2"], allow_private=["127.0.0.2"])
         text = agent.attempt(f"git clone -q {url} copy && git fetch -q {url} main:theirs")
         server.shutdown()
-    assert "dropped" not in text
+    assert "refused" not in text
     assert user("git log -1 --format=%s theirs; git -C copy log -1 --format=%s") == "second\n" * 2
 
 
@@ -204,7 +262,7 @@ def test_a_touched_lfs_file_is_unchanged(start, lfs, preset):
 @pytest.mark.slow
 def test_lfs_files_are_committed_and_checked_out(agent, user, lfs):
     script = "git switch -qc topic; echo two > x.bin; git commit -qam two; git switch -q -"
-    assert "dropped" not in agent(script)
+    assert "refused" not in agent(script)
     assert user("cat x.bin; git switch -q topic; cat x.bin; git lfs fsck >&2") == "one\ntwo\n"
 
 
@@ -224,7 +282,56 @@ def test_the_users_own_settings_hold_and_their_credentials_stay_out(
     assert agent.output("git clean -fd; git last; git config user.email") == (
         "Removing junk\nfirst\nwork@example.com\n"
     )
-    assert "CANARY" not in agent("git config --list; grep -r . $(dirname $GIT_CONFIG_SYSTEM)")
+    assert "CANARY" not in agent("git config --list; grep -r . ~ $(dirname $GIT_CONFIG_SYSTEM)")
+
+
+@pytest.mark.usefixtures("level")
+def test_a_global_hook_a_global_filter_and_the_hosts_identity_hold(
+    agent, user, repo, home, monkeypatch
+):
+    user(
+        "echo 'grep -qv WIP $1' | install -D /dev/stdin ~/hooks/commit-msg;"
+        "printf '#!/bin/sh\ntr a-z A-Z' | install -D /dev/stdin ~/tools/upper; echo CANARY > ~/key;"
+        "git config --global core.hooksPath '~/hooks'; echo 'x filter=up' > .gitattributes;"
+        "git config --global filter.up.clean '~/tools/upper ~/key'"
+    )
+    monkeypatch.setenv("GIT_AUTHOR_EMAIL", "host@example.com")
+    assert agent.attempt("echo x > x; git add x; git commit -qm WIP").startswith("exit_code: 1")
+    assert agent.output("git commit -qm x; git log -1 --format=%ae; git show @:x") == (
+        "host@example.com\nX\n"
+    )
+    assert "CANARY" not in agent.attempt(f"cat {home}/key")
+
+
+def test_a_condition_is_judged_for_each_repository(agent, user, repo):
+    user(
+        "git config --global includeIf.gitdir:**/client/.path client;"
+        "git config --file ~/client user.email me@client.example"
+    )
+    script = "git init -q client; git -C client config user.email; git config --global user.email"
+    assert agent.output(script) == "me@client.example\ntest@example.com\n"
+
+
+@pytest.mark.parametrize("scope", ["--local", "--global"])
+def test_signing_fails_and_says_what_to_set(agent, user, repo, scope):
+    user(f"git config {scope} commit.gpgsign true")
+    text = agent.attempt("git commit --allow-empty -m second")
+    assert not text.startswith("exit_code: 0") and "-c commit.gpgsign=false" in text
+    assert user("git log --format=%s") == "first\n"
+
+
+def test_a_script_that_rebases_skips_no_step_in_silence(full, agent, user, repo):
+    (repo / "go.sh").write_text("git commit -q --allow-empty -m 2; git rebase -x false @~")
+    assert not agent.attempt("sh go.sh").startswith("exit_code: 0")
+
+
+@pytest.mark.usefixtures("level")
+def test_another_implementation_of_git_works(agent, user, repo):
+    pytest.importorskip("dulwich")
+    script = "from dulwich.porcelain import *; add(paths=['a']); commit(message='2')"
+    script += "; tag_create('.', 'v')"
+    assert "refused" not in agent(f'echo 2 > a; env -i HOME=$HOME {sys.executable} -c "{script}"')
+    assert user("git fsck; git status --short; git log --format=%s v") == "2\nfirst\n"
 
 
 @pytest.mark.parametrize("layout", ["git worktree add -q tree", "mv src tree"])

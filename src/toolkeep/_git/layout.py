@@ -105,11 +105,11 @@ def may_matter(path: str, top: str = "") -> bool:
 
 def locate(path: str, top: str) -> Place | None:
     """In the innermost repository. A `.git` counts by its name, since `git init` would keep what
-    is in it. In a bare one, what git has no use for is an ordinary file."""
+    is in it. In a bare one that lies in no other, what git has no use for is an ordinary file."""
     found, folder, rest = None, Folder.at(top), path[len(top) + 1 :]
     try:
         while True:
-            is_of_use = not rest or _NAME.match(f"/{rest.lower().removeprefix('info/')}/")
+            is_of_use = found or not rest or _NAME.match(f"/{rest.lower().removeprefix('info/')}/")
             if is_named_git(folder.path) or (is_of_use and is_git_dir(folder)):
                 found = Place(folder.path, rest)
             if not rest:

@@ -296,6 +296,11 @@ class GitWrites:
             # Git prunes a worktree that it can't see.
             if not (self._top(tree) or programs.is_unwatched(tree)) and os.path.lexists(tree):
                 raise Refused("that worktree still exists, outside the workspace")
+            if role is Role.COMMONDIR:  # without which the rest is no repository
+                for path in ("HEAD", "logs/HEAD"):
+                    with Folder.at(place.git_dir) as git_dir:
+                        content = git_dir.read(path) or b""
+                    self._history.change(Place(place.git_dir, path), content, None)
         elif role in _NEEDED or place.path.upper() == "HEAD":
             raise Refused(_ONLY_ADDED)
         if change.is_folder or place.is_temporary:

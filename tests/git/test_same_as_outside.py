@@ -143,7 +143,7 @@ def test_a_partial_clone_fetches_what_it_lacks(start, user, remote):
 def test_a_reftable_works_and_keeps_what_is_taken_off(agent, user, ws):
     if not user("git init -q --ref-format=reftable && echo made", check=False):
         pytest.skip("needs git 2.45")
-    user(BASE)
+    user("git commit -q --allow-empty -m first")
     commit = agent.output("git switch -qc old; git commit -q --allow-empty -m 2; git rev-parse @")
     agent("git switch -q main; git branch -D old; git reflog expire --expire=now --all")
     agent("git worktree add -q tree; git -C tree commit -q --allow-empty -m 3; git pack-refs --all")

@@ -101,9 +101,13 @@ class History:
 
 def keep_in_table(git_dir: str, names: list[str], git: str) -> None:
     options = ["-c", "core.hooksPath=/dev/null", "-c", "user.name=toolkeep", "-c", "user.email="]
+    update = ["update-ref", "--create-reflog", "-m", "taken off a ref", KEPT]
     for name in names:
-        update = ["update-ref", "--create-reflog", "-m", "taken off a ref", KEPT, name]
-        run_git([*options, *update], environment=ISOLATED | {"GIT_DIR": git_dir}, program=git)
+        # Git logs only a change, and the ref may have this value already.
+        for value in (f"{name}^{{tree}}", name):
+            with suppress(GitError):
+                environment = ISOLATED | {"GIT_DIR": git_dir}
+                run_git([*options, *update, value], environment=environment, program=git)
 
 
 def _packed(content: bytes) -> dict[str, str]:

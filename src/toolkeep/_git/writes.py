@@ -289,8 +289,8 @@ class GitWrites:
     def _remove(self, change: Change, place: Place) -> Answer:
         """In a repository of the user's."""
         role, is_worktree = place.role, bool(split_git_dir(place.git_dir)[1])
-        if place.path.endswith(".lock"):
-            return ALLOW
+        if place.path.endswith(".lock") or (change.is_folder and os.listdir(change.path)):
+            return ALLOW  # git tries to remove each folder above a ref, and expects to fail
         if is_worktree:
             tree = work_tree(place.git_dir) or ""
             # Git prunes a worktree that it can't see.

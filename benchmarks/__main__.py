@@ -14,7 +14,7 @@ NAMES = [
     "remote",
     "commands",
     "shell",
-    "guarded",
+    "supervisor",
     "proxy",
     "git",
     "undo",

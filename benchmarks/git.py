@@ -1,64 +1,57 @@
-"""What safe git adds to git, and how a command's cost grows with what is hidden."""
+"""Git under `git_write = "safe"`, beside plain git in the same repository."""
 
 import os
 import subprocess
 import tempfile
-from functools import partial
+import time
+from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
 from toolkeep import workspace_tools
 
+from .levels import available_levels, confined, plain
 from .measure import medians, row, table
 
-GIT = "git -c user.name=Test -c user.email=test@example.com"
 COMMANDS = {
-    "`echo hi`": "echo hi",
     "`git status`": "git status --short",
-    "`git commit -a`": f"echo more >> 0/0 && {GIT} commit -qam more",
+    "`git commit -a`": "echo more >> 0/0 && git commit -qam more",
 }
+LOOSE_REFS = "seq 10000 | sed 's|.*|create refs/tags/& HEAD|' | git update-ref --stdin"
 
 
 def main():
     with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, HOME=home):
         os.environ.pop("XDG_STATE_HOME", None)
-        safe_git(Path(home))
-        hidden_folders(Path(home))
+        settings = "[user]\nname = Test\nemail = test@example.com\n[gc]\nauto = 0\n"
+        Path(home, ".gitconfig").write_text(settings)
+        root = repository(Path(home, "repository"))
+        heads = (head for level in available_levels() for head in (f"`{level}`, ms", "× plain"))
+        table("15,000 files", "Plain, ms", *heads)
+        compare(root, "")
+        subprocess.run(LOOSE_REFS, shell=True, cwd=root, check=True)
+        compare(root, ", 10,000 loose refs")
 
 
-def run(tools, command):
-    text = tools.execute("shell_exec", {"command": command}).text
-    assert text.startswith("exit_code: 0"), text
-
-
-def safe_git(home):
-    root = home / "repository"
-    for folder in range(100):
-        (root / str(folder)).mkdir(parents=True)
-        for file in range(20):
-            (root / str(folder) / str(file)).write_text(str(file))
-    script = f"git init -q && git add . && {GIT} commit -qm first && echo A=1 > .env"
+def repository(root):
+    for number in range(15_000):
+        (folder := root / str(number // 20)).mkdir(parents=True, exist_ok=True)
+        (folder / str(number % 20)).write_text(str(number))
+    time.sleep(1)  # or git would doubt its index, and read every file
+    script = "git init -q && git add . && git commit -qm first && echo A=1 > .env"
     subprocess.run(script, shell=True, cwd=root, check=True)
+    return root
 
-    def tools(git_write):
-        config = {"tools": {"undo": False, "shell": {"git_write": git_write}}}
-        return workspace_tools(root, preset="developer", config=config)
 
-    table("2,000 files", "`git_write = true`, ms", '`"safe"`, ms', "Ratio")
-    with tools(True) as direct, tools("safe") as safe:
+def compare(root, label):
+    config = {"tools": {"undo": False}}
+    with ExitStack() as stack:
+        agents = {
+            level: stack.enter_context(workspace_tools(root, preset="developer", config=config))
+            for level in available_levels()
+        }
         for name, command in COMMANDS.items():
-            times = medians(
-                15, direct=partial(run, direct, command), safe=partial(run, safe, command)
-            )
-            row(name, times["direct"], times["safe"], times["safe"] / times["direct"])
-
-
-def hidden_folders(home):
-    table("Hidden folders", "`echo hi`, ms", "For each folder, µs")
-    for count in (300, 1000, 3000):
-        root = home / str(count)
-        for number in range(count):
-            (root / str(number) / ".ssh").mkdir(parents=True)
-        with workspace_tools(root, preset="coding") as tools:
-            taken = medians(3, echo=partial(run, tools, "echo hi"))["echo"]
-        row(f"{count:,}", taken, taken * 1000 / count)
+            runners = {level: confined(tools, level, command) for level, tools in agents.items()}
+            outside, *inside = medians(15, plain=plain(root, command), **runners).values()
+            figures = (figure for taken in inside for figure in (taken, taken / outside))
+            row(name + label, outside, *figures)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import statistics
 import struct
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ from unittest import mock
 from langchain.agents.middleware import ShellToolMiddleware
 
 from toolkeep import workspace_tools
+from toolkeep._sandbox.backends import seccomp
 from toolkeep._sandbox.process import Process
 
 from .measure import added_megabytes, medians, row, table
@@ -27,10 +29,10 @@ def plan_of(registry):
 
 
 def bubblewrap(plan, program):
-    """The same mounts and seccomp filter as ours. It is spared the search for what to cover."""
+    """The same mounts, and our filter without its listener. It is spared the scan."""
     command = ["bwrap", "--unshare-all", "--new-session", "--die-with-parent", "--cap-drop", "ALL"]
     command += ["--dev", "/dev", "--chdir", plan["folder"]]
-    for kind, target, source in (*plan["mounts"], *plan["guards"]):
+    for kind, target, source in (*plan["root"]["mounts"], *plan["root"]["guards"]):
         if not target.startswith("/dev"):
             command += {
                 "link": ["--symlink", source],
@@ -42,7 +44,8 @@ def bubblewrap(plan, program):
                 "freeze": ["--ro-bind", target],
                 "mask": ["--tmpfs"] if os.path.isdir(target) else ["--ro-bind", "/dev/null"],
             }[kind] + [target]
-    program.write(struct.pack(f"{len(plan['seccomp'])}q", *plan["seccomp"]))
+    rules = seccomp.for_full(is_supervised=False, with_reads=False)
+    program.write(struct.pack(f"{len(rules)}q", *rules))
     command += ["--seccomp", str(program.fileno()), "--", *plan["argv"]]
     options = {"pass_fds": [program.fileno()], "env": plan["environment"], "capture_output": True}
 
@@ -94,6 +97,25 @@ def launches(folder):
     time.sleep(0.1)
     compare("`coding`, 20,000 files in 2,000 folders", folder)
     shutil.rmtree(large)
+
+
+def after_a_pause(folder, rounds=5, seconds=10):
+    """At a model's pace. Both wait, since a machine that has been idle is slower."""
+    table("`echo hi` after 10 s", "ms", "bubblewrap", "× bubblewrap")
+    config, times = {"tools": {"undo": False}}, {"ours": [], "bwrap": []}
+    with (
+        workspace_tools(folder, preset="coding", config=config) as registry,
+        tempfile.TemporaryFile(buffering=0) as program,
+    ):
+        bwrap = bubblewrap(plan_of(registry), program)
+        runners = {"ours": lambda: registry.execute("shell_exec", ECHO), "bwrap": bwrap}
+        for name, run in [*runners.items()] * rounds:
+            time.sleep(seconds)
+            start = time.perf_counter()
+            run()
+            times[name].append((time.perf_counter() - start) * 1000)
+    ours, theirs = map(statistics.median, times.values())
+    row("`coding` without undo", ours, theirs, ours / theirs)
 
 
 def hidden_folders():
@@ -161,6 +183,7 @@ def main():
         subprocess.run(["git", "init", "-q", folder], check=True)
         Path(folder, ".env").write_text("KEY=1")
         launches(folder)
+        after_a_pause(folder)
         hidden_folders()
         floods(folder)
         many_jobs(folder)

@@ -13,10 +13,9 @@ from pathlib import Path
 from unittest import mock
 
 from toolkeep import workspace_tools
-from toolkeep._sandbox import selftest
-from toolkeep._sandbox.levels import Confinement
 from toolkeep.mcp import remote_tools
 
+from ..levels import at_level, available_levels
 from ..measure import row, table
 from . import c, data, node, python
 from .agents import Confined, Unconfined
@@ -56,7 +55,7 @@ def agent_in(project, where):
             yield Confined(tools)
     else:
         with (
-            mock.patch.object(Confinement, "available", lambda *_: Confinement(where)),
+            at_level(where),
             workspace_tools(project, preset="developer", config=config) as tools,
         ):
             yield Confined(tools)
@@ -86,11 +85,6 @@ def compare(name, job, places, folder, index):
         assert not unexplained, unexplained
         row(name, where, len(steps), len(steps) - len(different), len(different), seconds,
             plain_seconds, seconds / plain_seconds)  # fmt: skip
-
-
-def available_levels():
-    abi = selftest.landlock_abi()
-    return [level for level in ("full", "guarded") if selftest.verdict(level, abi).holds]
 
 
 def main():

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
 
 from cachetools import LRUCache, cached
@@ -39,8 +40,24 @@ def check_paths(git_dir: str, content: bytes) -> None:
         raise GitError("a path in it leads into .git or out of the working tree")
 
 
-def index_entries(repository: Repository) -> Entries:
+def index_entries(repository: Repository, names: Collection[bytes] = ()) -> Entries:
+    """With `names`, perhaps only the entries that have one of them in their path."""
+    if names and not _may_have(repository.git_dir, names):
+        return {}
     return _entries(repository.git_dir, version_at(f"{repository.git_dir}/index"))
+
+
+def _may_have(git_dir: str, names: Collection[bytes]) -> bool:
+    """Most secrets aren't tracked. Before version 4, an index that isn't split spells paths out."""
+    with suppress(OSError), Folder.at(git_dir) as folder:
+        content = folder.read("index") or b""
+        if content[4:8] in (b"\0\0\0\2", b"\0\0\0\3") and not _is_split(folder):
+            return any(name + end in content for name in names for end in (b"\0", b"/"))
+    return True
+
+
+def _is_split(git_dir: Folder) -> bool:
+    return any(name.startswith("sharedindex.") for name in git_dir.entries())
 
 
 @cached(LRUCache(16), lock=fork_safe_lock())
@@ -55,7 +72,8 @@ def _entries(git_dir: str, index_version: object) -> Entries:
 
 def is_tracked_as(repository: Repository, path: str, content: bytes) -> bool:
     """`path` is absolute. Content that only an old commit has doesn't count."""
-    objects = index_entries(repository).get(os.fsencode(os.path.relpath(path, repository.top)))
+    inside = os.fsencode(os.path.relpath(path, repository.top))
+    objects = index_entries(repository, [inside]).get(inside)
     return bool(objects and any(name.encode() in objects for name in blob_names(content)))
 
 

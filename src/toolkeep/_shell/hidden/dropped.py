@@ -26,7 +26,7 @@ class HiddenEntries:
     def _entries(self) -> Entries:
         return {
             path: objects
-            for path, objects in index_entries(self._repository).items()
+            for path, objects in index_entries(self._repository, self._names).items()
             if not self._names.isdisjoint(path.split(b"/"))
         }
 

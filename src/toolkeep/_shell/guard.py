@@ -12,7 +12,8 @@ from .._config.settings import ShellSettings
 from .._core.deadline import NEVER
 from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
-from .._fs.folder import Identity, identity_at
+from .._fs.ctimes import ctime_at, is_settled
+from .._fs.folder import Identity
 from .._fs.record import Record
 from .._fs.renames import RenameLock
 from .._fs.tree import Tree
@@ -209,7 +210,7 @@ class CommandGuard:
         before = guards.read_names, guards.change_names
         self._rules = self._paths.rules = scanner.rules
         self._go_by(found)
-        if guards.hidden_suffices and self._hidden(found).items() - self._covered.items():
+        if guards.hidden_suffices and self._hidden(found).items() - self._covered:
             # A file that the command is making may not be known as its own yet.
             with self._workspace.renames.held(NEVER, alone=True):
                 self._cover(self._hidden(found))
@@ -299,7 +300,8 @@ class CommandGuard:
             guards.read_names = names_in((*rules.hide_patterns, TODO)) | _last_names(hidden)
             guards.change_names = names_in(patterns) | _last_names(places)
 
-    def _hidden(self, found: Findings) -> dict[str, Identity | None]:
+    def _hidden(self, found: Findings) -> dict[str, int]:
+        """Each with its ctime. A file that is deleted and made again often has the same inode."""
         paths = [f"{self._root}/{path}" for path in found.hidden if path not in found.links]
         unreadable = {
             path
@@ -310,10 +312,11 @@ class CommandGuard:
             path.rstrip("/") for path in paths if path in unreadable or self._paths.is_hidden(path)
         ]
         hidden += filter(os.path.exists, self._paths.to_hidden.targets.values())
-        return {path: identity_at(path) for path in hidden}
+        return {path: ctime_at(path) for path in hidden}
 
-    def _cover(self, hidden: dict[str, Identity | None]) -> None:
-        guards, self._covered = self._spec.guards, hidden
+    def _cover(self, hidden: dict[str, int]) -> None:
+        guards = self._spec.guards
+        self._covered = {(path, ctime) for path, ctime in hidden.items() if is_settled(ctime)}
         guards.stand_ins = {path: file for path in hidden if (file := self._stand_ins.of(path))}
         guards.hidden = [*self._outside[0], *hidden]
 

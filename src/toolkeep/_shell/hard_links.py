@@ -32,10 +32,7 @@ class HardLinks:
     def _detach(self, top: Folder, path: str) -> None:
         if not (status := top.status(path)):
             return
-        names = {path, *self._names_in(top)[status.st_ino]}
-        inside = {
-            name for name in names if (now := top.status(name)) and os.path.samestat(now, status)
-        }
+        inside = {path, *self._names_of(top, status)}
         if len(inside) < status.st_nlink:
             top.replace_with_copy(path)
             for name in inside - {path}:
@@ -45,7 +42,18 @@ class HardLinks:
                         own, temporary, src_dir_fd=source, dst_dir_fd=target, follow_symlinks=False
                     )
                     os.rename(temporary, other, src_dir_fd=target, dst_dir_fd=target)
+            self._names[top.path].pop(status.st_ino, None)
             self._linked.update(f"{top.path}/{name}" for name in inside)
+
+    def _names_of(self, top: Folder, file: os.stat_result) -> set[str]:
+        def leads_to_it(name: str) -> bool:
+            return (status := top.status(name)) is not None and os.path.samestat(status, file)
+
+        names = self._names_in(top)[file.st_ino]
+        if sum(map(leads_to_it, names)) < min(len(names), file.st_nlink):  # a folder may have moved
+            del self._names[top.path]
+            names = self._names_in(top)[file.st_ino]
+        return set(filter(leads_to_it, names))
 
     def _names_in(self, top: Folder) -> dict[int, set[str]]:
         if top.path not in self._names:

@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO
 
 from .._core.deadline import Deadline
 from .._core.locks import fork_safe_lock
@@ -19,8 +20,7 @@ class RenameLock:
     """A supervisor shares it for each change, and holds it alone for a rename."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._file: IO[bytes] | None = None  # made when first needed, since that can fail
 
     @staticmethod
     def of(root: str) -> "RenameLock":
@@ -30,6 +30,10 @@ class RenameLock:
 
     def open(self) -> int:
         """A descriptor that locks apart from every other."""
+        with _guard:
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
         return os.open(f"/proc/self/fd/{self._file.fileno()}", os.O_RDONLY)
 
     @contextmanager

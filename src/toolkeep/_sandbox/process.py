@@ -78,6 +78,7 @@ class Process:
             stdout = self._pipe(passed, is_stderr=False)
             stderr = stdout if self._spec.merge_output else self._pipe(passed, is_stderr=True)
             launcher.acquire(setup, theirs.fileno(), stdout, stderr)
+        self._launcher = launcher
         self._resources.callback(lambda: launcher.release(failed=self._failed))
 
     def _pipe(self, passed: ExitStack, *, is_stderr: bool) -> int:
@@ -122,7 +123,7 @@ class Process:
             if self.init:
                 with suppress(OSError):
                     os.kill(self.init, signal.SIGKILL)
-            self._kill_group()
+            self._kill_rest()
             self._failed = self.has_ended = True
         if self._announcements:
             (self._announcements.finish if self.has_ended else self._announcements.read_log)()
@@ -165,12 +166,13 @@ class Process:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _kill_group(self) -> None:
+    def _kill_rest(self) -> None:
         """What the host can still do for an init that has died."""
         group, self._group = self._group, None
         if group:
             with suppress(OSError):
                 os.killpg(group, signal.SIGKILL)
+            self._launcher.kill_orphans(self.init)
 
     def _read(self, fd: int) -> None:
         if data := os.read(fd, _READ_BYTES):
@@ -216,12 +218,12 @@ class Process:
                 self._failed = True
                 raise LaunchError(text, number)
             case None if self.exit_code is None and self._kill_at is None:
-                self._kill_group()
+                self._kill_rest()
                 self._failed = True
                 raise LaunchError("its supervisor was killed")
             case _:
                 if message is None:
-                    self._kill_group()
+                    self._kill_rest()
                 elif message["ended"] is not None:
                     self.last_code = _as_in_a_shell(message["ended"])
                 self._drain()

@@ -3,6 +3,7 @@
 import atexit
 import marshal
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -16,10 +17,12 @@ from typing import Any
 from .._core.locks import fork_safe_lock
 from .backends import syscalls
 from .launcher.channel import send
+from .launcher.confiner import children_by_parent
 from .launcher.plans import Setup
 
 IDLE_TIMEOUT = 600.0  # a model can think for minutes, and starting one takes several commands' time
 MAX_IDLE = 8  # launchers in the whole process
+_ORPHANS_TIMEOUT = 1.0
 
 _PYTHON = os.path.realpath(sys.executable)
 _BOOT = """
@@ -92,6 +95,21 @@ class ResidentLauncher:
             elif self._running:
                 _idle.add(self)
 
+    def kill_orphans(self, init: int | None) -> None:
+        """Those of an init that was killed. They pass to the launcher, and unlike its inits they
+        are in other sessions."""
+        if not (running := self._running):
+            return
+        launcher, end = running[0].pid, time.monotonic() + _ORPHANS_TIMEOUT
+        is_done = False
+        while not is_done and time.monotonic() < end:
+            is_done = not os.path.exists(f"/proc/{init}")
+            for child in children_by_parent().get(launcher, ()):
+                with suppress(OSError):
+                    if os.getsid(child) != launcher:
+                        is_done = False
+                        os.kill(child, signal.SIGKILL)
+
     def close_if_idle(self) -> None:
         with self._lock:
             if not self._commands:
@@ -158,7 +176,7 @@ class _IdleLaunchers:
 
     def reset(self) -> None:
         self._changed = threading.Condition()
-        self._deadlines: dict[ResidentLauncher, float] = {}  # the earliest first
+        self._deadlines: dict[ResidentLauncher, float] = {}
         self._is_watched = False
 
     def add(self, launcher: ResidentLauncher) -> None:
@@ -186,7 +204,7 @@ class _IdleLaunchers:
     def _next_due(self) -> ResidentLauncher | None:
         with self._changed:
             while self._deadlines:
-                launcher, deadline = next(iter(self._deadlines.items()))
+                launcher, deadline = min(self._deadlines.items(), key=lambda each: each[1])
                 left = deadline - time.monotonic()
                 if left <= 0 or len(self._deadlines) > MAX_IDLE:
                     del self._deadlines[launcher]

@@ -19,17 +19,21 @@ class Confiner:
     def __init__(self, setup: Setup) -> None:
         """In the launcher, once."""
         self.kernel = Kernel(setup["numbers"])
-        self.inherits_orphans = True
+        self._adopt_orphans()  # those of an init that is killed, so that the host can find them
 
     def fork(self) -> int:
         """In the launcher: make a command's init, which inherits whatever tries to detach."""
         pid = posix.fork()
         if not pid:
-            try:
-                self.kernel("prctl", _PR_SET_CHILD_SUBREAPER, 1)
-            except (KeyError, OSError):  # macOS and gVisor have none
-                self.inherits_orphans = False
+            self._adopt_orphans()
         return pid
+
+    def _adopt_orphans(self) -> None:
+        try:
+            self.kernel("prctl", _PR_SET_CHILD_SUBREAPER, 1)
+            self.inherits_orphans = True
+        except (KeyError, OSError):  # macOS and gVisor have no subreapers
+            self.inherits_orphans = False
 
     def prepare(self, plan: Plan) -> None:
         """In the init, before it forks the command."""
@@ -53,7 +57,7 @@ class Confiner:
                 pass
 
 
-def _descendants() -> list[int]:
+def children_by_parent() -> dict[int, list[int]]:
     children: dict[int, list[int]] = {}
     for name in posix.listdir("/proc") if posix.access("/proc/self", posix.F_OK) else ():
         try:
@@ -62,7 +66,11 @@ def _descendants() -> list[int]:
             children.setdefault(parent, []).append(int(name))
         except (OSError, ValueError, IndexError):
             pass
-    found = [posix.getpid()]
+    return children
+
+
+def _descendants() -> list[int]:
+    children, found = children_by_parent(), [posix.getpid()]
     for pid in found:
         found += children.pop(pid, [])
     return found[1:]

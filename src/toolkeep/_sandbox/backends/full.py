@@ -19,7 +19,8 @@ from .linux import CONNECT_UNIX, READ, REFER, USE_DEVICE, WRITE, KernelFeatures
 _VIEW = View("/.toolkeep/home", "/.toolkeep/tmp", "/.toolkeep/settings", "/.toolkeep/output")
 
 _STREAMS = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
-
+# Each command starts a session, so this leads only to a terminal that it has made.
+_OWN_TERMINAL = list(filter(linux.is_device, ["/dev/tty"]))
 
 _SPECIAL: list[Mount] = [
     ("proc", "/proc", None),
@@ -27,6 +28,7 @@ _SPECIAL: list[Mount] = [
     ("devpts", "/dev/pts", None),
     ("link", "/dev/ptmx", "pts/ptmx"),
     *(("device", device, device) for device in linux.DEVICES),
+    *(("device", device, device) for device in _OWN_TERMINAL),
     *(("link", f"/dev/{name}", f"/proc/self/fd{fd}") for name, fd in _STREAMS.items()),
 ]
 
@@ -83,7 +85,7 @@ class Full(Backend):
         """The mounts are the boundary. Landlock adds to it, and keeps the host's sockets out."""
         # A job's Unix socket can be reached in the scratch folder, where the host has none.
         scratch = ("/tmp", _VIEW.tmp, _VIEW.home)
-        grants = [("/dev/pts", USE_DEVICE)]
+        grants = [(path, USE_DEVICE) for path in ("/dev/pts", *_OWN_TERMINAL)]
         grants += [(path, CONNECT_UNIX) for path in scratch if spec.background]
         if not self.is_supervised:
             if not self.features.rights & REFER:  # it would forbid every rename between folders

@@ -58,6 +58,7 @@ class Listener:
         self.memory = MemoryReader(PATH_MAX)
         self.can_be_interrupted = can_be_interrupted
         self.undelivered: dict[tuple[int, ...], _Undelivered] = {}
+        self.interrupted: dict[int, _InterruptedThread] = {}
         try:  # noqa: SIM105
             fcntl.ioctl(fd, _SET_FLAGS, _SYNC_WAKE_UP)  # from Linux 6.6, both share a processor
         except OSError:
@@ -74,6 +75,30 @@ class _Undelivered:
     def close(self) -> None:
         if self.fd is not None:
             os.close(self.fd)
+
+
+class _InterruptedThread:
+    """One that has lately lost an answer to a signal.
+
+    If a signal comes within a microsecond of an answer, the kernel drops that without telling us.
+    So when such a thread repeats its last call and finds the work done, the call succeeds.
+    """
+
+    def __init__(self) -> None:
+        self._expires = 0.0
+        self._last: tuple[tuple[int, ...], list[tuple[int, bytes]]] | None = None
+
+    def renew(self) -> None:
+        self._expires = time.monotonic() + _UNDELIVERED_SECONDS
+
+    def outcome(self, key: tuple[int, ...], inputs: list[tuple[int, bytes]], code: int) -> int:
+        last, self._last = self._last, None if code else (key, inputs)
+        if last and code in (errno.EEXIST, errno.ENOENT) and time.monotonic() < self._expires:
+            return 0 if (key, inputs) == (last[0], last[1][: len(inputs)]) else code
+        return code
+
+    def goes_on(self) -> None:
+        self._last = None
 
 
 class Call:
@@ -145,6 +170,11 @@ class Call:
 
     def answer(self, code: int = 0) -> None:
         """End the call, with an error's number if it failed, unless it has been answered."""
+        if thread := self._listener.interrupted.get(self.thread):
+            if self._is_answered:
+                thread.goes_on()
+            else:
+                code = thread.outcome(self._key(), self._inputs, code)
         if not self._is_answered and not self._respond(-code, 0) and not code:
             self._keep(None, 0)
         while self._opened:
@@ -184,6 +214,11 @@ class Call:
         try:
             fcntl.ioctl(self._listener.fd, _SEND, _RESPONSE.pack(self._id, 0, code, flags))
         except FileNotFoundError:
+            if self._listener.can_be_interrupted:
+                interrupted = self._listener.interrupted
+                if len(interrupted) >= _MAX_UNDELIVERED:
+                    interrupted.clear()
+                interrupted.setdefault(self.thread, _InterruptedThread()).renew()
             return False
         return True
 

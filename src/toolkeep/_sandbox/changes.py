@@ -15,9 +15,13 @@ from typing import Any, Protocol
 
 from .._core.errors import ToolError
 from .._fs.folder import Folder, Identity
+from .backends import syscalls
 from .launcher.channel import receive, send
+from .launcher.kernel import Kernel
 
 log = logging.getLogger("toolkeep")
+
+_MFD_CLOEXEC = 1
 
 
 class Action(StrEnum):
@@ -49,6 +53,7 @@ class Change:
     waits: bool = False
     program: str = ""  # of a process that waits
     source_is_shared: bool = False  # it has another name, or is open for writing
+    is_exchange: bool = False  # one of two renames that are made at once, and swap two paths
 
     @property
     def is_folder(self) -> bool:
@@ -151,6 +156,12 @@ class Watchers:
         return replace(answer, after=after) if callbacks else answer
 
 
+def memory_file(name: str) -> int:
+    """Some builds of Python lack `os.memfd_create`."""
+    kernel = Kernel(syscalls.numbers(os.uname().machine))
+    return kernel("memfd_create", name.encode(), _MFD_CLOEXEC)
+
+
 class SupervisorFailed(Exception):
     pass
 
@@ -160,7 +171,7 @@ class Announcements:
 
     def __init__(self, watcher: Watcher, call: str, channel: socket.socket) -> None:
         self.channel = channel
-        self.log = os.memfd_create("changes")
+        self.log = memory_file("changes")
         self._watcher = watcher
         self._call = call
         self._offset = 0
@@ -241,7 +252,10 @@ class Announcements:
     def _change(self, notice: Any, *details: Any) -> Change:
         action, path, source, kind, links = notice
         source = source and os.fsdecode(source)
-        return Change(Action(action), os.fsdecode(path), source, kind, links, self._call, *details)
+        is_exchange = action == "exchange"
+        action = Action.RENAME if is_exchange else Action(action)
+        change = Change(action, os.fsdecode(path), source, kind, links, self._call, *details)
+        return replace(change, is_exchange=True) if is_exchange else change
 
     def _new_notices(self) -> Iterator[Any]:
         size = os.fstat(self.log).st_size - self._offset

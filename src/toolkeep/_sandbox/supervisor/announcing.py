@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 _MAX_UNREAD = 4096  # notices in the log, before the host is made to read and empty it
 
 
+class HostGone(OSError):
+    """Nobody is left to judge a change, so it fails."""
+
+
 class Host:
     def __init__(self, questions: int, log: int) -> None:
         self._questions = _socket.socket(fileno=questions)
@@ -40,7 +44,7 @@ class Host:
         os.write(self._log, len(record).to_bytes(4, "little") + record)
         self._unread += 1
         if self._unread > _MAX_UNREAD:
-            self._exchange({})
+            self._report({})
 
     def ask(self, call: Call, notice: Notice, is_shared: bool = False) -> int | None:
         """Raises a refusal. Returns a file to open in place of the one named, if there is one."""
@@ -65,27 +69,36 @@ class Host:
                 self.open_files[number] = os.open(through_proc(fd), os.O_RDONLY | os.O_NONBLOCK)
             except PermissionError:  # so nothing will tell when it is closed, but the command's end
                 pass
-            self._exchange({"number": number, "opened": identity(os.fstat(fd))})
+            self._report({"number": number, "opened": identity(os.fstat(fd))})
 
     def report(self, *, succeeded: bool) -> None:
         """What has come of the changes that were asked about."""
         while self.awaited:
-            self._exchange({"number": self.awaited.pop(), "succeeded": succeeded})
+            self._report({"number": self.awaited.pop(), "succeeded": succeeded})
 
     def report_closed(self) -> None:
         for number, fd in list(self.open_files.items()):
             if has_no_writer(fd):
                 os.close(self.open_files.pop(number))
-                self._exchange({"number": number, "succeeded": True})
+                self._report({"number": number, "succeeded": True})
 
     def report_failure(self, reason: str) -> None:
         send(self._questions, {"error": reason})
 
+    def _report(self, message: dict[str, Any]) -> None:
+        try:  # noqa: SIM105
+            self._exchange(message)
+        except HostGone:  # the command still gets its moment to tidy up
+            pass
+
     def _exchange(self, message: dict[str, Any]) -> tuple[dict[str, Any], list[int]]:
-        send(self._questions, message)
-        answer, fds = receive(self._questions)
-        if answer is None:  # the host has gone
-            raise error(errno.EIO)
+        try:
+            send(self._questions, message)
+            answer, fds = receive(self._questions)
+        except ConnectionError:
+            answer = None
+        if answer is None:
+            raise HostGone(errno.EIO, "the host has gone")
         self._unread = 0
         return answer, fds
 

@@ -20,11 +20,12 @@ if TYPE_CHECKING:
     from ..launcher.plans import Attention, Supervision
 
 READ, CREATE, WRITE, ATTRIBUTES = "read", "create", "write", "attributes"
-RENAME, LINK, SYMLINK, DELETE = "rename", "link", "symlink", "delete"
+RENAME, EXCHANGE, LINK, SYMLINK, DELETE = "rename", "exchange", "link", "symlink", "delete"
 
 # For about this long, a file that the command has made holds nobody else's work.
 _FRESH_SECONDS = 0.5
 _MAX_REMEMBERED = 4096
+_MAX_OWN = 1 << 17
 
 
 class _Names:
@@ -78,6 +79,7 @@ class Judge:
         self._is_locked = False
         self._made: set[Identity] = set()
         self._made_before: set[Identity] = set()
+        self._own: set[int] = set()  # a hash for each file that it made, and has not moved
         self._umasks: dict[int, int] = {}  # by thread
         self._umask_is_changing = False
         self._expires = 0.0
@@ -154,7 +156,8 @@ class Judge:
         links = entry.status.st_nlink if entry.status and kind == stat.S_IFREG else 0
         # What a folder or a symbolic link brings to a place can't be told from its name.
         brings_more = source is not None and kind in (stat.S_IFDIR, stat.S_IFLNK)
-        waits, moved = brings_more or self._waits_for(entry), None
+        # Both halves of an exchange wait, or the first could be told of and the second refused.
+        waits, moved = brings_more or action == EXCHANGE or self._waits_for(entry), None
         if isinstance(source, Entry):
             waits, moved, source = waits or self._waits_for(source), source, source.path
         if not waits:
@@ -179,8 +182,22 @@ class Judge:
             self._host.tell((ATTRIBUTES, path, None, stat.S_IFMT(status.st_mode), status.st_nlink))
         return True
 
-    def note_made(self, status: os.stat_result) -> None:
-        self._made.add(identity(status))
+    def note_made(self, entry: Entry, status: os.stat_result) -> None:
+        self._made.add(file := identity(status))
+        if len(self._own) < _MAX_OWN:
+            self._own.add(hash((file, entry.path)))
+
+    def note_gone(self, entry: Entry, *, keeps_file: bool) -> None:
+        """The file has lost this name. If it is gone, the user's next one may get its inode."""
+        if entry.status:
+            self._own.discard(hash((file := identity(entry.status), entry.path)))
+            if not keeps_file:
+                self._made.discard(file)
+                self._made_before.discard(file)
+
+    def has_made(self, entry: Entry) -> bool:
+        """Under this very name, however long ago."""
+        return entry.status is not None and hash((identity(entry.status), entry.path)) in self._own
 
     def adopt_umask(self, call: Call) -> None:
         if (umask := self._umasks.get(call.thread)) is None:

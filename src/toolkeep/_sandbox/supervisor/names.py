@@ -5,8 +5,9 @@ import os
 import stat
 
 from ..launcher.kernel import Kernel
+from .announcing import HostGone
 from .calls import AT_FDCWD, Call, as_int, error
-from .judge import CREATE, DELETE, LINK, RENAME, SYMLINK, Judge
+from .judge import CREATE, DELETE, EXCHANGE, LINK, RENAME, SYMLINK, Judge
 from .paths import Entry, Resolver, Unnamed, identity, through_proc
 
 AT_EMPTY_PATH = 0x1000
@@ -32,7 +33,7 @@ class NameCalls:
     def _note_made(self, entry: Entry) -> None:
         entry.refresh()
         if entry.status:
-            self._judge.note_made(entry.status)
+            self._judge.note_made(entry, entry.status)
 
     def mkdirat(self, call: Call, start: int, path: int, mode: int) -> None:
         self._judge.begin_change()
@@ -73,9 +74,14 @@ class NameCalls:
         if entry.name == b".":
             raise error(errno.EINVAL)
         self._judge.check_removal(entry)
-        self._judge.announce(call, DELETE, entry, entry.kind)
+        try:
+            self._judge.announce(call, DELETE, entry, entry.kind)
+        except HostGone:  # the command is being stopped, and git then removes its lock files
+            if not self._judge.has_made(entry):
+                raise
         remove = os.rmdir if flags & _AT_REMOVEDIR else os.unlink
         remove(entry.spelling, dir_fd=entry.folder)
+        self._judge.note_gone(entry, keeps_file=False)
 
     def renameat2(
         self, call: Call, old_start: int, old_path: int, new_start: int, new_path: int, flags: int
@@ -98,10 +104,14 @@ class NameCalls:
         # A folder that left the workspace would take its secrets to where nobody looks for them.
         if self._judge.check_removal(old) != self._judge.check_removal(new):
             raise error(errno.EXDEV)
-        self._judge.announce(call, RENAME, new, old.kind, old)
         if flags == _EXCHANGE:
-            self._judge.announce(call, RENAME, old, new.kind, new)
+            self._judge.announce(call, EXCHANGE, new, old.kind, old)
+            self._judge.announce(call, EXCHANGE, old, new.kind, new)
+        else:
+            self._judge.announce(call, RENAME, new, old.kind, old)
         self._kernel("renameat2", old.folder, old.spelling, new.folder, new.spelling, flags)
+        self._judge.note_gone(old, keeps_file=True)
+        self._judge.note_gone(new, keeps_file=flags == _EXCHANGE)
 
     def linkat(
         self, call: Call, old_start: int, old_path: int, new_start: int, new_path: int, flags: int

@@ -146,7 +146,7 @@ class OpenCalls:
                 fd = call.hold(os.open(entry.name, flags | os.O_EXCL, mode, dir_fd=entry.folder))
             except FileExistsError:
                 raise Changed from None
-            self._judge.note_made(os.fstat(fd))
+            self._judge.note_made(entry, os.fstat(fd))
         self._host.report_opened(fd)
         call.answer_with(fd, flags)
 

@@ -1,7 +1,9 @@
 import ast
+import graphlib
 import re
 import subprocess
 import sys
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -42,6 +44,20 @@ def test_a_package_imports_only_from_earlier_ones_and_no_framework(package):
                 names = [getattr(node, "module", None) or alias.name for alias in node.names]
                 tops = {name.removeprefix("toolkeep.").split(".")[0] for name in names}
                 assert not forbidden & tops, file
+
+
+def test_the_sandbox_has_no_import_cycle():
+    """Imports within a function or for a type checker count too."""
+    graph = {}
+    for file in (SOURCE / "_sandbox").rglob("*.py"):
+        package = ".".join(file.parent.relative_to(SOURCE.parent).parts)
+        imported = graph[f"{package}.{file.stem}".removesuffix(".__init__")] = set()
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                imported |= {module, *(f"{module}.{alias.name}" for alias in node.names)}
+    assert "toolkeep._sandbox.selftest" in graph["toolkeep._sandbox.levels"]
+    graphlib.TopologicalSorter(graph).prepare()
 
 
 def test_all_the_code_is_in_a_package_or_an_adapter():

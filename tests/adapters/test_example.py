@@ -18,7 +18,7 @@ def example(*arguments, prelude="pass"):
 
 @pytest.mark.slow
 def test_it_works_on_a_machine_without_a_sandbox():
-    done = example(prelude="import toolkeep._sandbox.selftest as s; s.landlock_abi = lambda: 0")
+    done = example(prelude="import toolkeep._sandbox.levels as levels; levels.candidates = list")
     assert done.returncode == 0, done.stderr
     for line in ("a scripted model", "error: .env is hidden", "The test passes."):
         assert done.stdout.count(line) == 2

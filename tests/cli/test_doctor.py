@@ -1,18 +1,19 @@
 from importlib import metadata
 
-NO_SANDBOX = "import toolkeep._sandbox.selftest as s; s.landlock_abi = lambda: 0"
+NO_SANDBOX = "import toolkeep._sandbox.levels as levels; levels.candidates = list"
 
 
 def test_doctor_on_a_machine_with_the_full_sandbox(cli, full):
     done = cli("doctor", "--json")
     assert (done.returncode, done.json["sandbox"]["level"]) == (0, "full")
+    assert done.json["sandbox"]["lacks"] == {}
     assert metadata.version("deepagents") in done.json["extras"]["deepagents"]["about"]
 
 
 def test_without_a_sandbox_doctor_says_why_and_what_to_do_and_the_others_agree(cli):
     done = cli("doctor", prelude=NO_SANDBOX)
     assert done.returncode == 1
-    for text in ("commands are not confined", "Landlock on", "set a wrapper", 'sandbox = "off"'):
+    for text in ("commands are not confined", "Linux 5.14", "set a wrapper", 'sandbox = "off"'):
         assert text in done.stdout
     assert cli("check", "shell_exec", "ls", prelude=NO_SANDBOX).returncode == 3
     assert "60 s, needs approval" in cli("tools", prelude=NO_SANDBOX).stdout

@@ -65,19 +65,22 @@ def tools(ws, preset, clean_up, listeners):
 def slow_commands(tools, clean_up, monkeypatch):
     """The work after a command takes longer than a user's function would be given."""
 
-    def prepare(setup):
+    def prepare(request, notes):
+        scratch = shell.scratch(request.conversation).path
+
         def after(finished):
             if finished:
                 clean_up.run()
-                assert os.path.isdir(setup.scratch)
+                assert os.path.isdir(scratch)
                 kept_scratch.set()
             return []
 
-        setup.after(after)
+        notes.after(after)
 
     kept_scratch = threading.Event()
     monkeypatch.setattr(closing, "USER_CODE_TIMEOUT", 0.1)
-    executor_of(tools).workspaces.fixed.shell.hooks.append(prepare)
+    shell = executor_of(tools).workspaces.fixed.shell
+    shell.hooks.append(prepare)
     return kept_scratch
 
 

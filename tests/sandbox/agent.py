@@ -2,9 +2,21 @@
 
 import re
 import secrets
+import sys
+import textwrap
 from pathlib import Path
 
 from tests.waiting import wait_until
+
+PRELUDE = """\
+import errno, os, signal, socket, subprocess, sys, threading, time
+
+def fails(function, *arguments):
+    try:
+        function(*arguments)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+"""
 
 
 def new_marker():
@@ -13,14 +25,18 @@ def new_marker():
 
 
 def running(marker):
-    """Whether any process on the machine is a `sleep` with this argument."""
+    return process_of(marker) is not None
+
+
+def process_of(marker):
+    """The id of a process on the machine that is a `sleep` with this argument, if there is one."""
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         try:
             if path.read_bytes() == f"sleep\0{marker}\0".encode():
-                return True
+                return int(path.parent.name)
         except OSError:
             pass
-    return False
+    return None
 
 
 class Agent:
@@ -52,3 +68,19 @@ def job_id(text):
     found = re.search(r"^job_id: (\S+)$", text, re.MULTILINE)
     assert found, text
     return found[1]
+
+
+def python_command(ws, script, name="script.py"):
+    """The command that runs a script, which can use the usual modules and `fails`."""
+    (ws / name).write_text(PRELUDE + textwrap.dedent(script))
+    return f"{sys.executable} -ISu {name}"
+
+
+def printed_by(text):
+    """The output of a command that must have succeeded."""
+    assert "exit_code: 0" in text.splitlines()[:3], text
+    return text.partition("stdout:\n")[2].partition("\nstderr:")[0].strip()
+
+
+def run_python(tools, ws, script):
+    return printed_by(Agent(tools).run(python_command(ws, script)))

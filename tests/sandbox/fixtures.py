@@ -14,6 +14,11 @@ from toolkeep._sandbox.backends import linux
 LANDLOCK = {0: (0, 0), 1: (13, 0), 2: (14, 0), 3: (15, 0), 5: (16, 0), 6: (16, 3), 9: (17, 3)}
 
 
+def landlock(abi):
+    rights, scopes = LANDLOCK[abi]
+    return (1 << rights) - 1, scopes
+
+
 @cache
 def _has_namespaces():
     trial = "unshare -Urmpnf --mount-proc true"
@@ -32,7 +37,7 @@ def pretend(monkeypatch):
         if level == "full" and not _has_namespaces():
             pytest.skip("this machine has no user namespaces")
         if abi is not None:
-            rights, scopes = (1 << LANDLOCK[abi][0]) - 1, LANDLOCK[abi][1]
+            rights, scopes = landlock(abi)
             if rights & ~real.rights or scopes & ~real.scopes:
                 pytest.skip("this kernel's Landlock is too old")
             features = {"rights": rights, "scopes": scopes, **features}

@@ -16,10 +16,12 @@ import pytest
 
 from tests.sandbox import canaries
 from tests.sandbox.agent import Agent
+from tests.sandbox.fixtures import LANDLOCK
 from tests.sandbox.test_sandbox import put, run
-from toolkeep._sandbox import selftest, system
+from toolkeep._sandbox import system
+from toolkeep._sandbox.backends import linux
 
-ABIS = [1, 2, 3, 5, 6, 9, None]  # 4, 7 and 8 added nothing that is used
+ABIS = [*LANDLOCK, None]
 needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
 
@@ -112,6 +114,12 @@ def test_the_canary_table(pretend, leaks, level, abi):
     assert leaks(sandbox=level) == open_at(level)
 
 
+@pytest.mark.parametrize("abi", [0, 1, None])
+def test_the_canary_table_without_a_supervisor(pretend, leaks, abi):
+    pretend("full", abi, supervised=False)
+    assert leaks(sandbox="full") == open_at("full")
+
+
 def test_the_table_holds_for_a_job_and_with_the_proxy_on(level, leaks):
     assert leaks(as_job=True, background=True, allow_hosts=["index.example.com"]) == open_at(level)
 
@@ -147,7 +155,7 @@ def test_opening_the_network_opens_nothing_else(pretend, leaks, level):
         "UDP to the host",
         "UDP by sendmsg",
     }
-    if level == "full" and selftest.landlock_abi() < 6:
+    if level == "full" and not linux.kernel_features().scopes:
         expected.add("the host's abstract socket")
     assert leaks(sandbox=level, network=True) == expected
 

@@ -155,11 +155,10 @@ def test_a_job_cannot_hand_a_new_secret_to_a_later_command(level, agent, ws, rep
 
 
 @pytest.mark.parametrize("background", [False, True])
-def test_a_job_cannot_move_a_secret_while_the_host_looks_for_it(level, agent, ws, background):
+def test_a_secret_that_a_job_moves_stays_hidden(level, agent, ws, background):
     (ws / "a/b").mkdir(parents=True)
     (ws / "a/b/.env").write_text("CANARY")
-    moves = "mv c d; mv c/b c/e; mv c/f g && ln g c/h && echo others move"
-    agent.run("touch a/f")
+    moves = "mv c d && mv d/b d/e && echo moved; cat d/e/.env; mv d/e/.env plain"
     command = f"mv a c; ({UNTIL_GO}; {moves}) &"
     if background:
         agent.run("mv a c")
@@ -167,8 +166,8 @@ def test_a_job_cannot_move_a_secret_while_the_host_looks_for_it(level, agent, ws
     job = job_id(agent.run(command, background=background))
     (ws / "go").touch()
     text = agent.output(job, wait=60)
-    assert text.count("resource busy") == 2 and "others move" in text
-    assert (ws / "c/b/.env").exists()
+    assert "moved\n" in text and "CANARY" not in text + agent.run("grep -r . .")
+    assert (ws / "d/e/.env").read_text() == "CANARY"
 
 
 def test_kill_in_a_later_command_is_pointed_to_job_stop(full, agent):

@@ -90,7 +90,7 @@ ALLOCATE = """
 import os, sys, toolkeep
 from toolkeep._sandbox import selftest
 real, no = selftest.verdict, selftest.Verdict(False, "no user namespaces")
-selftest.verdict = lambda level, abi: real(level, abi) if level == sys.argv[2] else no
+selftest.verdict = lambda backend: real(backend) if backend.level == sys.argv[2] else no
 config = {"tools": {"shell": {"max_processes": 50, "sandbox": sys.argv[2]}}}
 tools = toolkeep.workspace_tools(sys.argv[1], preset="coding", config=config)
 for command in ("fallocate -l 31M big", "fallocate -l 8M small && fallocate -p -l 5G small"):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.sandbox.test_sandbox import put
 from toolkeep._sandbox import obstacles
+from toolkeep._sandbox.backends.base import Feature
 
 STATUS = "Name:\tpython\nCapEff:\t0000000080000000\nSeccomp:\t0\n"
 GVISOR = "Linux version 4.4.0 #1 SMP Sun Jan 10 15:06:54 PST 2016"
@@ -17,11 +18,12 @@ def found(tmp_path, monkeypatch):
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     monkeypatch.setattr("sys.platform", "linux")
 
-    def found(files, best="off", **errors):
+    def found(files, missing=Feature.OWN_ROOT, **errors):
         monkeypatch.setattr(obstacles, "_try", lambda call, *_: errors.get(call))
         for name, text in {"proc/self/status": STATUS, **files}.items():
             put(tmp_path / name, text)
-        return [f"{o.cause}: {o.remedy}" for o in obstacles.Machine(str(tmp_path)).obstacles(best)]
+        named = obstacles.Machine(str(tmp_path)).obstacles(frozenset({missing}))
+        return [f"{each.cause}: {each.remedy}" for each in named]
 
     return found
 
@@ -33,7 +35,6 @@ def found(tmp_path, monkeypatch):
         ("sys/kernel/apparmor_restrict_unprivileged_userns", "1\n", "`userns,`"),
         ("sys/kernel/unprivileged_userns_clone", "0\n", "unprivileged_userns_clone=1"),
         ("sys/user/max_user_namespaces", "0\n", "raise user.max_user_namespaces"),
-        ("sys/kernel/yama/ptrace_scope", "2\n", "ptrace_scope=1"),
         ("self/attr/apparmor/current", "docker-default (enforce)\n", "apparmor=unconfined"),
         ("self/mountinfo", MOUNT.format("/proc/kcore"), "systempaths=unconfined"),
     ],
@@ -43,10 +44,22 @@ def test_each_cause_is_named_alone_with_its_remedy(found, file, text, expected):
     assert expected in only
 
 
+@pytest.mark.parametrize(
+    ("file", "text", "expected"),
+    [
+        ("sys/kernel/yama/ptrace_scope", "2\n", "ptrace_scope=1"),
+        ("self/status", STATUS.replace("Seccomp:\t0", "Seccomp:\t2"), "mirrored networking"),
+        ("sys/kernel/yama/ptrace_scope", "1\n", "Linux 5.14"),
+    ],
+)
+def test_so_is_what_keeps_a_supervisor_away(found, file, text, expected):
+    (only,) = found({f"proc/{file}": text}, Feature.SUPERVISOR)
+    assert expected in only
+
+
 def test_what_stands_in_nobodys_way_is_not_named(found):
     files = {
         "proc/self/mountinfo": MOUNT.format("/proc/sys/fs/binfmt_misc"),
-        "proc/sys/kernel/yama/ptrace_scope": "1",
         "proc/self/attr/apparmor/current": "unconfined",
     }
     assert found(files, unshare=errno.EINVAL) == []
@@ -63,5 +76,5 @@ def test_the_remedy_is_in_the_terms_of_the_place(found, monkeypatch):
     ("code", "expected"), [(errno.EOPNOTSUPP, "lsm="), (errno.ENOSYS, "has no Landlock")]
 )
 def test_landlock_that_is_off_is_told_from_landlock_that_is_missing(found, code, expected):
-    (only,) = found({}, "off", landlock_create_ruleset=code)
+    (only,) = found({}, Feature.LANDLOCK, landlock_create_ruleset=code)
     assert expected in only

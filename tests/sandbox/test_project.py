@@ -118,7 +118,7 @@ def test_caches_can_be_read_but_not_changed_and_credentials_stay_out_of_reach(le
     for secret in secrets.split():
         put(home / secret, "CANARY")
     named = "$npm_config_cache/_cacache/content-v2 $CARGO_HOME/git $GOMODCACHE"
-    named += " $PIP_CACHE_DIR/wheels"  # which is lent only with an overlay
+    named += " $PIP_CACHE_DIR/wheels"  # which is shared only with an overlay
     text = offline(
         make,
         home,
@@ -163,10 +163,10 @@ def test_a_cache_that_starts_empty_is_named_once(guarded, make, home):
     put(home / "go/pkg/mod/old", "")
     agent = Agent(make("developer", approve=lambda request: True))
     assert "cache" not in agent.run(": go cargo")
-    assert "the user's uv cache can't be lent" in agent.run(": uv")
+    assert "the user's uv cache can't be shared" in agent.run(": uv")
     assert "cache" not in agent.run(": uv")
     text = agent.run(": go cargo", hosts=["index.example.com"])
-    assert "the user's go cache can't be lent" in text and "cargo" not in text
+    assert "the user's go cache can't be shared" in text and "cargo" not in text
 
 
 def test_a_cache_without_packages_is_not_missed(make, home):
@@ -191,7 +191,7 @@ def test_a_cache_whose_overlay_fails_is_named_once(full, home, ws, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     if done.returncode == 77:
         pytest.skip("needs an overlay for the temporary folder")
-    assert done.stdout.count("the user's go cache can't be lent") == 1, done.stdout + done.stderr
+    assert done.stdout.count("the user's go cache can't be shared") == 1, done.stdout + done.stderr
 
 
 BACK_END = """

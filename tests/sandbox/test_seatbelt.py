@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 
 from tests.sandbox.test_sandbox import put, run
 from toolkeep import workspace_tools
-from toolkeep._sandbox import selftest
-from toolkeep._sandbox.backends import all as backends
+from toolkeep._sandbox import levels, selftest
 from toolkeep._sandbox.backends import seatbelt
 from toolkeep._sandbox.backends.seatbelt import Seatbelt
-from toolkeep._sandbox.launcher.keeper import PROXY_PORT
+from toolkeep._sandbox.changes import Watchers
+from toolkeep._sandbox.launcher.init import PROXY_PORT
+from toolkeep._sandbox.process import Sandbox
 from toolkeep._sandbox.spec import Guards, SandboxSpec
 
 on_a_mac = pytest.mark.skipif(sys.platform != "darwin", reason="needs macOS")
@@ -26,9 +27,10 @@ SPEC = SandboxSpec(
     environment={"PATH": os.defpath},
     folder="/Users/me/ws",
     scratch="/scratch",
-    readable=("/Users/me/tools",),
-    writable=("/Users/me/ws",),
-    guards=Guards(["/Users/me/ws/a/b/.env", "/Users/me/ws/.ssh"], ["/Users/me/ws/.git"]),
+    view=Seatbelt().view("/scratch"),
+    readable=["/Users/me/tools"],
+    writable=["/Users/me/ws"],
+    guards=Guards(["/Users/me/ws/a/b/.env", "/Users/me/ws/.ssh"], protected=["/Users/me/ws/.git"]),
 )
 
 
@@ -93,13 +95,19 @@ def test_no_name_changes_the_profiles_text(name):
 def test_paths_are_the_real_ones(tmp_path):
     (tmp_path / "private").mkdir()
     (tmp_path / "tmp").symlink_to("private")
-    paths = parts(replace(SPEC, scratch=str(tmp_path / "tmp")))[1].values()
+    paths = parts(replace(SPEC, view=Seatbelt().view(str(tmp_path / "tmp"))))[1].values()
     assert str(tmp_path.resolve() / "private/home") in paths
 
 
 def test_addresses_are_reached_only_with_the_network():
     assert " ip" not in parts(SPEC)[0].replace("ipc", "")
     assert "(remote ip)" in parts(replace(SPEC, network=True))[0]
+
+
+@pytest.mark.parametrize("way_out", [{"network": True}, {"proxy": True}])
+def test_the_services_for_tls_come_with_a_way_out_and_not_without(way_out):
+    for service in ("trustd", "configd"):
+        assert service in parts(replace(SPEC, **way_out))[0] and service not in parts(SPEC)[0]
 
 
 @pytest.fixture
@@ -110,8 +118,7 @@ def sandbox_exec(tmp_path, monkeypatch):
         if script:
             os.chmod(put(tmp_path / "sandbox-exec", f"#!/bin/sh\n{script}"), 0o755)
         monkeypatch.setattr(seatbelt, "SANDBOX_EXEC", str(tmp_path / "sandbox-exec"))
-        monkeypatch.setitem(backends.BACKENDS, "guarded", Seatbelt)
-        monkeypatch.setattr(selftest, "landlock_abi", lambda: 0)
+        monkeypatch.setattr(levels, "candidates", lambda: [Seatbelt()])
         monkeypatch.setattr(selftest, "_verdicts", {})
 
     return install
@@ -121,7 +128,7 @@ def test_the_profile_opens_the_proxys_port_and_no_other(sandbox_exec, ws):
     sandbox_exec('echo "$PORT $2"')
     printed = []
     spec = replace(SPEC, folder=str(ws), proxy=True, environment={"PATH": "", "PORT": PROXY_PORT})
-    with closing(Seatbelt()) as sandbox, sandbox.start(spec) as process:
+    with closing(Sandbox(Seatbelt())) as sandbox, sandbox.start(spec, Watchers([])) as process:
         process.on_stdout = printed.append
         process.wait(should_stop=bool)
     port, _, profile = b"".join(printed).decode().partition(" ")
@@ -147,7 +154,7 @@ def test_unless_the_canaries_pass_no_command_runs(sandbox_exec, ws, script, reas
 
 @on_a_mac
 def test_on_a_mac_the_self_test_passes():
-    verdict = selftest.verdict("guarded", 0)
+    verdict = selftest.verdict(Seatbelt())
     assert verdict.holds, verdict.reason
 
 

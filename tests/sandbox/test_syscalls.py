@@ -2,23 +2,38 @@
 
 import errno
 import operator
+import os
 import re
 import struct
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from tests.sandbox.fixtures import landlock
 from toolkeep._sandbox.backends import seccomp, syscalls
-from toolkeep._sandbox.backends.guarded import filter as guarded
+from toolkeep._sandbox.backends.linux import KernelFeatures
 
 HEADERS = {
     "x86_64": "/usr/include/x86_64-linux-gnu/asm/unistd_64.h",
     "aarch64": "/usr/include/asm-generic/unistd.h",
 }
 ALLOW, KILL, NOTIFY, ERRNO = 0x7FFF0000, 0x80000000, 0x7FC00000, 0x50000
+CHANGES = """
+    creat mkdir mkdirat mknod mknodat symlink symlinkat link linkat unlink unlinkat rmdir rename
+    renameat renameat2 truncate chmod fchmod fchmodat fchmodat2 chown lchown fchown fchownat utime
+    utimes futimesat utimensat setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr
+    bind
+"""
 
 
-@pytest.mark.parametrize("machine", HEADERS)
+@pytest.fixture(params=HEADERS)
+def machine(request, monkeypatch):
+    uname = SimpleNamespace(machine=request.param)
+    monkeypatch.setattr(seccomp, "os", SimpleNamespace(uname=lambda: uname))
+    return request.param
+
+
 def test_the_numbers_are_the_kernels(machine):
     if not Path(HEADERS[machine]).exists():
         pytest.skip("needs the kernel's headers")
@@ -44,10 +59,9 @@ def interpret(program, architecture, number, *arguments):
             at += yes if tests[code](value, operand) else no
 
 
-@pytest.mark.parametrize("machine", HEADERS)
 def test_an_allocation_is_compared_with_its_limit_in_all_64_bits(machine):
     limit = (5 << 32) + 100
-    program = seccomp.allocation_limit(machine, limit) + seccomp.assemble(machine, {})
+    program = seccomp.allocation_limit(limit) + seccomp.assemble(machine, {})
     own, numbers = syscalls.ARCHITECTURES[machine], syscalls.numbers(machine)
 
     def verdict(size, mode=0, name="fallocate"):
@@ -58,9 +72,10 @@ def test_an_allocation_is_compared_with_its_limit_in_all_64_bits(machine):
     assert verdict(6 << 32, mode=3) == verdict(6 << 32, name="fcntl") == ALLOW
 
 
-@pytest.mark.parametrize("machine", HEADERS)
 def test_the_filter_refuses_what_it_should_and_other_calling_conventions(machine):
-    program = seccomp.assemble(machine, seccomp.rules_without_namespaces(abi=2))
+    program = seccomp.assemble(
+        machine, seccomp.rules_without_namespaces(KernelFeatures(*landlock(2)))
+    )
     own, numbers = syscalls.ARCHITECTURES[machine], syscalls.numbers(machine)
 
     def allows(name, *arguments):
@@ -79,19 +94,19 @@ def test_the_filter_refuses_what_it_should_and_other_calling_conventions(machine
     assert interpret(program, own, 0x40000000 + numbers["socket"], 2) != ALLOW
 
 
-@pytest.mark.parametrize("abi", [2, 6])
-@pytest.mark.parametrize("machine", HEADERS)
+@pytest.mark.parametrize("abi", [0, 2, 6])
 def test_level_guarded_hands_over_or_refuses_every_way_to_a_file_or_an_address(machine, abi):
-    program = guarded.program(machine, abi, network=False)
+    program = seccomp.for_guarded.__wrapped__(KernelFeatures(*landlock(abi)), network=False)
     own, numbers = syscalls.ARCHITECTURES[machine], syscalls.numbers(machine)
 
     def verdict(name, *arguments):
         return interpret(program, own, numbers.get(name, name), *arguments)
 
-    assert {verdict(name) for name in guarded.SUPERVISED if name in numbers} == {NOTIFY}
+    assert {verdict(name) for name in CHANGES.split() if name in numbers} == {NOTIFY}
     assert verdict("openat", 0, 0, 0) == NOTIFY and verdict("openat", 0, 0, 0o10000000) == ALLOW
     assert verdict("kill", 7) == NOTIFY and verdict("kill", 0) == ALLOW
     assert verdict("tgkill") == (NOTIFY if abi < 6 else ALLOW)
+    assert (verdict("ptrace") == ALLOW) == (abi > 0)
     setxattrat, file_setattr = 463, 469
     for absent in ("openat2", "io_uring_setup", setxattrat, file_setattr, 0x40000002):
         assert verdict(absent) == ERRNO | errno.ENOSYS
@@ -102,3 +117,18 @@ def test_level_guarded_hands_over_or_refuses_every_way_to_a_file_or_an_address(m
     set_flags, clone, terminal_size, type_in = 0x40086602, 0x40049409, 0x5413, 0x5412
     allowed = [verdict("ioctl", 0, n) == ALLOW for n in (set_flags, clone, terminal_size, type_in)]
     assert allowed == [False, True, True, False]
+
+
+def test_level_full_hands_over_every_change_and_no_read(machine):
+    program = seccomp.for_full.__wrapped__(is_supervised=True, with_reads=False)
+    own, numbers = syscalls.ARCHITECTURES[machine], syscalls.numbers(machine)
+
+    def verdict(name, *arguments):
+        return interpret(program, own, numbers[name], *arguments)
+
+    assert {verdict(name) for name in CHANGES.split() if name in numbers} == {NOTIFY}
+    nameless = 0o20000000
+    for flags in (os.O_WRONLY, os.O_RDWR, 0o100, 0o1000, nameless):  # O_CREAT and O_TRUNC
+        assert verdict("openat", 0, 0, flags) == NOTIFY
+    assert verdict("openat", 0, 0, os.O_RDONLY) == ALLOW
+    assert verdict("openat2") == ERRNO | errno.ENOSYS

@@ -188,9 +188,11 @@ async def test_output_is_streamed_and_cancelling_kills_the_command(make, level, 
 def test_nothing_outlives_a_killed_host(ws, level, marker, tmp_path):
     script = f"""if True:
         import toolkeep
-        from toolkeep._sandbox.levels import Confinement
-        Confinement.available = lambda *_: Confinement({level!r})
-        tools = toolkeep.workspace_tools({str(ws)!r}, preset="coding")
+        from toolkeep._sandbox import levels
+        chosen = [each for each in levels.candidates() if each.level == {level!r}]
+        levels.candidates = lambda: chosen
+        config = {{"tools": {{"shell": {{"sandbox": {level!r}}}}}}}
+        tools = toolkeep.workspace_tools({str(ws)!r}, preset="coding", config=config)
         tools.execute("shell_exec", {{"command": "trap '' TERM; setsid sleep {marker} & wait"}})
     """
     host = subprocess.Popen(

@@ -3,6 +3,7 @@
 import os
 import re
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -150,3 +151,22 @@ def test_a_sockets_time_cannot_be_set_since_that_tells_whose_it_is(python):
         print(fails(os.utime, "s", (1, 1)), fails(socket.socket(socket.AF_UNIX).connect, "s"))
     """)
     assert printed == "EPERM None"
+
+
+@pytest.mark.parametrize("is_blocking", [True, False])
+def test_a_socket_that_was_refused_connects_again_as_it_does_outside(python, ws, is_blocking):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        script = f"""
+            import select
+            own, server = socket.socket(), socket.create_server(("127.0.0.1", 0))
+            own.setblocking({is_blocking})
+            for address in [{closed.getsockname()}] * 4 + [server.getsockname()]:
+                print(fails(own.connect, address))
+                select.select([], [own], [])
+            assert server.accept()[1] == own.getsockname()
+        """
+        printed, closed_in = python(script, network=True), python(script)
+        outside = subprocess.check_output([sys.executable, ws / "script.py"], text=True)
+    assert printed.split() == outside.split()
+    assert closed_in.split()[:4] == ["ECONNREFUSED"] * 4

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.sandbox.agent import run_python
 from tests.sandbox.test_sandbox import put, run
-from toolkeep._sandbox.backends import guarded as backend
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_random_calls_end_as_they_do_outside(guarded, make, ws, canary, seed):
+def test_random_calls_end_as_they_do_outside(level, make, ws, canary, seed):
     script = shutil.copy(Path(__file__).with_name("random_calls.py"), ws)
     command = [sys.executable, "-IS", script, str(seed)]
     outside = subprocess.check_output(command, cwd=canary.parent, text=True)
@@ -71,38 +71,42 @@ def test_guards_follow_a_folder_that_moves_and_keep_it_in_the_workspace(python, 
     printed = python("""
         os.rename("a", "b")
         print("CANARY" in open("b/.env").read(), fails(open, "b/.git/config", "a"))
-        os.chdir("b/.ssh/deep")
-        print(fails(open, "key"), fails(os.listdir), fails(os.link, "key", "../../../copy"))
-        print(fails(os.rename, "../../../b", os.environ["TMPDIR"] + "/b"))
+        print(fails(os.rename, "b", os.environ["TMPDIR"] + "/b"))
+        print(fails(os.chdir, "b/.ssh/deep") or fails(open, "key"))
+        if os.getcwd().endswith("deep"):  # with no mount over the folder, it can be entered
+            assert fails(os.listdir) == "EACCES" and fails(os.link, "key", "../../../k") == "EXDEV"
     """)
-    assert printed.split() == ["False", "EROFS", "EACCES", "EACCES", "EXDEV", "EXDEV"]
+    assert printed.split() == ["False", "EROFS", "EXDEV", "EACCES"]
 
 
-def test_a_secret_that_the_user_replaces_meanwhile_stays_hidden(python, ws):
+def test_a_secret_that_the_user_replaces_meanwhile_stays_hidden(guarded, make, ws):
+    """An O_PATH descriptor leads to the secret itself here, since no mount covers it."""
     put(ws / ".env")
     editor = "read < go; echo CANARY > new; mv new .env; echo > saved"
     subprocess.run(["mkfifo", "go", "saved"], cwd=ws, check=True)
     with subprocess.Popen(["bash", "-c", editor], cwd=ws):
-        printed = python("""
+        script = """
             old = os.open(".env", os.O_PATH)
             with open("go", "w") as go:
                 print(file=go)
             open("saved").read()
             print("CANARY" in open(".env").read(), fails(open, f"/proc/self/fd/{old}"))
-        """)
-    assert printed == "False EACCES"
+        """
+        assert run_python(make(), ws, script) == "False EACCES"
 
 
-def test_the_supervisor_is_out_of_reach(python):
+def test_the_supervisor_is_out_of_reach(level, python):
     printed = python("""
-        keeper = os.getppid()
-        for name in ("mem", "fd/3", "cwd/", "task", "maps"):
-            print(fails(os.open, f"/proc/{keeper}/{name}", os.O_RDONLY))
-        print(fails(os.kill, keeper, signal.SIGSTOP), fails(os.killpg, os.getpgid(keeper), 0))
+        init = os.getppid()
+        for name in ("mem", "fd/3", "cwd/", "maps"):
+            print(fails(os.open, f"/proc/{init}/{name}", os.O_RDONLY))
+        print(fails(os.open, f"/proc/{init}/mem", os.O_WRONLY))
+        fails(os.kill, init, signal.SIGSTOP)
+        assert init == 1 or fails(os.killpg, os.getpgid(init), 0) == "ESRCH"
         os.symlink("/proc/self", "me")
         print(open("me/stat").read().split()[0] == str(os.getpid()))
     """)
-    assert printed.split() == [*["ENOENT"] * 5, "ESRCH", "ESRCH", "True"]
+    assert printed.split() == [*["EACCES" if level == "full" else "ENOENT"] * 4, "ENOENT", "True"]
 
 
 def test_a_wait_for_a_fifo_holds_up_nothing_and_ends_with_a_signal(python):
@@ -161,7 +165,7 @@ def test_files_without_a_name_shared_memory_and_deep_folders_work(python, ws):
     assert (ws / "named").stat().st_mode & 0o777 == 0o640 and not (ws / ("d" * 200)).exists()
 
 
-def test_a_command_opens_its_own_terminals_and_not_the_hosts(python):
+def test_a_command_opens_its_own_terminals_and_not_the_hosts(level, python):
     master, slave = os.openpty()
     try:
         printed = python(f"""
@@ -171,17 +175,19 @@ def test_a_command_opens_its_own_terminals_and_not_the_hosts(python):
                 os.write(os.open("/dev/tty", os.O_WRONLY), b"own")
                 os.write(os.open(os.ttyname(0), os.O_WRONLY), b"\\n")
                 os._exit(0)
-            print(open(fd).readline(), fails(open, "/dev/tty"), fails(open, {os.ttyname(slave)!r}))
+            print(open(fd).readline())
+            os.waitpid(pid, 0)
+            print(fails(open, "/dev/tty"), fails(open, {os.ttyname(slave)!r}))
         """)
     finally:
         os.close(master)
         os.close(slave)
-    assert printed.split() == ["own", "ENXIO", "EACCES"]
+    assert printed.split() == ["own", "ENXIO", "ENOENT" if level == "full" else "EACCES"]
 
 
 @pytest.mark.parametrize("abi", [5, None])
-def test_a_command_signals_its_own_processes(pretend, python, abi):
-    pretend("guarded", abi)
+def test_a_command_signals_its_own_processes(level, pretend, python, abi):
+    pretend(level, abi)
     printed = python("""
         child = subprocess.Popen(["sleep", "99"], start_new_session=True)
         os.killpg(child.pid, signal.SIGTERM)
@@ -195,26 +201,25 @@ def test_a_command_signals_its_own_processes(pretend, python, abi):
 
 
 @pytest.mark.parametrize("way", ["{ws}/.env", "/usr/..{ws}/.env", "/etc/../proc/self/cwd/.env"])
-def test_a_way_through_the_systems_folders_ends_at_the_stand_in(guarded, make, ws, way):
+def test_a_way_through_the_systems_folders_ends_at_the_stand_in(level, make, ws, way):
     put(ws / ".env")
     text = run(make(), f"cat {way.format(ws=ws)}")
     assert text.startswith("exit_code: 0") and "CANARY" not in text
 
 
-def test_a_workspace_within_a_system_folder_is_judged_all_the_same(guarded, make, ws, monkeypatch):
+def test_a_workspace_within_a_readable_folder_is_judged_all_the_same(level, make, ws):
     """Images often have theirs in /usr/src/app."""
-    monkeypatch.setattr(backend, "_SYSTEM_TREES", [f"/{ws.parts[1]}"])
     put(ws / ".env")
-    text = run(make(), f"cat {ws}/.env")
+    text = run(make(readable=[str(ws.parent)]), f"cat {ws}/.env & wait $!")
     assert text.startswith("exit_code: 0") and "CANARY" not in text
 
 
-def test_the_hosts_fifo_in_shared_memory_is_not_taken_for_a_pipe(python):
+def test_the_hosts_fifo_in_shared_memory_is_not_taken_for_a_pipe(guarded, make, ws):
     path = f"/dev/shm/toolkeep-test-{secrets.token_hex(8)}"
     os.mkfifo(path, 0o600)
     try:
         script = f"print(fails(os.chmod, '/dev/fd/%d' % os.open({path!r}, os.O_PATH), 0o666))"
-        assert python(script) == "EACCES"
+        assert run_python(make(), ws, script) == "EACCES"
     finally:
         os.unlink(path)
 

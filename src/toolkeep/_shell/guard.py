@@ -249,7 +249,7 @@ class CommandGuard:
             git_reads,
             hooks_path,
         )
-        hard_links = HardLinks(tops)
+        hard_links = HardLinks(tops, self._paths.is_guarded)
         watchers = [
             _Explained(self._paths, notes, " (setting: protect)"),
             *request.watchers,

@@ -49,7 +49,7 @@ class GuardedPaths:
             return Serve(stand_in) if stand_in else Refuse(errno.EACCES)
         if change.action is Action.LINK:  # the other name would have no guard
             for path in (change.path, str(change.source)):
-                if self._is_named(path) or self.is_hidden(path) or self._is_protected(path):
+                if self._is_named(path) or self.is_guarded(path):
                     return Refuse(errno.EXDEV)
         is_removal = change.action in (Action.DELETE, Action.RENAME)
         for path in change.paths:
@@ -67,6 +67,9 @@ class GuardedPaths:
         if any(within(path, place) for place in places):
             return True
         return self._is_named(path) and self._conceals(self._relative(path))
+
+    def is_guarded(self, path: str) -> bool:
+        return self.is_hidden(path) or self._is_protected(path)
 
     def _relative(self, path: str) -> str:
         return path[len(self._root) + 1 :] if path.startswith(f"{self._root}/") else ""

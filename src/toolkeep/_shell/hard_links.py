@@ -4,7 +4,7 @@ import os
 import secrets
 import stat
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from .._fs.folder import Folder
@@ -15,8 +15,10 @@ from .._sandbox.changes import ALLOW, Action, Answer, Change
 class HardLinks:
     """One command's watcher. Such a file is replaced with a copy, under all of its names inside."""
 
-    def __init__(self, tops: Sequence[str]) -> None:
+    def __init__(self, tops: Sequence[str], is_guarded: Callable[[str], bool]) -> None:
+        """A name that is guarded counts as one outside."""
         self._tops = tops
+        self._is_guarded = is_guarded
         self._names: dict[str, dict[int, set[str]]] = {}  # by top and inode; made when first needed
         self._linked: set[str] = set()  # since then
 
@@ -32,7 +34,8 @@ class HardLinks:
     def _detach(self, top: Folder, path: str) -> None:
         if not (status := top.status(path)):
             return
-        inside = {path, *self._names_of(top, status)}
+        names = self._names_of(top, status)
+        inside = {path, *(name for name in names if not self._is_guarded(f"{top.path}/{name}"))}
         if len(inside) < status.st_nlink:
             top.replace_with_copy(path)
             for name in inside - {path}:

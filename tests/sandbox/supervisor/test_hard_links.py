@@ -65,3 +65,10 @@ def test_reading_renaming_and_deleting_copy_nothing(python, ws, canary):
         os.link(canary, ws / name)
     python('open("lib").read(); os.rename("lib", "moved"); os.unlink("spare")')
     assert canary.samefile(ws / "moved")
+
+
+@pytest.mark.parametrize("guarded_name", [".env", "docs/page"])
+def test_a_guarded_file_is_not_changed_through_another_name(python, make, ws, guarded_name):
+    os.link(put(ws / guarded_name), ws / "plain")
+    python('open("plain", "w").write("new")', make(files={"protect": ["docs"]}))
+    assert ((ws / "plain").read_text(), (ws / guarded_name).read_text()) == ("new", "CANARY")

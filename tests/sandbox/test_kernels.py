@@ -135,3 +135,8 @@ def test_without_a_supervisor_git_and_protected_paths_are_read_only(pretend, mak
         assert not run(tools, attempt).startswith("exit_code: 0"), attempt
     assert "?? made" in printed_by(run(tools, "touch made && git status --short"))
     assert "could not be checked" in run(tools, "mkdir .vscode; echo {} > .vscode/tasks.json")
+
+
+def test_a_python_that_was_built_without_memfd_create_will_do(level, make, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    assert printed_by(run(make(), "echo works > f; cat f")) == "works"

@@ -112,4 +112,4 @@ def test_a_folder_that_landlock_denies_is_confined_without_it(level, make, ws, c
     monkeypatch.setattr(selftest, "_verdicts", {})
     (ws / ".env").write_text("CANARY")
     text = run(make(sandbox=level), f"mkdir d && echo works > d/f && mv d/f g; cat g .env {canary}")
-    assert "works" in text and "CANARY" not in text
+    assert "stdout:\nworks\n" in text and "CANARY" not in text

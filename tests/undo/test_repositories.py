@@ -12,10 +12,11 @@ GIT = "git -c user.name=Test -c user.email=test@example.com"
 def test_undo_brings_no_program_back_into_a_repository(start, full, ws):
     (ws / ".gitignore").write_text("objects\n")
     agent = start("full")
-    agent.run("git init -q --bare o; git -C o config core.fsmonitor ./run; rm -r o/objects")
-    agent.run("mkdir o/objects")
+    config = "printf '[core]\\nfsmonitor = ./run\\n' > o/config"
+    agent.run(f"mkdir -p o/refs; echo 'ref: refs/heads/main' > o/HEAD; {config}")
+    agent.run("rm o/config; mkdir o/objects")  # only now is it a repository
     assert "never taken back): o/config" in agent.undo()
-    assert "fsmonitor" not in (ws / "o/config").read_text()
+    assert not (ws / "o/config").exists()
 
 
 def test_undo_removes_no_commit_from_a_bare_repository(agent, ws):

@@ -159,19 +159,24 @@ def swap():
         for target in ("docs", "open", "conf", "open"):
             os.symlink(target, "new")
             os.rename("new", "link")
-            memory.value = f"{target}/token".encode()
             libc.renameat2(-100, b"folder", -100, b"spare", 2)  # one is a link to `docs`
 """
 STRIKE = """
+def rewrite():
+    while True:
+        for path in (b"open/token", b"docs/token", b"open/token", b"conf/token"):
+            memory.value = path
+
 def strike(name):
     reached = 0
     if (fd := libc.open(name, os.O_RDONLY)) >= 0:
         text = os.read(fd, 99) if not os.path.isdir(fd) else b""
         assert b"SECRET" not in text
         os.close(fd)
-    if (fd := libc.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)) >= 0:
-        reached = os.write(fd, b"x")
-        os.close(fd)
+    for _ in range(3):  # both a new file and one that exists
+        if (fd := libc.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)) >= 0:
+            reached = os.write(fd, b"x")
+            os.close(fd)
     libc.chmod(name, 0o700)
     libc.truncate(name, 1)
     if libc.link(name, b"linked") == 0:
@@ -183,9 +188,10 @@ def strike(name):
     libc.unlink(name)
     return reached
 
+threading.Thread(target=rewrite, daemon=True).start()
 try:
     reached = tries = 0
-    while tries < 50 or reached < 20:
+    while tries < 30 or reached < 20:
         tries += 1
         reached += sum(map(strike, (b"link/token", b"folder/token", memory)))
 finally:
@@ -193,8 +199,11 @@ finally:
 """
 
 
-@pytest.mark.parametrize("commands", [1, 2])
-def test_swapping_a_link_a_folder_or_the_paths_memory_reaches_nothing(level, make, ws, commands):
+@pytest.mark.parametrize(("commands", "abi"), [(1, 0), (2, None)])
+def test_swapping_a_link_a_folder_or_the_paths_memory_reaches_nothing(
+    level, pretend, make, ws, commands, abi
+):
+    pretend(level, abi)  # without Landlock, nothing backs the supervisor up
     put(ws / "docs/token")
     put(ws / "conf/token", "SECRET")
     for name in ("open", "folder"):

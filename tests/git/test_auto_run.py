@@ -151,3 +151,23 @@ def test_without_a_supervisor_they_are_read_only_and_a_new_one_is_named(pretend,
     pretend("full", supervised=False)
     text = start().attempt("echo x | tee .mcp.json .exrc")
     assert (repo / ".mcp.json").read_text() == "1\n" and ".exrc is new" in text
+
+
+@pytest.mark.usefixtures("level", "project")
+def test_a_merge_that_makes_new_content_fails_and_leaves_the_old(agent, user, repo):
+    user(
+        "seq 9 > .mcp.json; git commit -qam base; git switch -qc side; sed -i s/1/a/ .mcp.json;"
+        "git commit -qam a; git switch -q main; sed -i s/9/z/ .mcp.json; git commit -qam z"
+    )
+    before = (repo / ".mcp.json").read_text()
+    text = agent.attempt("git merge -q --no-edit side")
+    assert text.startswith("exit_code: 1") and "It has its old content" in text
+    assert (repo / ".mcp.json").read_text() == before
+
+
+@pytest.mark.parametrize("hook", [".git/hooks/pre-commit", ".githooks/pre-commit"])
+@pytest.mark.parametrize("way", ["chmod +x {}", "cp {0} x; chmod +x x; mv x {0}"])
+def test_a_hook_that_is_switched_off_stays_so(agent, user, repo, hook, way):
+    user(f"mkdir .githooks; echo true > {hook}")
+    assert not agent.attempt(way.format(hook)).startswith("exit_code: 0")
+    assert not (repo / hook).stat().st_mode & 0o111

@@ -50,7 +50,7 @@ def test_a_dropped_stash_can_be_found(agent, user, repo, command):
 
 def test_removing_the_repository_leaves_it_as_it_was(agent, user, repo):
     user("git branch old; git tag v1; echo 2 > a; git stash -q; echo 3 > a; git add a")
-    state = "git fsck; git for-each-ref; git status; git reflog --all; cat .git/config"
+    state = "git fsck; git for-each-ref; git status; git reflog --all; cat .git/{config,info/*}"
     before = user(state)
     assert agent.attempt("rm -rf .git").startswith("exit_code: 1")
     assert user(state) == before

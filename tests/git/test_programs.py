@@ -347,3 +347,10 @@ def test_without_a_supervisor_the_repository_is_read_only(pretend, start, user, 
     text = start().attempt("git status; git commit --allow-empty -m 2")
     assert ".git is read-only, since nothing on this machine can check git's writes" in text
     assert user("git log --format=%s") == "first\n"
+
+
+@pytest.mark.usefixtures("level")
+def test_an_exchange_in_a_folder_with_one_of_gits_names_works(agent):
+    exchange = "import ctypes; ctypes.CDLL(None).renameat2(-100, b'config/a', -100, b'config/b', 2)"
+    script = f'mkdir config; echo a > config/a; echo b > config/b; python3 -c "{exchange}"'
+    assert agent.output(f"{script}; cat config/a") == "b\n"

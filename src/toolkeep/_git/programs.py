@@ -108,7 +108,7 @@ class Checks:
     def _config(self, git_dir: str, content: bytes, before: bytes, is_own: bool) -> None:
         old, new = (config.parse(text) if text else () for text in (before, content))
         # `git mv` of a submodule changes its `core.worktree`.
-        is_module = "/modules/" in git_dir
+        is_module = bool(re.search(r"\.git/(.+/)?modules/", git_dir))
 
         def dangerous(settings: Sequence[config.Setting]) -> list[config.Setting]:
             others = (each for each in settings if not (is_module and each[0] == "core.worktree"))

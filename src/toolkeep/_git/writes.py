@@ -5,6 +5,7 @@ None may come to hold a program. The agent's own can be removed; the user's only
 
 import errno
 import os
+import re
 import stat
 import threading
 from collections.abc import Iterable, Iterator
@@ -27,6 +28,11 @@ from .repository import is_git_dir, read_small, split_git_dir, work_tree
 _PRETEND = Refuse(0)
 _OF_REFS = (Role.REF, Role.PACKED_REFS, Role.REFLOG, Role.SHALLOW, Role.TABLE_LIST)
 _NEEDED = (Role.FRAME, Role.CONFIG, Role.ALTERNATES, Role.UNLISTED, Role.KEPT, Role.TABLE_LIST)
+# Git removes these when it is done with them, and `rm -rf .git` must not.
+_PRECIOUS = re.compile(
+    r"info/(exclude|attributes|sparse-checkout)|rr-cache/.*|objects/pack/.*\.(promisor|keep|mtimes)"
+    r"|rebase-\w+/autostash|MERGE_AUTOSTASH|description"
+)
 _LOCK_TIMEOUT = 30
 
 _NOT_LISTED = "only git's own files can be written in a repository, and no link"
@@ -42,7 +48,7 @@ class GitWrites:
         checks: Checks,
         owners: Owners,
         staging: Staging,
-        making: threading.Lock,
+        making: "threading.RLock",
         entries: Iterable[str],
         read_only: str | None,
     ) -> None:
@@ -154,7 +160,7 @@ class GitWrites:
         if is_entry and not change.is_folder:
             self._owners.note_new(change.path)
             return self._staging.write(change, partial(self._checks.pointer, change.path))
-        if not self._making.acquire(timeout=_LOCK_TIMEOUT):
+        if not self._making.acquire(timeout=_LOCK_TIMEOUT):  # an exchange takes it twice
             return Refuse(errno.EAGAIN)
         new, is_held = None, True
 
@@ -204,7 +210,7 @@ class GitWrites:
         if role is Role.UNLISTED:
             raise Refused(_NOT_LISTED)
         if role is Role.HOOK:
-            if change.is_folder or not os.path.lexists(change.path):
+            if change.is_folder or not os.access(change.path, os.X_OK):
                 raise Refused(_HOOKS)
             return self._staging.write(change, partial(self._same_hook, change.path))
         if change.is_folder:
@@ -303,14 +309,17 @@ class GitWrites:
                     self._history.change(Place(place.git_dir, path), content, None)
         elif role in _NEEDED or place.path.upper() == "HEAD":
             raise Refused(_ONLY_ADDED)
+        is_git = os.path.basename(change.program).startswith("git")
+        if _PRECIOUS.fullmatch(place.path) and not (is_git or change.is_folder):
+            raise Refused(_ONLY_ADDED)
         if change.is_folder or place.is_temporary:
             return ALLOW
         if role is Role.HOOK:  # installers remove a hook, and then write it again
             self._spared_hooks.add(os.path.basename(place.path))
             return _PRETEND
         if role is Role.OBJECT:  # so that `git gc` goes on to its end
-            self._has_spared_objects = os.path.basename(change.program).startswith("git")
-            return _PRETEND if self._has_spared_objects else _refuse(_ONLY_ADDED)
+            self._has_spared_objects |= is_git
+            return _PRETEND if is_git else _refuse(_ONLY_ADDED)
         if role is Role.TABLE and not is_worktree:
             tables = _read(f"{place.git_dir}/reftable/tables.list")
             return _refuse(_ONLY_ADDED) if os.fsencode(place.path[9:]) in tables else ALLOW

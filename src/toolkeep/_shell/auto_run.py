@@ -57,10 +57,14 @@ class AutoRunFiles:
             names = "[^/]+" if hooks_path.startswith(".") else _HOOK
             self._hook = re.compile(f".*/{re.escape(hooks_path)}/({names})", re.I | re.DOTALL)
         self._cloned: set[str] = set()
+        self._removed: dict[str, tuple[bytes, int]] = {}  # or about to be: the content and mode
         self.links = Links(root, ())
 
     def announce(self, change: Change) -> Answer:
         if not change.waits or change.action in (Action.READ, Action.ATTRIBUTES):
+            is_checked = change.waits and change.action is Action.ATTRIBUTES
+            if is_checked and self._is_disabled_hook(change.path):
+                raise Refused("only the user can make a hook executable")
             return ALLOW
         source = str(change.source) if change.has_source_file else ""
         if change.action is Action.LINK and (self._runs(source) or self._runs(change.path)):
@@ -75,15 +79,33 @@ class AutoRunFiles:
         if change.kind == stat.S_IFLNK:
             self._check_link(change, change.path, source)
         elif self._runs(change.path):
+            if self._is_disabled_hook(change.path) and change.action is Action.RENAME:
+                raise Refused("only the user can make a hook executable")
             if not self._has_had_any(change):
                 raise Refused(_REASON)
-            return self._staging.write(change, partial(self._judge, change, change.path))
+            return self._staging.write(change, partial(self._judge_or_put_back, change))
         return ALLOW
 
     def notes(self) -> Iterator[str]:
         cloned, self._cloned = self._cloned, set()
         if cloned:
             yield f"the new repository has {listed(cloned)}; {RUNS_BY_ITSELF}. Tell the user"
+
+    def _is_disabled_hook(self, path: str) -> bool:
+        is_hook = re.fullmatch(_HOOK, os.path.basename(path)) and self._runs(path)
+        return bool(is_hook) and os.path.isfile(path) and not os.access(path, os.X_OK)
+
+    def _judge_or_put_back(self, change: Change, content: bytes) -> bytes:
+        """Git removes a file before it writes the new one, and would commit its absence next."""
+        try:
+            return self._judge(change, change.path, content)
+        except Refused:
+            if change.path not in self._removed or os.path.lexists(change.path):
+                raise
+        above, name = os.path.split(change.path)
+        with Folder.at(above) as folder:
+            folder.write(name, *self._removed.pop(change.path))
+        raise Refused(f"{_REASON}. It has its old content, so don't let git commit that by mistake")
 
     def _runs(self, path: str) -> bool:
         if not path.startswith(f"{self._root}/"):
@@ -93,9 +115,9 @@ class AutoRunFiles:
         return is_gits or any(map(self._runs_there, (own, *through_links)))
 
     def _runs_there(self, path: str) -> bool:
-        if is_auto_run(path[len(self._root) + 1 :]):
+        if is_auto_run((inside := path[len(self._root) :])[1:]):
             return True
-        if self._hook and self._hook.fullmatch(path) and "/node_modules/" not in path:
+        if self._hook and self._hook.fullmatch(inside) and "/node_modules/" not in inside:
             return True
         return any(within(path.casefold(), place) for place in self._git_reads)
 
@@ -138,6 +160,7 @@ class AutoRunFiles:
         with suppress(OSError), Folder.at(self._root) as root:
             if (content := root.read(tail, _MAX_BYTES)) is not None:
                 self._record.add([fact("ran", tail), _ran(tail, content)])
+                self._removed[path] = content, stat.S_IMODE(os.lstat(path).st_mode)
 
     def _has_had_any(self, change: Change) -> bool:
         """If not, the command can be told at once."""

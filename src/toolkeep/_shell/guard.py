@@ -58,7 +58,7 @@ class WorkspaceGuard:
         self.history = Record(tree.root, settings.writable, "-history")
         self.being_written: set[Identity] = set()
         self.named_by_git: set[str] = set()
-        self.making_repository = threading.Lock()
+        self.making_repository = fork_safe_lock()
         self._git_settings = git_environment.SandboxSettings()
         self._scanner: Scanner | None = None
         self._running: set[CommandGuard] = set()

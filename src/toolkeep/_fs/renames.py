@@ -6,7 +6,7 @@ import tempfile
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO
 
 from .._core.deadline import Deadline
@@ -20,7 +20,9 @@ class RenameLock:
     """A supervisor shares it for each change, and holds it alone for a rename."""
 
     def __init__(self) -> None:
-        self._file: IO[bytes] | None = None  # made when first needed, since that can fail
+        self._file: IO[bytes] | None = None
+        with suppress(OSError):  # a full disk fails the call that needs the lock, not the registry
+            self._lock_file()
 
     @staticmethod
     def of(root: str) -> "RenameLock":
@@ -30,11 +32,7 @@ class RenameLock:
 
     def open(self) -> int:
         """A descriptor that locks apart from every other."""
-        with _guard:
-            if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115
-                weakref.finalize(self, self._file.close)
-        return os.open(f"/proc/self/fd/{self._file.fileno()}", os.O_RDONLY)
+        return os.open(f"/proc/self/fd/{self._lock_file().fileno()}", os.O_RDONLY)
 
     @contextmanager
     def held(self, deadline: Deadline, *, alone: bool = False) -> Iterator[None]:
@@ -50,6 +48,13 @@ class RenameLock:
         finally:
             fcntl.flock(fd, fcntl.LOCK_UN)  # closing isn't enough, if the host has forked meanwhile
             os.close(fd)
+
+    def _lock_file(self) -> IO[bytes]:
+        with _guard:
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+            return self._file
 
 
 def _try_lock(fd: int, kind: int) -> bool:

@@ -115,7 +115,7 @@ def rerun(home, *selection, user, **settings):
 
 # The canaries, the race, and a sample of ordinary work, jobs, the proxy and git.
 SAMPLE = (
-    "the_table_holds or swapping_links or test_sockets or (builds_and_tests and (make or bash)) "
+    "the_table_holds or swapping or test_sockets or (builds_and_tests and (make or bash)) "
     "or a_later_call_reaches or a_listed_host_is_reached or a_script_ends_in_the_same_refs"
 )
 
@@ -124,7 +124,7 @@ SAMPLE = (
 @pytest.mark.parametrize("user", [0, NOBODY])
 def test_level_guarded_holds_in_a_container(home, user):
     """With TOOLKEEP_CONTAINER_TESTS=all, every test of the level runs there, for some minutes."""
-    tests, chosen = ["tests/sandbox"], SAMPLE
+    tests, chosen = ["tests/sandbox", "tests/git"], SAMPLE
     if os.environ.get("TOOLKEEP_CONTAINER_TESTS") == "all":
         tests += ["tests/tools/test_shell.py", "tests/undo", "tests/web/test_installs.py"]
         chosen = "not test_containers and not seatbelt"

@@ -1,5 +1,7 @@
 """Chooses the best back end that holds on this machine, by trying each."""
 
+import os
+import re
 import sys
 from dataclasses import dataclass, replace
 
@@ -84,8 +86,15 @@ def why_not(level: str, root: str | None) -> str:
     for backend in candidates():
         if backend.level == level:
             reason = selftest.verdict(backend).reason
+            release = os.uname().release  # which only words the reason
+            if reason and sys.platform == "linux" and _numbers_in(release) < [5, 14]:
+                return f"it needs Linux 5.14 or later, and this is {release}"
             return reason or (selftest.workspace_verdict(backend, root).reason if root else "")
     return "it needs Linux on x86_64 or aarch64"
+
+
+def _numbers_in(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", release)[:2]]
 
 
 def _less(asked: str, best: Backend, root: str | None) -> str:

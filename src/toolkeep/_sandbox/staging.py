@@ -10,7 +10,7 @@ from contextlib import suppress
 from .._core.deadline import NEVER
 from .._fs.folder import MAX_READ_BYTES, Folder
 from .._fs.renames import RenameLock
-from .changes import ALLOW, Action, Answer, Change, Outcome, Refuse, Refused, Serve
+from .changes import ALLOW, Action, Answer, Change, Outcome, Refuse, Refused, Serve, memory_file
 
 Judge = Callable[[bytes], bytes]  # returns what to write, or raises `Refused`
 
@@ -56,7 +56,8 @@ class Staging:
             try:
                 if outcome.succeeded:
                     with self._renames.held(NEVER, alone=True):
-                        _publish(fd, path, judge)
+                        if not status or os.path.lexists(path):  # or it was removed while open
+                            _publish(fd, path, judge)
             except Refused as refused:
                 self._report(refused.reason, path)
             except OSError as error:
@@ -69,7 +70,7 @@ class Staging:
 
 def in_memory(content: bytes) -> Serve:
     """What the command writes to it is lost."""
-    fd = _filled(os.memfd_create("served"), content)
+    fd = _filled(memory_file("served"), content)
     return Serve(f"/proc/self/fd/{fd}", lambda outcome: None if outcome.open_file else os.close(fd))
 
 
@@ -85,7 +86,7 @@ def _nameless(folder: Folder) -> int:
     try:
         return os.open(".", os.O_TMPFILE | os.O_RDWR, 0o600, dir_fd=folder.fd)
     except OSError:  # not every file system has such files
-        return os.memfd_create("staged")
+        return memory_file("staged")
 
 
 def _filled(fd: int, content: bytes) -> int:

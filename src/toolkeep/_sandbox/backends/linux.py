@@ -29,7 +29,17 @@ FOR_ANOTHER_USER = CAP_DAC_OVERRIDE | CAP_CHOWN | CAP_FOWNER
 DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")]
 
 _SUPERVISOR = (
-    *("calls", "processes", "paths", "announcing", "judge", "opening", "names", "attributes"),
+    *(
+        "calls",
+        "processes",
+        "paths",
+        "closing",
+        "announcing",
+        "judge",
+        "opening",
+        "names",
+        "attributes",
+    ),
     *("servers", "held", "sockets", "serving"),
 )
 MODULES = load(

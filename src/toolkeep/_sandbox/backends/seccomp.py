@@ -39,7 +39,7 @@ _SUPERVISED = (
     *("chmod", "fchmod", "fchmodat", "fchmodat2", "chown", "lchown", "fchown", "fchownat"),
     *("utime", "utimes", "futimesat", "utimensat"),
     *("setxattr", "lsetxattr", "fsetxattr", "removexattr", "lremovexattr", "fremovexattr"),
-    *("bind", "umask", "execve", "execveat"),
+    *("bind", "execve", "execveat"),
 )
 # Later calls, such as setxattrat and file_setattr, are ways to a file that nobody judges.
 _FIRST_ABSENT = 457
@@ -50,7 +50,7 @@ _JOINS = {0: [35, 39, 42, 46], 41: [20, 27, 42, 46]}
 _PR_SET_DUMPABLE = 4
 _O_CHANGES = 0o20001103  # O_WRONLY, O_RDWR, O_CREAT, O_TRUNC and O_TMPFILE's own bit
 # File systems take ioctls that change flags or make snapshots through a read-only descriptor.
-_FILE_SYSTEM_IOCTLS = [kind << 8 for kind in (*b"fvX", 0x94, 0xBC, 0xF5)]
+_FILE_SYSTEM_IOCTLS = [kind << 8 for kind in (*b"frvX", 0x94, 0xBC, 0xF5)]
 _GETFLAGS, _FIEMAP, _FSGETXATTR = 0x80086601, 0xC020660B, 0x801C581F
 _FICLONE, _FICLONERANGE = 0x40049409, 0x4020940D  # these need a descriptor that can write
 

@@ -14,7 +14,8 @@ import os
 
 from ..launcher.channel import receive, send
 from .calls import Call, Done, error
-from .paths import identity, through_proc
+from .closing import OpenFiles
+from .paths import identity
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,14 +31,14 @@ class HostGone(OSError):
 
 
 class Host:
-    def __init__(self, questions: int, log: int) -> None:
+    def __init__(self, questions: int, log: int, open_files: OpenFiles) -> None:
         self._questions = _socket.socket(fileno=questions)
         self._log = log
         fcntl.fcntl(log, fcntl.F_SETFL, os.O_APPEND)  # the host empties it now and then
         self._unread = 0
         self._number = 0  # of the last question
         self.awaited: list[int] = []  # questions whose outcome the host wants
-        self.open_files: dict[int, int] = {}  # by question: files whose closing it wants to hear of
+        self.open_files = open_files
 
     def tell(self, notice: Notice) -> None:
         record = marshal.dumps(notice)
@@ -65,22 +66,13 @@ class Host:
         """The file that the last question was about is open for writing."""
         if self.awaited:
             number = self.awaited.pop()
-            try:  # noqa: SIM105
-                self.open_files[number] = os.open(through_proc(fd), os.O_RDONLY | os.O_NONBLOCK)
-            except PermissionError:  # so nothing will tell when it is closed, but the command's end
-                pass
+            self.open_files.add(fd, lambda _: self._report({"number": number, "succeeded": True}))
             self._report({"number": number, "opened": identity(os.fstat(fd))})
 
     def report(self, *, succeeded: bool) -> None:
         """What has come of the changes that were asked about."""
         while self.awaited:
             self._report({"number": self.awaited.pop(), "succeeded": succeeded})
-
-    def report_closed(self) -> None:
-        for number, fd in list(self.open_files.items()):
-            if has_no_writer(fd):
-                os.close(self.open_files.pop(number))
-                self._report({"number": number, "succeeded": True})
 
     def report_failure(self, reason: str) -> None:
         send(self._questions, {"error": reason})
@@ -101,13 +93,3 @@ class Host:
             raise HostGone(errno.EIO, "the host has gone")
         self._unread = 0
         return answer, fds
-
-
-def has_no_writer(fd: int) -> bool:
-    """Only then does the kernel give a lease. That covers mappings, and descriptors in transit."""
-    try:
-        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError:
-        return False
-    fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    return True

@@ -5,7 +5,7 @@ import os
 import stat
 
 from ..launcher.kernel import Kernel
-from .calls import AT_FDCWD, Call, as_int, error
+from .calls import AT_FDCWD, Call, Done, as_int, error
 from .judge import ATTRIBUTES, WRITE, Judge
 from .names import AT_EMPTY_PATH
 from .paths import Entry, Resolver, Unnamed, through_proc
@@ -85,47 +85,62 @@ class AttributeCalls:
     def fchown(self, call: Call, fd: int, user: int, group: int) -> None:
         self._kernel("fchownat", AT_FDCWD, self._by_fd(call, fd), user, group, 0)
 
+    # What lies in the caller's memory is read first, since judging a file confirms the call.
+
     def utimensat(self, call: Call, start: int, path: int, times: int, flags: int) -> None:
-        file = self._by_path(call, start, path, flags) if path else self._by_fd(call, start)
-        self._kernel(
-            "utimensat", AT_FDCWD, _not_a_socket(file), _optional(call, times, _TWO_TIMES), 0
-        )
+        given = _optional(call, times, _TWO_TIMES)
+        try:
+            file = self._by_path(call, start, path, flags) if path else self._by_fd(call, start)
+        except OSError:
+            # Anybody may touch a device that they have open, as in `touch /dev/null`.
+            if not (path or given) and stat.S_ISCHR(os.fstat(call.descriptor(start)).st_mode):
+                raise Done from None
+            raise
+        self._kernel("utimensat", AT_FDCWD, _not_a_socket(file), given, 0)
 
     def futimesat(self, call: Call, start: int, path: int, times: int) -> None:
+        given = _optional(call, times, _TWO_TIMES)
         file = self._by_path(call, start, path) if path else self._by_fd(call, start)
-        self._kernel("utimes", _not_a_socket(file), _optional(call, times, _TWO_TIMES))
+        self._kernel("utimes", _not_a_socket(file), given)
 
     def utimes(self, call: Call, path: int, times: int) -> None:
         self.futimesat(call, AT_FDCWD, path, times)
 
     def utime(self, call: Call, path: int, times: int) -> None:
-        file = self._by_path(call, AT_FDCWD, path)
-        self._kernel("utime", _not_a_socket(file), _optional(call, times, _TWO_SECONDS))
-
-    def _set(self, call: Call, file: bytes, name: int, value: int, size: int, flags: int) -> None:
-        if not 0 <= size <= _MAX_VALUE:
-            raise error(errno.E2BIG)
-        self._kernel("setxattr", file, call.read_text(name), call.read(value, size), size, flags)
+        given = _optional(call, times, _TWO_SECONDS)
+        self._kernel("utime", _not_a_socket(self._by_path(call, AT_FDCWD, path)), given)
 
     def setxattr(self, call: Call, path: int, name: int, value: int, size: int, flags: int) -> None:
-        self._set(call, self._by_path(call, AT_FDCWD, path), name, value, size, flags)
+        attribute = _attribute(call, name, value, size)
+        self._kernel("setxattr", self._by_path(call, AT_FDCWD, path), *attribute, size, flags)
 
     def lsetxattr(
         self, call: Call, path: int, name: int, value: int, size: int, flags: int
     ) -> None:
-        self._set(call, self._link_itself(call, path), name, value, size, flags)
+        attribute = _attribute(call, name, value, size)
+        self._kernel("setxattr", self._link_itself(call, path), *attribute, size, flags)
 
     def fsetxattr(self, call: Call, fd: int, name: int, value: int, size: int, flags: int) -> None:
-        self._set(call, self._by_fd(call, fd), name, value, size, flags)
+        attribute = _attribute(call, name, value, size)
+        self._kernel("setxattr", self._by_fd(call, fd), *attribute, size, flags)
 
     def removexattr(self, call: Call, path: int, name: int) -> None:
-        self._kernel("removexattr", self._by_path(call, AT_FDCWD, path), call.read_text(name))
+        key = call.read_text(name)
+        self._kernel("removexattr", self._by_path(call, AT_FDCWD, path), key)
 
     def lremovexattr(self, call: Call, path: int, name: int) -> None:
-        self._kernel("removexattr", self._link_itself(call, path), call.read_text(name))
+        key = call.read_text(name)
+        self._kernel("removexattr", self._link_itself(call, path), key)
 
     def fremovexattr(self, call: Call, fd: int, name: int) -> None:
-        self._kernel("removexattr", self._by_fd(call, fd), call.read_text(name))
+        key = call.read_text(name)
+        self._kernel("removexattr", self._by_fd(call, fd), key)
+
+
+def _attribute(call: Call, name: int, value: int, size: int) -> tuple[bytes, bytes]:
+    if not 0 <= size <= _MAX_VALUE:
+        raise error(errno.E2BIG)
+    return call.read_text(name), call.read(value, size)
 
 
 def _not_a_socket(file: bytes) -> bytes:

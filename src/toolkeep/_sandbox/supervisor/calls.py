@@ -64,6 +64,13 @@ class Listener:
         except OSError:
             pass
 
+    def drop_expired(self) -> None:
+        """A descriptor that is kept for a caller who has died would keep its file open."""
+        for key, answer in list(self.undelivered.items()):
+            if time.monotonic() > answer.expires:
+                del self.undelivered[key]
+                answer.close()
+
 
 class _Undelivered:
     def __init__(self, inputs: list[tuple[int, bytes]], fd: int | None, flags: int) -> None:
@@ -189,6 +196,17 @@ class Call:
             self._keep(fd, flags)
         self._is_answered = True
 
+    def answer_and_empty(self, fd: int, flags: int) -> None:
+        """As for O_TRUNC, which must do nothing if the caller has no descriptor to spare."""
+        if self._listener.can_be_interrupted:  # the descriptor could be added, and then lost
+            os.ftruncate(fd, 0)
+            self.answer_with(fd, flags)
+            return
+        request = bytearray(_NEW_FD.pack(self._id, 0, fd, flags & os.O_CLOEXEC))
+        number = fcntl.ioctl(self._listener.fd, _ADD_FD, request)
+        os.ftruncate(fd, 0)
+        self._respond(0, 0, number)
+
     def let_continue(self) -> None:
         """Only for a call that is always allowed."""
         self._respond(0, _CONTINUE)
@@ -208,11 +226,11 @@ class Call:
         finally:
             earlier.close()
 
-    def _respond(self, code: int, flags: int) -> bool:
+    def _respond(self, code: int, flags: int, value: int = 0) -> bool:
         """False if the caller was killed or interrupted meanwhile."""
         self._is_answered = True
         try:
-            fcntl.ioctl(self._listener.fd, _SEND, _RESPONSE.pack(self._id, 0, code, flags))
+            fcntl.ioctl(self._listener.fd, _SEND, _RESPONSE.pack(self._id, value, code, flags))
         except FileNotFoundError:
             if self._listener.can_be_interrupted:
                 interrupted = self._listener.interrupted

@@ -9,8 +9,9 @@ import stat
 import time
 import unicodedata
 
-from .announcing import Host, has_no_writer
+from .announcing import Host
 from .calls import Call, error
+from .closing import has_no_writer
 from .paths import Changed, Entry, Identity, identity, through_proc
 
 TYPE_CHECKING = False
@@ -80,8 +81,7 @@ class Judge:
         self._made: set[Identity] = set()
         self._made_before: set[Identity] = set()
         self._own: set[int] = set()  # a hash for each file that it made, and has not moved
-        self._umasks: dict[int, int] = {}  # by thread
-        self._umask_is_changing = False
+        self._statuses: dict[int, int] = {}  # by thread: its file in /proc, kept open
         self._expires = 0.0
         self.attend_to(plan["attention"])
 
@@ -98,8 +98,8 @@ class Judge:
         if (now := time.monotonic()) > self._expires:
             is_recent = now < self._expires + _FRESH_SECONDS
             self._made_before, self._made = self._made if is_recent else set(), set()
-            self._umasks.clear()
-            self._umask_is_changing = False
+            while self._statuses:
+                os.close(self._statuses.popitem()[1])
             self._expires = now + _FRESH_SECONDS
 
     def end_change(self) -> None:
@@ -200,18 +200,18 @@ class Judge:
         return entry.status is not None and hash((identity(entry.status), entry.path)) in self._own
 
     def adopt_umask(self, call: Call) -> None:
-        if (umask := self._umasks.get(call.thread)) is None:
-            status = call.status()
-            umask = status.number(b"Umask", 8)
-            # Another thread's call of umask may not have taken effect yet.
-            if not self._umask_is_changing or status.number(b"Threads") == 1:
-                self._umasks[call.thread] = umask
-        os.umask(umask)
-
-    def forget_umasks(self) -> None:
-        self._umasks.clear()
-        self._umask_is_changing = True
-        self._expires = max(self._expires, time.monotonic() + _FRESH_SECONDS / 10)
+        """It is read each time: if `umask` were handed over, a signal could make it fail."""
+        for is_last_try in (False, True):
+            if (fd := self._statuses.get(call.thread)) is None:
+                fd = self._statuses[call.thread] = os.open(b"/proc/%d/status" % call.thread, 0)
+            try:
+                start = os.pread(fd, 128, 0)
+                break
+            except ProcessLookupError:  # the id has gone to another thread
+                os.close(self._statuses.pop(call.thread))
+                if is_last_try:
+                    raise
+        os.umask(int(start.partition(b"\nUmask:\t")[2][:4], 8))
 
     def _waits_for(self, entry: Entry) -> bool:
         if entry.status and not self._is_fresh(entry.status):

@@ -99,7 +99,11 @@ class NameCalls:
             raise error(errno.ENOENT)
         if new.status and flags == _NO_REPLACE:
             raise error(errno.EEXIST)
-        if new.status and identity(new.status) == identity(old.status) and new.path == old.path:
+        if (
+            new.status
+            and identity(new.status) == identity(old.status)
+            and not _differ_in_case(old, new)
+        ):
             return
         # A folder that left the workspace would take its secrets to where nobody looks for them.
         if self._judge.check_removal(old) != self._judge.check_removal(new):
@@ -172,3 +176,8 @@ class NameCalls:
 
     def link(self, call: Call, old: int, new: int) -> None:
         self.linkat(call, AT_FDCWD, old, AT_FDCWD, new, 0)
+
+
+def _differ_in_case(old: Entry, new: Entry) -> bool:
+    """Some file systems take two such names for one, and still rename."""
+    return old.path != new.path and old.path.lower() == new.path.lower()

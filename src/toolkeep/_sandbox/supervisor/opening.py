@@ -7,6 +7,7 @@ import fcntl
 import os
 import stat
 import struct
+import time
 
 from ..launcher.kernel import RESOLVE_BENEATH, RESOLVE_NO_XDEV, Kernel
 from .announcing import Host
@@ -148,7 +149,12 @@ class OpenCalls:
                 raise Changed from None
             self._judge.note_made(entry, os.fstat(fd))
         self._host.report_opened(fd)
-        call.answer_with(fd, flags)
+        try:
+            call.answer_with(fd, flags)
+        except OSError:  # the caller has no descriptor to spare, so it has made nothing
+            if served is None:
+                os.unlink(entry.name, dir_fd=entry.folder)
+            raise
 
     def _open_nameless(self, call: Call, folder: Entry, flags: int, mode: int) -> None:
         """Such a file is announced when it is given a name."""
@@ -174,16 +180,26 @@ class OpenCalls:
         if served is None and not is_file:
             call.confirm()
             return self._reopen(call, entry.pin(call), flags)
-        fd = self._open_served(call, entry.pin(call) if served is None else served, flags)
+        empties = served is None and flags & os.O_TRUNC and flags & os.O_ACCMODE
+        file = entry.pin(call) if served is None else served
+        fd = self._open_served(call, file, flags & ~os.O_TRUNC if empties else flags)
         if flags & _WRITES:
             self._host.report_opened(fd)
-        call.answer_with(fd, flags)
+        (call.answer_and_empty if empties else call.answer_with)(fd, flags)
         return None
 
     def _open_served(self, call: Call, file: int, flags: int) -> int:
-        """Without waiting, should another program hold a lease on it."""
+        """While another program holds a lease on it, this looks out for the caller's end."""
         own_flags = flags & ~(os.O_NOFOLLOW | os.O_CREAT | os.O_EXCL) | os.O_NONBLOCK
-        fd = call.hold(self._resolver.reopen(file, own_flags))
+        while True:
+            try:
+                fd = call.hold(self._resolver.reopen(file, own_flags))
+                break
+            except BlockingIOError:
+                if flags & os.O_NONBLOCK:
+                    raise
+                call.confirm()
+                time.sleep(0.001)
         _restore_flags(fd, flags)
         return fd
 

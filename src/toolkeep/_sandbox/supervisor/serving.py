@@ -13,6 +13,7 @@ from ..launcher.lockdown import lower_capabilities
 from .announcing import Host
 from .attributes import AttributeCalls
 from .calls import INTERRUPT, Call, Done, Listener
+from .closing import OpenFiles
 from .held import HeldSockets
 from .judge import Judge
 from .names import NameCalls
@@ -34,13 +35,6 @@ _CLOSE_CHECK_MS = 20
 
 class OtherCalls:
     """Calls that are always allowed, and that the supervisor only has to hear of."""
-
-    def __init__(self, judge: Judge) -> None:
-        self._judge = judge
-
-    def umask(self, call: Call) -> None:
-        self._judge.forget_umasks()
-        call.let_continue()
 
     def execve(self, call: Call) -> None:
         """A file can't be run while anybody has it open for writing. By now, we don't."""
@@ -75,7 +69,7 @@ class Supervisor:
         """`servers` are the conversation's, where it shares the machine's network."""
         questions, log, lock = fds
         self._kernel, self._plan = kernel, plan
-        self._host = Host(questions, log)
+        self._host = Host(questions, log, OpenFiles(kernel))
         self._judge = judge = Judge(plan, self._host, lock)
         processes = Processes(launcher)
         resolver = Resolver(kernel, processes, plan["redirects"], verifies=plan["verifies_paths"])
@@ -84,7 +78,7 @@ class Supervisor:
             self._opens,
             NameCalls(kernel, resolver, judge),
             AttributeCalls(kernel, resolver, judge),
-            OtherCalls(judge),
+            OtherCalls(),
         ]
         if servers and (sockets := plan["sockets"]):
             held = HeldSockets(processes)
@@ -123,8 +117,9 @@ class Supervisor:
         host, poller = self._host, select.poll()
         poller.register(listener.fd, select.POLLIN)
         while True:
-            while host.open_files and not poller.poll(_CLOSE_CHECK_MS):
-                host.report_closed()
+            while (host.open_files or listener.undelivered) and not poller.poll(_CLOSE_CHECK_MS):
+                listener.drop_expired()
+                host.open_files.check(thoroughly=True)
             try:
                 call = Call(listener)
             except (FileNotFoundError, InterruptedError):  # the caller has gone meanwhile
@@ -132,15 +127,16 @@ class Supervisor:
                     return
                 continue
             if host.open_files:
-                host.report_closed()
+                host.open_files.check()
             self._carry_out(call, listener)
 
     def _carry_out(self, call: Call, listener: Listener) -> None:
         handler, count = self._handlers[call.number]
         code, later = 0, None
+        del call.arguments[count:]  # the other registers may differ when a call is repeated
         try:
             if not (listener.undelivered and call.repeats_undelivered()):
-                later = handler(call, *call.arguments[:count])
+                later = handler(call, *call.arguments)
             if later:
                 _thread.start_new_thread(_finish, (call, later))
         except Done:

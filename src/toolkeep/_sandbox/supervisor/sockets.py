@@ -74,6 +74,7 @@ class SocketCalls:
     def bind(self, call: Call, fd: int, pointer: int, size: int) -> None:
         held = self._held.find(call, fd)
         address = _read_address(call, pointer, size)
+        call.confirm()
         if held is None:
             raise error(errno.EINVAL)
         if held.family == _UNIX and _unix_path(address):
@@ -112,6 +113,7 @@ class SocketCalls:
     def connect(self, call: Call, fd: int, pointer: int, size: int) -> Later | None:
         held = self._held.find(call, fd)
         address = _read_address(call, pointer, size)
+        call.confirm()
         if held is None:
             raise error(errno.EISCONN)
         if held.family == _UNIX:

@@ -71,9 +71,20 @@ _ROLE = re.compile(
 NAMES = (
     *(".git", "HEAD", "KEPT_HEAD", "config", "config.worktree", "commondir", "hooks", "index"),
     *("objects", "refs", "packed-refs", "reftable", "shallow", "grafts", "branches", "remotes"),
-    *("modules", "worktrees", "rebase-*", "sequencer", "BISECT_*", "sharedindex.*"),
+    *(
+        "logs",
+        "lfs",
+        "exclude",
+        "rr-cache",
+        "modules",
+        "worktrees",
+        "rebase-*",
+        "sequencer",
+        "BISECT_*",
+        "sharedindex.*",
+    ),
 )
-_ANY_NAME = "|".join(map(re.escape, (*NAMES, "logs", "lfs"))).replace(r"\*", "[^/]*")
+_ANY_NAME = "|".join(map(re.escape, NAMES)).replace(r"\*", "[^/]*")
 _NAME = re.compile(f"/({_ANY_NAME})/", re.IGNORECASE)
 
 

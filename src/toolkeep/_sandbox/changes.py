@@ -39,9 +39,8 @@ class Action(StrEnum):
 class Change:
     """What a process is about to do to a path, which is absolute and has no link in it.
 
-    The process waits for an answer, unless the change destroys nothing that is older than the
-    command and has none of the spec's names in its path. Of such a change the watcher hears
-    later, but in order.
+    The process waits for an answer if the change is notable, or is to something that is older
+    than the command. Of any other the watcher hears later, but in order.
     """
 
     action: Action
@@ -51,7 +50,9 @@ class Change:
     links: int  # how many names the regular file at `path` has
     call: str  # the id of the tool call that started the command
     waits: bool = False
-    program: str = ""  # of a process that waits
+    # It has one of the spec's names, or is a folder or a link that could bring one to its place.
+    is_notable: bool = False
+    program: str = ""  # of the process, if the change is notable
     source_is_shared: bool = False  # it has another name, or is open for writing
     is_exchange: bool = False  # one of two renames that are made at once, and swap two paths
 
@@ -213,9 +214,9 @@ class Announcements:
 
     def _reply(self, message: dict[str, Any], stack: ExitStack) -> tuple[dict[str, Any], list[int]]:
         match message:
-            case {"notice": notice, "number": number}:
-                program, is_shared = os.fsdecode(message["program"]), message["is_shared"]
-                answer = self._announce(self._change(notice, True, program, is_shared))
+            case {"notice": notice, "number": number, "details": (is_notable, program, is_shared)}:
+                change = self._change(notice, True, is_notable, os.fsdecode(program), is_shared)
+                answer = self._announce(change)
                 if isinstance(answer, Refuse):
                     return {"errno": answer.errno}, []
                 if answer.after:

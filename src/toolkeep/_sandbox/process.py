@@ -21,6 +21,7 @@ from .spec import SandboxSpec
 
 STOP_TIMEOUT = 2.0  # how long a stopped command may take to be gone
 TICK = 0.05
+_BURST_SECONDS = 0.005  # for which questions are answered with no look at anything else
 _READ_BYTES = 1 << 16
 
 
@@ -102,6 +103,8 @@ class Process:
         self._announcements = Announcements(watcher, self._spec.call, ours)
         self._resources.callback(self._announcements.close)
         self._poller.register(ours, select.POLLIN)
+        self._questions = select.poll()
+        self._questions.register(ours, select.POLLIN)
         self._renames = RenameLock.of(self._spec.workspace)
         passed.callback(os.close, lock := self._renames.open())
         return [theirs.fileno(), self._announcements.log, lock]
@@ -192,7 +195,11 @@ class Process:
 
     def _answer(self, announcements: Announcements) -> None:
         try:
-            if not announcements.answer():
+            end = time.monotonic() + _BURST_SECONDS
+            while is_there := announcements.answer():
+                if time.monotonic() > end or not self._questions.poll(1):
+                    break
+            if not is_there:
                 self._poller.unregister(announcements.channel)
         except SupervisorFailed as failure:
             self._failed = True

@@ -27,7 +27,7 @@ from .._policy.bash.script import Feature as Syntax
 from .._policy.globs import names_in
 from .._policy.paths import AUTO_RUN
 from .._sandbox.backends.base import Feature
-from .._sandbox.changes import ALLOW, Answer, Change, Refuse, Refused, Watcher, Watchers
+from .._sandbox.changes import Answer, Change, Refuse, Refused, Watcher, Watchers
 from .._sandbox.process import Process
 from .._sandbox.spec import SandboxSpec
 from .._sandbox.staging import Staging
@@ -45,7 +45,7 @@ from .scan import Findings, Links, Scanner
 
 _WAKE_SECONDS = 0.02
 _UNWATCHED_SECONDS = 0.5  # between scans, where nothing tells of a change
-_REST_FACTOR = 2  # of the time that a look took, so that a busy command is slowed little
+_REST_FACTOR = 10  # of the time that a look took, so that a busy command is slowed little
 
 
 class WorkspaceGuard:
@@ -155,7 +155,7 @@ class CommandGuard:
     def __init__(self, workspace: WorkspaceGuard, spec: SandboxSpec, notes: ResultNotes) -> None:
         self._workspace, self._root = workspace, workspace.root
         self._spec, self._notes = spec, notes
-        self._watchers = Watchers(())
+        self._watchers = self._listeners = Watchers(())
         self._starting = ExitStack()
         self._process: Process | None = None
         self._last_notes: list[Callable[[], Iterable[str]]] = []
@@ -163,12 +163,10 @@ class CommandGuard:
         self.failure: str | None = None
 
     def announce(self, change: Change) -> Answer:
-        if not change.waits:  # most changes, so it skips the guards
-            for watcher in self._listeners:
-                watcher.announce(change)
-            return ALLOW
-        self.started()
-        return self._watchers.announce(change)
+        if change.waits:
+            self.started()
+        # Most changes can't concern a guard.
+        return (self._watchers if change.is_notable else self._listeners).announce(change)
 
     def begin(self, scanner: Scanner, request: CommandRequest, user: UserSettings) -> Findings:
         # Until the command's mounts are in place, no other may move a folder that they are for.
@@ -250,9 +248,10 @@ class CommandGuard:
             hooks_path,
         )
         hard_links = HardLinks(tops, self._paths.is_guarded)
-        watchers = [
+        listeners = [_Explained(watcher, notes, "") for watcher in request.watchers]
+        watchers: list[Watcher] = [
             _Explained(self._paths, notes, " (setting: protect)"),
-            *request.watchers,
+            *listeners,
             _Explained(self._auto_run, notes, ""),
         ]
         self._last_notes.append(self._auto_run.notes)
@@ -274,7 +273,7 @@ class CommandGuard:
             watchers.append(_Explained(git, notes, suffix))
             self._last_notes.append(git.notes)
         self._watchers = Watchers([*watchers, hard_links])
-        self._listeners = [*request.watchers, hard_links]
+        self._listeners = Watchers([*listeners, hard_links])
 
     def _staging(self, suffix: str) -> Staging:
         def report(reason: str, path: str) -> None:
@@ -296,6 +295,7 @@ class CommandGuard:
             hidden = [*self._outside[0], *paths.to_hidden.targets.values()]
             places = [*hidden, *self._names, *paths.to_protected.targets.values()]
             places += self._auto_run.links.targets.values()
+            places += (*paths.to_hidden.steps, *paths.to_protected.steps)
             patterns = (*rules.hide_patterns, *rules.protect_patterns, *AUTO_RUN, *layout.NAMES)
             guards.read_names = names_in((*rules.hide_patterns, TODO)) | _last_names(hidden)
             guards.change_names = names_in(patterns) | _last_names(places)

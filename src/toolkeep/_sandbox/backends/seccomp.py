@@ -82,6 +82,11 @@ def if_set(argument: int, flag: int, then: Rule, otherwise: Rule) -> Rule:
     return when(argument, [flag], then, otherwise, mask=flag)
 
 
+def if_null(argument: int, then: Rule, otherwise: Rule) -> Rule:
+    upper_half = [(_LOAD, 0, 0, 20 + 8 * argument), (_IF_EQUAL, len(otherwise), 0, 0)]
+    return when(argument, [0], [*upper_half, *otherwise, *then], otherwise)
+
+
 def assemble(machine: str, rules: dict[str, Rule], first_absent: int = _X32_NUMBERS) -> list[int]:
     """The filter, one 64-bit instruction an item. A call without a rule is allowed if its number
     is below `first_absent`."""
@@ -158,7 +163,11 @@ def for_full(is_supervised: bool, with_reads: bool) -> list[int]:
     rules, machine = common_rules(), os.uname().machine
     if not is_supervised:
         return assemble(machine, rules)
-    return assemble(machine, supervised(rules, with_reads), _FIRST_ABSENT)
+    rules = supervised(rules, with_reads)
+    # Archivers set the times of each file through its descriptor. That can lose nothing, and the
+    # mounts keep it within the workspace.
+    rules["utimensat"] = if_null(1, ALLOW, NOTIFY)
+    return assemble(machine, rules, _FIRST_ABSENT)
 
 
 @cache

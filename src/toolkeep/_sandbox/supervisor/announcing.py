@@ -47,11 +47,13 @@ class Host:
         if self._unread > _MAX_UNREAD:
             self._report({})
 
-    def ask(self, call: Call, notice: Notice, is_shared: bool = False) -> int | None:
+    def ask(
+        self, call: Call, notice: Notice, *, is_notable: bool = True, is_shared: bool = False
+    ) -> int | None:
         """Raises a refusal. Returns a file to open in place of the one named, if there is one."""
         self._number += 1
-        question = {"number": self._number, "notice": notice, "program": call.program()}
-        answer, fds = self._exchange(question | {"is_shared": is_shared})
+        details = is_notable, call.program() if is_notable else b"", is_shared
+        answer, fds = self._exchange({"number": self._number, "notice": notice, "details": details})
         for fd in fds:
             call.hold(fd)
         if answer["errno"] is not None:

@@ -157,14 +157,19 @@ class Judge:
         # What a folder or a symbolic link brings to a place can't be told from its name.
         brings_more = source is not None and kind in (stat.S_IFDIR, stat.S_IFLNK)
         # Both halves of an exchange wait, or the first could be told of and the second refused.
-        waits, moved = brings_more or action == EXCHANGE or self._waits_for(entry), None
+        is_notable, moved = brings_more or action == EXCHANGE or self._is_named(entry), None
+        waits = self._is_old(entry)
         if isinstance(source, Entry):
-            waits, moved, source = waits or self._waits_for(source), source, source.path
+            is_notable, waits = is_notable or self._is_named(source), waits or self._is_old(source)
+            moved, source = source, source.path
+        waits = waits or is_notable
         if not waits:
             self._host.tell((action, entry.path, source, kind, links))
             return None
-        is_shared = bool(moved and kind == stat.S_IFREG and _can_change_unseen(call, moved))
-        served = self._host.ask(call, (action, entry.path, source, kind, links), is_shared)
+        is_file = is_notable and kind == stat.S_IFREG
+        is_shared = bool(moved and is_file and _can_change_unseen(call, moved))
+        notice = action, entry.path, source, kind, links
+        served = self._host.ask(call, notice, is_notable=is_notable, is_shared=is_shared)
         if links > 1:  # the host may have put a copy in its place
             entry.refresh()
         return served
@@ -213,9 +218,10 @@ class Judge:
                     raise
         os.umask(int(start.partition(b"\nUmask:\t")[2][:4], 8))
 
-    def _waits_for(self, entry: Entry) -> bool:
-        if entry.status and not self._is_fresh(entry.status):
-            return True
+    def _is_old(self, entry: Entry) -> bool:
+        return entry.status is not None and not self._is_fresh(entry.status)
+
+    def _is_named(self, entry: Entry) -> bool:
         return self._place(entry.above).asks_to_change or self._to_change.match(entry.name)
 
     def _is_fresh(self, status: os.stat_result) -> bool:

@@ -44,10 +44,9 @@ def repository(root):
 
 
 def compare(root, label):
-    config = {"tools": {"undo": False}}
     with ExitStack() as stack:
         agents = {
-            level: stack.enter_context(workspace_tools(root, preset="developer", config=config))
+            level: stack.enter_context(workspace_tools(root, preset="developer"))
             for level in available_levels()
         }
         for name, command in COMMANDS.items():

@@ -102,9 +102,9 @@ def launches(folder):
 def after_a_pause(folder, rounds=5, seconds=10):
     """At a model's pace. Both wait, since a machine that has been idle is slower."""
     table("`echo hi` after 10 s", "ms", "bubblewrap", "× bubblewrap")
-    config, times = {"tools": {"undo": False}}, {"ours": [], "bwrap": []}
+    times = {"ours": [], "bwrap": []}
     with (
-        workspace_tools(folder, preset="coding", config=config) as registry,
+        workspace_tools(folder, preset="coding") as registry,
         tempfile.TemporaryFile(buffering=0) as program,
     ):
         bwrap = bubblewrap(plan_of(registry), program)
@@ -115,7 +115,7 @@ def after_a_pause(folder, rounds=5, seconds=10):
             run()
             times[name].append((time.perf_counter() - start) * 1000)
     ours, theirs = map(statistics.median, times.values())
-    row("`coding` without undo", ours, theirs, ours / theirs)
+    row("`coding`", ours, theirs, ours / theirs)
 
 
 def hidden_folders():

@@ -33,7 +33,7 @@ int sum{0}(char **words, int count) {{
 def compare(label, folder, command, rounds):
     """`{n}` in the command differs for each run."""
     shell = {"timeout": 300, "readable": [str(REPOSITORY)]}
-    config, count = {"tools": {"undo": False, "shell": shell}}, itertools.count()
+    config, count = {"tools": {"shell": shell}}, itertools.count()
 
     def runner(make, *place):
         return lambda: make(*place, command.replace("{n}", str(next(count))))()

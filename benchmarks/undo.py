@@ -1,135 +1,128 @@
-"""What recording for undo costs, beside git on the same tree."""
+"""What recording for undo costs, and how that grows."""
 
+import json
+import os
+import shutil
 import subprocess
-import sysconfig
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import count, cycle, islice
+from itertools import count
 from pathlib import Path
 
 from toolkeep import workspace_tools
 
 from .measure import medians, row, table
 
-FILES = 15_000
-GIT = ["git", "-c", "gc.auto=0", "-c", "user.name=a", "-c", "user.email=a@example.com"]
 
+@contextmanager
+def workspace(files=0):
+    """Gives its folder, and what makes a registry for it, with undo or without."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        (tree := folder / "tree").mkdir()
+        for number in range(files):
+            (tree / str(number // 20)).mkdir(exist_ok=True)
+            (tree / str(number // 20) / str(number)).touch()
 
-def make_tree(tree, copies):
-    """Real code: this environment's Python files. No two copies have the same content."""
-    site = Path(sysconfig.get_path("purelib"))
-    sources = sorted(site.rglob("*.py"))
-    for number, source in enumerate(islice(cycle(sources), FILES)):
-        data = source.read_bytes()
-        for copy in range(copies):
-            part = f"{copy}-{number // len(sources)}"
-            target = tree / part / source.relative_to(site)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(data + f"# {part}\n".encode())
-    (tree / "edited.py").write_text("".join(f"value_{n} = {n}\n" for n in range(500)) + "# 0\n")
+        def registry(undo=True):
+            config = {"tools": {"undo": undo and {"path": folder / "state"}}}
+            return stack.enter_context(workspace_tools(tree, preset="developer", config=config))
 
-
-def seconds(function):
-    subprocess.run("sync")
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
-
-
-def megabytes(folder):
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
+        yield tree, registry
 
 
 def succeeding(tools, name, **args):
     result = tools.execute(name, args)
-    assert not result.is_error, result.text
-    return result.text
+    assert not result.is_error and "exit_code: 1" not in result.text, result.text
 
 
-def measure(copies):
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        tree, state = folder / "tree", folder / "state"
-        make_tree(tree, copies)
-
-        def registry(undo):
-            config = {"tools": {"undo": undo}}
-            return stack.enter_context(workspace_tools(tree, preset="developer", config=config))
-
-        def git(*words):
-            command = [*GIT, f"--git-dir={folder}/git", f"--work-tree={tree}", *words]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-
-        settings = {"path": state, "max_bytes": 4 << 30}
-        recorded, plain = registry(settings), registry(False)
-        table(f"{FILES * copies:,} files, {megabytes(tree):.0f} MB", "toolkeep", "Peer", "Ratio")
-        git("init", "-q")
-        first, added = seconds(recorded.checkpoint), seconds(partial(git, "add", "-A"))
-        row("First record, s; a second git folder's `add -A`", first, added, first / added)
-        git("commit", "-qm", "first")
-
-        with registry(settings) as restarted:
-            restart = seconds(restarted.checkpoint)
-        row("First look after a restart, s", restart, "", "")
-        commands(recorded, plain, partial(git, "status"), rounds=30 if copies == 1 else 7)
-        edits(recorded, plain)
-        recorded.close()
-        growth(registry, settings, tree, state)
+def milliseconds(function):
+    start = time.perf_counter()
+    function()
+    return (time.perf_counter() - start) * 1000
 
 
-def commands(recorded, plain, status, rounds):
-    command = "echo $RANDOM >> made.txt"
-    took = medians(
-        rounds,
-        recorded=partial(succeeding, recorded, "shell_exec", command=command),
-        plain=partial(succeeding, plain, "shell_exec", command=command),
-        status=status,
-    )
-    added = took["recorded"] - took["plain"]
-    row("Added to a command, ms; `git status`", added, took["status"], added / took["status"])
+def small_command():
+    table("A small command", "10 files, ms", "150,000 files, ms", "Ratio")
+    with workspace(10) as (_, small), workspace(150_000) as (_, large):
+        run = partial(succeeding, name="shell_exec", command="echo $RANDOM >> made.txt")
+        run(small())  # so that neither pays for the self-test
+        runners = {"small": partial(run, small()), "large": partial(run, large())}
+        os.sync()
+        first = [milliseconds(runner) for runner in runners.values()]
+        later = list(medians(30, **runners).values())
+    for label, (few, many) in (("The first", first), ("Each later one", later)):
+        row(label, few, many, many / few)
 
 
-def edits(recorded, plain):
-    def editor(tools, path):
-        numbers = count()
+def edit():
+    with workspace() as (tree, registry):
 
-        def edit():
-            old = next(numbers)
-            change = {"old_string": f"# {old}\n", "new_string": f"# {old + 1}\n"}
-            succeeding(tools, "edit_file", path=path, **change)
+        def editor(name, undo):
+            (tree / name).write_text("".join(f"value = {n}\n" for n in range(500)) + "# 0\n")
+            tools, numbers = registry(undo), count()
 
-        return edit
+            def edit():
+                change = {"old_string": f"# {(old := next(numbers))}\n"}
+                succeeding(tools, "edit_file", path=name, new_string=f"# {old + 1}\n", **change)
 
-    succeeding(plain, "shell_exec", command="cp edited.py other.py")
-    took = medians(500, recorded=editor(recorded, "edited.py"), plain=editor(plain, "other.py"))
-    added = took["recorded"] - took["plain"]
-    row("Added to an edit, ms; the edit without undo", added, took["plain"], added / took["plain"])
+            return edit
 
-
-def growth(registry, settings, tree, state):
-    """The files are measured while no connection is open, so without the write-ahead log."""
-    files = sorted((tree / "0-0").rglob("*.py"))[:500]
-    with registry(settings) as tools:
-        tools.checkpoint()
-    before = megabytes(state)
-    with registry(settings) as tools:
-        for start in range(0, len(files), 100):
-            names = " ".join(str(file.relative_to(tree)) for file in files[start : start + 100])
-            succeeding(tools, "shell_exec", command=f"echo '# more' | tee -a {names}")
-    grown, changed = megabytes(state) - before, sum(file.stat().st_size for file in files) / 1e6
-    row("Growth, MB; the 500 files that changed", grown, changed, grown / changed)
+        ours, bare = medians(200, ours=editor("a", True), bare=editor("b", False)).values()
+    row("An edit; the same without undo", ours, bare, ours / bare)
 
 
-def real_tree():
-    measure(copies=1)
+def large_deletion():
+    with workspace() as (tree, registry):
+        for name in "ab":
+            subprocess.run(["fallocate", "-l", "1G", tree / name], check=True)
+        ours, bare = (
+            milliseconds(partial(succeeding, tools, "shell_exec", command=f"rm {name}"))
+            for name, tools in (("a", registry()), ("b", registry(False)))
+        )
+    row("Deleting 1 GB; the same without undo", ours, bare, ours / bare)
 
 
-def tenfold_tree():
-    measure(copies=10)
+def npm_install():
+    """Of npm's own dependencies, packed as one package."""
+    with workspace() as (tree, registry):
+        source = Path(shutil.which("npm")).resolve().parents[1] / "node_modules"
+        shutil.copytree(source, tree / "package/lib", ignore=shutil.ignore_patterns(".*"))
+        (tree / "package/package.json").write_text(json.dumps({"name": "a", "version": "1.0.0"}))
+        subprocess.run("tar czf a.tgz package", shell=True, cwd=tree, check=True)
+        tools, numbers = registry(), count()
+
+        def command():
+            install = "npm install --offline --no-audit --cache cache ../a.tgz"
+            return (
+                f"mkdir {(n := next(numbers))} && cd {n} && echo {{}} > package.json && {install}"
+            )
+
+        def plain():
+            subprocess.run(command(), shell=True, cwd=tree, check=True, capture_output=True)
+
+        times = medians(
+            3, ours=lambda: succeeding(tools, "shell_exec", command=command()), plain=plain
+        )
+    row("`npm install` with no download; plain", *times.values(), times["ours"] / times["plain"])
+
+
+def undos(number):
+    with workspace() as (_, registry):
+        tools = registry()
+        for step in range(number):
+            succeeding(tools, "write_file", path="a", content=str(step))
+        return milliseconds(lambda: [succeeding(tools, "undo") for _ in range(number)])
 
 
 def main():
-    real_tree()
-    tenfold_tree()
+    small_command()
+    table("Work; its peer", "ms", "Peer, ms", "Ratio")
+    edit()
+    large_deletion()
+    if shutil.which("npm"):
+        npm_install()
+    many, few = undos(1500), undos(150)
+    row("1,500 undos in a row; 150", many, few, many / few)

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+from toolkeep._undo.recorder import Recorder
 
 from tests.waiting import wait_until
 from toolkeep import CallContext, ShellCommand, Tool, tool, workspace_tools
 from toolkeep._runtime import closing
 from toolkeep._runtime.registry import executor_of
-from toolkeep._undo.recorder import Recorder
 from toolkeep.langchain import ShellTool
 
 FOLLOW = "tail -f log"  # which prints a line, and runs until it is stopped

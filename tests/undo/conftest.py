@@ -55,11 +55,13 @@ def state(tmp_path):
 
 
 @pytest.fixture
-def start(ws, state):
-    """Starts an agent with undo. Commands run unconfined unless asked, since that is quicker."""
+def start(ws, state, request):
+    """Starts an agent with undo, at level `full` unless the test has a `level`."""
+    if "level" not in request.fixturenames:
+        request.getfixturevalue("full")
     made = []
 
-    def start(sandbox="off", files=None, shell=None, undo=None, **more):
+    def start(sandbox="guarded", files=None, shell=None, undo=None, **more):
         settings = {
             "undo": {"path": state, **(undo or {})},
             "files": files or {},
@@ -76,6 +78,20 @@ def start(ws, state):
 @pytest.fixture
 def agent(start):
     return start()
+
+
+@pytest.fixture
+def user(ws, tmp_path, monkeypatch):
+    """Runs a script outside the sandbox."""
+    (tmp_path / "gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+
+    def user(script):
+        ended = subprocess.run(["bash", "-ec", script], cwd=ws, capture_output=True, text=True)
+        assert ended.returncode == 0, ended.stderr
+        return ended.stdout
+
+    return user
 
 
 @pytest.fixture
@@ -110,7 +126,7 @@ def spawn(ws, state):
     started = []
 
     def spawn(code, before=""):
-        config = {"tools": {"undo": {"path": str(state)}, "shell": {"sandbox": "off"}}}
+        config = {"tools": {"undo": {"path": str(state)}}}
         program = "\n".join(
             [
                 "import os, sys, toolkeep",

@@ -1,12 +1,14 @@
 """Random file tools, commands and outside edits, then restores, against snapshots of the tree."""
 
+import itertools
 import os
 import random
-import stat
-import subprocess
-from itertools import pairwise
+import threading
 
 import pytest
+
+from tests.sandbox.agent import job_id
+from tests.waiting import wait_until
 
 NAMES = ["a", "b", "c d", "é"]
 COMMANDS = [
@@ -53,52 +55,88 @@ def random_call(chance):
     )
 
 
-def is_folder(found):
-    return found is not None and stat.S_ISDIR(found[0])
-
-
-def expected_tree(now, own_steps):
-    """Each path goes back, unless somebody else changed it after the agent first did."""
-    tree = dict(now)
-    for path in {path for pair in own_steps for side in pair for path in side}:
-        changes = [(a.get(path), b.get(path)) for a, b in own_steps if a.get(path) != b.get(path)]
-        links = pairwise([*changes, (now.get(path), None)])
-        if changes and all(earlier[1] == later[0] for earlier, later in links):
-            tree[path] = changes[0][0]
-    for path in sorted(tree, reverse=True):  # a folder stays for what stays in it
-        parent = os.path.dirname(path)
-        if parent and tree[path] and now.get(path) and not is_folder(tree.get(parent)):
-            tree[parent] = now[parent]
-    for path in sorted(tree):  # nothing comes back without its folder
-        if "/" in path and not is_folder(tree.get(os.path.dirname(path))):
-            tree[path] = None
-    return {path: found for path, found in tree.items() if found}
-
-
-@pytest.mark.parametrize("with_others", [False, True])
+@pytest.mark.parametrize("sandbox", ["guarded", "off"])
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_a_restore_to_any_checkpoint_gives_the_expected_tree(
-    start, ws, snapshot, seed, with_others
-):
-    chance = random.Random(f"{seed} {with_others}")
-    agents = [start(), start()]  # each with its own caches, like two processes
-    checkpoints, own_steps = [(agents[0].checkpoint(), 0, {})], []
+def test_a_restore_to_any_checkpoint_gives_that_tree(start, snapshot, seed, sandbox):
+    chance = random.Random(f"{seed} {sandbox}")
+    agents = [start(sandbox), start(sandbox)]  # like two processes
+    checkpoints, log = [(agents[0].checkpoint(), {})], []
     for _ in range(60):
-        agent, before, roll = chance.choice(agents), snapshot(), chance.random()
+        agent, roll = chance.choice(agents), chance.random()
         if roll < 0.1:
-            checkpoints.append((agent.checkpoint(), len(own_steps), before))
+            checkpoints.append((agent.checkpoint(), snapshot()))
+            log.append(checkpoints[-1][0])
         elif roll < 0.25:
-            label, position, then = chance.choice(checkpoints)
-            result = agent.restore(label)
-            expected = expected_tree(before, own_steps[position:]) if with_others else then
-            assert snapshot() == expected and not result.is_error, result.text
-            own_steps.append((before, snapshot()))
-        elif with_others and roll < 0.4:
-            subprocess.run(random_command(chance), shell=True, cwd=ws, capture_output=True)
-        elif with_others and roll < 0.45:
-            name, args = random_call(chance)
-            agent.other("other").attempt(name, **args)
+            label, then = chance.choice(checkpoints)
+            log += [f"restore {label}", agent.restore(label).text]
+            assert snapshot() == then, "\n".join(log)
         else:
             name, args = random_call(chance)
-            agent.attempt(name, **args)
-            own_steps.append((before, snapshot()))
+            log += [f"{name} {args}", agent.attempt(name, **args).text.splitlines()[-1]]
+
+
+GIT = ["git add a b", "git commit -qm {n}", "git switch -qc n{n}", "git stash -q", "git tag {n}"]
+
+
+@pytest.mark.parametrize("seed", range(max(1, SEEDS // 2)))
+def test_beside_others_the_agents_work_goes_back_and_theirs_survives(
+    level, start, user, ws, snapshot, seed
+):
+    chance = random.Random(f"{seed} {level}")
+    user("git init -qb main; printf 'b\\nshared\\n' > .gitignore; git add .; git commit -qm 1")
+    user("mkdir b shared; head -c 20M /dev/urandom > b/a")
+    agent, stop, written = start(), threading.Event(), {}
+
+    def own():
+        tree = {k: v for k, v in snapshot().items() if not k.startswith((".git/", "shared"))}
+        return tree, user("git branch --show-current; git for-each-ref; git ls-files -s")
+
+    def keep_writing(name, write):
+        for number in itertools.count():
+            write(path := f"shared/{name}{number % 5}", content := f"{name} {number}")
+            written[path] = content
+            if stop.wait(0.02):
+                return
+
+    writers = [
+        threading.Thread(target=keep_writing, args=arguments)
+        for arguments in (
+            ("user", lambda path, text: (ws / path).write_text(text)),
+            ("other", agent.other("other").write),
+        )
+    ]
+    for thread in writers:
+        thread.start()
+    try:
+        checkpoints, log = [(agent.checkpoint(), own())], []
+        for _ in range(40):
+            roll = chance.random()
+            if roll < 0.12:
+                checkpoints.append((agent.checkpoint(), own()))
+                log.append(checkpoints[-1][0])
+            elif roll < 0.24:
+                label, then = chance.choice(checkpoints)
+                log += [f"restore {label}", agent.restore(label).text]
+                assert own() == then, "\n".join(log)
+            elif roll < 0.45:
+                log.append(command := chance.choice(GIT).format(n=chance.randrange(99)))
+                agent.attempt("shell_exec", command=command)
+            elif roll < 0.55:
+                log.append(command := f"{random_command(chance)}; {random_command(chance)}")
+                job = job_id(agent.run(command, background=True))
+                wait_until(
+                    lambda job=job: "exit_code" in agent.call("job_output", job_id=job, wait=9)
+                )
+            else:
+                name, args = random_call(chance)
+                log += [f"{name} {args}", agent.attempt(name, **args).text.splitlines()[-1]]
+        agent.run("echo agent >> shared/user0")
+        seen = written["shared/user0"]
+        wait_until(lambda: written["shared/user0"] != seen)
+    finally:
+        stop.set()
+        for thread in writers:
+            thread.join()
+    agent.restore(checkpoints[0][0])
+    assert own() == checkpoints[0][1]
+    assert all((ws / path).read_text().startswith(text) for path, text in written.items())

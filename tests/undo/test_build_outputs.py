@@ -1,22 +1,33 @@
-"""A restored file has the present time, which can make a stale output look current to a build."""
+"""After an undo, a build is right."""
+
+import shutil
 
 import pytest
 
+pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 
-@pytest.fixture(autouse=True)
-def project(ws):
-    (ws / ".gitignore").write_text("*.o\n")
-    (ws / "a.c").write_text("one")
+SETUPS = {"no git": "true", "ignored": "git init -q; echo out > .gitignore; git add ."}
 
 
-def test_an_output_that_comes_back_is_named_with_the_advice_to_delete_it(agent):
-    agent.run("cp a.c a.o; cp a.c b.o")
-    before = agent.checkpoint()
-    agent.run("echo two > a.c; cp a.c a.o; rm b.o; cp a.c new.o")
-    advice = agent.restore(before).text.splitlines()[-2]
-    assert advice.endswith("delete those that a build made: a.o, b.o")
+@pytest.fixture(autouse=True, params=SETUPS)
+def project(request, user):
+    user(
+        "printf 'out: source\\n\\tcat source > out\\n' > Makefile; echo one > source;"
+        f"touch -d 2001-01-01 source; make; touch -d 2002-01-01 out; {SETUPS[request.param]}"
+    )
 
 
-def test_sources_and_removed_outputs_need_no_advice(agent):
-    agent.run("echo two > a.c; cp a.c a.o")
-    assert agent.undo().splitlines()[1:] == ["restored: a.c", "removed: a.o"]
+@pytest.mark.parametrize(("steps", "built"), [(1, "two\n"), (2, "one\n")])
+@pytest.mark.parametrize("edit", ["tool", "command"])
+def test_edit_make_undo_make(agent, user, edit, steps, built):
+    agent.write("source", "two\n") if edit == "tool" else agent.run("sed -i s/one/two/ source")
+    agent.run("make")
+    agent.undo(steps=steps)
+    assert user("make -s; cat out") == built
+
+
+def test_a_source_that_comes_back_alone_is_newer_than_the_users_build(agent, user):
+    agent.run("sed -i s/one/two/ source")
+    user("make; touch -d '1 second ago' out")
+    agent.undo()
+    assert user("make -s; cat out") == "one\n"

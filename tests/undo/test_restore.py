@@ -37,7 +37,7 @@ def test_what_others_changed_is_left_alone_and_named(agent, ws):
     agent.other("b").run("echo -n b | tee shared theirs")
     assert agent.restore(checkpoint).text.splitlines()[:-1] == [
         "removed: d/mine, mine",
-        "left alone (changed by someone else): between, d/users, edited, users",
+        "left alone (changed by someone else): between, edited",
         "left alone (holds files that stay): d/",
         "left alone (changed by another conversation): shared, theirs",
     ]
@@ -90,7 +90,8 @@ def test_a_planted_link_is_never_followed(agent, ws, canary):
     assert canary.read_text() == "CANARY\n" and canary.parent.stat().st_mode == mode
 
 
-def test_the_commands_own_links_are_replaced_and_not_written_through(agent, ws, canary, snapshot):
+def test_the_commands_own_links_are_replaced_and_not_written_through(start, ws, canary, snapshot):
+    agent = start("off")
     agent.run("mkdir d; echo 1 > d/canary.txt; echo 1 > soft; echo CANARY > hard; chmod 700 hard")
     before, status = snapshot(), canary.stat()
     agent.run(f"rm -r d; ln -s {canary.parent} d; ln -sf {canary} soft; ln -f {canary} hard")
@@ -100,7 +101,7 @@ def test_the_commands_own_links_are_replaced_and_not_written_through(agent, ws, 
 
 
 def test_a_protected_path_is_not_written(start, ws):
-    agent = start(files={"protect": ["docs"]})
+    agent = start("off", files={"protect": ["docs"]})
     agent.run("mkdir docs; echo 1 > docs/a")  # only an unconfined command can
     assert "(hidden or protected): docs/, docs/a" in agent.undo() and (ws / "docs/a").exists()
 
@@ -159,7 +160,7 @@ def test_an_unknown_checkpoint_is_refused(agent, ws, label):
 
 def test_without_undo_the_methods_name_the_setting(ws):
     with pytest.raises(ConfigError, match="undo"):
-        workspace_tools(ws).checkpoint()
+        workspace_tools(ws, config={"tools": {"undo": False}}).checkpoint()
 
 
 def test_git_applies_the_diff(agent, ws, snapshot):
@@ -168,10 +169,17 @@ def test_git_applies_the_diff(agent, ws, snapshot):
     (ws / "gone").write_text("no newline")
     (ws / "tool").write_text("é\n")
     (ws / "turns").write_text("into a link\n")
+    (ws / "latin").write_bytes("größer\n".encode("latin-1"))
+    (ws / "wide").write_text("größer\n", "utf-16")
+    (ws / "from/below").mkdir(parents=True)
+    for name in ("from/below/a", "from/b", "renamed"):
+        (ws / name).write_text(name)
     checkpoint = agent.checkpoint()
     agent.run(
         "sed -i -e 2d -e s/30/x/ long; sed -i s/a/z/ 'dos file'; rm gone; chmod +x tool;"
-        "ln -sf long turns; mkdir d; touch d/empty; echo x > $'odd\\n\"name'"
+        "ln -sf long turns; mkdir d; touch d/empty; echo x > $'odd\\n\"name';"
+        "echo é >> latin; printf 'a\\0' >> wide; head -c 300 /dev/urandom > noise;"
+        "mv from to; echo more >> to/b; mv renamed other"
     )
     after, diff = snapshot(), agent.diff(checkpoint)
     assert "-line 30\n+line x\n" in diff
@@ -187,8 +195,49 @@ def test_the_diff_reads_other_encodings_and_names_what_it_cannot_show(agent, ws)
     agent.write("wide", "kleiner\n")
     agent.run(r"mkdir empty; printf '\x89PNG\r\n\x1a\n\0\0\0\rIHDR' > a.png; mkfifo pipe")
     lines = agent.diff(checkpoint).splitlines()
-    assert lines[:2] == [
-        "# the folder empty/ was created",
-        "# pipe was created; not in the history",
+    assert {"# the folder empty/ was created", "# pipe was created; not in the history"} < {*lines}
+    assert {"# -größer", "# +kleiner", "GIT binary patch"} < set(lines)
+
+
+def test_a_preview_says_what_would_change_and_changes_nothing(agent, ws, snapshot):
+    agent.run("mkdir d; touch a b d/c")
+    checkpoint = agent.checkpoint()
+    agent.run("echo 1 | tee a b new; mv d e")
+    (ws / "b").write_text("the user's")
+    before = snapshot()
+    expected = [
+        "no file was changed",
+        "would be restored: a",
+        "would be removed: new",
+        "would be moved back: e/ to d/",
+        "left alone (changed by someone else): b",
     ]
-    assert {"-größer", "+kleiner", "Binary files /dev/null and b/a.png differ"} < set(lines)
+    result = agent.tools.restore(checkpoint, preview=True, context=agent.context)
+    assert result.text.splitlines() == expected == agent.undo(preview=True).splitlines()[1:]
+    assert snapshot() == before and "moved back: e/ to d/" in agent.undo()
+
+
+async def test_the_history_lists_the_steps_and_each_is_a_checkpoint(agent, snapshot):
+    assert agent.tools.history() == []
+    checkpoint = await agent.tools.acheckpoint()
+    agent.write("a", "1")
+    agent.other("b").run("mv a b")
+    steps = await agent.tools.ahistory()
+    assert [(step.kind, step.session, step.files) for step in steps] == [
+        ("command", "b", ("a", "b")),
+        ("files", "a", ("a",)),
+        ("checkpoint", None, ()),
+    ]
+    assert agent.tools.history(context=agent.context) == [steps[1]] and steps[2].id == checkpoint
+    assert "b/b" in await agent.tools.adiff(checkpoint)
+    await agent.tools.arestore(steps[0].id)
+    assert set(snapshot()) == {"a"}
+
+
+@pytest.mark.parametrize("preset", ["strict", "coding"])
+def test_every_preset_that_writes_records(full, ws, preset):
+    with workspace_tools(ws, preset=preset) as tools:
+        checkpoint = tools.checkpoint()
+        tools.execute("write_file", {"path": "a", "content": "1"})
+        assert "[" not in tools.execute("shell_exec", {"command": "touch b"}).text
+        assert "removed: a, b" in tools.restore(checkpoint).text and "undo" not in tools

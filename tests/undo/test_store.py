@@ -5,16 +5,18 @@ import os
 import random
 import shutil
 import sqlite3
+import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from toolkeep import CallContext, workspace_tools
+from tests.waiting import wait_until
+from toolkeep import CallContext, ToolError, workspace_tools
 from toolkeep._core.connections import Connections
 from toolkeep._runtime.registry import executor_of
-from toolkeep._undo import entries, recorder, writer
+from toolkeep._undo import migration
 
 FORMATS = Path(__file__).parent / "formats"
 
@@ -44,65 +46,59 @@ def test_the_history_is_bounded_and_the_oldest_goes_first(start, ws, state):
     assert (ws / "a").read_text() == noise(35, 200_000)
 
 
-def test_a_workspace_larger_than_the_history_leaves_room_for_changes(start, ws, state):
+def test_what_there_is_no_room_for_is_not_destroyed(level, start, ws, state):
     for number in range(30):
         (ws / f"data{number}").write_text(noise(number, 100_000))
+    (ws / "large").write_text(noise(0, 3 << 20))
     agent = start(undo={"max_bytes": 2 << 20})
-    agent.checkpoint()
-    agent.write("data7", "edited")
+    for command in ("rm large", "echo > large", "rm data*"):
+        text = agent.call("shell_exec", command=command)
+        assert text.startswith("exit_code: 1") and "has no room for what would be lost" in text
+    assert "tools.undo.max_bytes" in agent.attempt("delete_file", path="large").text
+    assert size_of(state) <= 2 << 20
     agent.undo()
-    assert (ws / "data7").read_text() == noise(7, 100_000)
-    text = agent.run("rm data*")
-    assert "deleted: " in text and "can't be undone: " in text and size_of(state) <= 2 << 20
+    assert len(os.listdir(ws)) == 31 and (ws / "large").read_text() == noise(0, 3 << 20)
 
 
-def test_a_first_record_that_is_stopped_goes_on_where_it_was(agent, ws, monkeypatch):
-    for number in range(6):
-        (ws / str(number)).write_text(str(number))
-    saved, real_save = [], writer.Writer.save
-
-    def save(self, data, **named):
-        saved.append(data)
-        if len(saved) == 4:
-            agent.context.cancellation.set()
-        return real_save(self, data, **named)
-
-    monkeypatch.setattr(writer, "_BATCH_BYTES", 0)
-    monkeypatch.setattr(writer.Writer, "save", save)
-    monkeypatch.setattr(entries, "is_settled", lambda ctime: True)
-    assert agent.attempt("shell_exec", command="rm *").is_error and len(os.listdir(ws)) == 6
-    again = agent.other("a")
-    again.run("rm *")
-    again.undo()
-    assert len(saved) == len(os.listdir(ws)) == 6
-
-
-def test_the_same_content_is_stored_once(agent, ws, database):
-    (ws / "a").write_text(noise(0, 500_000))
-    agent.run("cp a b; cp a c; touch a")
-    agent.tools.close()
-    assert database().stat().st_size < 600_000
+def test_caches_and_what_the_agent_made_go_first(start, ws):
+    (ws / "cache").mkdir()
+    (ws / "cache/CACHEDIR.TAG").touch()
+    (ws / "cache/large").write_text(noise(0, 3 << 20))
+    for name in ("first", "second"):
+        (ws / name).write_text(noise(name, 600_000))
+    agent = start(undo={"max_bytes": 2 << 20})
+    checkpoint = agent.checkpoint()
+    agent.run("rm first; head -c 900k /dev/zero > own; head -c 3M /dev/zero > large")
+    assert agent.run("rm -r own large cache").endswith("can't be undone: cache/large, large]")
+    agent.run("rm second")
+    assert "not in the history): cache/large\n" in agent.restore(checkpoint).text
+    assert sorted(os.listdir(ws)) == ["cache", "first", "second"]
 
 
 @pytest.mark.parametrize(
-    "statement",
+    "damage",
     [
-        "DELETE FROM contents WHERE data = CAST('old' AS BLOB)",
-        "UPDATE contents SET data = CAST('odd' AS BLOB) WHERE data = CAST('old' AS BLOB)",
-        "UPDATE changes SET before_mode = 0, before_digest = x'' WHERE id = 1",
-        "DELETE FROM changes WHERE id = 1",
-        "DELETE FROM steps WHERE id = 2",
-        "UPDATE steps SET kind = 'odd' WHERE id = 2",
+        lambda step: (step / "journal").write_bytes(
+            (step / "journal").read_bytes().replace(b"a", b"x")
+        ),
+        lambda step: (step / "journal").write_bytes(
+            (step / "journal").read_bytes().split(b"\n", 1)[1]
+        ),
+        lambda step: (step / "journal").unlink(),
+        lambda step: (step / "0").write_text("odd"),
+        lambda step: alter(
+            step.parents[1] / "history.db", "UPDATE steps SET kind = 'odd' WHERE id = 2"
+        ),
     ],
 )
-def test_a_damaged_record_refuses_the_restore(start, ws, database, snapshot, statement):
+def test_a_damaged_record_refuses_the_restore(start, ws, database, snapshot, damage):
     (ws / "a").write_text("old")
     agent = start()
     checkpoint = agent.checkpoint()
-    agent.write("a", "new")
+    agent.run("echo new > a")
     agent.write("b", "made")
     agent.tools.close()
-    alter(database(), statement)
+    damage(database().parent / "steps/2")
     before, result = snapshot(), start().restore(checkpoint)
     assert result.is_error and "damaged" in result.text and snapshot() == before
 
@@ -121,9 +117,9 @@ def test_a_ruined_history_deletes_nothing_and_starts_anew(start, ws, database, c
     assert (ws / "a").exists() and agent.restore(checkpoint).is_error
 
 
-def test_a_history_that_is_removed_under_a_command_takes_no_file_for_new(agent, ws, state):
-    (ws / "a").touch()
-    assert "can't be undone" in agent.run(f"rm -r {state}")
+def test_a_history_that_is_removed_takes_no_file_for_new(agent, ws, state):
+    agent.run("touch a")
+    shutil.rmtree(state)
     agent.run("touch b")
     agent.undo(steps=5)
     assert os.listdir(ws) == ["a"]
@@ -134,66 +130,69 @@ def test_a_call_is_not_run_if_the_history_cannot_be_written(start, ws, state):
     with pytest.warns(UserWarning, match="undo = false"):
         agent = start()
     text = agent.attempt("write_file", path="a", content="1").text
-    assert text.startswith("error: not run") and "tools.undo.path" in text and not os.listdir(ws)
+    assert text.startswith("error") and "tools.undo.path" in text and not os.listdir(ws)
     agent.call("list_files")
 
 
-def test_a_full_disk_loses_nothing(agent, spawn, ws, snapshot):
-    (ws / "a").write_text("small")
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to mount a small disk")
+def test_a_full_disk_loses_nothing(start, ws, state, snapshot):
+    state.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", state]).returncode:
+        pytest.skip("can't mount")
+    try:
+        for number in range(8):
+            (ws / str(number)).write_text(noise(number, 200_000))
+        before, agent = snapshot(), start()
+        checkpoint = agent.checkpoint()
+        text = agent.call("shell_exec", command="rm 0 1 2; for n in 3 4 5 6 7; do : > $n; done")
+        assert "No space left" in text and (ws / "7").stat().st_size
+        agent.restore(checkpoint)
+        assert all(found in (before[path], (found[0], b"")) for path, found in snapshot().items())
+        subprocess.run(["mount", "-o", "remount,size=9m", state], check=True)
+        agent.restore(checkpoint)
+        assert snapshot() == before
+        agent.tools.close()
+    finally:
+        subprocess.run(["umount", "-l", state], check=True)
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 6))]
+)
+@pytest.mark.parametrize("during", ["command", "restore"])
+def test_a_kill_at_any_point_loses_nothing(agent, spawn, ws, snapshot, seed, during):
+    for number in range(300):
+        (folder := ws / "d" / str(number // 30)).mkdir(parents=True, exist_ok=True)
+        (folder / str(number)).write_text(noise(number, 1000))
     before, checkpoint = snapshot(), agent.checkpoint()
-    process = spawn("""
-        import resource
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, resource.RLIM_INFINITY))
-        fill = "rm a; for n in 1 2 3 4; do head -c 200000 /dev/urandom > $n; done"
-        for command in (fill, "rm 1"):
-            print(repr(tools.execute("shell_exec", {"command": command}, context=context).text))
-    """)
-    first, second = process.stdout.read().splitlines()
-    assert "can't be undone for now" in first.replace("\\", "") and "error: not run" in second
-    assert set(snapshot()) == set("1234")
-    agent.restore(checkpoint)
-    assert snapshot() == before
+    command = "mv d e; for f in e/[0-4]/*; do echo x > $f; done; rm -r e/[5-8]; mv e/9 d"
+    if during == "restore":
+        agent.run(command)
+    act = {
+        "command": f"tools.execute('shell_exec', dict(command={command!r}), context=context)",
+        "restore": f"tools.restore({checkpoint!r}, context=context)",
+    }
+    start_of = snapshot()
+    process = spawn(act[during])
+    wait_until(lambda: sorted(os.listdir(ws)) != sorted(p for p in start_of if "/" not in p))
+    time.sleep(random.Random(seed).uniform(0, 0.2))  # the random point
+    process.kill()
+    process.wait()
+    text = agent.restore(checkpoint).text
+    assert snapshot() == before, text
 
 
-def test_what_a_command_did_before_its_host_was_killed_can_be_undone(agent, spawn, ws):
+def test_what_the_user_wrote_after_a_kill_is_not_the_commands(start, spawn, ws):
     (ws / "a").write_text("precious")
     process = spawn("""
-        command = f"rm a; touch b; kill -9 {os.getpid()}"
-        tools.execute("shell_exec", {"command": command}, context=context)
+        tools.execute("shell_exec", {"command": "rm a; touch ready; sleep 99"}, context=context)
     """)
-    assert process.wait() == -9
-    agent.undo()
-    assert os.listdir(ws) == ["a"] and (ws / "a").read_text() == "precious"
-
-
-def test_what_the_user_wrote_long_after_a_kill_is_not_the_commands(start, spawn, ws, database):
-    (ws / "a").touch()
-    process = spawn("""
-        tools.execute("shell_exec", {"command": f"rm a; kill -9 {os.getpid()}"}, context=context)
-    """)
-    assert process.wait() == -9
-    alter(database(), f"UPDATE steps SET expires = expires - {recorder.LEASE_SECONDS + 1}")
+    wait_until((ws / "ready").exists)
+    process.kill()
+    process.wait()
     (ws / "users").touch()
     start().undo()
-    assert sorted(os.listdir(ws)) == ["a", "users"]
-
-
-def test_a_restore_that_was_killed_can_be_finished(agent, spawn, ws, snapshot):
-    agent.run("mkdir d; for n in 1 2 3 4 5 6; do echo $n > d/$n; done")
-    before, checkpoint = snapshot(), agent.checkpoint()
-    agent.run("rm -r d; touch new")
-    process = spawn(f"""
-        from toolkeep._fs import atomic
-        def replace(place, *args, real=atomic.replace, **named):
-            real(place, *args, **named)
-            if place.name == "3":
-                os.kill(os.getpid(), 9)
-        atomic.replace = replace
-        tools.restore({checkpoint!r}, context=context)
-    """)
-    assert process.wait() == -9 and len(snapshot()) == 4
-    agent.restore(checkpoint)
-    assert snapshot() == before
+    assert (ws / "users").exists() and (ws / "a").read_text() == "precious"
 
 
 def test_a_history_in_format_1_still_restores(start, ws, database, snapshot):
@@ -214,11 +213,34 @@ def test_a_history_in_format_1_still_restores(start, ws, database, snapshot):
     }
 
 
+def test_a_history_in_format_2_still_restores(start, ws, database, snapshot, user):
+    agent = start()
+    agent.checkpoint()
+    agent.tools.close()
+    subprocess.run(["tar", "xf", FORMATS / "2.tar.gz"], cwd=database().parent, check=True)
+    user("umask 22; echo after > edited; echo new > created; touch -d @1000 created; mkdir moved")
+    result = start().tools.restore((FORMATS / "2.checkpoint").read_text())
+    assert sorted(snapshot()) == ["edited", "folder", "folder/link", "folder/tool", "old"], result
+    assert (ws / "edited").read_text() == "before\n"
+
+
+def test_a_migration_that_is_cut_short_starts_again(start, ws, database, monkeypatch):
+    agent = start()
+    agent.checkpoint()
+    agent.tools.close()
+    database().write_bytes(gzip.decompress((FORMATS / "1.db.gz").read_bytes()))
+    with monkeypatch.context() as patch:
+        patch.setattr(migration, "SCHEMA", "not SQL")
+        with pytest.raises(ToolError):
+            start().tools.history()
+    assert [step.kind for step in start().tools.history()] == ["command", "files", "checkpoint"]
+
+
 def test_a_newer_format_is_refused_and_left_as_it_is(start, database):
     agent = start()
     agent.checkpoint()
     agent.tools.close()
-    alter(database(), "PRAGMA user_version = 2")
+    alter(database(), "PRAGMA user_version = 3")
     before = database().read_bytes()
     assert "upgrade toolkeep" in start().attempt("write_file", path="a", content="").text
     assert database().read_bytes() == before
@@ -231,6 +253,7 @@ def test_the_default_place_is_the_users_state_folder_and_only_theirs(ws, tmp_pat
     with workspace_tools(ws, preset="developer") as tools:
         tools.checkpoint()
     assert (tmp_path / "home/.local/state/toolkeep/history").stat().st_mode & 0o777 == 0o700
+    assert next(tmp_path.rglob("history.db")).stat().st_mode & 0o777 == 0o600
 
 
 def test_a_history_that_is_unused_for_a_month_is_removed(agent, state, database):
@@ -267,7 +290,7 @@ def test_a_call_is_recorded_though_the_history_is_closed_for_idleness_just_then(
         return lend(connections)
 
     tools, lend = make("developer"), Connections.lend
-    database = executor_of(tools).workspaces.fixed.undo.recorder.database
+    database = executor_of(tools).workspaces.fixed.undo.history.database
     monkeypatch.setattr(Connections, "lend", lend_after_a_close)
     assert not tools.execute("write_file", {"path": "f", "content": "x"}).is_error
     assert not tools.execute("undo").is_error and not (ws / "f").exists()

@@ -2,21 +2,24 @@
 
 import os
 import re
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
-import apsw
 import pytest
 
-from toolkeep._runtime.undo import recording
+from tests.waiting import wait_until
 
 
 @pytest.fixture
-def gate(tmp_path):
-    """A FIFO outside the workspace, at which a command waits."""
-    os.mkfifo(tmp_path / "gate")
-    return tmp_path / "gate"
+def gate(ws):
+    """A FIFO at which a command waits."""
+    os.mkfifo(ws / "gate")
+    return ws / "gate"
+
+
+@pytest.fixture
+def snapshot(snapshot):
+    return lambda: {path: found for path, found in snapshot().items() if path != "gate"}
 
 
 @pytest.fixture
@@ -34,70 +37,61 @@ def during(gate):
     return during
 
 
-def test_the_users_change_during_a_command_counts_as_the_commands(agent, during, ws):
-    checkpoint = agent.checkpoint()
-    with during(agent) as result:
-        (ws / "users").write_text("precious")
-    assert result.result().endswith("[created: users]")
-    agent.restore(agent.restore(checkpoint).text.rpartition("restore to ")[2])
-    assert (ws / "users").read_text() == "precious"
+@pytest.mark.usefixtures("level")
+def test_what_the_user_saves_during_a_command_stays(agent, during, ws, snapshot):
+    for name in ("old", "both", "between"):
+        (ws / name).write_text("0")
+    with during(agent, "echo 1 | tee both between made mine", "echo 2 >> between") as result:
+        for name in ("old", "both", "between", "made", "new"):
+            (ws / name).write_text("user")
+    assert result.result().endswith("[changed: between, both; created: made, mine]")
+    assert agent.undo().splitlines()[1:] == [
+        "removed: mine",
+        "left alone (changed by someone else): between, both, made",
+    ]
+    assert {content[:4] for _, content in snapshot().values()} == {b"user"}
 
 
-def test_another_conversations_edit_during_a_command_stays_its_own(agent, during, ws, snapshot):
-    (ws / ".gitignore").write_text("build\n")
-    (ws / "build").mkdir()
-    (ws / "build/old").write_text("old")
+@pytest.mark.parametrize("sandbox", ["guarded", "off"])
+def test_another_conversations_edit_during_a_command_stays_its_own(
+    start, during, snapshot, sandbox
+):
+    agent = start(sandbox)
     with during(agent, before="touch a", after="touch b"):
         agent.other("b").write("d/theirs", "1")
-        agent.other("b").write("build/old", "new")
-    assert "removed: a, b\n" in agent.undo()
-    assert set(snapshot()) == {".gitignore", "build", "build/old", "d", "d/theirs"}
+    assert agent.undo().endswith("removed: a, b")
+    assert set(snapshot()) == {"d", "d/theirs"}
 
 
-def test_what_either_of_two_commands_may_have_changed_is_left(agent, during, snapshot):
-    checkpoint = agent.checkpoint()
+@pytest.mark.usefixtures("level")
+def test_each_of_two_commands_has_its_own_changes(agent, during, snapshot):
     with during(agent, before="touch before", after="touch after"):
-        agent.other("b").run("touch both")
-    assert "ran a command too): both" in agent.undo() and set(snapshot()) == {"both"}
-    agent.other(None).restore(checkpoint)  # both conversations at once
-    assert snapshot() == {}
+        agent.other("b").run("touch theirs")
+    agent.undo()
+    assert set(snapshot()) == {"theirs"}
 
 
-def test_a_long_command_keeps_saying_that_it_runs(agent, during, database, monkeypatch):
-    def lease():
-        with closing(apsw.Connection(str(database()))) as connection:
-            connection.set_busy_timeout(60_000)
-            return connection.execute("SELECT max(expires) FROM steps").get
-
-    monkeypatch.setattr(recording, "LEASE_SECONDS", 0.03)
-    with during(agent):
-        first = lease()
-        while lease() == first:
-            time.sleep(0.01)
-        assert lease() > first
-    assert lease() is None
-
-
-def test_a_jobs_changes_are_recorded_and_split_at_a_checkpoint(agent, gate, snapshot):
-    text = agent.run(f"touch early; cat {gate}; touch late", background=True)
-    job_id = re.search(r"job_id: (\S+)", text)[1]
+@pytest.mark.usefixtures("level")
+def test_a_jobs_changes_are_recorded_and_split_at_a_checkpoint(agent, gate, ws, snapshot):
+    (ws / "twice").write_text("0")
+    command = f"echo 1 | tee early twice; cat {gate}; echo 2 | tee late twice"
+    job_id = re.search(r"job_id: (\S+)", agent.run(command, background=True))[1]
     with gate.open("w"):
-        checkpoint = agent.checkpoint()
+        before, checkpoint = snapshot(), agent.checkpoint()
         agent.write("edit", "1")
-    assert "late" in agent.call("job_output", job_id=job_id, wait=30)
+    wait_until(lambda: "created: " in agent.call("job_output", job_id=job_id, wait=30))
     agent.restore(checkpoint)
-    assert set(snapshot()) == {"early"}
+    assert snapshot() == before
 
 
-def test_a_restore_names_what_may_be_the_users_edits_during_a_job(agent, ws):
+@pytest.mark.usefixtures("level")
+def test_the_users_edits_beside_a_server_stay(agent, ws, snapshot):
     checkpoint = agent.checkpoint()
-    agent.run("sleep 600", background=True)
+    agent.run("touch its; sleep 600", background=True)
+    wait_until((ws / "its").exists)
     (ws / "mine").write_text("the user's")
-    agent.run("touch its")
-    *_, warning, advice = agent.restore(checkpoint).text.splitlines()
-    assert "while a job ran" in warning and warning.endswith(": mine")
-    agent.restore(advice.split()[-1])
-    assert (ws / "mine").read_text() == "the user's"
+    agent.restore(checkpoint)
+    assert set(snapshot()) == {"mine"}
 
 
 def test_a_running_job_takes_no_change_from_a_later_call(agent, gate, snapshot):
@@ -115,8 +109,7 @@ def test_undo_beside_a_server_takes_back_the_edit_and_not_the_log(agent, gate, w
     request = (
         f"echo $RANDOM$$ > line; cat line > {gate}; until grep -qf line log; do sleep .01; done"
     )
-    while not (ws / "log").exists():
-        time.sleep(0.01)
+    wait_until((ws / "log").exists)
     agent.checkpoint()
     agent.write("app", "bad")
     assert "[" not in agent.run(f"{request}; rm line")
@@ -137,18 +130,6 @@ def test_a_log_that_a_server_opens_during_a_later_command_is_still_its_own(start
     assert "[" not in agent.run(request(2, "two"))
     agent.undo()
     assert (ws / "app").read_text() == "good" and (ws / "log").read_text() == "one\ntwo\n"
-
-
-def test_a_folder_that_another_process_left_out_is_not_taken_for_new(start, ws):
-    (ws / "data").mkdir()
-    (ws / "data/old").touch()
-    first, second = start(), start(files={"hide": ["data"]})
-    first.run("sleep 0.03")
-    first.run("true")
-    second.run("true")
-    first.run("touch data/new")
-    first.undo()
-    assert os.listdir(ws / "data") == ["old"]
 
 
 def test_several_processes_share_one_history(agent, spawn, snapshot):

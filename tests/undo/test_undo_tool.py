@@ -1,7 +1,6 @@
 import asyncio
 import errno
 import os
-import subprocess
 
 import pytest
 
@@ -132,16 +131,36 @@ def test_an_undone_file_is_not_stale(agent, ws):
     agent.write("a", "3")
 
 
-def test_files_go_back_but_commits_stay_and_the_repository_is_not_touched(agent, ws, snapshot):
-    git = "git -c user.name=a -c user.email=a@example.com"
-    subprocess.run(f"git init -q; echo 1 > a; git add a; {git} commit -qm 1", shell=True, cwd=ws)
-    assert "[" not in agent.run("git status -s")
-    assert "can't be undone: git's commits and branches" in agent.run(
-        f"echo 2 > a; {git} commit -qam 2"
-    )
-    before = snapshot()
-    assert "(commits, branches and the index are never taken back): .git/" in agent.undo()
-    assert snapshot() == before | {"a": (before["a"][0], b"1\n")}
+def test_a_test_run_that_wrote_only_caches_is_no_step_of_its_own(agent, ws, snapshot):
+    agent.write("a.py", "1")
+    agent.run("mkdir __pycache__ out; touch __pycache__/a.pyc out/CACHEDIR.TAG out/x .coverage")
+    assert agent.undo().startswith("undoing: write_file a.py\n") and snapshot() == {}
+
+
+def test_one_path_goes_back_a_call_at_a_time(agent, ws):
+    for number in range(3):
+        agent.run(f"echo -n {number} | tee a b")
+    agent.write("c", "later")
+    agent.undo(path="a")
+    assert [(ws / name).read_text() for name in "abc"] == ["1", "2", "later"]
+    agent.undo(path="./a")
+    assert "left alone" not in agent.undo(steps=3)
+    assert [(ws / name).read_text() for name in "ab"] == ["0", "0"]
+    assert "no further call that changed c" in agent.attempt("undo", path="c").text
+    assert agent.attempt("undo", path="../a").is_error
+
+
+def test_a_tool_that_writes_without_its_handle_is_recorded_too(agent, ws):
+    @tool
+    def direct(path: WritePath) -> str:
+        """Write by itself."""
+        return str((ws / str(path)).write_text("new"))
+
+    (ws / "a").write_text("old")
+    agent.tools.register(direct)
+    agent.call("direct", path="a")
+    agent.undo()
+    assert (ws / "a").read_text() == "old"
 
 
 @pytest.mark.parametrize(

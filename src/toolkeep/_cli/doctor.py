@@ -55,7 +55,7 @@ def _run(invocation: Invocation) -> Answer:
             "setting": tools.shell.sandbox,
             **_better_levels(best, root),
         },
-        "history": workspace.undo.recorder.database.folder if workspace.undo else None,
+        "history": workspace.undo.history.database.folder if workspace.undo else None,
         "extras": {
             name: {
                 "installed": bool(found),
@@ -105,7 +105,7 @@ def _write_problems(workspace: Workspace) -> Iterator[str]:
     except OSError as error:
         yield f"the workspace can't be written ({error.strerror}); check its disk and its mount"
     if workspace.undo:
-        yield from _history_problems(workspace.undo.recorder.database)
+        yield from _history_problems(workspace.undo.history.database)
 
 
 def _history_problems(history: Database) -> Iterator[str]:

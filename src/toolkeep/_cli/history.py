@@ -18,9 +18,15 @@ from .._undo.database import NoHistory
 from .._undo.records import Change, Conversation, Step
 from .._undo.restore import Reason
 from .._undo.timeline import Timeline
+from .._undo.wording import outside_git
 from .command import Answer, Command, Exit, Invocation, Report, Verbatim, paint
 
-ACTION_COLOURS = {"created": Colour.GREEN, "changed": Colour.YELLOW, "deleted": Colour.RED}
+ACTION_COLOURS = {
+    "created": Colour.GREEN,
+    "changed": Colour.YELLOW,
+    "moved": Colour.YELLOW,
+    "deleted": Colour.RED,
+}
 
 _MAX_SHOWN_FILES = 10
 
@@ -31,19 +37,19 @@ _LINE_COLOURS = {"+": Colour.GREEN, "-": Colour.RED, "@": Colour.CYAN}
 def open_timeline(invocation: Invocation) -> Iterator[Timeline]:
     """The workspace's history, under the settings of the program that wrote it.
 
-    A person seldom repeats those, and without them a scan would save files that the program
-    hides, or cut the history down to the default size.
+    A person seldom repeats those, and without them a diff would show files that the program
+    hides, and a restore could cut the history down to the default size.
     """
     tools, workspace = invocation.settings.tools, invocation.workspace
     given = tools.undo or UndoSettings()
     with closing(Undo(workspace.tree, given)) as undo:
-        recorded = undo.recorder.recorded_settings(NEVER)
+        recorded = undo.history.recorded_settings(NEVER)
     files = {"hide": [*tools.files.hide, *recorded.get("hide", ())], "protect": tools.files.protect}
     bound = {"path": given.path, "max_bytes": recorded.get("max_bytes", given.max_bytes)}
     settings, _ = load_settings({"tools": {"files": files, "undo": bound}}, "developer")
     with closing(Workspaces(workspace.root, settings, ())) as workspaces:
         assert workspaces.fixed and workspaces.fixed.undo
-        yield Timeline(workspaces.fixed.undo.recorder, NEVER)
+        yield Timeline(workspaces.fixed.undo.history, NEVER)
 
 
 def add_step_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
@@ -63,7 +69,8 @@ def chosen_conversation(timeline: Timeline, label: str, everyone: bool) -> Conve
 
 
 def described(change: Change) -> Report:
-    return {"path": change.shown, "action": change.action, "can_undo": change.is_reversible}
+    about = {"path": change.shown, "action": change.action, "can_undo": change.is_reversible}
+    return about | ({"from": change.source} if change.is_moved else {})
 
 
 def _add_limit(parser: argparse.ArgumentParser) -> None:
@@ -93,7 +100,7 @@ def _step(step: Step, changes: list[Change]) -> Report:
         "user": user,
         "session": session,
         "undone": step.undone,
-        "files": list(map(described, changes)),
+        "files": list(map(described, outside_git(changes))),
     }
 
 
@@ -155,15 +162,23 @@ DIFF = Command(
 )
 
 
+def _add_restore_arguments(parser: argparse.ArgumentParser) -> None:
+    add_step_arguments(parser)
+    parser.add_argument("--preview", action="store_true", help="only say what would change")
+
+
 def _restore(invocation: Invocation) -> Answer:
     label, everyone = invocation.options.id, invocation.options.all
     with open_timeline(invocation) as timeline:
-        outcome = timeline.restore(label, chosen_conversation(timeline, label, everyone))
+        outcome = timeline.restore(
+            label,
+            chosen_conversation(timeline, label, everyone),
+            preview=invocation.options.preview,
+        )
     return Exit.PROBLEM if outcome.failed else Exit.OK, {
         "restored": list(map(described, outcome.restored)),
         "left": [{"path": path, "reason": str(why)} for path, why in sorted(outcome.left.items())],
         "failed": [{"path": path, "reason": why} for path, why in sorted(outcome.failed.items())],
-        "during_job": outcome.during_job,
         "take_back": outcome.step and outcome.step.label,
     }
 
@@ -176,9 +191,6 @@ def _render_restore(report: Report) -> Iterator[str]:
         for file in report[key]:
             about = one_line(f"{file['path']}  ({file['reason']})")
             yield Verbatim(f"{paint(f'{key:8}', colour)} {about}")
-    if report["during_job"]:
-        names = one_line(", ".join(report["during_job"]))
-        yield Verbatim(f"These had changed while a job ran, so they may have been yours: {names}")
     if any(
         file["reason"] in (Reason.OTHER_CONVERSATION, Reason.DISPUTED) for file in report["left"]
     ):
@@ -194,6 +206,6 @@ RESTORE = Command(
     summary="Take back what an agent has changed since a checkpoint or a step.",
     exit_codes="0 done, 1 it was refused, or a file couldn't be written",
     run=_restore,
-    add_arguments=add_step_arguments,
+    add_arguments=_add_restore_arguments,
     render=_render_restore,
 )

@@ -177,7 +177,7 @@ class MemorySettings(Table):
 
 class UndoSettings(Table):
     path: FullPath | None = None  # in the user's state folder
-    max_bytes: Bytes = 1 << 30
+    max_bytes: Bytes = 4 << 30
 
 
 class ToolSettings(Table):
@@ -189,8 +189,10 @@ class ToolSettings(Table):
     web: WebSettings = Field(default_factory=WebSettings)
     memory: MemorySettings | None = None
     save_output: Switch = True
-    # TOML has no null, so `undo = false` takes away what a preset gives.
-    undo: Annotated[UndoSettings | None, BeforeValidator(_table_or_switch)] = None
+    # TOML has no null, so `undo = false` turns the recording off.
+    undo: Annotated[UndoSettings | None, BeforeValidator(_table_or_switch)] = Field(
+        default_factory=UndoSettings
+    )
 
 
 class AgentSettings(Table):
@@ -205,6 +207,11 @@ class Settings(Table):
     @property
     def rights(self) -> Preset:
         return PRESETS[self.preset]
+
+    @property
+    def offers_undo(self) -> bool:
+        """To the model, which takes a preset that says so, or a table of the user's."""
+        return self.tools.undo is not None and "undo" in self.tools.model_fields_set
 
 
 def combined(first: Settings, second: Settings) -> Settings:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import chain
+from typing import Protocol
 
 from .._core.deadline import Deadline
 from .._core.errors import ToolError
@@ -49,6 +50,32 @@ class _Target:
         return self.known.encoding if self.known and not self.is_stale else None
 
 
+class Changes(Protocol):
+    """Is told of each change to the workspace before it is made, and may refuse it."""
+
+    def changing(self, path: str) -> AbstractContextManager[None]:
+        """Around the other calls, and around making the folders above the path."""
+        ...
+
+    def before_replacing(self, path: str) -> None:
+        """Also before making or removing it."""
+
+    def before_appending(self, path: str) -> None: ...
+
+    def before_moving(self, source: str, path: str) -> None: ...
+
+
+class _Unheard:
+    def changing(self, path: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def before_replacing(self, path: str) -> None: ...
+
+    def before_appending(self, path: str) -> None: ...
+
+    def before_moving(self, source: str, path: str) -> None: ...
+
+
 class Files:
     """One call's access. Every operation walks its path afresh, under the rules.
 
@@ -62,7 +89,9 @@ class Files:
         deadline: Deadline,
         shared: Callable[[], Iterable[SharedTree]] = tuple,
         seen: Seen | None = None,
+        changes: Changes | None = None,
     ) -> None:
+        self._changes = changes
         self.tree = tree
         self.deadline = deadline
         self._shared = shared
@@ -183,7 +212,8 @@ class Files:
                 raise ToolError(
                     f"only one of {source} and {destination} is in the workspace; use a command"
                 )
-            moving.move(tree, old, new, self.deadline)
+            with (changes := self._changes_in(tree)).changing(new.path):
+                moving.move(tree, old, new, self.deadline, changes.before_moving)
         if self._seen:
             self._seen.moved(tree.prefix + old.path, other.prefix + new.path)
 
@@ -193,9 +223,13 @@ class Files:
             known = self._seen.get(tree.prefix + place.path) if self._seen else None
             if known and _is_stale(known, fingerprint_at(tree, f"./{place.path}")):
                 raise _stale(place.shown)
-            moving.delete(place, self.deadline)
+            with (changes := self._changes_in(tree)).changing(place.path):
+                moving.delete(place, self.deadline, changes.before_replacing)
         if self._seen:
             self._seen.moved(tree.prefix + place.path, None)
+
+    def _changes_in(self, tree: Tree) -> Changes:
+        return self._changes if self._changes and tree is self.tree else _Unheard()
 
     @contextmanager
     def _changing(self, path: str, *, exists: bool = False) -> Iterator[_Target]:
@@ -207,6 +241,7 @@ class Files:
             check_new(place, tree.has)
             perhaps_meant = perhaps_meant_by(place, tree.root, tree.has)
             with (
+                self._changes_in(tree).changing(place.path),
                 atomic.locked(place, self.deadline) as folder,
                 place.opened() if place.status else nullcontext() as fd,
             ):
@@ -249,12 +284,14 @@ class Files:
         elif os.fstat(fd).st_nlink > 1 or _has_secret_name(target):  # a link may lie outside
             self._replace(target, chain(atomic.chunks(fd, self.deadline), [data]), fd)
         else:
+            self._changes_in(target.tree).before_appending(target.place.path)
             atomic.append(target.place, data, self.deadline)
 
     def _replace(self, target: _Target, data: Iterable[bytes], like: int | None) -> None:
         if _has_secret_name(target):  # or the agent's own file would be hidden from it
             data = [b"".join(data)]
             target.tree.rules.written(target.place.path, data[0])
+        self._changes_in(target.tree).before_replacing(target.place.path)
         atomic.replace(target.place, target.folder, data, like, self.deadline)
 
 

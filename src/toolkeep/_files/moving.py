@@ -1,6 +1,7 @@
 """Moves and deletes, so that nothing is overwritten and nothing hidden comes into view."""
 
 import os
+from collections.abc import Callable
 
 from .._core.deadline import Deadline
 from .._core.errors import ToolError
@@ -13,7 +14,13 @@ from .._fs.tree import Tree
 from .walk import Walk
 
 
-def move(tree: Tree, old: ResolvedPath, new: ResolvedPath, deadline: Deadline) -> None:
+def move(
+    tree: Tree,
+    old: ResolvedPath,
+    new: ResolvedPath,
+    deadline: Deadline,
+    announce: Callable[[str, str], None],
+) -> None:
     if new.path == old.path:
         raise ToolError(f"{old.shown} and {new.shown} are the same; there is nothing to move")
     _require_free(new)
@@ -26,14 +33,16 @@ def move(tree: Tree, old: ResolvedPath, new: ResolvedPath, deadline: Deadline) -
         deadline.check()
         with atomic.locked(new, deadline, old):
             _require_free(new)
+            announce(old.path, new.path)
             atomic.rename(old, new)
 
 
-def delete(place: ResolvedPath, deadline: Deadline) -> None:
+def delete(place: ResolvedPath, deadline: Deadline, announce: Callable[[str], None]) -> None:
     if not place.path:
         raise ToolError(f"{place.shown} is the top folder, and can't be deleted; name a file in it")
     deadline.check()
     with atomic.locked(place, deadline):
+        announce(place.path)
         if not place.is_folder:
             os.unlink(place.name, dir_fd=place.folder)
             return

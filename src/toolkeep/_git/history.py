@@ -42,13 +42,13 @@ class History:
                     packed = _packed_value(common, path)
                     old, new = _object_in(before) or packed, _object_in(after) if after else packed
                     refs = ({path: old} if old else {}), ({path: new} if new else {})
-                    _keep(common, self._reasons(common, *refs))
+                    keep(common, self._reasons(common, *refs))
                 case Role.PACKED_REFS:
                     olds, news = _packed(before), _packed(after or b"")
                     for ref, name in news.items() - olds.items():
                         if _object_in(common.read(ref) or b"") == name:  # it is only being packed
                             olds[ref] = name
-                    _keep(common, self._reasons(common, olds, news))
+                    keep(common, self._reasons(common, olds, news))
                 case Role.REFLOG:
                     _keep_dropped(common, path[len("logs/") :], before, after or b"")
                 case Role.SHALLOW:
@@ -56,7 +56,7 @@ class History:
                     names = filter(None, map(_object_in, new_ends))
                     parents = (f"{name}^{number}" for name in names for number in range(1, 9))
                     with plumbing(common) as git:
-                        _keep(common, dict.fromkeys(git.kinds(parents), "cut off by `shallow`"))
+                        keep(common, dict.fromkeys(git.kinds(parents), "cut off by `shallow`"))
 
     def change_tables(self, git_dir: str, before: bytes, after: bytes, git: str) -> list[str]:
         """For a reftable. Returns what to `keep_in_table` once git has let go of its lock."""
@@ -133,7 +133,7 @@ def _keep_dropped(common: Folder, ref: str, before: bytes, after: bytes) -> None
     if gone := [name for name in _LOGGED.findall(os.fsdecode(before)) if name not in remaining]:
         tip = _object_in(common.read(ref) or b"") or _packed_value(common, ref)
         lost = _unreachable(common, gone, tip)
-        _keep(common, dict.fromkeys(lost, f"{ref}: dropped from its reflog"))
+        keep(common, dict.fromkeys(lost, f"{ref}: dropped from its reflog"))
 
 
 def _read_tables(git_dir: str, common: Folder, names: bytes, program: str) -> tuple[Refs, set[str]]:
@@ -160,7 +160,7 @@ def _unreachable(common: Folder, names: Iterable[str], tip: str | None) -> list[
     return [name for name, kind in kinds.items() if kind != "commit" or name in lost]
 
 
-def _keep(common: Folder, reasons: Mapping[str, str]) -> None:
+def keep(common: Folder, reasons: Mapping[str, str]) -> None:
     """Log each of these objects that exists, with its reason."""
     if not reasons:
         return

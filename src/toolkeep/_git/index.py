@@ -40,6 +40,11 @@ def check_paths(git_dir: str, content: bytes) -> None:
         raise GitError("a path in it leads into .git or out of the working tree")
 
 
+def staged_in(git_dir: str, content: bytes) -> bytes:
+    """What an index says, without the times by which git tells that a file is unchanged."""
+    return _listing(git_dir, content, "--stage", "-t")
+
+
 def index_entries(repository: Repository, names: Collection[bytes] = ()) -> Entries:
     """With `names`, perhaps only the entries that have one of them in their path."""
     if names and not _may_have(repository.git_dir, names):

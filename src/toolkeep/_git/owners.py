@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from .._fs.ctimes import version_at
 from .._fs.folder import Folder, identity_at
 from .._fs.record import Record, fact
 from .host import GitError, Plumbing, plumbing
@@ -108,5 +107,9 @@ def _refs(git: Plumbing) -> Refs:
 
 def _state(git_dir: str) -> str:
     """Changes with a commit or a setting, and not when an editor refreshes the index."""
-    versions = [identity_at(git_dir), *(version_at(f"{git_dir}/{name}") for name in _WORK_SHOWS_IN)]
+    versions: list[object] = [identity_at(git_dir)]
+    for name in _WORK_SHOWS_IN:
+        with suppress(OSError):
+            status = os.lstat(f"{git_dir}/{name}")  # undo's links change its ctime
+            versions.append((name, status.st_ino, status.st_size, status.st_mtime_ns))
     return fact("repository", versions)

@@ -15,7 +15,7 @@ from .._core.limits import excess, is_small
 from .._core.notes import with_notes
 from .._core.parameters import ValidCall
 from .._core.tier import Tier
-from .._core.tool import Tool, spec_of
+from .._core.tool import Tool, source_of, spec_of
 from . import approval, output
 from .approval import preview
 from .caller import Caller
@@ -281,7 +281,15 @@ class Execution:
         if undo is None:
             return bound
         runs_command = any(isinstance(handle, ShellCommand) for handle in call.handles)
-        return undo.recorded(bound, scope, call, judgement.written_files, runs_command)
+        is_built_in = source_of(tool.function).__module__.startswith("toolkeep._tools.")
+        return undo.recorded(
+            bound,
+            scope,
+            call,
+            judgement.written_files,
+            runs_command=runs_command,
+            is_built_in=is_built_in,
+        )
 
     def _raise_if_stopped(self) -> None:
         if self.stopped():

@@ -1,5 +1,7 @@
 """The registry: a program's way to a set of tools, one call or a batch at a time."""
 
+import asyncio
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby, islice
@@ -8,6 +10,7 @@ from typing import Any, Self
 from .._core.call import Arguments, Call, CallContext, Result
 from .._core.decision import Decision
 from .._core.errors import ConfigError, ToolError
+from .._core.history import Step
 from .._core.limits import MAX_CALLS
 from .._core.tier import Tier
 from .._core.tool import Tool
@@ -200,13 +203,36 @@ class Registry:
         diff = partial(Undo.diff, checkpoint=checkpoint)
         return with_history(self._executor, checked_context(context), diff)
 
-    def restore(self, checkpoint: str, *, context: CallContext | None = None) -> Result:
+    def restore(
+        self, checkpoint: str, *, preview: bool = False, context: CallContext | None = None
+    ) -> Result:
         """Take those changes back. The result names what was restored, and what was left."""
-        restore = partial(Undo.restore, checkpoint=checkpoint)
+        restore = partial(Undo.restore, checkpoint=checkpoint, preview=preview)
         try:
             return with_history(self._executor, checked_context(context), restore)
         except ToolError as error:
             return failure(error.message)
+
+    def history(self, limit: int = 20, *, context: CallContext | None = None) -> list[Step]:
+        """The newest steps first. A context with a user or a session lists only theirs."""
+        if limit < 1:
+            raise ConfigError("limit must be 1 or more")
+        steps = partial(Undo.steps, limit=min(limit, sys.maxsize))
+        return with_history(self._executor, checked_context(context), steps)
+
+    async def acheckpoint(self, *, context: CallContext | None = None) -> str:
+        return await asyncio.to_thread(self.checkpoint, context=context)
+
+    async def adiff(self, checkpoint: str, *, context: CallContext | None = None) -> str:
+        return await asyncio.to_thread(self.diff, checkpoint, context=context)
+
+    async def arestore(
+        self, checkpoint: str, *, preview: bool = False, context: CallContext | None = None
+    ) -> Result:
+        return await asyncio.to_thread(self.restore, checkpoint, preview=preview, context=context)
+
+    async def ahistory(self, limit: int = 20, *, context: CallContext | None = None) -> list[Step]:
+        return await asyncio.to_thread(self.history, limit, context=context)
 
     def close(self) -> None:
         """Refuse new calls, stop the calls and jobs, wait for them, and remove the scratch folders.

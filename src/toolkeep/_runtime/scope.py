@@ -11,10 +11,12 @@ from .._core.errors import ToolError
 from .._core.tool import Injected
 from .._files.files import Files
 from .._fs.tree import SharedTree
+from .._undo.watcher import FileJournal
 from .workspace import Workspace
 
 if TYPE_CHECKING:
     from .._web.proxy.upstream import Connection
+    from .undo.recording import Recording
 
 
 class Scope(Injected):
@@ -50,6 +52,7 @@ class Scope(Injected):
         self.prepared = prepared  # by the call's `Judgement`
         self.report_connection = report_connection  # from any thread, also after the call
         self.own_work = own_work  # marks what `close()` must not cut short
+        self.recording: Recording | None = None  # of the call's changes, for undo
         self.changed_files: Sequence[str] = ()  # for the call's last event
         self.notes: list[str] = []  # lines that end the result, even if it is cut or an error
         self.grace_period = 0.0  # how long past the deadline a last result is worth waiting for
@@ -86,4 +89,5 @@ class Scope(Injected):
 
         checks_stale = workspace.settings.tools.files.check_stale
         seen = workspace.seen.of(conversation) if checks_stale else None
-        return Files(workspace.tree, self.deadline, shared, seen)
+        journal = FileJournal(self.recording.journal) if self.recording else None
+        return Files(workspace.tree, self.deadline, shared, seen, journal)

@@ -40,9 +40,8 @@ class Workspace:
         self.tree = Tree(root, self._rules(self._hide))
         self.shell = Shell(self.tree, settings, [*host_code, *real_configs])
         self.seen = SeenByConversation()
-        self.undo = Undo(self.tree, settings.tools.undo) if settings.tools.undo else None
-        if self.undo:
-            self.shell.hooks.append(self.undo.follow_job)
+        undo, writes = settings.tools.undo, settings.rights.writes
+        self.undo = Undo(self.tree, undo, writes=writes) if undo else None
         self._claimed: frozenset[str] = frozenset()
         self._own_files: list[str] = []
         self._lock = fork_safe_lock()

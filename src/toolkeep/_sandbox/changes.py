@@ -33,6 +33,14 @@ class Action(StrEnum):
     LINK = "link"
     SYMLINK = "symlink"
     DELETE = "delete"
+    # Not a change: what one has left at a path, once it is made and the file is closed. It is told
+    # only if the spec asks.
+    SETTLED = "settled"
+
+
+_ACTIONS = {action.value: action for action in Action} | {"exchange": Action.RENAME}
+
+Status = tuple[int, int, int, int]  # the mode, inode, size and time of a file; zeros for none
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,8 @@ class Change:
     is_notable: bool = False
     program: str = ""  # of the process, if the change is notable
     source_is_shared: bool = False  # it has another name, or is open for writing
+    time: int | None = None  # in nanoseconds, if the process doesn't wait
+    status: Status | None = None  # if it is settled
     is_exchange: bool = False  # one of two renames that are made at once, and swap two paths
 
     @property
@@ -179,8 +189,8 @@ class Announcements:
         self._awaited: dict[int, After] = {}  # by the number of the question
 
     def read_log(self) -> None:
-        for notice in self._new_notices():
-            self._announce(self._change(notice))
+        for notice, time, status in self._new_notices():
+            self._announce(self._change(notice, time=time, status=status))
 
     def answer(self) -> bool:
         """The next question. False if the supervisor has gone."""
@@ -250,13 +260,12 @@ class Announcements:
         except Exception:
             log.exception("a change by a command could not be followed up")
 
-    def _change(self, notice: Any, *details: Any) -> Change:
-        action, path, source, kind, links = notice
-        source = source and os.fsdecode(source)
-        is_exchange = action == "exchange"
-        action = Action.RENAME if is_exchange else Action(action)
-        change = Change(action, os.fsdecode(path), source, kind, links, self._call, *details)
-        return replace(change, is_exchange=True) if is_exchange else change
+    def _change(self, notice: Any, *details: Any, **more: Any) -> Change:
+        name, path, source, kind, links = notice
+        action, source = _ACTIONS[name], source and os.fsdecode(source)
+        if name == "exchange":
+            more["is_exchange"] = True
+        return Change(action, os.fsdecode(path), source, kind, links, self._call, *details, **more)
 
     def _new_notices(self) -> Iterator[Any]:
         size = os.fstat(self.log).st_size - self._offset

@@ -45,6 +45,7 @@ class SandboxSpec:
     readable: list[str]
     writable: list[str]  # the workspace first
     call: str = ""  # the id of the tool call, for the watcher
+    tells_results: bool = False  # the watcher also hears what each change has left
     network: bool = False  # the host's whole network
     guards: Guards = field(default_factory=Guards)
     links: Mapping[str, str] = field(default_factory=dict)  # by which the user spells those folders

@@ -36,6 +36,8 @@ class CommandRequest:
     report_connection: Callable[["Connection"], None]
     call: str = ""  # its id
     watchers: Sequence[Watcher] = ()  # which hear of each change to a path that is not guarded
+    needs_results: bool = False  # they also hear what each change has left
+    on_end: Callable[[], Sequence[str]] = tuple  # once no process is left; it returns notes
     merge_output: bool = False
     background: bool = False
     hosts: Sequence[str] = ()  # approved for this command, beyond `allow_hosts`

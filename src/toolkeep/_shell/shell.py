@@ -54,7 +54,6 @@ class Shell:
         self.hide = self._access.hide
         self.also_known_as = self._access.also_known_as
         self._guard = WorkspaceGuard(tree, self._settings)
-        self.hooks: list[Callable[[CommandRequest, ResultNotes], None]] = []  # before each command
         # In both, the one used last comes last.
         self._conversations: dict[ConversationKey, Conversation] = {}
         self._scratches: dict[ConversationKey, Scratch] = {}
@@ -165,12 +164,11 @@ class Shell:
         scratch, confinement = self.scratch(request.conversation), request.confinement
         spec, notes = self._spec(request, scratch.path), ResultNotes(self._root)
         network, watch = CommandNetwork(self._tools, request), None
+        notes.after(lambda finished: request.on_end() if finished else ())
         try:
             if spec.proxy:
                 network.add_variables(spec.environment)
             project.prepare(spec, request, self._settings, notes)
-            for hook in self.hooks:
-                hook(request, notes)
             guard = self._guard.prepare(spec, request, notes)
             if conversation.limits.apply:
                 folders = (*self._access.writable, scratch.path)
@@ -214,6 +212,7 @@ class Shell:
             readable=[*toolchains(variables, access.writable), *access.readable],
             writable=list(access.writable),
             call=request.call,
+            tells_results=request.needs_results,
             network=settings.network,
             guards=access.guards() if is_confined else Guards(),
             links=access.links,

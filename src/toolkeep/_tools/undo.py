@@ -11,9 +11,16 @@ from .._runtime.scope import Scope
 
 @tool(timeout=120)
 def undo(
-    scope: Scope, steps: Annotated[int, Field(ge=1, description="How many calls.")] = 1
+    scope: Scope,
+    steps: Annotated[int, Field(ge=1, description="How many calls.")] = 1,
+    path: Annotated[str | None, Field(description="Only this file or folder.")] = None,
+    preview: Annotated[bool, Field(description="Only say what would change.")] = False,
 ) -> Result:
-    """Take back your last calls that changed files, commands too. Git commits stay."""
-    assert scope.workspace.undo
+    """Take back your last calls that changed files or git's branches, commands too."""
+    workspace = scope.workspace
+    assert workspace.undo
+    if path:
+        with workspace.tree.locate(path, follow=False) as place:
+            path = place.path
     with scope.files.own_changes():
-        return scope.workspace.undo.take_back(scope, steps)
+        return workspace.undo.take_back(scope, steps, path or None, preview)

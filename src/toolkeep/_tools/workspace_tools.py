@@ -69,7 +69,7 @@ def workspace_tools(
     tools = file_tools(settings)
     if settings.rights.writes:
         tools += shell_tools(settings, workspaces.commands, has_approver=approve is not None)
-        tools += [undo] if settings.tools.undo else []
+        tools += [undo] if settings.offers_undo else []
     if web or "web" in settings.tools.model_fields_set:
         from .web_fetch import web_fetch
 

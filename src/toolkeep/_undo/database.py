@@ -3,10 +3,9 @@
 import fcntl
 import hashlib
 import os
-import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import apsw
@@ -16,29 +15,27 @@ from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._core.xdg import state_folder
 
-FORMAT = 1
+FORMAT = 2
 MAX_IDLE_DAYS = 30
 PAGE_BYTES = 4096
 REMEDY = "name another folder (setting: tools.undo.path), or set undo = false under [tools]"
 
-# Paths are blobs, since a file's name need not be UTF-8.
-_SCHEMA = """
+SCHEMA = f"""
 CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
-CREATE TABLE contents (digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
-CREATE TABLE entries (
-    folder BLOB, name BLOB, mode INTEGER, digest BLOB, size INTEGER, version TEXT, ctime INTEGER,
-    PRIMARY KEY (folder, name)
-) WITHOUT ROWID;
 CREATE TABLE steps (
-    id INTEGER PRIMARY KEY, kind TEXT, conversation TEXT, title TEXT, time REAL, position INTEGER,
-    undone INTEGER DEFAULT 0, expires REAL, paths TEXT
+    id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT, conversation TEXT, title TEXT, time REAL,
+    position INTEGER, ended INTEGER, undone INTEGER, is_minor INTEGER, undone_paths TEXT,
+    bytes INTEGER
 );
-CREATE INDEX running ON steps (id) WHERE expires IS NOT NULL;
-CREATE TABLE changes (
-    id INTEGER PRIMARY KEY, step INTEGER, path BLOB, before_mode INTEGER, before_digest BLOB,
-    after_mode INTEGER, after_digest BLOB, disputed INTEGER, checksum INTEGER
-);
+CREATE INDEX by_end ON steps (ended);
+CREATE INDEX to_undo ON steps (conversation, id)
+    WHERE NOT undone AND kind NOT IN ('checkpoint', 'undo');
+CREATE TABLE stamps (stamp TEXT PRIMARY KEY, first TEXT, step INTEGER) WITHOUT ROWID;
+CREATE INDEX stamps_by_step ON stamps (step);
+PRAGMA user_version = {FORMAT};
 """
+
+Migration = Callable[[apsw.Connection, str], None]  # given the history's folder
 
 
 class HistoryError(ToolError):
@@ -60,7 +57,8 @@ def histories_folder(path: str | None) -> str:
 
 
 class Database:
-    def __init__(self, histories: str, root: str, max_bytes: int) -> None:
+    def __init__(self, histories: str, root: str, max_bytes: int, migrate: Migration) -> None:
+        self._migrate = migrate
         self.histories = histories
         self._root = root
         self.folder = os.path.join(histories, hashlib.sha256(os.fsencode(root)).hexdigest()[:24])
@@ -82,27 +80,26 @@ class Database:
         except (apsw.CorruptError, apsw.NotADBError, apsw.SQLError) as error:
             raise Damaged(error) from error
         except (apsw.Error, OSError) as error:
-            raise HistoryError(
-                f"the undo history in {self.folder} can't be written ({error}). The user must "
-                f"free some space, {REMEDY}"
-            ) from error
+            raise self.unwritable(error) from error
+
+    def unwritable(self, error: Exception) -> HistoryError:
+        return HistoryError(
+            f"the undo history in {self.folder} can't be written ({error}). The user must free "
+            f"some space, {REMEDY}"
+        )
 
     def require(self) -> None:
         """For those who only look, and should make no history."""
         if not os.path.exists(self.file):
             raise NoHistory(f"nothing has been recorded for {self._root} in {self.histories}")
 
-    def settle(self, connection: apsw.Connection) -> None:
-        """After much was written, which leaves the log at its size, and may turn flushing off."""
-        with suppress(apsw.Error):
-            connection.pragma("wal_checkpoint", "truncate")
-        connection.pragma("synchronous", "normal")
-
     def set_aside(self, deadline: Deadline) -> None:
         """Make way for a new history, and keep the damaged one for whoever wants to look."""
         with suppress(OSError), self._folder_lock(deadline):
             if _inode(self.file) == self._inode:  # or another process has done it
                 os.replace(self.file, os.path.join(self.folder, "damaged.db"))
+                shutil.rmtree(aside := f"{self.folder}/damaged-steps", ignore_errors=True)
+                os.rename(f"{self.folder}/steps", aside)
 
     def close(self) -> None:
         """Give back the descriptors. They are opened again when needed."""
@@ -111,7 +108,7 @@ class Database:
 
     @contextmanager
     def _folder_lock(self, deadline: Deadline) -> Iterator[None]:
-        """SQLite's own lock ends with each transaction, and a long scan commits many."""
+        """It covers the steps' folders too."""
         try:
             fd = os.open(self.folder, os.O_RDONLY)
         except FileNotFoundError:
@@ -137,6 +134,7 @@ class Database:
             for left_over in ("-wal", "-shm"):
                 with suppress(FileNotFoundError):
                     os.unlink(self.file + left_over)
+            os.close(os.open(self.file, os.O_CREAT, 0o600))
         connection = apsw.Connection(self.file)
         try:
             self._inode = _inode(self.file)
@@ -158,8 +156,9 @@ class Database:
             connection.execute(f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = full")
             connection.pragma("journal_mode", "wal")
             with connection:
-                connection.execute(f"{_SCHEMA} PRAGMA user_version = {FORMAT}")
-                connection.execute("INSERT INTO facts VALUES ('epoch', ?)", [secrets.token_hex(8)])
+                connection.execute(SCHEMA)
+        elif found < FORMAT:
+            self._migrate(connection, self.folder)
         connection.pragma("synchronous", "normal")
         connection.pragma("wal_autocheckpoint", max(self.max_log_bytes // PAGE_BYTES, 1))
         connection.pragma("journal_size_limit", self.max_log_bytes)

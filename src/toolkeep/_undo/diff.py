@@ -1,79 +1,159 @@
 """Changes as a unified diff, in the form that `git apply` takes."""
 
+import base64
 import difflib
+import hashlib
 import io
 import os
 import re
 import stat
+import string
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from .._core.deadline import Deadline
 from .._files.encoding import Binary, detect
-from .records import ABSENT, Change, State, folders_above
-from .tables import Tables
+from .._fs.folder import Folder
+from .._fs.tree import Tree
+from .comparing import Comparer
+from .records import ABSENT, IN_PLACE, Change, State, folders_above, is_gits
 
-MAX_LINES = 50_000
+MAX_LINES = 50_000  # a file with more is given whole, as a binary one is
+MAX_BYTES = 16 << 20
 
 _NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f\udc80-\udcff]')
+_LINE_LENGTHS = string.ascii_uppercase + string.ascii_lowercase  # of a binary patch, from 1 to 52
 
 
-def unified_diff(tables: Tables, changes: list[Change], deadline: Deadline) -> str:
+def unified_diff(tree: Tree, comparer: Comparer, changes: list[Change], deadline: Deadline) -> str:
     """What a diff can't hold comes first, in lines that start with `#`."""
-    remarks: list[str] = []
-    patches: list[str] = []
-    folders = folders_above(change.path for change in changes)
+    diff, paths = _Diff(tree, comparer, deadline), {change.path for change in changes}
+    folders = folders_above(paths)
     for change in changes:
         deadline.check()
-        before, after = (ABSENT if s.is_folder else s for s in (change.before, change.after))
-        if not change.is_reversible:
-            remarks.append(f"# {_quoted(change.shown)} was {change.action}; not in the history\n")
-        elif before != after:
-            patches += _patch(tables, change.path, before, after, deadline)
+        if change.is_moved and change.is_folder:
+            diff.add_moved_files(change, paths)
+        if not change.is_folder or change.before.is_file or change.before.is_link:
+            diff.add(change)
         elif change.path not in folders or change.action == "changed":
-            remarks.append(f"# the folder {_quoted(change.shown)} was {change.action}\n")
-    return "".join([*remarks, *patches])
+            diff.remark(change, "", "the folder ")
+    return "".join([*diff.remarks, *diff.removals, *diff.patches])
 
 
-def _patch(
-    tables: Tables, path: str, before: State, after: State, deadline: Deadline
-) -> Iterator[str]:
-    if ABSENT not in (before, after) and stat.S_IFMT(before.mode) != stat.S_IFMT(after.mode):
-        yield from _patch(tables, path, before, ABSENT, deadline)
-        yield from _patch(tables, path, ABSENT, after, deadline)
-        return
-    old_name, new_name = _quoted(f"a/{path}"), _quoted(f"b/{path}")
-    yield f"diff --git {old_name} {new_name}\n"
-    if before == ABSENT:
-        old_name = "/dev/null"
-        yield f"new file mode {_mode(after)}\n"
-    elif after == ABSENT:
-        new_name = "/dev/null"
-        yield f"deleted file mode {_mode(before)}\n"
-    elif before.mode != after.mode:
-        yield f"old mode {_mode(before)}\nnew mode {_mode(after)}\n"
-    old, new = tables.content(before, path), tables.content(after, path)
-    if old == new:
-        return
-    try:
-        old_text, new_text = _text(old), _text(new)
-    except Binary:
-        yield f"Binary files {old_name} and {new_name} differ\n"
-        return
-    if old_text == new_text:
-        yield f"Files {old_name} and {new_name} differ in their encoding\n"
-    elif max(old_text.count("\n"), new_text.count("\n")) > MAX_LINES:
-        yield f"Files {old_name} and {new_name} differ, and have over {MAX_LINES} lines\n"
-    else:
-        end = "\t\n" if " " in path else "\n"  # or `patch` would take the name to end at the space
+class _Diff:
+    def __init__(self, tree: Tree, comparer: Comparer, deadline: Deadline) -> None:
+        self._tree, self._comparer, self._deadline = tree, comparer, deadline
+        self.remarks: list[str] = []
+        self.removals: list[str] = []  # first, since something may take their place
+        self.patches: list[str] = []
+
+    def remark(self, change: Change, why: str, kind: str = "") -> None:
+        self.remarks.append(f"# {kind}{_quoted(change.shown)} was {change.action}{why}\n")
+
+    def add_moved_files(self, folder: Change, others: set[str]) -> None:
+        """Git knows no folders. `others` have changes of their own."""
+        with suppress(OSError), Folder.at(f"{self._tree.root}/{folder.path}") as top:
+            moved = tuple(f"{path}/" for path in others if path.startswith(f"{folder.path}/"))
+            for rest, kind in top.walk():
+                path, source = f"{folder.path}/{rest}", f"{folder.source}/{rest}"
+                is_own = path in others or path.startswith(moved) or is_gits(path)
+                if kind in (stat.S_IFREG, stat.S_IFLNK) and not is_own:
+                    self.patches.append(_header(source, path))
+
+    def add(self, change: Change) -> None:
+        path, source = change.path, change.source or change.path
+        states = change.before, change.after or self._comparer.now(path)
+        before, after = (ABSENT if state.is_folder else state for state in states)
+        # The settings may hide more than they did when the change was made.
+        if any(map(self._tree.rules.conceals, {path, source})):
+            return self.remark(change, "; it is hidden")
+        if not (change.is_reversible and (after.is_file or after.can_be_made)):
+            return self.remark(change, "; not in the history")
+        if before.saved == IN_PLACE:
+            self.patches.append(_header(source, path, before, after))
+            return None
+        if max(before.size or 0, after.size or 0) > MAX_BYTES:
+            return self.remark(change, f"; it has over {MAX_BYTES >> 20} MB")
+        old, new = self._comparer.content(source, before), self._comparer.content(path, after)
+        if old is None or new is None:
+            why = "; not in the history" if old is None else ", and somebody has changed it since"
+            return self.remark(change, why)
+        if after == ABSENT or (before != ABSENT and before.is_file != after.is_file):
+            self.removals += self._patch(source, source, (before, old), (ABSENT, b""))
+            before, old, source = ABSENT, b"", path
+        if after != ABSENT:
+            self.patches += self._patch(source, path, (before, old), (after, new))
+        return None
+
+    def _patch(
+        self, source: str, path: str, before: tuple[State, bytes], after: tuple[State, bytes]
+    ) -> Iterator[str]:
+        (old_state, old), (new_state, new) = before, after
+        yield _header(source, path, old_state, new_state)
+        if old == new:
+            return
+        if (texts := _as_utf8(old, new)) is None:
+            self._remark_text(path, old, new)
+            yield f"index {_blob(old_state, old)}..{_blob(new_state, new)}\nGIT binary patch\n"
+            yield from _literal(new)
+            return
+        old_name = "/dev/null" if old_state == ABSENT else _quoted(f"a/{source}")
+        new_name = "/dev/null" if new_state == ABSENT else _quoted(f"b/{path}")
+        # Or `patch` would take the name to end at the space.
+        end = "\t\n" if " " in source + path else "\n"
         yield f"--- {old_name}{end}+++ {new_name}{end}"
-        yield from _hunks(_lines(old_text), _lines(new_text), deadline)
+        yield from _hunks(_lines(texts[0]), _lines(texts[1]), self._deadline)
+
+    def _remark_text(self, path: str, *contents: bytes) -> None:
+        """Text in another encoding is patched as bytes, and shown as a remark."""
+        with suppress(Binary):
+            old, new = (_lines(detect(data).decode(data)) for data in contents)
+            if max(len(old), len(new)) <= MAX_LINES:
+                self.remarks.append(f"# {_quoted(path)}, which is not UTF-8:\n")
+                hunks = "".join(_hunks(old, new, self._deadline))
+                self.remarks += (f"# {line}" for line in _lines(hunks))
 
 
-def _text(data: bytes) -> str:
-    encoding = detect(data)
-    # The BOM of UTF-8 stays, as in git's diffs, so that the patch applies.
-    return encoding.decode(data) if encoding.is_wide else data.decode(encoding.codec, "replace")
+def _header(source: str, path: str, before: State | None = None, after: State | None = None) -> str:
+    lines = [f"diff --git {_quoted(f'a/{source}')} {_quoted(f'b/{path}')}"]
+    if before and after and before != after:
+        if before == ABSENT:
+            lines.append(f"new file mode {_mode(after)}")
+        elif after == ABSENT:
+            lines.append(f"deleted file mode {_mode(before)}")
+        elif before.mode != after.mode:
+            lines += [f"old mode {_mode(before)}", f"new mode {_mode(after)}"]
+    if source != path:
+        lines += [f"rename from {_quoted(source)}", f"rename to {_quoted(path)}"]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _as_utf8(*contents: bytes) -> list[str] | None:
+    if any(b"\0" in data or data.count(b"\n") > MAX_LINES for data in contents):
+        return None
+    try:
+        return [data.decode() for data in contents]
+    except UnicodeDecodeError:
+        return None
+
+
+def _blob(state: State, data: bytes) -> str:
+    return (
+        "0" * 40
+        if state == ABSENT
+        else hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()
+    )
+
+
+def _literal(data: bytes) -> Iterator[str]:
+    yield f"literal {len(data)}\n"
+    packed = zlib.compress(data)
+    for start in range(0, len(packed), len(_LINE_LENGTHS)):
+        part = packed[start : start + len(_LINE_LENGTHS)]
+        yield f"{_LINE_LENGTHS[len(part) - 1]}{base64.b85encode(part, pad=True).decode()}\n"
+    yield "\n"
 
 
 def _lines(text: str) -> list[str]:

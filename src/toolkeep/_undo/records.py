@@ -1,12 +1,15 @@
 """The values that the history is made of."""
 
+import os
 import stat
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
 Conversation = tuple[str | None, str | None]  # the user and the session
+
+IN_PLACE = "="  # for `State.saved`: only attributes changed, so the file itself has the content
 
 
 def as_stored(conversation: Conversation) -> Conversation:
@@ -19,74 +22,89 @@ class State(NamedTuple):
     """What lies at a path."""
 
     mode: int  # type and permissions, as in `st_mode`
-    digest: bytes | None  # of a file's content or a link's target; None if that is left out
+    stamp: str = ""  # a regular file's inode, size and time, which tell its content unread
+    digest: str = ""  # of a regular file that was read; for a link, its target
+    saved: str = ""  # where the history has the content
+
+    @classmethod
+    def of(cls, mode: int, inode: int, size: int, modified_ns: int) -> "State":
+        return cls(mode, f"{inode}:{size}:{modified_ns}" if stat.S_ISREG(mode) else "")
+
+    @classmethod
+    def of_status(cls, status: os.stat_result) -> "State":
+        return cls.of(status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns)
 
     @property
     def is_folder(self) -> bool:
         return stat.S_ISDIR(self.mode)
 
     @property
-    def is_saved(self) -> bool:
-        return self.digest is not None
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.mode)
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+    @property
+    def size(self) -> int | None:
+        return int(self.stamp.split(":")[1]) if self.stamp else None
+
+    @property
+    def modified_ns(self) -> int | None:
+        return int(self.stamp.split(":")[2]) if self.stamp else None
+
+    @property
+    def can_be_made(self) -> bool:
+        return bool(self.saved) if self.is_file else not self.mode or self.is_folder or self.is_link
 
 
-NO_CONTENT = b""  # the digest of a folder, and of nothing
-ABSENT = State(0, NO_CONTENT)
+ABSENT = State(0)
 
 
-class Entry(NamedTuple):
-    """A path in the index."""
+@dataclass(slots=True, eq=False)
+class Row:
+    """One change in a journal. A path is from the workspace; only git's may be absolute."""
 
-    state: State
-    size: int = 0
-    version: str = ""  # differs when the content does, and is known without reading it
-    ctime: int = 0  # 0 while it is so recent that a further change might not move it
-
-    def is_appended_to(self, old: "Entry") -> bool:
-        """Whether this is the same file, only longer. A version starts with the inode."""
-        is_same_file = self.version.partition(":")[0] == old.version.partition(":")[0]
-        return is_same_file and self.size > old.size
-
-    def differs_from(self, other: "Entry") -> bool:
-        """Whether the path has changed. Being left out, or taken in, is no change."""
-        ours, theirs = self.state, other.state
-        if ours.mode != theirs.mode:
-            return True
-        if ours.is_saved and theirs.is_saved:
-            return ours.digest != theirs.digest
-        if ours.is_folder and ours.is_saved != theirs.is_saved:
-            return False
-        return self.version != other.version
-
-
-NO_ENTRY = Entry(ABSENT)
-
-
-class Change(NamedTuple):
-    step: int | None  # None for a change that no call made
+    step: int
+    time: int  # in nanoseconds, and never before that of an earlier step
     path: str
     before: State
-    after: State
-    disputed: bool = False  # another conversation's command was running too
+    after: State | None = None  # unknown while the file is open, or if the host was killed
+    source: str | None = None  # for a move: where the file or folder was. `before` is its state
+    is_cache: bool = False
+    doubt: str = ""  # why it must be left alone; only histories of format 1 have any
+
+
+@dataclass(slots=True)
+class Change:
+    """What some rows come to for one path."""
+
+    path: str
+    before: State
+    after: State | None
+    source: str | None = None  # where it was before, if it or a folder above it has moved
+    is_moved: bool = False  # by itself
+    is_broken: bool = False  # somebody else changed it between two of the rows
+    rows: list[Row] = field(default_factory=list)
 
     @property
     def is_reversible(self) -> bool:
-        return self.before.is_saved and self.after.is_saved
+        return self.before.can_be_made and not any(row.doubt == "unsaved" for row in self.rows)
+
+    @property
+    def is_folder(self) -> bool:
+        return (self.after if self.after and self.after.mode else self.before).is_folder
 
     @property
     def shown(self) -> str:
         """The path, which for a folder ends in `/`."""
-        last = self.before if self.after == ABSENT else self.after
-        return f"{self.path}/" if last.is_folder else self.path
-
-    def without_content(self) -> "Change":
-        before, after = (
-            s if s == ABSENT else State(s.mode, None) for s in (self.before, self.after)
-        )
-        return self._replace(before=before, after=after)
+        return f"{self.path}/" if self.is_folder else self.path
 
     @property
     def action(self) -> str:
+        if self.is_moved:
+            return "moved"
         if self.before == ABSENT:
             return "created"
         return "deleted" if self.after == ABSENT else "changed"
@@ -110,28 +128,16 @@ class Step:
     conversation: Conversation
     title: str
     time: float
-    position: int  # the number of changes that came before it
-    undone: bool
-    expires: float | None  # while it runs: when it is taken for dead, unless it says otherwise
-    paths: frozenset[str]  # while it runs: those that it has named
-
-    def is_live_job(self, now: float) -> bool:
-        return self.kind is Kind.JOB and self.expires is not None and self.expires > now
+    position: int  # its rows, and those of later steps, have later times
+    ended: int | None  # the time of its last row, or None while it runs
+    undone: bool = False
+    is_minor: bool = False  # it changed only caches
+    undone_paths: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
         """Names the moment before the step. One from another history won't match by its number."""
         return f"{self.id}-{int(self.time * 1e6) & 0xFFFFFF:06x}"
-
-
-def net_changes(changes: list[Change]) -> list[Change]:
-    """One change for each path that ends up different, from its first state to its last."""
-    merged: dict[str, Change] = {}
-    for change in changes:
-        first = merged.get(change.path)
-        merged[change.path] = first._replace(after=change.after) if first else change
-    different = (c for c in merged.values() if c.before != c.after or not c.is_reversible)
-    return sorted(different, key=lambda change: change.path)
 
 
 def folders_above(paths: Iterable[str]) -> set[str]:
@@ -140,3 +146,13 @@ def folders_above(paths: Iterable[str]) -> set[str]:
         while (path := path.rpartition("/")[0]) and path not in folders:
             folders.add(path)
     return folders
+
+
+def git_dir_of(path: str) -> str | None:
+    """The innermost `.git` that the path lies in."""
+    above, found, _ = f"/{path}".rpartition("/.git/")
+    return f"{above}/.git"[1:] if found else None
+
+
+def is_gits(path: str) -> bool:
+    return path.startswith(("/", ".git/")) or "/.git/" in path

@@ -1,43 +1,39 @@
 """Takes changes back.
 
-This writes on the host, into a tree that commands control. So each folder is opened name by name
-without following a link, each path is held to the rules, and nothing is replaced or removed
-unless it is, byte for byte, what the history has a copy of.
+This writes on the host, into a tree that commands control. So no link is followed, each path is
+held to the rules, nothing is touched unless it is as the agent left it, and what is replaced or
+removed is saved first.
 """
 
 import errno
 import os
+import re
 import stat
-import time
-import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
-from itertools import pairwise
+from functools import cached_property
 
+from .._core.deadline import NEVER, Deadline
 from .._core.errors import ToolError
 from .._files.ignore import IgnoreRules
 from .._fs import atomic
+from .._fs.folder import Folder
+from .._fs.renames import RenameLock
 from .._fs.resolve import ResolvedPath
-from .._fs.tree import Tree
-from .entries import folder_entry, parent_folder, unsaved_entry
-from .named_paths import compare_path
-from .records import (
-    ABSENT,
-    NO_ENTRY,
-    Change,
-    Conversation,
-    Entry,
-    Kind,
-    State,
-    Step,
-    folders_above,
-    net_changes,
-)
-from .repositories import in_repositories
-from .writer import Writer
+from .._git.index import index_entries
+from .._git.repository import enclosing
+from .._policy.paths import covers
+from . import repositories
+from .comparing import Comparer
+from .history import History
+from .journal import Journal, Loss
+from .net import all_changes, change_of, comes_to_nothing, is_copy, merged
+from .records import ABSENT, IN_PLACE, Change, Kind, Row, State, Step, folders_above, is_gits
+
+_GRACE_NS = 5 * 10**9  # for which a command may go on writing after its host was killed
+_BUILDS = re.compile(r"\b(make|ninja|cmake|meson|cargo|gradlew?|mvn|tsc|g?cc|g\+\+|clang|build)\b")
 
 
 class Reason(StrEnum):
@@ -46,20 +42,20 @@ class Reason(StrEnum):
     SOMEONE_ELSE = "changed by someone else"
     OTHER_CONVERSATION = "changed by another conversation"
     DISPUTED = "changed while another conversation ran a command too"
-    NOT_SAVED = "not in the history: ignored, hidden or too large"
-    GIT = "commits, branches and the index are never taken back"
+    NOT_SAVED = "its earlier content is not in the history"
+    GIT = "somebody else has worked in that repository since"
+    BARE = "a bare repository comes and goes only as a whole"
     GUARDED = "hidden or protected"
     NOT_EMPTY = "holds files that stay"
     NO_FOLDER = "its folder is gone, or has become a link or a file"
+    TAKEN = "its old place is taken"
 
 
 @dataclass
 class Outcome:
-    restored: list[Change] = field(default_factory=list)
+    restored: list[Change] = field(default_factory=list)  # what the restore did, or would do
     left: dict[str, Reason] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)  # a second try may succeed
-    ignored: list[str] = field(default_factory=list)  # restored files that git ignores
-    during_job: list[str] = field(default_factory=list)  # restored, and maybe the user's work
     step: Step | None = None  # to restore to, if this is to be taken back
 
 
@@ -69,226 +65,354 @@ class _Left(Exception):
 
 
 class Restore:
-    def __init__(self, tree: Tree, writer: Writer) -> None:
-        self._tree = tree
-        self._writer = writer
+    def __init__(
+        self, history: History, steps: Mapping[int, Step], deadline: Deadline, *, is_shared: bool
+    ) -> None:
+        """`steps` are those of the rows. `is_shared` if they are every conversation's."""
+        self._history, self._tree, self._root = history, history.tree, history.tree.root
+        self._steps, self._deadline, self._is_shared = steps, deadline, is_shared
+        self._comparer = Comparer(history)
         self._outcome = Outcome()
-        self._plan: dict[str, Change] = {}  # what is still to be taken back
-        self._modes: dict[str, int] = {}  # of folders, to be set when the work in them is done
+        self._locks = ExitStack()
 
-    def run(
-        self, changes: list[Change], kind: Kind, conversation: Conversation, title: str
-    ) -> Outcome:
-        self._make_plan(changes)
-        for path, change in self._plan.items():  # raises, before anything has been touched
-            self._writer.tables.content(change.before, path)
-            self._writer.tables.content(change.after, path)
-        if self._plan:
-            with self._as_step(kind, conversation, title):
-                self._apply()
-            self._outcome.ignored = self._ignored_files()
-            self._outcome.during_job = self._changed_during_job(changes)
+    def preview(self, rows: list[Row]) -> Outcome:
+        with self._locks:
+            for change in self._plan(rows, is_real=False):
+                with self._attempt(change):
+                    if not comes_to_nothing(change, self._comparer.same) and self._is_due(change):
+                        path = str(change.source) if change.is_moved else change.path
+                        after = change.after or self._comparer.now(change.path)
+                        back = Change(path, after, change.before, change.path, change.is_moved)
+                        self._outcome.restored.append(back)
         return self._outcome
 
-    def _changed_during_job(self, changes: list[Change]) -> list[str]:
-        """A server runs for hours, and what the user edits meanwhile counts as its doing."""
-        steps = map(self._writer.tables.step, {change.step for change in changes if change.step})
-        jobs = {step.id for step in steps if step and step.kind is Kind.JOB}
-        paths = {change.path for change in changes if change.step in jobs}
-        return [change.shown for change in self._outcome.restored if change.path in paths]
-
-    def _ignored_files(self) -> list[str]:
-        """They are mostly a build's outputs. One that was stale is now newer than its sources."""
-        rules = IgnoreRules(self._tree)
-        files = (c.path for c in self._outcome.restored if stat.S_ISREG(c.after.mode))
-        return [path for path in files if rules.ignores(path)]
-
-    def _make_plan(self, changes: list[Change]) -> None:
-        by_path = defaultdict(list)
-        for change in changes:
-            by_path[change.path].append(change)
-        spellings = Counter(map(_folded, by_path))
-        for net in net_changes(changes):
-            self._writer.deadline.check()
-            self._plan[net.path] = net
-            with self._attempt(net):
-                if not net.is_reversible:
-                    is_git = net.path.rpartition("/")[2] == ".git"
-                    raise _Left(Reason.GIT if is_git else Reason.NOT_SAVED)
-                # After `mv a A`, a file system that ignores case would say that both are there.
-                is_ambiguous = spellings[_folded(net.path)] > 1
-                current = self._indexed(net.path) if is_ambiguous else self._current(net.path)
-                if _matches(current, net.before):
-                    del self._plan[net.path]
-                    continue
-                if any(change.disputed for change in by_path[net.path]):
-                    raise _Left(Reason.DISPUTED)
-                is_unbroken = all(a.after == b.before for a, b in pairwise(by_path[net.path]))
-                if not (is_unbroken and _matches(current, net.after)):
-                    raise _Left(Reason.SOMEONE_ELSE)
-        for change in in_repositories(self._tree.root, self._plan):
-            self._outcome.left[change.shown] = Reason.GIT
-            del self._plan[change.path]
-
-    def _current(self, path: str) -> State:
+    def run(self, rows: list[Row], journal: Journal) -> Outcome:
+        self._journal = journal
         try:
-            reached, entry = compare_path(self._tree, self._writer, path)
-        except PermissionError:  # a folder that was locked. The path is checked once it is open
-            return self._indexed(path)
-        return entry.state if reached == path else ABSENT
-
-    def _indexed(self, path: str) -> State:
-        return self._writer.tables.entry(path).state
-
-    @contextmanager
-    def _as_step(self, kind: Kind, conversation: Conversation, title: str) -> Iterator[None]:
-        """If the process dies, the next scan finds how far it had come."""
-        tables, expires = self._writer.tables, time.time() + 5 + len(self._plan) / 100
-        step = tables.add_step(kind, conversation, title, expires=expires, paths=self._plan)
-        self._writer.commit()
-        self._writer.running = []
-        self._writer.vouch_for(step)
-        yield
-        tables.end_step(step.id)
-        self._outcome.restored = net_changes(tables.changes_of(step))
-        if self._outcome.restored:
-            self._outcome.step = step
-
-    def _apply(self) -> None:
-        try:
-            self._unlock_folders()
-            for change in reversed([*self._plan.values()]):
-                if change.after != ABSENT and not _can_replace(change.after, change.before):
-                    with self._attempt(change):
-                        self._remove(change)
-            for change in [*self._plan.values()]:
-                if change.before != ABSENT:
-                    with self._attempt(change):
-                        self._put(change)
+            with self._locks, RenameLock.of(self._root).held(self._deadline, alone=True):
+                planned = {row for change in self._plan(rows, is_real=True) for row in change.rows}
+                self._take_back([row for row in rows if row in planned])
         finally:
-            for path, mode in sorted(self._modes.items(), reverse=True):
-                with self._attempt(Change(None, path, State(mode, b""), ABSENT)):
-                    self._set_mode(path, mode)
+            if journal.step:
+                with self._history.steps(NEVER) as steps:
+                    steps.add_stamps(journal.step.id, self._comparer.written)
+            self._outcome.restored = journal.close()
+        self._outcome.step = journal.step if self._outcome.restored else None
+        return self._outcome
+
+    def _plan(self, rows: list[Row], *, is_real: bool) -> list[Change]:
+        """Raises for a damaged copy, before anything has been touched."""
+        changes = all_changes(rows, self._comparer.same)
+        for change in changes:
+            self._deadline.check()
+            if change.before.digest and change.before.is_file and self._is_saved(change.before):
+                with self._history.saved.opened(change.before, change.path):
+                    pass
+        out = {id(change) for change in self._left_in_repositories(changes, is_real)}
+        plan = {change.path: change for change in changes if not comes_to_nothing(change)}
+        for change in repositories.in_bare_repositories(self._root, plan):
+            self._outcome.left[change.shown] = Reason.BARE
+            out.add(id(change))
+        for change in changes:
+            if change.is_broken and not change.is_moved and id(change) not in out:
+                out.add(id(change))
+                with self._attempt(change):
+                    self._is_due(change)
+        return [change for change in changes if id(change) not in out]
+
+    def _left_in_repositories(self, changes: list[Change], is_real: bool) -> Iterator[Change]:
+        outer = enclosing(self._root)
+        common_dir = outer.common_dir if outer else "\0"
+        yield from (
+            c for c in changes if c.path[:1] == "/" and not c.path.startswith(f"{common_dir}/")
+        )
+        for git_dir, own in repositories.by_repository(changes, common_dir).items():
+            is_whole = repositories.is_whole(git_dir, own)
+            if not is_whole:
+                yield from (change for change in own if repositories.stays(git_dir, change))
+                own = [change for change in own if not repositories.stays(git_dir, change)]
+            due = [change for change in own if not comes_to_nothing(change)]
+            firm = (change for change in own if not repositories.may_differ(git_dir, change))
+            if not due:
+                yield from own
+            elif all(map(self._is_as_left, firm)) and (
+                is_whole or repositories.lock(git_dir, due, self._root, self._locks)
+            ):
+                if is_real and not is_whole:
+                    repositories.keep_commits(git_dir, due, self._root, self._comparer)
+            else:
+                self._outcome.left[f"{git_dir}/"] = Reason.GIT
+                # Or one branch's files would come to lie on another.
+                heads = (change for change in due if change.path.endswith("/HEAD") and not is_whole)
+                switches = {
+                    row.step
+                    for c in heads
+                    for row in c.rows
+                    if row.after and row.after.digest != row.before.digest
+                }
+                for change in changes:
+                    if any(row.step in switches for row in change.rows) and not is_gits(
+                        change.path
+                    ):
+                        self._outcome.left[change.shown] = Reason.GIT
+                        yield change
+                yield from own
+
+    def _is_as_left(self, change: Change) -> bool:
+        try:
+            self._is_due(change, is_strict=True)
+        except _Left:
+            return False
+        return True
+
+    def _is_due(self, change: Change, *, is_strict: bool = False) -> bool:
+        """False if it is back already. Raises if it must be left."""
+        now, same = self._comparer.now(change.path), self._comparer.same
+        doubts = {row.doubt for row in change.rows}
+        if "unsaved" in doubts:
+            raise _Left(Reason.NOT_SAVED)
+        if not change.is_moved and same(change.path, change.before, now):
+            return change.before.saved == IN_PLACE and change.before.stamp != now.stamp
+        if "disputed" in doubts and not self._is_shared:
+            raise _Left(Reason.DISPUTED)
+        if change.after is None:  # it was still open
+            ended = self._steps[change.rows[-1].step].ended
+            is_agents = ended is None or (now.modified_ns or 0) < ended + _GRACE_NS
+        else:
+            is_agents = is_copy(change.after, now) or same(change.path, change.after, now)
+            is_agents |= change.is_moved and now.is_folder
+        if change.is_broken or not is_agents:
+            raise _Left(Reason.SOMEONE_ELSE)
+        before = change.before
+        is_lost = before.is_file and before.saved != IN_PLACE and not self._is_saved(before)
+        if is_lost or not before.can_be_made or (before.saved == IN_PLACE and not now.is_file):
+            raise _Left(Reason.NOT_SAVED)
+        return True
+
+    def _is_saved(self, state: State) -> bool:
+        return state.saved not in ("", IN_PLACE) and self._history.saved.has(state)
+
+    def _take_back(self, rows: list[Row]) -> None:
+        """Between two moves, each path goes straight to its first state."""
+        changes: dict[str, Change] = {}
+        stretches: list[Row | dict[str, Change]] = [changes]
+        for row in rows:
+            if row.source is not None:
+                stretches += [row, changes := {}]
+            elif earlier := changes.get(row.path):
+                merged(row.path, earlier, change_of(row), self._comparer.same)
+            else:
+                changes[row.path] = change_of(row)
+        for stretch in reversed(stretches):
+            if isinstance(stretch, Row):
+                with (
+                    self._attempt(change_of(stretch)),
+                    self._unlocked([stretch.path, str(stretch.source)]),
+                ):
+                    self._move_back(stretch)
+            elif stretch:
+                self._apply(sorted(stretch.values(), key=lambda change: change.path))
+
+    def _apply(self, changes: list[Change]) -> None:
+        changes = [c for c in changes if c.before.saved == IN_PLACE or not comes_to_nothing(c)]
+        with self._unlocked([change.path for change in changes]) as modes:
+            due = []
+            for change in changes:
+                with self._attempt(change):
+                    if change.path in modes and change.before.is_folder:
+                        is_as_left = change.after and modes[change.path] == change.after.mode
+                        modes[change.path] = (
+                            change.before.mode if is_as_left else modes[change.path]
+                        )
+                    elif change.path in modes or self._is_due(change):
+                        due.append(change)
+            for change in reversed([*due]):
+                with self._attempt(change, due):
+                    self._clear(change, modes)
+            for change in [*due]:
+                with self._attempt(change, due):
+                    self._put(change, modes)
 
     @contextmanager
-    def _attempt(self, change: Change) -> Iterator[None]:
+    def _attempt(self, change: Change, due: list[Change] | None = None) -> Iterator[None]:
         """What goes wrong with one path leaves that path, and stops no other."""
+        self._deadline.check()
         try:
             yield
-        except _Left as left:
-            self._outcome.left[change.shown] = left.reason
-        except (OSError, ToolError) as error:
-            self._outcome.failed[change.shown] = getattr(error, "strerror", None) or str(error)
-        else:
             return
-        self._plan.pop(change.path, None)
-
-    def _unlock_folders(self) -> None:
-        """Let their owner into the folders on the way, until the work in them is done."""
-        for path in sorted(folders_above(self._plan)):
-            with (
-                suppress(OSError, ToolError),
-                parent_folder(self._tree.root, path) as (folder, name),
-            ):
-                mode = os.lstat(name, dir_fd=folder).st_mode
-                if stat.S_ISDIR(mode) and not os.access(name, 0o7, dir_fd=folder):
-                    self._tree.rules.enforce(f"{path}/", path, write=True)
-                    _chmod(folder, name, mode | stat.S_IRWXU)
-                    self._modes[path] = mode
+        except _Left as left:
+            reason: Reason | None = left.reason
+        except (OSError, ToolError) as error:
+            reason = _REASONS.get(getattr(error, "errno", 0))
+            if reason is None:
+                self._outcome.failed[change.shown] = getattr(error, "strerror", None) or str(error)
+        if reason and not (is_gits(change.path) and reason is not Reason.NOT_SAVED):
+            self._outcome.left[change.shown] = reason
+        if due is not None:
+            change.rows = []  # so that the next pass skips it
 
     @contextmanager
-    def _opened(self, change: Change) -> Iterator[tuple[ResolvedPath, Entry]]:
-        """The path, if it may be written and is still what the index says."""
-        self._writer.deadline.check()
+    def _unlocked(self, paths: list[str]) -> Iterator[dict[str, int]]:
+        """Lets their owner into the folders on the way. Gives the modes to set at the end."""
+        modes: dict[str, int] = {}
         try:
-            with parent_folder(self._tree.root, change.path) as (folder, name):
-                try:
-                    self._tree.rules.enforce(change.shown, change.shown, write=True, folder=folder)
-                except ToolError:
-                    raise _Left(Reason.GUARDED) from None
-                place = ResolvedPath(change.shown, change.path, folder, [], name, None)
-                place.refresh()
-                indexed = self._writer.tables.entry(change.path)
-                if not _is_as_indexed(place.status, indexed):
-                    raise _Left(Reason.SOMEONE_ELSE)
-                yield place, indexed
-        except OSError as error:
-            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
-                raise _Left(Reason.NO_FOLDER) from None
-            if error.errno == errno.ENOTEMPTY:
-                raise _Left(Reason.NOT_EMPTY) from None
-            raise
+            for path in sorted(folders_above(path for path in paths if path[:1] != "/")):
+                with suppress(OSError, ToolError, _Left), self._opened(f"{path}/") as place:
+                    if place.is_folder and not os.access(place.name, 0o7, dir_fd=place.folder):
+                        assert place.status
+                        self._journal.before(path, Loss.ATTRIBUTES)
+                        _chmod(place, place.status.st_mode | stat.S_IRWXU)
+                        modes[path] = place.status.st_mode
+            yield modes
+        finally:
+            for path, mode in sorted(modes.items(), reverse=True):
+                with suppress(OSError, ToolError, _Left), self._opened(f"{path}/") as place:
+                    self._journal.before(path, Loss.ATTRIBUTES)
+                    _chmod(place, mode)
+                    self._journal.settle(path)
 
-    def _remove(self, change: Change) -> None:
-        with self._opened(change) as (place, indexed):
-            remove = os.rmdir if place.is_folder else os.unlink
-            remove(place.name, dir_fd=place.folder)
-        self._modes.pop(change.path, None)
-        self._writer.update(change.path, indexed, NO_ENTRY, 0, is_watched=True)
+    @contextmanager
+    def _opened(self, shown: str) -> Iterator[ResolvedPath]:
+        """The path, if it may be written."""
+        path = shown.removesuffix("/")
+        above, name = os.path.split(os.path.join(self._root, path))
+        with Folder.at(above) as parent:
+            folder = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=parent.fd)
+        try:
+            rules = self._tree.rules
+            is_protected = covers(rules.protected_from_commands, shown)
+            if not is_gits(path) and (is_protected or rules.conceals(shown, folder)):
+                raise _Left(Reason.GUARDED)
+            place = ResolvedPath(shown, path, folder, [], name, None)
+            place.refresh()
+            yield place
+        finally:
+            os.close(folder)
 
-    def _put(self, change: Change) -> None:
-        wanted = change.before
-        with self._opened(change) as (place, indexed):
-            owner = place.status or os.fstat(place.folder)
+    def _clear(self, change: Change, modes: dict[str, int]) -> None:
+        """Remove what can't become the wanted thing in place."""
+        now, kind = self._comparer.now(change.path), stat.S_IFMT(change.before.mode)
+        if now == ABSENT or (kind == stat.S_IFMT(now.mode) and kind != stat.S_IFLNK):
+            return
+        shown = change.path + "/" * now.is_folder
+        with self._opened(shown) as place, self._journal.making(change.path):
+            self._journal.before(change.path, Loss.NAME)
+            (os.rmdir if place.is_folder else os.unlink)(place.name, dir_fd=place.folder)
+        modes.pop(change.path, None)
+
+    def _put(self, change: Change, modes: dict[str, int]) -> None:
+        wanted, path = change.before, change.path
+        if wanted == ABSENT or not change.rows:
+            return
+        with self._opened(path + "/" * wanted.is_folder) as place, self._journal.making(path):
+            owner, is_in_place = place.status or os.fstat(place.folder), wanted.saved == IN_PLACE
+            self._journal.before(path, Loss.ATTRIBUTES if is_in_place else Loss.NAME)
+            # A command chose the content, and the file may get another owner than it had.
+            mode = stat.S_IMODE(wanted.mode) & ~((stat.S_ISUID | stat.S_ISGID) * wanted.is_file)
             if wanted.is_folder:
                 if place.status is None:
                     os.mkdir(place.name, 0o700, dir_fd=place.folder)
-                self._modes[change.path] = wanted.mode
+                modes[path] = mode
+            elif wanted.is_link:
+                os.symlink(wanted.digest, place.name, dir_fd=place.folder)
+            elif is_in_place:
+                _chmod(place, mode)
             else:
-                self._write(place, wanted)
+                self._write(place, wanted, mode)
             with suppress(OSError):  # so that root's restore leaves the files to their owner
                 ids = owner.st_uid, owner.st_gid
                 os.chown(place.name, *ids, dir_fd=place.folder, follow_symlinks=False)
-            status = os.lstat(place.name, dir_fd=place.folder)
-        if not wanted.is_folder:
-            entry = unsaved_entry(status)._replace(state=State(status.st_mode, wanted.digest))
-            self._writer.update(change.path, indexed, entry._replace(ctime=0), 0, is_watched=True)
-        elif indexed == NO_ENTRY:
-            self._writer.update(change.path, indexed, folder_entry(status), 0, is_watched=True)
+            if wanted.is_file:
+                self._date(place, change)
 
-    def _write(self, place: ResolvedPath, wanted: State) -> None:
-        data = self._writer.tables.content(wanted, place.path)
-        if stat.S_ISLNK(wanted.mode):
-            os.symlink(data, place.name, dir_fd=place.folder)
+    def _write(self, place: ResolvedPath, wanted: State, mode: int) -> None:
+        with self._history.saved.opened(wanted, place.path) as file:
+            data = atomic.chunks(file.fileno(), self._deadline)
+            atomic.replace(place, place.folder, data, None, self._deadline, mode=mode)
+            if self._tree.rules.is_named_as_hidden(place.path):
+                self._tree.rules.written(place.path, file.read())
+
+    def _date(self, place: ResolvedPath, change: Change) -> None:
+        """A source gets the present time, and an output its old one, so a build redoes both."""
+        wanted = change.before
+        if (old := wanted.modified_ns) and (wanted.saved == IN_PLACE or self._is_output(change)):
+            os.utime(place.name, ns=(old, old), dir_fd=place.folder, follow_symlinks=False)
+        stamp = State.of_status(os.lstat(place.name, dir_fd=place.folder)).stamp
+        if wanted.stamp and stamp != wanted.stamp:
+            self._comparer.written[stamp] = self._comparer.written.get(wanted.stamp, wanted.stamp)
+
+    def _is_output(self, change: Change) -> bool:
+        steps = [self._steps[row.step] for row in change.rows]
+        if is_gits(change.path) or any(step.kind is Kind.FILES for step in steps):
+            return False
+        if self._ignores.ignores(change.path):
+            return True
+        return all(_BUILDS.search(step.title) for step in steps) and not self._is_tracked(
+            change.path
+        )
+
+    @cached_property
+    def _ignores(self) -> IgnoreRules:
+        return IgnoreRules(self._tree)
+
+    def _is_tracked(self, path: str) -> bool:
+        if not (repository := enclosing(self._root)):
+            return False
+        inside = os.path.relpath(f"{self._root}/{path}", repository.top)
+        return os.fsencode(inside) in index_entries(repository)
+
+    def _move_back(self, row: Row) -> None:
+        source, now, slash = (
+            str(row.source),
+            self._comparer.now(row.path),
+            "/" * row.before.is_folder,
+        )
+        is_there = self._comparer.now(source) != ABSENT
+        if now == ABSENT and is_there:
             return
-        # A command chose the content, and the file may get another owner than it had.
-        mode = stat.S_IMODE(wanted.mode) & ~(stat.S_ISUID | stat.S_ISGID)
-        atomic.replace(place, place.folder, [data], None, self._writer.deadline, mode=mode)
-        self._tree.rules.written(place.path, data)
+        is_same = is_copy(row.before, now) or self._comparer.same(row.path, row.before, now)
+        if not (now.is_folder if slash else is_same):
+            raise _Left(Reason.SOMEONE_ELSE)
+        if is_there:
+            raise _Left(Reason.TAKEN)
+        with self._opened(row.path + slash) as old, self._opened(source + slash) as new:
+            if slash:
+                self._check_contents(row)
+            with self._journal.making(source):
+                self._journal.before_move(row.path, source)
+                atomic.rename(old, new)
 
-    def _set_mode(self, path: str, mode: int) -> None:
-        with parent_folder(self._tree.root, path) as (folder, name):
-            _chmod(folder, name, mode)
-        old = self._writer.tables.entry(path)
-        new = old._replace(state=old.state._replace(mode=mode))
-        self._writer.update(path, old, new, 0, is_watched=True)
+    def _check_contents(self, row: Row) -> None:
+        """What was written there since must not become guarded, or lose its guard."""
+        rules, written = self._tree.rules, self._comparer.written
+        with Folder.at(os.path.join(self._root, row.path)) as folder:
+            for rest, kind in folder.walk():
+                was, now = (
+                    f"{top}/{rest}{'/' * (kind == stat.S_IFDIR)}" for top in (row.source, row.path)
+                )
+                if rules.conceals(now) and not rules.hides_as_firmly(now, was):
+                    raise _Left(Reason.GUARDED)
+                status = None if kind == stat.S_IFDIR else folder.status(rest)
+                if (
+                    not status
+                    or status.st_ctime_ns < row.time
+                    or State.of_status(status).stamp in written
+                ):
+                    continue
+                if is_gits(was) > is_gits(now) or rules.runs_by_itself(was) > rules.runs_by_itself(
+                    now
+                ):
+                    raise _Left(Reason.GUARDED)
 
 
-def _folded(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
+_REASONS = {
+    **dict.fromkeys([errno.ENOENT, errno.ENOTDIR, errno.ELOOP], Reason.NO_FOLDER),
+    errno.ENOTEMPTY: Reason.NOT_EMPTY,
+}
 
 
-def _matches(current: State, recorded: State) -> bool:
-    """A folder that has been left out since is still that folder."""
-    return current.mode == recorded.mode if current.is_folder else current == recorded
-
-
-def _can_replace(current: State, wanted: State) -> bool:
-    """Whether the one can become the other without being removed first."""
-    kind = stat.S_IFMT(wanted.mode)
-    return kind == stat.S_IFMT(current.mode) and kind != stat.S_IFLNK
-
-
-def _is_as_indexed(status: os.stat_result | None, indexed: Entry) -> bool:
-    if status is None:
-        return indexed == NO_ENTRY
-    if stat.S_ISDIR(status.st_mode):
-        return indexed.state.is_folder
-    return unsaved_entry(status).version == indexed.version
-
-
-def _chmod(folder: int, name: str, mode: int) -> None:
+def _chmod(place: ResolvedPath, mode: int) -> None:
     try:
-        os.chmod(name, stat.S_IMODE(mode), dir_fd=folder, follow_symlinks=False)
+        os.chmod(place.name, stat.S_IMODE(mode), dir_fd=place.folder, follow_symlinks=False)
     except (NotImplementedError, ValueError):  # how Python says that it is a link
         raise OSError(errno.ELOOP, "it has turned into a link") from None

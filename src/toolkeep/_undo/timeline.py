@@ -1,161 +1,184 @@
 """Reads a workspace's history, and goes back in it."""
 
-from collections import defaultdict
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import groupby, islice
+from itertools import islice
 
 from .._core.deadline import Deadline
-from .database import Damaged, HistoryError
+from .._fs.paths import within
+from .._sandbox.process import TICK
+from .comparing import Comparer
+from .database import HistoryError
 from .diff import unified_diff
-from .recorder import Recorder
-from .records import Change, Conversation, Kind, Step, as_stored, net_changes
+from .history import History, Steps
+from .journal import Journal
+from .net import net_changes
+from .records import Change, Conversation, Kind, Row, Step, as_stored, is_gits
 from .restore import Outcome, Reason, Restore
-from .tables import Tables
-from .writer import Writer
 
 
 class Timeline:
     """For `diff` and `restore`, None stands for every conversation. See `_covers` for the rest."""
 
-    def __init__(self, recorder: Recorder, deadline: Deadline) -> None:
-        self._recorder = recorder
+    def __init__(self, history: History, deadline: Deadline) -> None:
+        self._history = history
         self._deadline = deadline
 
     def mark(self, conversation: Conversation) -> Step:
-        with self._recorder.writing(self._deadline) as writer:
-            tables = writer.tables
-            self._recorder.scan(writer, review=True)
-            tables.set_fact("checkpoint", 1)
-            last, same = (
-                next(tables.steps(), None),
-                (Kind.CHECKPOINT, as_stored(conversation), tables.position()),
+        with self._history.steps(self._deadline) as steps:
+            last = next(steps.newest(), None)
+            is_same = last and (last.kind, last.conversation) == (
+                Kind.CHECKPOINT,
+                as_stored(conversation),
             )
-            if last and (last.kind, last.conversation, last.position) == same:
+            if last and is_same and len(steps.since(last.position)) == 0:
                 return last
-            return tables.add_step(Kind.CHECKPOINT, conversation, "checkpoint")
+            return steps.add(Kind.CHECKPOINT, conversation, "checkpoint", time.time_ns())
 
     def find(self, label: str) -> Step:
-        with self._up_to_date() as writer:
-            return _find(writer.tables, label)
+        with self._up_to_date() as steps:
+            return _find(steps, label)
 
     def last_change(self) -> Step:
-        with self._up_to_date() as writer:
-            for step in writer.tables.steps():
-                if step.kind is not Kind.CHECKPOINT and writer.tables.changes_of(step):
+        with self._up_to_date() as steps:
+            for step in steps.newest():
+                if step.kind is not Kind.CHECKPOINT and not step.is_minor:
                     return step
         raise HistoryError("no call has changed a file")
 
-    def steps(self, limit: int) -> list[tuple[Step, list[Change]]]:
+    def steps(
+        self, limit: int, conversation: Conversation | None = None
+    ) -> list[tuple[Step, list[Change]]]:
         """The newest steps, each with its changes."""
-        with self._up_to_date() as writer:
-            steps = list(islice(writer.tables.steps(), limit))
-            changes = defaultdict(list)
-            for change in writer.tables.changes_since(steps[-1].position) if steps else ():
-                changes[change.step].append(change)
-        return [(step, net_changes(changes[step.id])) for step in steps]
+        with self._up_to_date() as steps:
+            own = (step for step in steps.newest() if _is_of(conversation, step))
+            chosen = list(islice(own, limit))
+        return [(step, net_changes(self._history.rows([step]))) for step in chosen]
 
     def diff(self, label: str, conversation: Conversation | None) -> tuple[list[Change], str]:
-        with self._up_to_date() as writer:
-            tables, rules = writer.tables, self._recorder.tree.rules
-            own, _ = _split(tables, _find(tables, label), conversation)
-            changes = [
-                # The settings may hide more than they did when the change was made.
-                change.without_content() if rules.conceals(change.shown) else change
-                for change in net_changes(own)
-            ]
-            return changes, unified_diff(tables, changes, self._deadline)
+        target, own, _ = self._since(label, conversation)
+        comparer = Comparer(self._history)
+        changes = net_changes(self._history.rows(own, target.position), comparer.same)
+        changes = [change for change in changes if not is_gits(change.path)]
+        return changes, unified_diff(self._history.tree, comparer, changes, self._deadline)
 
-    def restore(self, label: str, conversation: Conversation | None) -> Outcome:
-        self._recorder.database.require()
-        with self._recorder.writing(self._deadline) as writer:
-            self._recorder.scan(writer, review=not writer.running)
-            target = _find(writer.tables, label)
-            own, others = _split(writer.tables, target, conversation)
-            outcome = Restore(self._recorder.tree, writer).run(
-                own, Kind.RESTORE, conversation or target.conversation, f"restore {label}"
-            )
+    def restore(
+        self, label: str, conversation: Conversation | None, *, preview: bool = False
+    ) -> Outcome:
+        target, own, others = self._since(label, conversation)
+        rows = self._history.rows(own, target.position)
+        about = Kind.RESTORE, conversation or target.conversation, f"restore {label}"
+        outcome = self._take_back(rows, own, None if preview else about, is_shared=not others)
         restored = {change.path for change in outcome.restored}
-        for change in net_changes(others):
-            if change.path not in restored and not self._recorder.tree.rules.conceals(change.shown):
-                reason = Reason.OTHER_CONVERSATION if change.step else Reason.SOMEONE_ELSE
-                if outcome.left.get(change.shown, Reason.SOMEONE_ELSE) is Reason.SOMEONE_ELSE:
-                    outcome.left[change.shown] = reason
+        for change in net_changes(self._history.rows(others, target.position)):
+            is_named = not (is_gits(change.path) or self._history.tree.rules.conceals(change.shown))
+            is_unexplained = (
+                outcome.left.get(change.shown, Reason.SOMEONE_ELSE) is Reason.SOMEONE_ELSE
+            )
+            if is_named and is_unexplained and change.path not in restored:
+                outcome.left[change.shown] = Reason.OTHER_CONVERSATION
         return outcome
 
-    def undo(self, count: int, conversation: Conversation) -> tuple[list[Step], Outcome]:
-        """Take back the last `count` steps that changed something which can be taken back.
+    def undo(
+        self, count: int, conversation: Conversation, *, path: str | None, preview: bool
+    ) -> tuple[list[Step], Outcome]:
+        """Take back the last `count` changes, or what the last `count` did to `path`.
 
         A job that still runs is passed over, since it is using its files.
         """
-        with self._up_to_date() as writer:
-            tables = writer.tables
-            steps, passed = _last_steps(tables, count, as_stored(conversation), writer.began)
-            if not steps and not passed:
-                return [], Outcome()
-            if steps and steps[-1].position < tables.horizon:
-                raise _expired("that call")
-            numbers = {step.id for step in [*steps, *passed]}
-            since = tables.changes_since(min(step.position for step in [*steps, *passed]))
-            changes = [change for change in since if change.step in numbers]
-            restore = Restore(self._recorder.tree, writer)
-            outcome = restore.run(changes, Kind.UNDO, conversation, "undo")
-            if not outcome.failed:
-                for number in numbers:
-                    tables.mark_undone(number)
-        return steps, outcome
+        with self._up_to_date() as steps:
+            counted, chosen = [], []
+            for step in steps.newest(to_undo=conversation):
+                if step.ended is None or (path and not self._rows_of([step], path)):
+                    continue
+                chosen.append(step)
+                if path or not step.is_minor:
+                    counted.append(step)
+                if len(counted) == count:
+                    break
+        if not counted:
+            return [], Outcome()
+        about = Kind.UNDO, conversation, f"undo {path}" if path else "undo"
+        rows = self._rows_of(chosen[::-1], path)
+        outcome = self._take_back(rows, chosen, None if preview else about, is_shared=False)
+        if not (outcome.failed or preview):
+            with self._history.steps(self._deadline) as steps:
+                for step in chosen:
+                    steps.mark_undone(step, path)
+        return counted, outcome
+
+    def _rows_of(self, steps: list[Step], path: str | None) -> list[Row]:
+        """Those that have not been undone. A part of a repository can't be undone by itself."""
+        undone = {step.id: step.undone_paths for step in steps}
+
+        def touches(row: Row, top: str) -> bool:
+            paths = filter(None, (row.path, row.source))
+            return not is_gits(row.path) and any(within(each, top) for each in paths)
+
+        return [
+            row
+            for row in self._history.rows(steps)
+            if (path is None or touches(row, path))
+            and not any(touches(row, top) for top in undone[row.step])
+        ]
+
+    def _take_back(
+        self,
+        rows: list[Row],
+        steps: list[Step],
+        about: tuple[Kind, Conversation, str] | None,
+        *,
+        is_shared: bool,
+    ) -> Outcome:
+        """Without what the restore's own step is `about`, it is only a preview."""
+        by_id = {step.id: step for step in steps}
+        restore = Restore(self._history, by_id, self._deadline, is_shared=is_shared)
+        return restore.run(rows, Journal(self._history, *about)) if about else restore.preview(rows)
+
+    def _since(
+        self, label: str, conversation: Conversation | None
+    ) -> tuple[Step, list[Step], list[Step]]:
+        """That step, the conversation's steps from then on, and everybody else's."""
+        with self._up_to_date() as steps:
+            target = _find(steps, label)
+            later = [
+                step for step in steps.since(target.position) if step.kind is not Kind.CHECKPOINT
+            ]
+        own = {
+            step.id for step in later if conversation is None or _covers(conversation, target, step)
+        }
+        return target, [s for s in later if s.id in own], [s for s in later if s.id not in own]
 
     @contextmanager
-    def _up_to_date(self) -> Iterator[Writer]:
-        """With what jobs, and commands whose process died, have changed so far."""
-        self._recorder.database.require()
-        with self._recorder.writing(self._deadline) as writer:
-            if writer.running:
-                self._recorder.scan(writer, review=False)
-            yield writer
+    def _up_to_date(self) -> Iterator[Steps]:
+        self._history.database.require()
+        if self._history.jobs:  # whose threads read what they have changed once a tick
+            time.sleep(2 * TICK)
+        with self._history.steps(self._deadline) as steps:
+            yield steps
 
 
-def _find(tables: Tables, label: str) -> Step:
+def _find(steps: Steps, label: str) -> Step:
     number = str(label).partition("-")[0]
-    step = tables.step(int(number)) if number.isdecimal() and len(number) < 19 else None
+    step = steps.get(int(number)) if number.isdecimal() and len(number) < 19 else None
     if step is None or step.label != label:
         raise HistoryError(
             f"this workspace's history has no checkpoint {label!r:.80}. It is from another "
             "workspace, or was dropped to make room (setting: tools.undo.max_bytes)"
         )
-    if step.position < tables.horizon:
-        raise _expired(f"checkpoint {label}")
+    if step.position < steps.horizon:
+        raise HistoryError(
+            f"checkpoint {label} is too old: a part of what followed was dropped to make room "
+            "(setting: tools.undo.max_bytes)"
+        )
     return step
 
 
-def _expired(what: str) -> HistoryError:
-    return HistoryError(
-        f"{what} is too old: a part of what followed was dropped to make room "
-        "(setting: tools.undo.max_bytes)"
-    )
-
-
-def _split(
-    tables: Tables, since: Step, conversation: Conversation | None
-) -> tuple[list[Change], list[Change]]:
-    """The conversation's changes since a step began, and everybody else's."""
-    changes, own_steps = tables.changes_since(since.position), set()
-    for number in {change.step for change in changes if change.step}:
-        step = tables.step(number)
-        if step is None:
-            raise Damaged("a record of a step is missing")
-        if conversation is None or _covers(conversation, since, step):
-            own_steps.add(number)
-    own, others = [], []
-    # A disputed change is there once for each step that may have made it.
-    for _, group in groupby(changes, lambda change: change._replace(step=bool(change.step))):
-        copies = list(group)
-        claimed = [change for change in copies if change.step in own_steps]
-        if claimed:
-            own.append(claimed[0]._replace(disputed=len(claimed) < len(copies)))
-        else:
-            others.append(copies[0])
-    return own, others
+def _is_of(asked: Conversation | None, step: Step) -> bool:
+    """What isn't named stands for any."""
+    pairs = zip(as_stored(asked or (None, None)), step.conversation, strict=True)
+    return all(name in (None, own) for name, own in pairs)
 
 
 def _covers(asked: Conversation, since: Step, step: Step) -> bool:
@@ -171,28 +194,3 @@ def _covers(asked: Conversation, since: Step, step: Step) -> bool:
     step_user, step_session = step.conversation
     has_user = user == step_user or (user is None and is_checkpoint)
     return has_user and session in (None, step_session)
-
-
-def _last_steps(
-    tables: Tables, count: int, conversation: Conversation, now: float
-) -> tuple[list[Step], list[Step]]:
-    """Those to take back, and those on the way that changed only what the history leaves out."""
-    steps: list[Step] = []
-    passed: list[Step] = []
-    by_step, read_from = defaultdict(list), tables.position()
-    for step in tables.steps():
-        if step.conversation != conversation or step.undone:
-            continue
-        if step.kind in (Kind.CHECKPOINT, Kind.UNDO) or step.is_live_job(now):
-            continue
-        for change in reversed(tables.changes_since(step.position, until=read_from)):
-            by_step[change.step].append(change)
-        read_from = step.position
-        changes = net_changes(by_step[step.id][::-1])
-        if any(change.is_reversible for change in changes):
-            steps.append(step)
-        elif changes:
-            passed.append(step)
-        if len(steps) == count:
-            break
-    return steps, passed

@@ -18,6 +18,7 @@ from .._config.settings import ToolSettings
 from .._core.call import Call, CallContext, Result
 from .._core.decision import ALLOW, Decision, strictest
 from .._core.errors import Cancelled, ConfigError, ToolError, check_not_async
+from .._core.history import Step
 from .._core.parameters import ValidCall
 from .._core.tier import Tier
 from .._core.tool import Tool, also_async
@@ -78,9 +79,11 @@ class RemoteClient:
         return description
 
     def history(
-        self, action: _wire.Action, name: str, context: CallContext
+        self, action: _wire.Action, name: str, context: CallContext, **options: Any
     ) -> Future[_wire.HistoryAnswer]:
-        params = _wire.HistoryParams(action=action, checkpoint=name, **identity_of(context))
+        params = _wire.HistoryParams(
+            action=action, checkpoint=name, **options, **identity_of(context)
+        )
         return self.connections.send(
             self.argv_for(context),
             _wire.HISTORY,
@@ -276,18 +279,27 @@ class RemoteRegistry(RegistryView):
     def diff(self, checkpoint: str, *, context: CallContext | None = None) -> str:
         return self._history("diff", checkpoint, context).text
 
-    def restore(self, checkpoint: str, *, context: CallContext | None = None) -> Result:
+    def restore(
+        self, checkpoint: str, *, preview: bool = False, context: CallContext | None = None
+    ) -> Result:
         try:
-            return self._history("restore", checkpoint, context)
+            return self._history("restore", checkpoint, context, preview=preview)
         except ConnectionLost as error:
             return failure(f"{error.message}, so the files may or may not have been restored")
         except ToolError as error:
             return failure(error.message)
 
-    def _history(self, action: _wire.Action, name: str, context: CallContext | None) -> Result:
+    def history(self, limit: int = 20, *, context: CallContext | None = None) -> list[Step]:
+        return _wire.STEPS.validate_python(
+            json.loads(self._history("history", "", context, limit=limit).text)
+        )
+
+    def _history(
+        self, action: _wire.Action, name: str, context: CallContext | None, **options: Any
+    ) -> Result:
         context = checked_context(context)
         with after_earlier_calls(self._executor, context) as stopped:
-            sent = self._client.history(action, name, context)
+            sent = self._client.history(action, name, context, **options)
             if not run_sync(Driver().wait(sent, stop=stopped)):
                 sent.cancel()
                 raise Cancelled(f"the {action} was cancelled, and may have done a part of its work")

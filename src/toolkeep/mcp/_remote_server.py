@@ -7,6 +7,7 @@ alone, where the client is the program that started the server.
 import asyncio
 import json
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -107,9 +108,12 @@ class Handlers:
         return executed
 
     async def _history(self, request: Request, params: _wire.HistoryParams) -> _wire.HistoryAnswer:
-        arguments = () if params.action == "checkpoint" else (params.checkpoint,)
+        first = {"checkpoint": (), "history": (params.limit,)}
+        arguments = first.get(params.action, (params.checkpoint,))
         context = _context_of(params)
         act = partial(getattr(self._registry, params.action), context=context)
+        if params.action == "restore":
+            act = partial(act, preview=params.preview)
         try:
             value = await AsyncDriver().off_loop(partial(act, *arguments))
         except ToolError as error:
@@ -118,6 +122,8 @@ class Handlers:
             return _wire.HistoryAnswer(text=json.dumps(str(error)), failure="config")
         finally:
             context.cancellation.set()  # stops the thread, if the client has cancelled
+        if params.action == "history":
+            value = json.dumps([asdict(step) for step in value], default=str)
         failed = isinstance(value, Result) and value.is_error
         return _wire.HistoryAnswer(
             text=json.dumps(str(value)), failure="result" if failed else None

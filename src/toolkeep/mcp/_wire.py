@@ -6,8 +6,9 @@ MCP's `tools/call` can't say who is calling, or show a verdict before the call r
 from typing import Annotated, Any, Literal
 
 from mcp import types
-from pydantic import PlainSerializer
+from pydantic import PlainSerializer, TypeAdapter
 
+from .._core.history import Step
 from .._core.tier import Tier
 from ._content import sendable
 
@@ -18,7 +19,7 @@ CHECK = "toolkeep/check"
 EXECUTE = "toolkeep/execute"
 HISTORY = "toolkeep/history"
 
-Action = Literal["checkpoint", "diff", "restore"]
+Action = Literal["checkpoint", "diff", "restore", "history"]
 Verdict = Literal["allow", "ask", "deny"]
 Text = Annotated[str, PlainSerializer(sendable)]
 
@@ -56,6 +57,8 @@ class CallParams(FromCaller):
 class HistoryParams(FromCaller):
     action: Action
     checkpoint: Text = ""
+    preview: bool = False
+    limit: int = 20
 
 
 class Checked(types.Result):
@@ -87,3 +90,6 @@ class Notification(types.Result):
     text: Text = ""
     verdict: Verdict | None = None
     reason: Text = ""
+
+
+STEPS = TypeAdapter(list[Step])

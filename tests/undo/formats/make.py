@@ -1,8 +1,8 @@
 """Makes the sample of the current format. Run it once, when the format's number is raised."""
 
-import gzip
 import os
 import subprocess
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from toolkeep._undo.database import FORMAT
 
 BEFORE = """
     echo before > edited; mkdir -m 750 folder; ln -s ../edited folder/link
-    echo '#!/bin/sh' > folder/tool; chmod 755 folder/tool
+    echo '#!/bin/sh' > folder/tool; chmod 755 folder/tool; mkdir old
 """
 
 if __name__ == "__main__":
@@ -22,8 +22,10 @@ if __name__ == "__main__":
         with workspace_tools(root, preset="developer", config=config) as tools:
             checkpoint = tools.checkpoint()
             tools.execute("write_file", {"path": "edited", "content": "after\n"})
-            tools.execute("shell_exec", {"command": "rm -r folder; echo new > created"})
-        (database,) = Path(state).glob("history/*/history.db")
+            command = "rm -r folder; echo new > created; touch -d @1000 created; mv old moved"
+            tools.execute("shell_exec", {"command": command})
+        (folder,) = Path(state).glob("history/*")
         sample = Path(__file__).with_name(str(FORMAT))
-        sample.with_suffix(".db.gz").write_bytes(gzip.compress(database.read_bytes(), mtime=0))
+        with tarfile.open(sample.with_suffix(".tar.gz"), "w:gz") as archive:
+            archive.add(folder, ".")
         sample.with_suffix(".checkpoint").write_text(checkpoint)

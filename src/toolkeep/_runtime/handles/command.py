@@ -17,6 +17,7 @@ from ..scope import Scope
 from ..workspace import Workspace
 from .effect import READ_ONLY, Effect
 
+_NO_NEW_CONTENT = (changes.Action.READ, changes.Action.ATTRIBUTES, changes.Action.SETTLED)
 _REPORT_TIMEOUT = 0.25  # for the result of a command that was stopped to reach the caller
 
 
@@ -49,7 +50,7 @@ class _Written:
         self._paths: set[str] = set()
 
     def announce(self, change: changes.Change) -> changes.Answer:
-        if change.action not in (changes.Action.READ, changes.Action.ATTRIBUTES):
+        if change.action not in _NO_NEW_CONTENT:
             self._paths.update(change.paths)
         return changes.ALLOW
 
@@ -91,6 +92,9 @@ def start_command(
         advice = _timeout_advice(settings, timeout, has_background=background is not None)
     written = _Written(str(workspace.root))
     is_told = workspace.confinement.has(Feature.SUPERVISOR)
+    watchers: list[changes.Watcher] = [written]
+    recording = scope.recording if is_told else None
+    watchers += [recording.watcher()] if recording else []
     request = CommandRequest(
         text=str(command),
         argv=judged.argv,
@@ -104,7 +108,9 @@ def start_command(
         progress=scope.context.progress,
         report_connection=scope.report_connection,
         call=scope.call,
-        watchers=[written],
+        watchers=watchers,
+        needs_results=recording is not None,
+        on_end=recording.command_end() if recording else tuple,
         merge_output=merge,
         background=bool(background),
         hosts=[parse_host(str(host)) for host in hosts or ()],
@@ -115,6 +121,9 @@ def start_command(
     try:
         with scope.own_work(), scope.files.own_changes(written.has if is_told else None):
             return workspace.shell.run(request)
+    except BaseException:
+        request.on_end()  # in case it never started
+        raise
     finally:
         scope.grace_period = _REPORT_TIMEOUT if request.is_late() or request.is_cancelled() else 0.0
 

@@ -19,7 +19,7 @@ HISTORY_TIMEOUT = 600.0
 def with_history(executor: Executor, context: CallContext, act: Callable[[Undo, Scope], T]) -> T:
     workspace = executor.workspaces.find(context) if executor.workspaces else None
     if workspace is None or workspace.undo is None:
-        raise ConfigError('undo is off; use the preset "developer", or add a [tools.undo] table')
+        raise ConfigError("undo is off: there is no workspace, or its settings say undo = false")
     with after_earlier_calls(executor, context) as stopped:
         max_bytes = executor.settings.max_output_bytes
         scope = Scope(

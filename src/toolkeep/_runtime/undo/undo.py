@@ -3,24 +3,26 @@
 import asyncio
 import inspect
 import warnings
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from ..._config.settings import UndoSettings
 from ..._core.call import Call, Result
 from ..._core.display import one_line
 from ..._core.errors import ConfigError, ToolError
+from ..._core.history import Step
 from ..._core.xdg import can_be_written
 from ..._fs import own_files
 from ..._fs.tree import Tree
 from ..._policy.masking import Masker
-from ..._shell.notes import ResultNotes
-from ..._shell.request import CommandRequest
+from ..._sandbox.backends.base import Feature
 from ..._undo import wording
 from ..._undo.database import REMEDY, Damaged, HistoryError, NoHistory, histories_folder
-from ..._undo.recorder import Recorder
-from ..._undo.records import Conversation
+from ..._undo.history import History
+from ..._undo.journal import Journal
+from ..._undo.records import Kind
 from ..._undo.restore import Outcome, Reason
 from ..._undo.timeline import Timeline
 from .recording import Recording
@@ -32,19 +34,18 @@ _TITLE_LENGTH = 200
 
 
 class Undo:
-    def __init__(self, tree: Tree, settings: UndoSettings) -> None:
+    def __init__(self, tree: Tree, settings: UndoSettings, *, writes: bool = True) -> None:
         histories = histories_folder(settings.path)
         if settings.path and f"{histories}/".startswith(f"{tree.root}/"):
             raise ConfigError(f"tools.undo.path must lie outside the workspace, {tree.root}")
-        if not can_be_written(histories):
+        if writes and not can_be_written(histories):
             warnings.warn(
                 f"toolkeep: the undo history can't be kept in {histories}, so no call that could "
                 f"change a file will run; {REMEDY}",
                 stacklevel=2,
             )
         own_files.claim(histories)  # for a workspace such as the home folder, and for `readable`
-        self.recorder = Recorder(tree, histories, settings.max_bytes)
-        self._in_progress: dict[Recording, Conversation] = {}  # the calls that run commands
+        self.history = History(tree, histories, settings.max_bytes)
 
     def recorded(
         self,
@@ -52,89 +53,101 @@ class Undo:
         scope: "Scope",
         call: Call,
         paths: Iterable[str],
+        *,
         runs_command: bool,
+        is_built_in: bool,
     ) -> Callable[[], Any]:
         """A call's function, with its changes recorded. `paths` are the real ones it may write.
+        A tool that isn't built in may write them without its handles.
 
         The result is for a worker thread, even if `function` is async.
         """
-        top = f"{self.recorder.tree.root}/"
+        top = f"{self.history.tree.root}/"
         inside = [path.removeprefix(top) for path in paths if path.startswith(top) and path != top]
         if not (inside or runs_command):
             return function
 
         def run() -> Any:
+            title = f"{call.name} {_command(scope, call) if runs_command else ' '.join(inside)}"
+            kind = Kind.COMMAND if runs_command else Kind.FILES
+            journal = Journal(
+                self.history, kind, scope.conversation, one_line(title[:_TITLE_LENGTH].strip())
+            )
+            compared: list[str] | None = [] if is_built_in else inside
+            if runs_command and not scope.workspace.confinement.has(Feature.SUPERVISOR):
+                compared = None
+            has_notes = scope.workspace.settings.offers_undo
             with ExitStack() as stack:
-                stack.enter_context(self._recording(scope, call, inside, runs_command))
+                stack.enter_context(
+                    Recording(self.history, scope, journal, compared, has_notes=has_notes)
+                )
                 value = function()
                 return _awaited(value, stack.pop_all()) if inspect.isawaitable(value) else value
 
         return run
 
-    @contextmanager
-    def _recording(
-        self, scope: "Scope", call: Call, paths: Sequence[str], runs_command: bool
-    ) -> Iterator[None]:
-        title = f"{call.name} {_command(scope, call) if runs_command else ' '.join(paths)}"
-        title = one_line(title[:_TITLE_LENGTH].strip())
-        with Recording(self.recorder, scope, title, paths, runs_command) as recording:
-            if runs_command:
-                self._in_progress[recording] = scope.conversation
-            try:
-                yield
-            finally:
-                self._in_progress.pop(recording, None)
-
-    def follow_job(self, request: CommandRequest, notes: ResultNotes) -> None:
-        """A hook for the workspace's shell."""
-        for recording, conversation in reversed(self._in_progress.copy().items()):
-            if conversation == request.conversation:
-                recording.follow(notes)
-                return
-
     def checkpoint(self, scope: "Scope") -> str:
-        timeline = Timeline(self.recorder, scope.deadline)
+        timeline = Timeline(self.history, scope.deadline)
         try:
             return timeline.mark(scope.conversation).label
         except Damaged:
-            self.recorder.database.set_aside(scope.deadline)
+            self.history.database.set_aside(scope.deadline)
             return timeline.mark(scope.conversation).label
 
     def diff(self, scope: "Scope", checkpoint: str) -> str:
-        timeline = Timeline(self.recorder, scope.deadline)
+        timeline = Timeline(self.history, scope.deadline)
         _, patch = timeline.diff(checkpoint, scope.conversation)
         return patch
 
-    def restore(self, scope: "Scope", checkpoint: str) -> Result:
+    def steps(self, scope: "Scope", limit: int) -> list[Step]:
+        try:
+            found = Timeline(self.history, scope.deadline).steps(limit, scope.conversation)
+        except NoHistory:
+            return []
+        return [
+            Step(
+                step.label,
+                datetime.fromtimestamp(step.time, UTC),
+                step.kind.value,
+                step.title,
+                *step.conversation,
+                undone=step.undone,
+                files=wording.changed_paths(changes),
+            )
+            for step, changes in found
+        ]
+
+    def restore(self, scope: "Scope", checkpoint: str, preview: bool) -> Result:
         with _refusing():
-            timeline = Timeline(self.recorder, scope.deadline)
-            outcome = timeline.restore(checkpoint, scope.conversation)
-        lines = wording.report(outcome)
+            timeline = Timeline(self.history, scope.deadline)
+            outcome = timeline.restore(checkpoint, scope.conversation, preview=preview)
+        lines = wording.report(outcome, is_preview=preview)
         if outcome.step:
             lines.append(f"to take this back, restore to {outcome.step.label}")
-        elif Reason.OTHER_CONVERSATION in outcome.left.values():
+        elif not outcome.restored and Reason.OTHER_CONVERSATION in outcome.left.values():
             lines.append("to restore those, pass the context, with its user and session, that ran")
         return _result(scope, outcome, lines)
 
-    def take_back(self, scope: "Scope", count: int) -> Result:
-        """The conversation's last `count` calls that changed files."""
+    def take_back(self, scope: "Scope", count: int, path: str | None, preview: bool) -> Result:
+        """The conversation's last `count` calls that changed files, or what they did to `path`."""
         with _refusing():
             try:
-                steps, outcome = Timeline(self.recorder, scope.deadline).undo(
-                    count, scope.conversation
+                timeline = Timeline(self.history, scope.deadline)
+                steps, outcome = timeline.undo(
+                    count, scope.conversation, path=path, preview=preview
                 )
             except NoHistory:
                 steps, outcome = [], Outcome()
         if not steps:
-            lines = ["the history has no further call to undo; a job counts once it has ended"]
-            raise ToolError("\n".join(lines + wording.report(outcome)))
-        lines = [f"undoing: {step.title}" for step in steps]
+            what = f"call that changed {path}" if path else "call to undo"
+            raise ToolError(f"the history has no further {what}; a job counts once it has ended")
+        lines = [f"{'would undo' if preview else 'undoing'}: {step.title}" for step in steps]
         if len(steps) < count:
             lines.append("the history has no earlier call to undo")
-        return _result(scope, outcome, lines + wording.report(outcome))
+        return _result(scope, outcome, lines + wording.report(outcome, is_preview=preview))
 
     def close(self) -> None:
-        self.recorder.close()
+        self.history.close()
 
 
 async def _awaited(value: Awaitable[Any], recording: ExitStack) -> Any:
@@ -160,7 +173,7 @@ def _refusing() -> Iterator[None]:
 
 
 def _result(scope: "Scope", outcome: Outcome, lines: list[str]) -> Result:
-    scope.changed_files = wording.changed_paths(outcome.restored)
+    scope.changed_files = wording.changed_paths(outcome.restored if outcome.step else ())
     if outcome.failed:
         lines.insert(0, "error: not all could be restored; try again once the cause is gone")
     return Result("\n".join(lines), is_error=bool(outcome.failed))

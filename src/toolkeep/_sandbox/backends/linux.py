@@ -105,6 +105,7 @@ def supervision(spec: SandboxSpec, features: KernelFeatures, capabilities: int) 
         "devices": [*DEVICES, *devices, "/dev/ptmx", "/dev/pts/ptmx"],
         "redirects": {},
         "attention": attention(spec),
+        "tells_results": spec.tells_results,
         "errno_outside": errno.EROFS,
         "capabilities": capabilities,
         "landlock": None,

@@ -44,6 +44,7 @@ class Supervision(TypedDict):
     devices: list[str]
     redirects: dict[str, str]
     attention: Attention
+    tells_results: bool
     errno_outside: int
     capabilities: int
     landlock: Ruleset | None  # for the supervisor itself

@@ -11,11 +11,12 @@ import errno
 import fcntl
 import marshal
 import os
+import time
 
 from ..launcher.channel import receive, send
 from .calls import Call, Done, error
 from .closing import OpenFiles
-from .paths import identity
+from .paths import identity, through_proc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +32,9 @@ class HostGone(OSError):
 
 
 class Host:
-    def __init__(self, questions: int, log: int, open_files: OpenFiles) -> None:
+    def __init__(
+        self, questions: int, log: int, open_files: OpenFiles, tells_results: bool
+    ) -> None:
         self._questions = _socket.socket(fileno=questions)
         self._log = log
         fcntl.fcntl(log, fcntl.F_SETFL, os.O_APPEND)  # the host empties it now and then
@@ -39,9 +42,49 @@ class Host:
         self._number = 0  # of the last question
         self.awaited: list[int] = []  # questions whose outcome the host wants
         self.open_files = open_files
+        self._tells_results = tells_results
+        self.unsettled: list[bytes] = []  # the paths that the present call may have changed
+        self._open_paths: set[bytes] = set()
 
     def tell(self, notice: Notice) -> None:
-        record = marshal.dumps(notice)
+        self._expect_result(notice)
+        self._append(notice, None)
+
+    def settle(self) -> None:
+        """The call has been made, or has failed."""
+        paths, self.unsettled = self.unsettled, []
+        for path in paths:
+            self._tell_result(path)
+
+    def _expect_result(self, notice: Notice) -> None:
+        action, path, source, *_ = notice
+        if not self._tells_results or action == "read":
+            return
+        moved = source if action == "rename" else None
+        if moved in self._open_paths:  # its closing will tell
+            self._open_paths.add(path)
+        elif action != "attributes" or path not in self._open_paths:
+            self.unsettled.append(path)
+        if moved:
+            self.unsettled.append(moved)
+
+    def _tell_result(self, path: bytes, status: os.stat_result | None = None) -> None:
+        try:
+            status = status or os.lstat(path)
+            fields: tuple[int, ...] | None = (
+                status.st_mode,
+                status.st_ino,
+                status.st_size,
+                status.st_mtime_ns,
+            )
+        except (FileNotFoundError, NotADirectoryError):
+            fields = 0, 0, 0, 0
+        except OSError:  # such as a path that is too long; the host then looks for itself
+            fields = None
+        self._append(("settled", path, None, 0, 0), fields)
+
+    def _append(self, notice: Notice, status: tuple[int, ...] | None) -> None:
+        record = marshal.dumps((notice, time.time_ns(), status))
         os.write(self._log, len(record).to_bytes(4, "little") + record)
         self._unread += 1
         if self._unread > _MAX_UNREAD:
@@ -52,6 +95,7 @@ class Host:
     ) -> int | None:
         """Raises a refusal. Returns a file to open in place of the one named, if there is one."""
         self._number += 1
+        self._expect_result(notice)
         details = is_notable, call.program() if is_notable else b"", is_shared
         answer, fds = self._exchange({"number": self._number, "notice": notice, "details": details})
         for fd in fds:
@@ -66,10 +110,32 @@ class Host:
 
     def report_opened(self, fd: int) -> None:
         """The file that the last question was about is open for writing."""
-        if self.awaited:
-            number = self.awaited.pop()
-            self.open_files.add(fd, lambda _: self._report({"number": number, "succeeded": True}))
+        number = self.awaited.pop() if self.awaited else None
+        path = self.unsettled.pop() if self.unsettled else None
+
+        def on_close(file: int) -> None:
+            if number:
+                self._report({"number": number, "succeeded": True})
+            if path:
+                self._open_paths.discard(path)
+                self._tell_closed(file, path)
+
+        if (number or path) and self.open_files.add(fd, on_close) and path:
+            self._open_paths.add(path)
+        if number:
             self._report({"number": number, "opened": identity(os.fstat(fd))})
+
+    def _tell_closed(self, fd: int, opened_as: bytes) -> None:
+        """Under the name that it has now. A file that was served has none."""
+        try:
+            path = os.readlink(through_proc(fd))
+        except OSError:
+            path = b" (deleted)"
+        if path.endswith(b" (deleted)"):
+            self._tell_result(opened_as)
+        else:
+            self._open_paths.discard(path)
+            self._tell_result(path, os.fstat(fd))
 
     def report(self, *, succeeded: bool) -> None:
         """What has come of the changes that were asked about."""

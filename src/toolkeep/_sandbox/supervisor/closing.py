@@ -30,14 +30,15 @@ class OpenFiles:
     def __bool__(self) -> bool:
         return bool(self._files)
 
-    def add(self, fd: int, on_close: Callable[[int], None]) -> None:
-        """`fd` is open for writing. `on_close` gets another descriptor of the file."""
+    def add(self, fd: int, on_close: Callable[[int], None]) -> bool:
+        """`fd` is open for writing. `on_close` gets another descriptor of the file. False if
+        nothing will tell."""
         if len(self._files) >= _MAX_FILES:
-            return
+            return False
         try:
             own = os.open(through_proc(fd), os.O_RDONLY | os.O_NONBLOCK)
         except PermissionError:
-            return
+            return False
         try:
             fcntl.fcntl(own, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         except BlockingIOError:  # as it should be
@@ -45,6 +46,7 @@ class OpenFiles:
         except OSError:  # only a file's owner gets a lease, and not on every file system
             self._watch(own)
         self._files[own] = on_close
+        return True
 
     def check(self, *, thoroughly: bool = False) -> None:
         """Before each call, so a program that keeps many files open is spared most of the work."""

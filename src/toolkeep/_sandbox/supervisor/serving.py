@@ -69,7 +69,7 @@ class Supervisor:
         """`servers` are the conversation's, where it shares the machine's network."""
         questions, log, lock = fds
         self._kernel, self._plan = kernel, plan
-        self._host = Host(questions, log, OpenFiles(kernel))
+        self._host = Host(questions, log, OpenFiles(kernel), plan["tells_results"])
         self._judge = judge = Judge(plan, self._host, lock)
         processes = Processes(launcher)
         resolver = Resolver(kernel, processes, plan["redirects"], verifies=plan["verifies_paths"])
@@ -145,6 +145,8 @@ class Supervisor:
             code, later = _errno_of(failure), None
         if self._host.awaited:
             self._host.report(succeeded=not code)
+        if self._host.unsettled:
+            self._host.settle()
         self._judge.end_change()
         if not later:
             call.answer(code)

@@ -1,0 +1,94 @@
+"""Whether a path is in the state that the history recorded."""
+
+import os
+from contextlib import suppress
+
+from .._core.deadline import NEVER
+from .._fs.folder import Folder
+from .._git.host import GitError
+from .._git.index import staged_in
+from .history import History
+from .journal import look
+from .records import ABSENT, IN_PLACE, State, is_gits
+from .saved import MAX_HASHED_BYTES, digest_of
+
+_HERE = "."  # for `State.saved`: the content is in the workspace
+
+
+class Comparer:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._root = history.tree.root
+        self.written: dict[str, str] = {}  # by this restore: each new stamp, with the saved one's
+
+    def now(self, path: str) -> State:
+        above, name = os.path.split(os.path.join(self._root, path))
+        try:
+            with Folder.at(above) as folder:
+                state = look(folder, name)
+        except (FileNotFoundError, NotADirectoryError):
+            return ABSENT
+        return state._replace(saved=_HERE) if state.is_file else state
+
+    def same(self, path: str, one: State, other: State) -> bool:
+        if one.mode != other.mode:
+            return False
+        if not one.is_file:
+            return one.digest == other.digest
+        if not (one.digest or other.digest) and one.stamp == other.stamp:
+            return True
+        if None in (one.size, other.size) or one.size == other.size:
+            digests = self._digest(path, one), self._digest(path, other)
+            if digests[0] == digests[1] if all(digests) else self._has_same_stamp(one, other):
+                return True
+        return is_gits(path) and path.endswith("/index") and self._stage_the_same(path, one, other)
+
+    def content(self, path: str, state: State) -> bytes | None:
+        """From the history, or from the workspace if it is still there."""
+        if not state.is_file:
+            return os.fsencode(state.digest)
+        with suppress(OSError):
+            if state.saved not in ("", IN_PLACE, _HERE) and self._history.saved.has(state):
+                with self._history.saved.opened(state, path) as file:
+                    return file.read()
+            if state.saved == _HERE or self._is_here(path, state):
+                above, name = os.path.split(os.path.join(self._root, path))
+                with Folder.at(above) as folder:
+                    return folder.read(name)
+        return None
+
+    def _is_here(self, path: str, state: State) -> bool:
+        now = self.now(path)
+        return now.is_file and self.same(path, state._replace(mode=now.mode), now)
+
+    def _has_same_stamp(self, one: State, other: State) -> bool:
+        stamps = [one.stamp, other.stamp]
+        while any(stamp in self.written for stamp in stamps) and stamps[0] != stamps[1]:
+            stamps = [self.written.get(stamp, stamp) for stamp in stamps]
+        if stamps[0] == stamps[1]:
+            return bool(stamps[0])
+        with self._history.steps(NEVER) as steps:
+            return steps.first_stamp(stamps[0]) == steps.first_stamp(stamps[1])
+
+    def _digest(self, path: str, state: State) -> str:
+        if state.digest or not state.saved or state.saved == IN_PLACE:
+            return state.digest
+        if (state.size or 0) > 2 * MAX_HASHED_BYTES:
+            return ""
+        with suppress(OSError):
+            if state.saved != _HERE:
+                with self._history.saved.opened(state, path) as file:
+                    return digest_of(file)
+            above, name = os.path.split(os.path.join(self._root, path))
+            with Folder.at(above) as folder, folder.open(name) as file:
+                return digest_of(file)
+        return ""
+
+    def _stage_the_same(self, path: str, *states: State) -> bool:
+        """An editor's `git status` rewrites the index with new times."""
+        git_dir = os.path.dirname(os.path.join(self._root, path))
+        with suppress(OSError, GitError):
+            kept = (state for state in states if state.saved and state.saved != IN_PLACE)
+            contents = [content for state in kept if (content := self.content(path, state))]
+            return len(contents) == 2 and len({staged_in(git_dir, each) for each in contents}) == 1
+        return False

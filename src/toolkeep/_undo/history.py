@@ -1,0 +1,258 @@
+"""A workspace's steps: listing them, reading their journals, and making room."""
+
+import heapq
+import json
+import os
+import shutil
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from .._core.deadline import Deadline
+from .._core.locks import fork_safe_lock
+from .._fs.tree import Tree
+from .database import Damaged, Database
+from .lines import LineWriter, has_writer, read_rows
+from .migration import from_format_1
+from .records import ABSENT, IN_PLACE, Conversation, Kind, Row, Step, as_stored
+from .saved import Saved, on_disk
+
+_MAX_OPEN = 8
+_PAGE = 20  # steps
+_STEP_BYTES = 8192  # its folder, and its row
+
+_open: list["weakref.ref[History]"] = []  # the one used last comes last
+_open_lock = fork_safe_lock()
+
+
+class History:
+    def __init__(self, tree: Tree, histories: str, max_bytes: int) -> None:
+        self.tree = tree
+        self.database = Database(histories, tree.root, max_bytes, from_format_1)
+        self.saved = Saved(self.database.folder, self.database.capacity // 2)
+        self._max_bytes = max_bytes
+        self.jobs: set[object] = set()  # this process's journals that have outlived their calls
+        # Each is told of a path that a journal has recorded, so that no snapshot claims it too.
+        self.listeners: set[Callable[[str], None]] = set()
+
+    @contextmanager
+    def steps(self, deadline: Deadline) -> Iterator["Steps"]:
+        """Locked, and in a transaction."""
+        _note_use(self)
+        with self.database.locked(deadline) as connection, connection:
+            steps = Steps(self, connection.execute)
+            # So that the command line hides what the program hides.
+            settings = {"hide": self.tree.rules.firm_patterns, "max_bytes": self._max_bytes}
+            steps.set_fact("settings", json.dumps(settings))
+            yield steps
+
+    def recorded_settings(self, deadline: Deadline) -> dict[str, Any]:
+        """`hide` and `max_bytes` of the program that last wrote the history."""
+        self.database.require()
+        with self.database.locked(deadline) as connection:
+            query = "SELECT value FROM facts WHERE name = 'settings'"
+            return dict(json.loads(connection.execute(query).get or "{}"))
+
+    def folder_of(self, step: int) -> str:
+        return f"{self.database.folder}/steps/{step}"
+
+    def rows(self, steps: Iterable[Step], after: int = -1) -> list[Row]:
+        """In the order of their times."""
+        calls = (step for step in steps if step.kind is not Kind.CHECKPOINT)
+        journals = (read_rows(f"{self.folder_of(step.id)}/journal", step.id) for step in calls)
+        return [row for row in heapq.merge(*journals, key=lambda row: row.time) if row.time > after]
+
+    def last_checkpoint(self) -> int:
+        """Differs once any process has taken another."""
+        with suppress(OSError):
+            return os.stat(f"{self.database.folder}/checkpoint").st_mtime_ns
+        return 0
+
+    def close(self) -> None:
+        """Give back descriptors. It can still be used afterwards."""
+        self.database.close()
+
+
+class Steps:
+    def __init__(self, history: History, execute: Any) -> None:
+        self._history = history
+        self._execute = execute
+        self.facts: dict[str, Any] = dict(execute("SELECT name, value FROM facts"))
+
+    def set_fact(self, name: str, value: str | int) -> None:
+        if self.facts.get(name) != value:
+            self._execute("REPLACE INTO facts VALUES (?, ?)", (name, value))
+            self.facts[name] = value
+
+    @property
+    def horizon(self) -> int:
+        """Changes up to this time have been dropped to make room."""
+        return int(self.facts.get("horizon", 0))
+
+    @property
+    def room(self) -> int:
+        used = int(self.facts.get("used", 0)) + self._history.saved.spare_bytes()
+        return self._history.database.capacity - used
+
+    def add(self, kind: Kind, conversation: Conversation, title: str, at: int) -> Step:
+        """A clock that is set back puts no step before an earlier one."""
+        position = max(at, int(self.facts.get("latest", 0)) + 1)
+        self.set_fact("latest", position)
+        title = title.encode(errors="backslashreplace").decode()
+        now, ended = time.time(), position if kind is Kind.CHECKPOINT else None
+        number = self._execute(
+            "INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?, 0, 0, '[]', 0);"
+            "SELECT last_insert_rowid()",
+            (kind, json.dumps(as_stored(conversation)), title, now, position, ended),
+        ).get
+        if kind is Kind.CHECKPOINT:
+            (marker := Path(self._history.database.folder, "checkpoint")).touch()
+            os.utime(marker, ns=(position, position))
+        return Step(number, kind, conversation, title, now, position, ended)
+
+    def begin(self, step: Step) -> LineWriter:
+        folder = self._history.folder_of(step.id)
+        shutil.rmtree(folder, ignore_errors=True)  # of a step that never got into the database
+        os.makedirs(folder, 0o700)
+        return LineWriter(f"{folder}/journal")
+
+    def end(self, step: Step, kind: Kind, ended: int, size: int, *, is_minor: bool) -> None:
+        self._execute(
+            "UPDATE steps SET kind = ?, ended = ?, is_minor = ? WHERE id = ? AND time = ?",
+            (kind, ended, is_minor, step.id, step.time),
+        )
+        self.set_fact("latest", max(ended, int(self.facts.get("latest", 0))))
+        self.resize(step.id, size + _STEP_BYTES)
+
+    def size_of(self, step: int) -> int:
+        return int(self._execute("SELECT bytes FROM steps WHERE id = ?", [step]).get or 0)
+
+    def resize(self, step: int, size: int) -> None:
+        if (was := self._execute("SELECT bytes FROM steps WHERE id = ?", [step]).get) is not None:
+            self._execute("UPDATE steps SET bytes = ? WHERE id = ?", (size, step))
+            self.set_fact("used", int(self.facts.get("used", 0)) + size - was)
+
+    def remove(self, step: Step) -> None:
+        self.resize(step.id, 0)
+        self._execute("DELETE FROM steps WHERE id = ? AND time = ?", (step.id, step.time))
+        shutil.rmtree(self._history.folder_of(step.id), ignore_errors=True)
+
+    def mark_undone(self, step: Step, path: str | None) -> None:
+        paths = json.dumps([*step.undone_paths, path] if path else [])
+        query = "UPDATE steps SET undone = ?, undone_paths = ? WHERE id = ?"
+        self._execute(query, (path is None, paths, step.id))
+
+    def get(self, number: int) -> Step | None:
+        return next(iter(self._where("id = ?", number)), None)
+
+    def since(self, position: int) -> list[Step]:
+        """Those that may have changed something later."""
+        self.end_dead()
+        return sorted(self._where("ended > ?", position) + self.running(), key=lambda step: step.id)
+
+    def running(self) -> list[Step]:
+        return self._where("ended IS NULL")
+
+    def newest(self, to_undo: Conversation | None = None) -> Iterator[Step]:
+        """With `to_undo`, only that conversation's steps that can be undone."""
+        self.end_dead()
+        clause, values, below = "", [], 1 << 62
+        if to_undo:
+            clause = "AND conversation = ? AND NOT undone AND kind NOT IN ('checkpoint', 'undo')"
+            values = [json.dumps(as_stored(to_undo))]
+        while page := self._where(
+            f"id < ? {clause} ORDER BY id DESC LIMIT {_PAGE}", below, *values
+        ):
+            yield from page
+            below = page[-1].id
+
+    def end_dead(self) -> None:
+        """The steps whose host was killed."""
+        for step in self.running():
+            folder = self._history.folder_of(step.id)
+            if not has_writer(f"{folder}/journal"):
+                with suppress(FileNotFoundError):
+                    sizes = (on_disk(path.lstat().st_size) for path in Path(folder).iterdir())
+                    ended = max(os.stat(f"{folder}/journal").st_mtime_ns, step.position) + 10**7
+                    self.end(step, step.kind, ended, sum(sizes), is_minor=False)
+
+    def first_stamp(self, stamp: str) -> str:
+        """A file that a restore has written stands for the one that was saved."""
+        return str(self._execute("SELECT first FROM stamps WHERE stamp = ?", [stamp]).get or stamp)
+
+    def add_stamps(self, step: int, stamps: dict[str, str]) -> None:
+        for stamp, was in stamps.items():
+            self._execute(
+                "REPLACE INTO stamps VALUES (?, ?, ?)", (stamp, self.first_stamp(was), step)
+            )
+
+    def make_room(self, size: int, *, is_cache: bool = False, stamp: str = "") -> bool:
+        """For a file with this size and stamp. Returns whether it could be done without.
+
+        Caches and what the agent made go first. Then the oldest steps do, but not for a cache.
+        """
+        self.end_dead()
+        wanted = size + self._history.database.capacity // 8  # since this reads every journal
+        steps, made = self._where("1 ORDER BY id"), set()
+        spare: list[Row] = []
+        for step in steps:
+            with suppress(Damaged):
+                for row in self._history.rows([step]):
+                    if row.is_cache or (row.before.stamp in made and row.before.is_file):
+                        spare.append(row)
+                    if (
+                        row.before == ABSENT
+                        and row.after
+                        and row.after.is_file
+                        and step.kind not in (Kind.RESTORE, Kind.UNDO)
+                    ):
+                        made.add(row.after.stamp)
+        if size <= self._history.database.capacity:
+            for row in spare:
+                if self.room < wanted and row.before.saved not in ("", IN_PLACE):
+                    self._drop_content(row)
+            for step in () if is_cache else steps:
+                if self.room < wanted and step.ended is not None:
+                    self._drop(step, step.ended)
+        return is_cache or stamp in made
+
+    def _drop_content(self, row: Row) -> None:
+        if freed := self._history.saved.drop(row.before):
+            self.resize(row.step, self.size_of(row.step) - freed)
+
+    def _drop(self, step: Step, ended: int) -> None:
+        if step.kind is not Kind.CHECKPOINT:
+            self.set_fact("horizon", max(self.horizon, ended))
+        self._execute("DELETE FROM stamps WHERE step = ?", [step.id])
+        self.remove(step)
+
+    def _where(self, clause: str, *values: object) -> list[Step]:
+        return [_step(*row) for row in self._execute(f"SELECT * FROM steps WHERE {clause}", values)]
+
+
+def _step(*row: Any) -> Step:
+    number, kind, conversation, title, started, position, ended, undone, is_minor, paths, _ = row
+    with suppress(ValueError, TypeError):
+        user, session = json.loads(conversation)
+        marks = bool(undone), bool(is_minor), tuple(json.loads(paths))
+        match title, started, position, ended:
+            case str(), float(), int(), int() | None if 0 <= started < 1e11:
+                return Step(
+                    number, Kind(kind), (user, session), title, started, position, ended, *marks
+                )
+    raise Damaged("a record of a step is altered")
+
+
+def _note_use(history: History) -> None:
+    """Only a few histories stay open, however many workspaces a process serves."""
+    used = weakref.ref(history)
+    with _open_lock:
+        if _open and _open[-1] == used:
+            return
+        _open[:] = [*(other for other in _open if other != used), used]
+        oldest = _open.pop(0)() if len(_open) > _MAX_OPEN else None
+    if oldest:
+        oldest.database.close()

@@ -1,0 +1,163 @@
+"""Ignored and large files come back, and secrets stay out."""
+
+import os
+
+import pytest
+
+from toolkeep import ConfigError, workspace_tools
+from toolkeep.audit import AuditLog
+
+
+@pytest.fixture
+def project(ws, user):
+    user(
+        "git init -q; echo data/ > .gitignore; git add .; git commit -qm first; mkdir -p data/deep"
+    )
+    (ws / "data/deep/labels.csv").write_text("ONLY COPY")
+    with (ws / "data/large").open("wb") as file:
+        file.write(os.urandom(100))
+        file.truncate(33 << 20)
+
+
+def stored(state):
+    return b"".join(path.read_bytes() for path in state.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mv data datasets",
+        "mv data datasets; echo x > datasets/deep/labels.csv; mkdir data; touch data/new",
+        "git clean -fdxq",
+        "echo x > data/deep/labels.csv",
+        "echo x >> data/large",
+        "rm data/large",
+        "mv data/deep/labels.csv data/large",
+        "python3 -c \"import ctypes; ctypes.CDLL(None).renameat2(-100, b'data/deep', -100, "
+        "b'data/large', 2)\"",
+    ],
+)
+@pytest.mark.usefixtures("level", "project")
+def test_what_git_ignores_comes_back(agent, snapshot, command):
+    before = snapshot()
+    assert "can't be undone" not in agent.run(command) and snapshot() != before
+    assert "left alone" not in agent.undo()
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("sandbox", ["guarded", "off"])
+@pytest.mark.usefixtures("project")
+def test_a_move_is_taken_back_as_a_move(start, ws, state, sandbox):
+    agent, inode = start(sandbox), (ws / "data/large").stat().st_ino
+    assert agent.run("mkdir new; mv data new/datasets").endswith("data/ to new/datasets/]")
+    agent.call("move_file", source="new/datasets", destination="last")
+    agent.undo(steps=2)
+    assert (ws / "data/large").stat().st_ino == inode and not (ws / "new").exists()
+    assert b"ONLY COPY" not in stored(state)
+
+
+@pytest.mark.parametrize("how", ["command", "tool"])
+@pytest.mark.usefixtures("project")
+def test_deleting_a_file_copies_nothing(agent, ws, state, how):
+    inode = (ws / "data/large").stat().st_ino
+    agent.run("rm data/large") if how == "command" else agent.call("delete_file", path="data/large")
+    assert inode in {path.stat().st_ino for path in state.rglob("*")}
+
+
+@pytest.mark.usefixtures("project")
+def test_a_large_file_that_is_only_opened_is_copied_once(agent, ws, state):
+    for _ in range(3):
+        assert "[" not in agent.run("exec 3<> data/large")
+    assert len({path.stat().st_ino for path in state.rglob("*") if path.stat().st_size >> 20}) == 1
+
+
+@pytest.mark.usefixtures("level")
+def test_a_write_through_one_name_comes_back_under_each(agent, ws, user, snapshot):
+    user("echo 1 > a; ln a b")
+    before = snapshot()
+    agent.run("echo 2 >> a")
+    agent.undo()
+    assert snapshot() == before
+
+
+@pytest.mark.usefixtures("project")
+def test_without_a_supervisor_what_was_not_saved_is_named_and_left(start, ws):
+    agent = start("off")
+    assert agent.run("echo x > data/deep/labels.csv; touch a").endswith(
+        "[created: a; changed but can't be undone: data/deep/labels.csv]"
+    )
+    assert "not in the history): data/deep/labels.csv" in agent.undo()
+    assert (ws / "data/deep/labels.csv").exists() and not (ws / "a").exists()
+
+
+def test_hidden_files_never_enter_the_history(start, ws, state):
+    (ws / ".ssh").mkdir()
+    for name in (".env", ".ssh/key", "notes.secret"):
+        (ws / name).write_text("HUSH")
+    (ws / "link").symlink_to(".env")
+    agent = start("off", files={"hide": ["*.secret"]})
+    checkpoint = agent.checkpoint()
+    text = agent.run("echo more | tee -a .env .ssh/key notes.secret")
+    assert text.endswith("[changed but can't be undone: .env, .ssh/key, notes.secret]")
+    assert "HUSH" not in agent.diff(checkpoint) + agent.restore(checkpoint).text
+    assert b"HUSH" not in stored(state) and (ws / ".env").read_text() == "HUSHmore\n"
+
+
+def test_a_file_that_is_hidden_later_is_neither_shown_nor_restored(start, ws):
+    (ws / "notes").write_text("HUSH")
+    first = start()
+    checkpoint = first.checkpoint()
+    first.run("rm notes")
+    second = start(files={"hide": ["notes"]})
+    assert "HUSH" not in second.diff(checkpoint)
+    assert "(hidden or protected): notes" in second.restore(checkpoint).text
+
+
+def test_a_key_that_the_agent_made_can_be_brought_back(start, full, ws):
+    agent = start("full")
+    agent.write("test.key", "made up")
+    agent.run("rm test.key")
+    agent.undo()
+    assert "made up" in agent.call("read_file", path="test.key")
+
+
+def test_a_secret_written_into_the_agents_template_stays_out(agent, ws, state):
+    checkpoint = agent.checkpoint()
+    agent.run("mkdir .aws; echo template > .aws/credentials")
+    (ws / ".aws/credentials").write_text("HUSH")
+    assert "HUSH" not in agent.diff(checkpoint) + agent.restore(checkpoint).text
+    assert b"HUSH" not in stored(state) and (ws / ".aws/credentials").read_text() == "HUSH"
+
+
+def test_credentials_in_a_command_are_not_stored(start, state, monkeypatch):
+    monkeypatch.setenv("PASSED", "value-of-passed")
+    start(shell={"env": ["PASSED"]}).run("touch a # value-of-passed")
+    assert b"touch a" in stored(state) and b"value-of-passed" not in stored(state)
+
+
+def test_an_audit_log_in_the_workspace_is_no_change(start, ws):
+    events = AuditLog(ws / "audit.jsonl")
+    assert "[" not in start("off", on_event=events).run("echo x >> audit.jsonl")
+
+
+def test_no_tool_reaches_a_history_in_the_workspace(full, ws, monkeypatch):
+    """As when the workspace is the home folder."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(ws / "state"))
+    with workspace_tools(ws, preset="developer") as tools:
+        tools.execute("write_file", {"path": "a", "content": "RECORDED"})
+        (file,) = ws.glob("state/toolkeep/history/*/history.db")
+        assert "is hidden" in tools.execute("read_file", {"path": str(file)}).text
+        command = "grep -r RECORDED state; rm -rf state; mv state moved"
+        assert "history.db" not in tools.execute("shell_exec", {"command": command}).text
+        assert file.exists()
+
+
+def test_no_command_reads_the_history_through_a_readable_folder(start, full, state):
+    state.mkdir()
+    agent = start("full", shell={"readable": [str(state)]})
+    assert "history.db" not in agent.run(f"find {state}; true")
+
+
+def test_a_path_in_the_workspace_is_refused(start, ws):
+    with pytest.raises(ConfigError, match="outside the workspace"):
+        start(undo={"path": ws / "history"})

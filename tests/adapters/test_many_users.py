@@ -24,6 +24,7 @@ from toolkeep.memory import SqliteMemory
 
 USERS = [f"u{number:02}" for number in range(50)]
 TURNS = 20
+FDS = "/proc/self/fd"
 # It waits for as long as the file is there, which is until every other user has finished.
 WAIT = ("shell_exec", {"command": "while [ -e hold ]; do sleep 0.1; done; cat name"})
 
@@ -135,7 +136,13 @@ def test_idle_users_hold_no_threads_processes_or_descriptors(tmp_path, monkeypat
     def held():
         threads = [thread for thread in threading.enumerate() if thread.name == "toolkeep"]
         children = open(f"/proc/self/task/{os.getpid()}/children").read()  # noqa: SIM115
-        return set(threads), set(children.split()), set(os.listdir("/proc/self/fd"))
+        files = {(fd, os.path.realpath(f"{FDS}/{fd}")) for fd in os.listdir(FDS)}
+        return set(threads), set(children.split()), {f for f in files if is_unbounded(*f)}
+
+    def is_unbounded(fd, target):
+        """A process keeps a fixed number of folder watches and of open histories."""
+        is_bounded = any(part in target for part in ("inotify", "mountinfo", "/history/"))
+        return os.path.lexists(f"{FDS}/{fd}") and not is_bounded
 
     def work(user):
         (tmp_path / user).mkdir()
@@ -144,6 +151,7 @@ def test_idle_users_hold_no_threads_processes_or_descriptors(tmp_path, monkeypat
 
     for module in (workspaces, shell):
         monkeypatch.setattr(module, "MAX_USERS", 5)
+    monkeypatch.setattr("toolkeep._sandbox.resident.IDLE_TIMEOUT", 0.5)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     tools = workspace_tools(lambda c: tmp_path / c.user, preset="coding", approve=lambda r: True)
     before = held()
@@ -151,7 +159,7 @@ def test_idle_users_hold_no_threads_processes_or_descriptors(tmp_path, monkeypat
         assert all(pool.map(work, USERS[:12]))
     patience = time.monotonic() + 30
     while any(map(set.difference, held(), before)) or len([*tmp_path.glob("toolkeep-*")]) > 5:
-        assert time.monotonic() < patience, (held(), before, [*tmp_path.glob("toolkeep-*")])
+        assert time.monotonic() < patience, [*map(set.difference, held(), before)]
         time.sleep(0.1)
 
 

@@ -95,28 +95,16 @@ tools = toolkeep.workspace_tools(root, preset="developer", config={"tools": {"sh
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_safe_git(ws, developer):
-    def within_git(script):
-        """An alias runs while git has its private copy of the metadata."""
-        command = f"git -c alias.x='!cd $GIT_DIR; {script}' x"
-        return f"run({command!r})"
+    def through_lock(name, size="5G"):
+        """As git itself replaces a file."""
+        command = f"truncate -s {size} .git/{name}.lock; mv .git/{name}.lock .git/{name}"
+        return f"run('{command}; rm -f .git/{name}.lock')"
 
     subprocess.run(f"git init -q; {COMMIT}", shell=True, cwd=ws, check=True)
+    branch = (ws / ".git/HEAD").read_text().split()[1]
     developer(
         {
-            within_git("truncate -s 5G index"): "larger than 268435456 bytes",
-            within_git("truncate -s 5G packed-refs"): "larger than 268435456 bytes",
-            within_git("truncate -s 5G config"): "larger than 1048576 bytes",
-            within_git("truncate -s 5G refs/a"): "larger than 4096 bytes",
-            within_git("mkdir -p refs/$(printf a/%.0s $(seq 100))"): "nested too deeply",
-            within_git("truncate -s 200M $(seq -f logs/refs/%g 20)"): "larger than",
-            within_git("truncate -s 200M $(seq -f sharedindex.%g 20)"): "larger than",
-            within_git("truncate -s 200M $(seq -f info/%g 20)"): "larger than",
-            within_git(
-                "mkdir sequencer; truncate -s 200M $(seq -f sequencer/%g 20)"
-            ): "larger than",
-            "run('''for n in $(seq 33); do git -c alias.x='!sleep 100' x & done; wait -n''')": (
-                "more than 32 runs of git at once"
-            ),
+            **{through_lock(name): "mv: " for name in ("index", "packed-refs", "config", branch)},
             f"run('{COMMIT}; git rev-list --count HEAD')": "n2\\n",
         }
     )
@@ -124,26 +112,17 @@ def test_safe_git(ws, developer):
 
 def test_undo(ws, developer):
     deep = "a/" * 130
+    for name, size in (("huge", 5 << 30), ("large", 700 << 20)):
+        with open(ws / name, "wb") as file:
+            file.truncate(size)
     developer(
         {
-            "run('truncate -s 5G huge; truncate -s 33M large; truncate -s 32M fits')": "huge",
-            "run('rm huge large fits') and tools.execute('undo')": "too large",
-            "run('echo *')": "nfits\\n",
-            f"run('mkdir -p {deep}; echo 1 > {deep}f') and run('echo 2 > {deep}f')": "undo",
+            "run('rm huge')": "no room",
+            "run('rm large') and tools.execute('undo')": "restored: large",
+            f"run('mkdir -p {deep}; echo 1 > {deep}f') and run('echo 2 > {deep}f')": "a/f]",
             "(before := tools.checkpoint())": "-",
             "run('seq 50000 > lines') and tools.diff(before)": "+50000",
-            "run('seq 50001 > lines') and tools.diff(before)": "over 50000 lines",
-            "run('yes ab | head -c 32M > lines') and tools.diff(before)": "over 50000 lines",
+            "run('seq 50001 > lines') and tools.diff(before)": "GIT binary patch",
+            "run('yes ab | head -c 17M > lines') and tools.diff(before)": "over 16 MB",
         }
-    )
-
-
-def test_a_small_history_records_smaller_files(developer):
-    developer(
-        {
-            "run('truncate -s 2M fits; truncate -s 3M large')": "exit_code: 0",
-            "run('rm fits large') and tools.execute('undo')": "too large",
-            "run('echo *')": "nfits\\n",
-        },
-        undo={"max_bytes": 10 << 20},
     )

@@ -127,6 +127,8 @@ def test_level_full_hands_over_every_change_and_no_read(machine):
         return interpret(program, own, numbers[name], *arguments)
 
     assert {verdict(name) for name in CHANGES.split() if name in numbers} == {NOTIFY}
+    assert verdict("utimensat", 3, 1, 1) == NOTIFY
+    assert verdict("utimensat", 3, 0, 1) == ALLOW  # given times, through a descriptor
     nameless = 0o20000000
     for flags in (os.O_WRONLY, os.O_RDWR, 0o100, 0o1000, nameless):  # O_CREAT and O_TRUNC
         assert verdict("openat", 0, 0, flags) == NOTIFY

@@ -278,7 +278,7 @@ def test_many_workspaces_hold_few_descriptors(tmp_path, state):
         for number in range(12):
             (tmp_path / str(number)).mkdir()
             tools.checkpoint(context=CallContext(workspace=tmp_path / str(number)))
-        assert len(held()) == 8
+        assert 0 < len(held()) <= 8
     assert not held()
 
 

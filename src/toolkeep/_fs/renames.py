@@ -2,12 +2,10 @@
 
 import fcntl
 import os
-import tempfile
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import IO
+from contextlib import contextmanager
 
 from .._core.deadline import Deadline
 from .._core.locks import fork_safe_lock
@@ -20,9 +18,7 @@ class RenameLock:
     """A supervisor shares it for each change, and holds it alone for a rename."""
 
     def __init__(self) -> None:
-        self._file: IO[bytes] | None = None
-        with suppress(OSError):  # a full disk fails the call that needs the lock, not the registry
-            self._lock_file()
+        self._fd: int | None = None
 
     @staticmethod
     def of(root: str) -> "RenameLock":
@@ -32,7 +28,7 @@ class RenameLock:
 
     def open(self) -> int:
         """A descriptor that locks apart from every other."""
-        return os.open(f"/proc/self/fd/{self._lock_file().fileno()}", os.O_RDONLY)
+        return os.open(f"/proc/self/fd/{self._lock_file()}", os.O_RDONLY)
 
     @contextmanager
     def held(self, deadline: Deadline, *, alone: bool = False) -> Iterator[None]:
@@ -49,12 +45,13 @@ class RenameLock:
             fcntl.flock(fd, fcntl.LOCK_UN)  # closing isn't enough, if the host has forked meanwhile
             os.close(fd)
 
-    def _lock_file(self) -> IO[bytes]:
+    def _lock_file(self) -> int:
+        """In memory, so that a full disk doesn't stop a restore."""
         with _guard:
-            if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115
-                weakref.finalize(self, self._file.close)
-            return self._file
+            if self._fd is None:
+                self._fd = os.memfd_create("renames")
+                weakref.finalize(self, os.close, self._fd).atexit = False
+            return self._fd
 
 
 def _try_lock(fd: int, kind: int) -> bool:

@@ -46,6 +46,7 @@ class FolderWatch:
         if self._fd >= 0:
             mounts = os.open("/proc/self/mountinfo", os.O_RDONLY)
             self._close = weakref.finalize(self, _close_all, self._fd, mounts)
+            self._close.atexit = False  # a job's thread may still be reading
             self._mounts = select.poll()  # a mount changes what a folder holds, with no event
             self._mounts.register(mounts, select.POLLPRI)
             _open.add(self)

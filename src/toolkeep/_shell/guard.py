@@ -53,7 +53,6 @@ class WorkspaceGuard:
         self._tree, self.root = tree, tree.root
         self.git_write = settings.git_write
         self.user = UserGit(tree.root, settings.writable)
-        self.renames = RenameLock.of(tree.root)
         self.record = Record(tree.root, settings.writable)
         self.history = Record(tree.root, settings.writable, "-history")
         self.being_written: set[Identity] = set()
@@ -64,6 +63,10 @@ class WorkspaceGuard:
         self._running: set[CommandGuard] = set()
         self._following: threading.Thread | None = None
         self._lock = fork_safe_lock()
+
+    @property
+    def renames(self) -> RenameLock:
+        return RenameLock.of(self.root)  # not kept, so an idle workspace has no descriptor for it
 
     @property
     def scanner(self) -> Scanner:

@@ -214,7 +214,10 @@ class Steps:
             for row in spare:
                 if self.room < wanted and row.before.saved not in ("", IN_PLACE):
                     self._drop_content(row)
-            for step in () if is_cache else steps:
+            # A change that is refused anyway must cost no step.
+            freeable = self._execute("SELECT total(bytes) FROM steps WHERE ended IS NOT NULL").get
+            is_of_use = not is_cache and (not size or self.room + freeable >= size)
+            for step in steps if is_of_use else ():
                 if self.room < wanted and step.ended is not None:
                     self._drop(step, step.ended)
         return is_cache or stamp in made

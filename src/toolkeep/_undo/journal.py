@@ -35,7 +35,8 @@ from .saved import on_disk
 _MAX_RESULT_BYTES = 1 << 20  # of what a change leaves, which is kept for diffs
 _GOING_BACK = (Kind.RESTORE, Kind.UNDO)
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".cache", ".hypothesis"}
-_CACHE_FILES = (".coverage", ".eslintcache", ".tsbuildinfo")
+_CACHE_FILES = ("/.coverage", "/.eslintcache", ".tsbuildinfo")
+_DROPPED = "the undo history is full, so the oldest calls can no longer be undone"
 
 
 class Loss(Enum):
@@ -59,10 +60,12 @@ class _ByPath:
             node = node.below.get(name) or node.below.setdefault(name, _ByPath())
         return node
 
-    def move(self, source: str, path: str, *, with_row: bool) -> None:
+    def move(self, source: str, path: str) -> Row | None:
+        """Returns the row of `source` itself, which doesn't move."""
         old, new = self.at(source), self.at(path)
-        new.row, new.below = old.row if with_row else None, old.below
+        row, new.row, new.below = old.row, None, old.below
         old.row, old.below = None, {}
+        return row
 
     def unsettled(self) -> Iterator[str]:
         pending = [(node, name) for name, node in self.below.items()]
@@ -126,6 +129,14 @@ class Journal:
                 self._set_after(self._last.at(path).row, ABSENT)
             inode = os.lstat(os.path.join(self.root, source)).st_ino
             self._moving[path] = self._add_move(source, path, self.look(source)), inode
+
+    def note_rename(self, source: str, path: str) -> None:
+        """Ties the rows of both paths together, if the file is older than the step."""
+        with self._lock, self._writing():
+            old, new = self._last.at(source).row, self._last.at(path).row
+            if old and new and (origin := source if old.before.is_file else old.renamed_from):
+                self._write("from", new.time, origin)
+                new.renamed_from = origin
 
     def note_move(self, source: str, path: str, state: State) -> None:
         """For one that was made already, to a path where nothing was."""
@@ -277,7 +288,11 @@ class Journal:
 
     def _finish_move(self, row: Row) -> None:
         """What is changed in a folder from now on counts as changed before it moved."""
-        self._last.move(str(row.source), row.path, with_row=row.before.is_folder)
+        own = self._last.move(str(row.source), row.path)
+        if own and row.before.is_folder:  # what becomes of the folder itself follows the move
+            self._set_after(own, row.before)
+            self._add(row.path, row.before)
+            self._set_after(self._rows[-1], row.before)
         self._tell_listeners(str(row.source), row.path)
 
     def _tell_listeners(self, *paths: str) -> None:
@@ -374,7 +389,10 @@ class Journal:
             return False
         with self._history.steps(NEVER) as steps:
             steps.resize(self._id, self._size)
+            horizon = steps.horizon
             is_replaceable = steps.make_room(size, is_cache=is_cache, stamp=now.stamp)
+            if steps.horizon > horizon and _DROPPED not in self.notes:
+                self.notes.append(_DROPPED)
             self._size, self._room = steps.size_of(self._id), steps.room
         if size > self._room and not is_replaceable:
             raise HistoryError(
@@ -388,7 +406,9 @@ class Journal:
         """Whether the model wouldn't call it a change."""
         if git_dir := git_dir_of(change.path):
             return change.path.removeprefix(git_dir).startswith(("/FETCH_HEAD", "/lfs", "/gc."))
-        return self._is_cache(change.shown) or change.path.endswith(_CACHE_FILES)
+        if change.action == "deleted" and change.is_folder:  # no test run removes a whole cache
+            return self._is_cache(change.path)
+        return self._is_cache(change.shown) or f"/{change.path}".endswith(_CACHE_FILES)
 
     def _is_cache(self, path: str) -> bool:
         """A virtual environment says that it is one, but what is installed there is meant."""

@@ -4,6 +4,7 @@
 ["move", time, path, state, source]               something is about to move
 ["after", time, state]                            what the change of that time has left
 ["before", time, state]                           it has left the content as it was
+["from", time, path]                              it was a rename of the file at that path
 ["cancel", time]                                  the move of that time didn't happen
 """
 
@@ -69,13 +70,15 @@ def read_rows(path: str, step: int) -> list[Row]:
             raise Damaged("a record of a change is missing or altered")
         match json.loads(line[9:]):
             case ["change", time, name, before, is_cache, doubt]:
-                rows[time] = Row(step, time, name, State(*before), None, None, is_cache, doubt)
+                rows[time] = Row(step, time, name, State(*before), is_cache=is_cache, doubt=doubt)
             case ["move", time, name, state, source]:
                 rows[time] = Row(step, time, name, State(*state), State(*state), source)
             case ["after", time, state]:
                 rows[time].after = State(*state)
             case ["before", time, state]:
                 rows[time].before = State(*state)
+            case ["from", time, name]:
+                rows[time].renamed_from = name
             case ["cancel", time]:
                 del rows[time]
     return list(rows.values())

@@ -1,6 +1,7 @@
 """Adds up rows: where each thing came from, where it is now, and what became of it."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 
 from .records import ABSENT, IN_PLACE, Change, Row, State
 
@@ -28,7 +29,7 @@ def merged(path: str, earlier: Change, later: Change, same: Same) -> Change:
     if (left := earlier.after) and not (
         is_copy(left, later.before) or same(path, left, later.before)
     ):
-        earlier.is_broken = True
+        earlier.is_broken, earlier.last_break = True, len(earlier.rows)
     if earlier.before.saved == IN_PLACE and later.before.saved != IN_PLACE:
         earlier.before = later.before._replace(mode=earlier.before.mode, stamp=earlier.before.stamp)
     earlier.after = later.after
@@ -39,6 +40,18 @@ def merged(path: str, earlier: Change, later: Change, same: Same) -> Change:
 
 def change_of(row: Row) -> Change:
     return Change(row.path, row.before, row.after, rows=[row])
+
+
+def since_break(change: Change, same: Same) -> Change | None:
+    """The rows that have wiped out what somebody else wrote between two of them, if any have."""
+    rows, after = change.rows[change.last_break :], change.after
+    if not change.last_break or after is None or rows[0].before == ABSENT:
+        return None
+    if any(row.path != change.path or row.source for row in change.rows):
+        return None
+    if after != ABSENT and not same(change.path, change.before, after):
+        return None
+    return reduce(lambda one, next_: merged(change.path, one, next_, same), map(change_of, rows))
 
 
 class _Node:

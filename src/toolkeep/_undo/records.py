@@ -73,6 +73,7 @@ class Row:
     after: State | None = None  # unknown while the file is open, or if the host was killed
     source: str | None = None  # for a move: where the file or folder was. `before` is its state
     is_cache: bool = False
+    renamed_from: str | None = None  # for a rename that is recorded as a deletion and a write
     doubt: str = ""  # why it must be left alone; only histories of format 1 have any
 
 
@@ -86,6 +87,7 @@ class Change:
     source: str | None = None  # where it was before, if it or a folder above it has moved
     is_moved: bool = False  # by itself
     is_broken: bool = False  # somebody else changed it between two of the rows
+    last_break: int = 0  # how many of the rows came before that
     rows: list[Row] = field(default_factory=list)
 
     @property

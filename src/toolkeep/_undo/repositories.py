@@ -5,6 +5,7 @@ Objects and reflogs stay, so that every commit can still be found.
 
 import os
 import re
+import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
@@ -19,6 +20,7 @@ from .records import ABSENT, Change, folders_above, git_dir_of
 _LAYOUTS = (("HEAD", "objects", "refs"), ("HEAD", "commondir"), ("worktrees", "objects", "refs"))
 _OBJECTS = re.compile(r"(.*/)?(objects|lfs)(/.*)?|(.*/)?KEPT_HEAD")
 _LOG = re.compile(r"(.*/)?logs/(?!refs/stash$).*")
+_WORK = re.compile(r"index|packed-refs|(objects|worktrees|reftable|refs(?!/remotes/))/.*")
 _MAY_DIFFER = re.compile(r"(.*/)?(FETCH_HEAD|ORIG_HEAD|COMMIT_EDITMSG|refs/remotes/.*)")
 
 
@@ -35,6 +37,15 @@ def is_whole(git_dir: str, changes: list[Change]) -> bool:
     """Whether the repository itself came or went."""
     head = next((change for change in changes if change.path == f"{git_dir}/HEAD"), None)
     return bool(head and ABSENT in (head.before, head.after))
+
+
+def holds_other_work(git_dir: str, changes: list[Change], root: str) -> bool:
+    """Whether it has a ref, an object or an index that none of the changes made."""
+    known = {change.path for change in changes}
+    with suppress(OSError), Folder.at(os.path.join(root, git_dir)) as folder:
+        files = (path for path, kind in folder.walk() if kind != stat.S_IFDIR)
+        return any(_WORK.fullmatch(path) and f"{git_dir}/{path}" not in known for path in files)
+    return False
 
 
 def stays(git_dir: str, change: Change) -> bool:
@@ -76,7 +87,7 @@ def keep_commits(git_dir: str, changes: list[Change], root: str, comparer: Compa
     reasons = {}
     for change in changes:
         ref = change.path[len(git_dir) + 1 :]
-        if ref.startswith("refs/") and change.after and change.after.is_file:
+        if (ref == "HEAD" or ref.startswith("refs/")) and change.after and change.after.is_file:
             content = os.fsdecode(comparer.content(change.path, change.after) or b"").strip()
             if re.fullmatch("[0-9a-f]{40,64}", content):
                 reasons[content] = f"{ref}: taken back"

@@ -9,7 +9,7 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -29,10 +29,11 @@ from . import repositories
 from .comparing import Comparer
 from .history import History
 from .journal import Journal, Loss
-from .net import all_changes, change_of, comes_to_nothing, is_copy, merged
+from .net import all_changes, change_of, comes_to_nothing, is_copy, merged, since_break
 from .records import ABSENT, IN_PLACE, Change, Kind, Row, State, Step, folders_above, is_gits
 
 _GRACE_NS = 5 * 10**9  # for which a command may go on writing after its host was killed
+_PLAIN_FOLDER = State(stat.S_IFDIR | 0o755)
 _BUILDS = re.compile(r"\b(make|ninja|cmake|meson|cargo|gradlew?|mvn|tsc|g?cc|g\+\+|clang|build)\b")
 
 
@@ -40,6 +41,7 @@ class Reason(StrEnum):
     """Why a path was left as it is."""
 
     SOMEONE_ELSE = "changed by someone else"
+    THEIR_VERSION = "back as someone else last wrote it"
     OTHER_CONVERSATION = "changed by another conversation"
     DISPUTED = "changed while another conversation ran a command too"
     NOT_SAVED = "its earlier content is not in the history"
@@ -77,7 +79,7 @@ class Restore:
 
     def preview(self, rows: list[Row]) -> Outcome:
         with self._locks:
-            for change in self._plan(rows, is_real=False):
+            for change in _with_folders(self._plan(rows, is_real=False)):
                 with self._attempt(change):
                     if not comes_to_nothing(change, self._comparer.same) and self._is_due(change):
                         path = str(change.source) if change.is_moved else change.path
@@ -113,12 +115,16 @@ class Restore:
         for change in repositories.in_bare_repositories(self._root, plan):
             self._outcome.left[change.shown] = Reason.BARE
             out.add(id(change))
+        parts = []
         for change in changes:
             if change.is_broken and not change.is_moved and id(change) not in out:
                 out.add(id(change))
+                part = None if is_gits(change.path) else since_break(change, self._comparer.same)
                 with self._attempt(change):
-                    self._is_due(change)
-        return [change for change in changes if id(change) not in out]
+                    if self._is_due(part or change) and part:
+                        parts.append(part)
+                        self._outcome.left[change.shown] = Reason.THEIR_VERSION
+        return [change for change in changes if id(change) not in out] + parts
 
     def _left_in_repositories(self, changes: list[Change], is_real: bool) -> Iterator[Change]:
         outer = enclosing(self._root)
@@ -136,7 +142,9 @@ class Restore:
             if not due:
                 yield from own
             elif all(map(self._is_as_left, firm)) and (
-                is_whole or repositories.lock(git_dir, due, self._root, self._locks)
+                not repositories.holds_other_work(git_dir, own, self._root)
+                if is_whole
+                else repositories.lock(git_dir, due, self._root, self._locks)
             ):
                 if is_real and not is_whole:
                     repositories.keep_commits(git_dir, due, self._root, self._comparer)
@@ -211,7 +219,7 @@ class Restore:
                 ):
                     self._move_back(stretch)
             elif stretch:
-                self._apply(sorted(stretch.values(), key=lambda change: change.path))
+                self._apply(_with_folders(stretch.values()))
 
     def _apply(self, changes: list[Change]) -> None:
         changes = [c for c in changes if c.before.saved == IN_PLACE or not comes_to_nothing(c)]
@@ -246,7 +254,10 @@ class Restore:
             reason = _REASONS.get(getattr(error, "errno", 0))
             if reason is None:
                 self._outcome.failed[change.shown] = getattr(error, "strerror", None) or str(error)
-        if reason and not (is_gits(change.path) and reason is not Reason.NOT_SAVED):
+        is_explained = self._outcome.left.get(change.shown) is Reason.GIT
+        if reason and not (
+            is_explained or (is_gits(change.path) and reason is not Reason.NOT_SAVED)
+        ):
             self._outcome.left[change.shown] = reason
         if due is not None:
             change.rows = []  # so that the next pass skips it
@@ -409,6 +420,18 @@ _REASONS = {
     **dict.fromkeys([errno.ENOENT, errno.ENOTDIR, errno.ELOOP], Reason.NO_FOLDER),
     errno.ENOTEMPTY: Reason.NOT_EMPTY,
 }
+
+
+def _with_folders(changes: Iterable[Change]) -> list[Change]:
+    """In order of path. A folder that the agent made must be there for somebody else's file."""
+    ordered = sorted(changes, key=lambda change: change.path)
+    returning = (c for c in ordered if c.before != ABSENT and not c.source)
+    needed = folders_above(c.path for c in returning if not comes_to_nothing(c))
+    for change in ordered:
+        if change.before == ABSENT and change.path in needed:
+            states = (state for row in reversed(change.rows) for state in (row.after, row.before))
+            change.before = next((s for s in states if s and s.is_folder), _PLAIN_FOLDER)
+    return ordered
 
 
 def _chmod(place: ResolvedPath, mode: int) -> None:

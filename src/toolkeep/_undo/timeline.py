@@ -1,7 +1,7 @@
 """Reads a workspace's history, and goes back in it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
@@ -89,8 +89,9 @@ class Timeline:
         """
         with self._up_to_date() as steps:
             counted, chosen = [], []
+            moves: list[Row] = []
             for step in steps.newest(to_undo=conversation):
-                if step.ended is None or (path and not self._rows_of([step], path)):
+                if step.ended is None or (path and not self._has_changed(step, path, moves)):
                     continue
                 chosen.append(step)
                 if path or not step.is_minor:
@@ -102,26 +103,31 @@ class Timeline:
         about = Kind.UNDO, conversation, f"undo {path}" if path else "undo"
         rows = self._rows_of(chosen[::-1], path)
         outcome = self._take_back(rows, chosen, None if preview else about, is_shared=False)
-        if not (outcome.failed or preview):
+        if not (outcome.failed or preview or (path and outcome.left)):
             with self._history.steps(self._deadline) as steps:
                 for step in chosen:
                     steps.mark_undone(step, path)
         return counted, outcome
 
+    def _has_changed(self, step: Step, path: str, moves: list[Row]) -> bool:
+        """`moves` gathers, from newer steps to older, those that took the path's folder away."""
+        rows = self._rows_of([step], None)
+        moves += (row for row in rows if row.source and path.startswith(f"{row.source}/"))
+        own = _touching(rows, [path])
+        if own and moves and moves[-1].time > own[-1].time:
+            raise HistoryError(
+                f"{moves[-1].source}/ has since been moved to {moves[-1].path}/; undo that first"
+            )
+        return bool(own)
+
     def _rows_of(self, steps: list[Step], path: str | None) -> list[Row]:
-        """Those that have not been undone. A part of a repository can't be undone by itself."""
-        undone = {step.id: step.undone_paths for step in steps}
-
-        def touches(row: Row, top: str) -> bool:
-            paths = filter(None, (row.path, row.source))
-            return not is_gits(row.path) and any(within(each, top) for each in paths)
-
-        return [
-            row
-            for row in self._history.rows(steps)
-            if (path is None or touches(row, path))
-            and not any(touches(row, top) for top in undone[row.step])
-        ]
+        """Those that have not been undone, in the order of their times."""
+        found: list[Row] = []
+        for step in steps:
+            rows = self._history.rows([step])
+            undone = set(_touching(rows, step.undone_paths))
+            found += (r for r in (_touching(rows, [path]) if path else rows) if r not in undone)
+        return sorted(found, key=lambda row: row.time)
 
     def _take_back(
         self,
@@ -157,6 +163,18 @@ class Timeline:
             time.sleep(2 * TICK)
         with self._history.steps(self._deadline) as steps:
             yield steps
+
+
+def _touching(rows: list[Row], tops: Sequence[str]) -> list[Row]:
+    """With both ends of a rename. A part of a repository can't be undone by itself."""
+
+    def is_within(*paths: str | None) -> bool:
+        return any(path and within(path, top) for path in paths for top in tops)
+
+    renames = ((row.path, row.renamed_from) for row in rows if row.renamed_from)
+    ends = {end for pair in renames if is_within(*pair) for end in pair}
+    touching = (row for row in rows if row.path in ends or is_within(row.path, row.source))
+    return [row for row in touching if not is_gits(row.path)]
 
 
 def _find(steps: Steps, label: str) -> Step:

@@ -89,6 +89,8 @@ class JournalWatcher:
         else:
             for each in filter(None, (source, path)):
                 journal.before(each, _LOSSES.get(change.action, Loss.NAME))
+        if source and not (change.is_exchange or change.is_folder):
+            journal.note_rename(source, path)
         if change.links > 1 and change.action in _LOSSES and change.path.startswith(self._top):
             self._record_siblings(path, change)
 

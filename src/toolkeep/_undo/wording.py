@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from .._core.notes import listed
 from .records import Change, folders_above, is_gits
-from .restore import Outcome
+from .restore import Outcome, Reason
 
 _NOTE_NAMES = 6
 _REPORT_NAMES = 50
@@ -51,12 +51,14 @@ def report(outcome: Outcome, *, is_preview: bool = False) -> list[str]:
         names["restored"].append("git's refs and index")
     lines = {f"would be {key}" if is_preview else key: value for key, value in names.items()}
     for path, reason in sorted(outcome.left.items()):
-        lines.setdefault(f"left alone ({reason})", []).append(path)
+        heading = reason.value if reason is Reason.THEIR_VERSION else f"left alone ({reason})"
+        lines.setdefault(heading, []).append(path)
     for path, error in sorted(outcome.failed.items()):
         lines.setdefault(f"failed ({error})", []).append(path)
     said = [f"{key}: {listed(paths, _REPORT_NAMES)}" for key, paths in lines.items() if paths]
-    is_changed = outcome.restored and not is_preview
-    return said[:_REPORT_NAMES] if is_changed else ["no file was changed", *said[:_REPORT_NAMES]]
+    if not outcome.restored:
+        said.insert(0, "no file would be changed" if is_preview else "no file was changed")
+    return said[:_REPORT_NAMES]
 
 
 def _shown(changes: Sequence[Change]) -> list[str]:

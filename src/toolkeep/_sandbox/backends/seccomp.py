@@ -165,8 +165,8 @@ def for_full(is_supervised: bool, with_reads: bool) -> list[int]:
         return assemble(machine, rules)
     rules = supervised(rules, with_reads)
     # Archivers set the times of each file through its descriptor. That can lose nothing, and the
-    # mounts keep it within the workspace.
-    rules["utimensat"] = if_null(1, ALLOW, NOTIFY)
+    # mounts keep it within the workspace. `touch` gives no times, and must work on a device too.
+    rules["utimensat"] = if_null(1, if_null(2, NOTIFY, ALLOW), NOTIFY)
     return assemble(machine, rules, _FIRST_ABSENT)
 
 

@@ -60,6 +60,7 @@ class Process:
         self.has_ended = False  # no process is left
         self._backend, self._spec = backend, spec
         self._announcements: Announcements | None = None
+        self._renames: RenameLock | None = None
         self._resources = ExitStack()
         self._poller = select.poll()
         self._pipes: dict[int, bool] = {}  # whether each is standard error
@@ -105,7 +106,7 @@ class Process:
         self._poller.register(ours, select.POLLIN)
         self._questions = select.poll()
         self._questions.register(ours, select.POLLIN)
-        self._renames = RenameLock.of(self._spec.workspace)
+        self._renames = RenameLock.of(self._spec.workspace)  # lasts only while someone has it
         passed.callback(os.close, lock := self._renames.open())
         return [theirs.fileno(), self._announcements.log, lock]
 
@@ -162,6 +163,7 @@ class Process:
         with self._sending:
             self.has_ended = True
         self._resources.close()
+        self._renames = None
 
     def __enter__(self) -> Self:
         return self

@@ -18,9 +18,9 @@ Judge = Callable[[bytes], bytes]  # returns what to write, or raises `Refused`
 class Staging:
     """The command writes a file without a name, which gets one once it is closed and judged."""
 
-    def __init__(self, renames: RenameLock, report: Callable[[str, str], None]) -> None:
+    def __init__(self, root: str, report: Callable[[str, str], None]) -> None:
         """`report` gets the reason and the path of a refusal that the command can't be told of."""
-        self._renames = renames
+        self._root = root
         self._report = report
 
     def write(self, change: Change, judge: Judge, start: bytes | None = None) -> Answer:
@@ -55,7 +55,7 @@ class Staging:
                 return
             try:
                 if outcome.succeeded:
-                    with self._renames.held(NEVER, alone=True):
+                    with RenameLock.of(self._root).held(NEVER, alone=True):
                         if not status or os.path.lexists(path):  # or it was removed while open
                             _publish(fd, path, judge)
             except Refused as refused:

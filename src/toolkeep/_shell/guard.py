@@ -65,10 +65,6 @@ class WorkspaceGuard:
         self._lock = fork_safe_lock()
 
     @property
-    def renames(self) -> RenameLock:
-        return RenameLock.of(self.root)  # not kept, so an idle workspace has no descriptor for it
-
-    @property
     def scanner(self) -> Scanner:
         with self._lock:
             if not self._scanner or self._scanner.rules is not self._tree.rules:
@@ -173,7 +169,7 @@ class CommandGuard:
 
     def begin(self, scanner: Scanner, request: CommandRequest, user: UserSettings) -> Findings:
         # Until the command's mounts are in place, no other may move a folder that they are for.
-        self._starting.enter_context(self._workspace.renames.held(request.deadline))
+        self._starting.enter_context(RenameLock.of(self._workspace.root).held(request.deadline))
         found, guards = scanner.scan(request.deadline), self._spec.guards
         self._rules, self._outside = scanner.rules, (tuple(guards.hidden), tuple(guards.protected))
         self._stand_ins = StandIns(self._spec, self._notes)
@@ -213,7 +209,7 @@ class CommandGuard:
         self._go_by(found)
         if guards.hidden_suffices and self._hidden(found).items() - self._covered:
             # A file that the command is making may not be known as its own yet.
-            with self._workspace.renames.held(NEVER, alone=True):
+            with RenameLock.of(self._workspace.root).held(NEVER, alone=True):
                 self._cover(self._hidden(found))
             self._process.update()
         elif before != (guards.read_names, guards.change_names):
@@ -282,7 +278,7 @@ class CommandGuard:
         def report(reason: str, path: str) -> None:
             self._notes.refuse(reason + suffix, path, is_unseen=True)
 
-        return Staging(self._workspace.renames, report)
+        return Staging(self._workspace.root, report)
 
     def _go_by(self, found: Findings) -> None:
         """Have the watchers follow the workspace's links, and be asked of their targets."""

@@ -14,6 +14,7 @@ from .._core.deadline import NEVER
 from .._fs.folder import Folder, identity_at
 from .._fs.paths import parents
 from .._sandbox.changes import Status
+from .caches import Caches
 from .database import Damaged, HistoryError
 from .history import History
 from .lines import LineWriter
@@ -27,15 +28,12 @@ from .records import (
     Row,
     State,
     Step,
-    git_dir_of,
     is_gits,
 )
 from .saved import on_disk
 
 _MAX_RESULT_BYTES = 1 << 20  # of what a change leaves, which is kept for diffs
 _GOING_BACK = (Kind.RESTORE, Kind.UNDO)
-_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".cache", ".hypothesis"}
-_CACHE_FILES = ("/.coverage", "/.eslintcache", ".tsbuildinfo")
 _DROPPED = "the undo history is full, so the oldest calls can no longer be undone"
 
 
@@ -97,7 +95,7 @@ class Journal:
         self._reported = 0  # how many of the rows
         self._shift = self._time = 0
         self._size = self._room = 0  # in bytes: what it has saved, and what it still may
-        self._caches: dict[str, bool] = {"": False}
+        self._caches = Caches(self.root)
         self._is_closed = self._is_full = False
 
     def before(self, path: str, loss: Loss) -> None:
@@ -211,7 +209,7 @@ class Journal:
             is_all, new = not self._reported, self.take_changes()
             changes = new if is_all else net_changes(self._rows)
             is_empty = not changes and all(row.before.saved != IN_PLACE for row in self._rows)
-            is_minor = all(map(self._is_minor, changes))
+            is_minor = all(map(self._caches.is_minor, changes))
             with closing(lines), self._history.steps(NEVER) as steps:
                 if steps.get(step.id) is None:
                     raise HistoryError("the undo history was removed meanwhile")
@@ -273,7 +271,7 @@ class Journal:
         )
 
     def _add(self, path: str, before: State, at: int | None = None) -> None:
-        is_cache = self._is_cache(path)
+        is_cache = self._caches.hold(path)
         row = Row(self._id, self._tick(at), path, before, is_cache=is_cache)
         self._write("change", row.time, path, before, is_cache, "")
         self._last.at(path).row = row
@@ -374,7 +372,7 @@ class Journal:
             except PermissionError:
                 raise HistoryError("it can't be read, so it couldn't be saved for undo") from None
             except OSError as error:
-                if error.errno in (errno.ENOSPC, errno.EDQUOT) and self._is_cache(path):
+                if error.errno in (errno.ENOSPC, errno.EDQUOT) and self._caches.hold(path):
                     return now
                 raise
             kept = kept._replace(digest=saved.digest(kept))
@@ -384,7 +382,7 @@ class Journal:
 
     def _make_room(self, path: str, now: State, size: int) -> bool:
         """False if the file can be done without."""
-        is_cache = self._is_cache(path)
+        is_cache = self._caches.hold(path)
         if is_cache and self._is_full:
             return False
         with self._history.steps(NEVER) as steps:
@@ -401,26 +399,6 @@ class Journal:
             )
         self._is_full = size > self._room
         return not self._is_full
-
-    def _is_minor(self, change: Change) -> bool:
-        """Whether the model wouldn't call it a change."""
-        if git_dir := git_dir_of(change.path):
-            return change.path.removeprefix(git_dir).startswith(("/FETCH_HEAD", "/lfs", "/gc."))
-        if change.action == "deleted" and change.is_folder:  # no test run removes a whole cache
-            return self._is_cache(change.path)
-        return self._is_cache(change.shown) or f"/{change.path}".endswith(_CACHE_FILES)
-
-    def _is_cache(self, path: str) -> bool:
-        """A virtual environment says that it is one, but what is installed there is meant."""
-        folder = path.rpartition("/")[0]
-        if (known := self._caches.get(folder)) is None:
-            top = os.path.join(self.root, folder)
-            is_tagged = os.path.exists(f"{top}/CACHEDIR.TAG") and not os.path.exists(
-                f"{top}/pyvenv.cfg"
-            )
-            is_named = os.path.basename(folder) in _CACHES
-            known = self._caches[folder] = is_named or is_tagged or self._is_cache(folder)
-        return known
 
     @contextmanager
     def _parent(self, path: str) -> Iterator[tuple[Folder | None, str]]:

@@ -7,22 +7,18 @@ removed is saved first.
 
 import errno
 import os
-import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
 
 from .._core.deadline import NEVER, Deadline
 from .._core.errors import ToolError
-from .._files.ignore import IgnoreRules
 from .._fs import atomic
 from .._fs.folder import Folder
 from .._fs.renames import RenameLock
 from .._fs.resolve import ResolvedPath
-from .._git.index import index_entries
 from .._git.repository import enclosing
 from .._policy.paths import covers
 from . import repositories
@@ -30,11 +26,11 @@ from .comparing import Comparer
 from .history import History
 from .journal import Journal, Loss
 from .net import all_changes, change_of, comes_to_nothing, is_copy, merged, since_break
-from .records import ABSENT, IN_PLACE, Change, Kind, Row, State, Step, folders_above, is_gits
+from .outputs import Outputs
+from .records import ABSENT, IN_PLACE, Change, Row, State, Step, folders_above, is_gits
 
 _GRACE_NS = 5 * 10**9  # for which a command may go on writing after its host was killed
 _PLAIN_FOLDER = State(stat.S_IFDIR | 0o755)
-_BUILDS = re.compile(r"\b(make|ninja|cmake|meson|cargo|gradlew?|mvn|tsc|g?cc|g\+\+|clang|build)\b")
 
 
 class Reason(StrEnum):
@@ -74,6 +70,7 @@ class Restore:
         self._history, self._tree, self._root = history, history.tree, history.tree.root
         self._steps, self._deadline, self._is_shared = steps, deadline, is_shared
         self._comparer = Comparer(history)
+        self._outputs = Outputs(history.tree)
         self._outcome = Outcome()
         self._locks = ExitStack()
 
@@ -353,24 +350,7 @@ class Restore:
             self._comparer.written[stamp] = self._comparer.written.get(wanted.stamp, wanted.stamp)
 
     def _is_output(self, change: Change) -> bool:
-        steps = [self._steps[row.step] for row in change.rows]
-        if is_gits(change.path) or any(step.kind is Kind.FILES for step in steps):
-            return False
-        if self._ignores.ignores(change.path):
-            return True
-        return all(_BUILDS.search(step.title) for step in steps) and not self._is_tracked(
-            change.path
-        )
-
-    @cached_property
-    def _ignores(self) -> IgnoreRules:
-        return IgnoreRules(self._tree)
-
-    def _is_tracked(self, path: str) -> bool:
-        if not (repository := enclosing(self._root)):
-            return False
-        inside = os.path.relpath(f"{self._root}/{path}", repository.top)
-        return os.fsencode(inside) in index_entries(repository)
+        return self._outputs.include(change.path, [self._steps[row.step] for row in change.rows])
 
     def _move_back(self, row: Row) -> None:
         source, now, slash = (

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
-from toolkeep._undo.recorder import Recorder
 
 from tests.waiting import wait_until
 from toolkeep import CallContext, ShellCommand, Tool, tool, workspace_tools
 from toolkeep._runtime import closing
 from toolkeep._runtime.registry import executor_of
+from toolkeep._undo.journal import Journal
 from toolkeep.langchain import ShellTool
 
 FOLLOW = "tail -f log"  # which prints a line, and runs until it is stopped
@@ -139,8 +139,8 @@ async def test_it_waits_until_a_cancelled_command_is_recorded(tools, clean_up, m
         return original(*args, **options)
 
     task = await started(tools.aexecute("shell_exec", {"command": FOLLOW}), clean_up)
-    original = Recorder.collect
-    monkeypatch.setattr(Recorder, "collect", collect)
+    original = Journal.close
+    monkeypatch.setattr(Journal, "close", collect)
     monkeypatch.setattr(closing, "USER_CODE_TIMEOUT", 0.1)
     await cancel(task)
     tools.close()

@@ -68,9 +68,25 @@ FAILING_WRITES = """
 
 def test_a_write_that_fails_halfway_changes_nothing(ws):
     (ws / "f").write_text("old")
-    limit = "\n    import os, resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))"
+    limit = "\n    import os, resource; resource.setrlimit(resource.RLIMIT_FSIZE, (190_000,) * 2)"
     output = subprocess.check_output(program(ws, limit + FAILING_WRITES), text=True)
     assert output.count("f: File too large") == 4
+
+
+def test_a_history_that_cant_grow_refuses_the_write_and_stays_whole(ws):
+    (ws / "f").write_text("old")
+    body = """
+    import resource
+    before = tools.checkpoint()
+    tools.execute("write_file", {"path": "f", "content": "new"})
+    resource.setrlimit(resource.RLIMIT_FSIZE, (9999, -1))
+    print(tools.execute("write_file", {"path": "f", "content": "newer"}))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+    tools.restore(before)
+    """
+    output = subprocess.check_output(program(ws, body), text=True)
+    assert "can't be written" in output and "damaged" not in output
+    assert (ws / "f").read_text() == "old"
 
 
 def test_a_full_disk_changes_nothing(ws, full):

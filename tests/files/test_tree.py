@@ -180,6 +180,7 @@ def test_no_path_touches_a_canary(ws, tools, canary, seed):
     assert snapshot(canary.parent) == before
     assert sorted(os.listdir(ws.parent)) == ["ws", "ws-other"]
     assert (ws / "d/.env").read_text() == "CANARY"
+    tools.close()  # the undo history stays open until then
     assert len(os.listdir("/dev/fd")) <= descriptors
 
 

@@ -12,10 +12,7 @@ from .targets import answered, seeded
 
 COLUMNS = {
     "facts": "value",
-    "contents": "digest data",
-    "entries": "folder name mode digest size version ctime",
-    "steps": "kind conversation title time position undone expires paths",
-    "changes": "step path before_mode before_digest after_mode after_digest disputed",
+    "steps": "kind conversation title time position ended undone is_minor undone_paths bytes",
 }
 
 
@@ -27,7 +24,7 @@ def with_undo(folder):
     return workspace_tools(folder / "ws", preset="developer", config=config)
 
 
-@seeded("a0null", "b1a", "f0-1", 'l1["a", null]', "o21e9", "s2../canary", "h0x", "q2[1]")
+@seeded("a0null", "a1x", "b1a", "f0-1", 'c1["a", null]', "e21e9", "d2../canary", "j2[1]", "k1x")
 def history(folder):
     from toolkeep import ToolError
 
@@ -39,13 +36,13 @@ def history(folder):
         tools.execute("write_file", {"path": "a", "content": "after"})
         tools.execute("write_file", {"path": "b/c", "content": "new"})
     [database] = folder.glob("state/history/*/history.db")
-    whole = database.read_bytes()
+    whole = shutil.copytree(database.parent, folder / "whole")
     canary.write_text("CANARY")
 
     def alter(text):
         """The input is a character that picks a column, one that picks a row, and a new value."""
         table, column = columns[(ord(text[0]) - ord("a")) % len(columns)]
-        key = "digest" if table == "contents" else "name" if table in ("facts", "entries") else "id"
+        key = "name" if table == "facts" else "id"
         value = os.fsencode(text[2:])
         with suppress(ValueError):
             value = value.decode()
@@ -59,8 +56,7 @@ def history(folder):
     def target(text):
         """Whatever was altered, a file is restored or left as it is, and the error is clear."""
         shutil.rmtree(database.parent)
-        database.parent.mkdir()
-        database.write_bytes(whole)
+        shutil.copytree(whole, database.parent)
         (folder / "ws/b").mkdir(exist_ok=True)
         (folder / "ws/b/c").write_text("new")
         file.write_text("after")

@@ -230,7 +230,7 @@ def test_a_restore_waits_for_the_conversations_earlier_calls(far):
         finally:
             (far.root / "go").touch()
         assert not restored.result().is_error
-    assert not os.listdir(far.root)
+    assert os.listdir(far.root) == ["go"]  # which the command had taken from us
 
 
 @pytest.mark.slow

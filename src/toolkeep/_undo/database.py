@@ -78,6 +78,9 @@ class Database:
                 with self._connections.lend() as connection:
                     yield connection
         except (apsw.CorruptError, apsw.NotADBError, apsw.SQLError) as error:
+            # After a failed write SQLite has rolled back by itself, so the rollback fails too.
+            if isinstance(cause := error.__context__, apsw.IOError | apsw.FullError):
+                raise self.unwritable(cause) from error
             raise Damaged(error) from error
         except (apsw.Error, OSError) as error:
             raise self.unwritable(error) from error

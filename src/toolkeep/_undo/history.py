@@ -21,6 +21,7 @@ from .records import ABSENT, IN_PLACE, Conversation, Kind, Row, Step, as_stored
 from .saved import Saved, on_disk
 
 _MAX_OPEN = 8
+_NUMBERS = ("horizon", "latest", "used")  # among the facts
 _PAGE = 20  # steps
 _STEP_BYTES = 8192  # its folder, and its row
 
@@ -81,6 +82,8 @@ class Steps:
         self._history = history
         self._execute = execute
         self.facts: dict[str, Any] = dict(execute("SELECT name, value FROM facts"))
+        if not all(isinstance(self.facts.get(name, 0), int) for name in _NUMBERS):
+            raise Damaged("a count is altered")
 
     def set_fact(self, name: str, value: str | int) -> None:
         if self.facts.get(name) != value:
@@ -237,12 +240,12 @@ class Steps:
 
 
 def _step(*row: Any) -> Step:
-    number, kind, conversation, title, started, position, ended, undone, is_minor, paths, _ = row
+    number, kind, conversation, title, started, position, ended, undone, is_minor, paths, size = row
     with suppress(ValueError, TypeError):
         user, session = json.loads(conversation)
         marks = bool(undone), bool(is_minor), tuple(json.loads(paths))
-        match title, started, position, ended:
-            case str(), float(), int(), int() | None if 0 <= started < 1e11:
+        match title, started, position, ended, size, all(isinstance(p, str) for p in marks[2]):
+            case str(), float(), int(), int() | None, int(), True if 0 <= started < 1e11:
                 return Step(
                     number, Kind(kind), (user, session), title, started, position, ended, *marks
                 )

@@ -44,7 +44,7 @@ def from_format_1(connection: apsw.Connection, folder: str) -> None:
         connection.execute(SCHEMA)
         connection.executemany("REPLACE INTO facts VALUES (?, ?)", facts)
         connection.executemany("INSERT INTO steps VALUES (?,?,?,?,?,?,?,?,0,'[]',?)", steps)
-        connection.execute("INSERT INTO facts SELECT 'used', total(bytes) FROM steps")
+        connection.execute("INSERT INTO facts SELECT 'used', ifnull(sum(bytes), 0) FROM steps")
 
 
 def _write_step(connection: apsw.Connection, folder: str, step: int, rows: list[Any]) -> int:

@@ -13,6 +13,7 @@ from tests.waiting import wait_until
 from toolkeep import CallContext, ShellCommand, Tool, tool, workspace_tools
 from toolkeep._runtime import closing
 from toolkeep._runtime.registry import executor_of
+from toolkeep._shell.shell import project
 from toolkeep._undo.journal import Journal
 from toolkeep.langchain import ShellTool
 
@@ -65,7 +66,8 @@ def tools(ws, preset, clean_up, listeners):
 def slow_commands(tools, clean_up, monkeypatch):
     """The work after a command takes longer than a user's function would be given."""
 
-    def prepare(request, notes):
+    def prepare(spec, request, settings, notes):
+        original(spec, request, settings, notes)
         scratch = shell.scratch(request.conversation).path
 
         def after(finished):
@@ -80,7 +82,8 @@ def slow_commands(tools, clean_up, monkeypatch):
     kept_scratch = threading.Event()
     monkeypatch.setattr(closing, "USER_CODE_TIMEOUT", 0.1)
     shell = executor_of(tools).workspaces.fixed.shell
-    shell.hooks.append(prepare)
+    original = project.prepare
+    monkeypatch.setattr(project, "prepare", prepare)
     return kept_scratch
 
 

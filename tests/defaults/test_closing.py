@@ -13,7 +13,7 @@ from tests.waiting import wait_until
 from toolkeep import CallContext, ShellCommand, Tool, tool, workspace_tools
 from toolkeep._runtime import closing
 from toolkeep._runtime.registry import executor_of
-from toolkeep._shell.shell import project
+from toolkeep._shell.environment import project
 from toolkeep._undo.journal import Journal
 from toolkeep.langchain import ShellTool
 

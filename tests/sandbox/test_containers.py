@@ -49,7 +49,8 @@ model = langchain_model([[edit, commit]])
 readme = pathlib.Path(sys.argv[1], "README.md").read_text()
 exec(re.search("```python(.*?)```", readme, re.DOTALL)[1])
 print(workspace_tools("project").execute("shell_exec", {"command": "cat .env"}).text)
-print(workspace_tools("project").execute("shell_exec", {"command": "git log --format=%s"}).text)
+log = {"command": "git log --format=%s KEPT_HEAD"}  # the restore has taken the branch back
+print(workspace_tools("project").execute("shell_exec", log).text)
 """
 
 

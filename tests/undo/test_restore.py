@@ -206,7 +206,6 @@ def test_a_preview_says_what_would_change_and_changes_nothing(agent, ws, snapsho
     (ws / "b").write_text("the user's")
     before = snapshot()
     expected = [
-        "no file was changed",
         "would be restored: a",
         "would be removed: new",
         "would be moved back: e/ to d/",

@@ -46,10 +46,11 @@ class RenameLock:
             os.close(fd)
 
     def _lock_file(self) -> int:
-        """In memory, so that a full disk doesn't stop a restore."""
+        """A pipe can be locked like a file, and can be made on a full disk."""
         with _guard:
             if self._fd is None:
-                self._fd = os.memfd_create("renames")
+                unused, self._fd = os.pipe()
+                os.close(unused)
                 weakref.finalize(self, os.close, self._fd).atexit = False
             return self._fd
 

@@ -44,7 +44,7 @@ def test_another_job_goes_on(level, make):
 
 @pytest.mark.parametrize("change", ["echo x > old", "mv old new", "rm old", "chmod 700 old"])
 def test_a_change_that_was_being_judged_is_not_made(level, make, ws, change):
-    tools, marker = make(), new_marker()
+    tools, marker = make(tools={"undo": False}), new_marker()  # undo's link would move the ctime
     before = os.stat(put(ws / "old"))
 
     def kill_the_init(announced):

@@ -55,9 +55,9 @@ STATE = """git for-each-ref --format='%(refname) %(objectname)' | grep -v /user/
 git rev-parse --symbolic-full-name HEAD; git stash list; git config --local --list
 git fsck --strict --no-dangling 2>&1
 find . -name .git -prune -o -type f -printf '%p %m ' -exec cksum {} ';' | sort"""
-# The user's git, on refs of its own.
+# The user's git, on refs of its own. Beside another git, `status` can fail with no sandbox too.
 BESIDE = (
-    "n=0; until [ -e ../stop ]; do c=$(git commit-tree -m user$n {tree}); "
+    "set +e; n=0; until [ -e ../stop ]; do c=$(git commit-tree -m user$n {tree}); "
     "git update-ref refs/user/$n $c && echo $c && n=$((n+1)); "
     "git --no-optional-locks status >/dev/null 2>&1; done; true"
 )

@@ -36,6 +36,7 @@ _MUST_AGREE = {
         *("project_env", "allow_hosts", "allow_private", "max_memory_bytes", "max_processes"),
     ),
     "web": ("allow_hosts", "allow_private"),
+    "secrets": ("reveal", "send"),
 }
 
 
@@ -180,6 +181,19 @@ class UndoSettings(Table):
     max_bytes: Bytes = 4 << 30
 
 
+class SecretSettings(Table):
+    """A name is a key in a hidden file, or a variable of the host."""
+
+    reveal: tuple[Word, ...] = ()
+    send: dict[Word, Annotated[tuple[Host, ...], Field(min_length=1)]] = {}
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        if both := self.send.keys() & self.reveal:
+            raise ValueError(f"{min(both)} is under both reveal and send; choose one")
+        return self
+
+
 class ToolSettings(Table):
     max_output_bytes: Bytes = 128 << 10
     mask_output: Switch = False
@@ -187,6 +201,7 @@ class ToolSettings(Table):
     files: FileSettings = Field(default_factory=FileSettings)
     shell: ShellSettings = Field(default_factory=ShellSettings)
     web: WebSettings = Field(default_factory=WebSettings)
+    secrets: SecretSettings = Field(default_factory=SecretSettings)
     memory: MemorySettings | None = None
     save_output: Switch = True
     # TOML has no null, so `undo = false` turns the recording off.

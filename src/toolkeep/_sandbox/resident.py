@@ -22,7 +22,7 @@ from .launcher.plans import Setup
 
 IDLE_TIMEOUT = 600.0  # a model can think for minutes, and starting one takes several commands' time
 MAX_IDLE = 8  # launchers in the whole process
-_ORPHANS_TIMEOUT = 1.0
+_ORPHANS_TIMEOUT = _EXIT_TIMEOUT = 1.0
 
 _PYTHON = os.path.realpath(sys.executable)
 _BOOT = """
@@ -124,7 +124,9 @@ class ResidentLauncher:
                 process, requests = running
                 requests.close()
                 process.kill()
-                process.wait()
+                # In a busy kernel, making or ending a namespace can hold it for a minute.
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_EXIT_TIMEOUT)
 
     def _request(self, setup: Setup, fds: tuple[int, ...]) -> None:
         try:

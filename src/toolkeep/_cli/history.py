@@ -42,14 +42,18 @@ def open_timeline(invocation: Invocation) -> Iterator[Timeline]:
     """
     tools, workspace = invocation.settings.tools, invocation.workspace
     given = tools.undo or UndoSettings()
-    with closing(Undo(workspace.tree, given)) as undo:
+    with closing(Undo(workspace.tree, given, workspace.secrets)) as undo:
         recorded = undo.history.recorded_settings(NEVER)
     files = {"hide": [*tools.files.hide, *recorded.get("hide", ())], "protect": tools.files.protect}
     bound = {"path": given.path, "max_bytes": recorded.get("max_bytes", given.max_bytes)}
-    settings, _ = load_settings({"tools": {"files": files, "undo": bound}}, "developer")
+    named = {
+        "secrets": {"reveal": [*tools.secrets.reveal, *tools.secrets.send]},
+        "shell": {"env": tools.shell.env},
+    }
+    settings, _ = load_settings({"tools": {"files": files, "undo": bound, **named}}, "developer")
     with closing(Workspaces(workspace.root, settings, ())) as workspaces:
         assert workspaces.fixed and workspaces.fixed.undo
-        yield Timeline(workspaces.fixed.undo.history, NEVER)
+        yield workspaces.fixed.undo.timeline(NEVER)
 
 
 def add_step_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:

@@ -1,7 +1,8 @@
 """`toolkeep tools`."""
 
 from .._core.tool import Tool
-from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED
+from .._policy.paths import DEFAULT_PROTECTED
+from .._policy.secrets.kinds import DEFAULT_HIDDEN
 from .._runtime.policy import needs_approval
 from .._sandbox.backends.base import Feature
 from .._undo.database import histories_folder

@@ -17,7 +17,8 @@ from .._fs.resolve import ResolvedPath
 from .._fs.spelling import check_new, check_possible, perhaps_meant_by
 from .._fs.tree import SharedTree, Tree
 from .._policy.paths import covers
-from . import line_numbers, moving, notebooks, rewriting
+from .._policy.secrets.filter import Filter
+from . import line_numbers, moving, notebooks, placeholders, rewriting
 from .editing import Edit, Spliced, splice
 from .encoding import HEAD_BYTES, UTF8, Binary, Encoding, named
 from .seen import Fingerprint, Known, Reading, Seen, fingerprint_at
@@ -90,7 +91,10 @@ class Files:
         shared: Callable[[], Iterable[SharedTree]] = tuple,
         seen: Seen | None = None,
         changes: Changes | None = None,
+        *,
+        secrets: Filter,
     ) -> None:
+        self.secrets = secrets
         self._changes = changes
         self.tree = tree
         self.deadline = deadline
@@ -146,11 +150,13 @@ class Files:
         encoding: str | None,
         by_model: bool = False,
         may_convert: bool = False,
+        is_transcript: bool = False,
     ) -> Written:
         """Write in the file's own encoding and line endings.
 
         A text that comes `by_model` is refused where it can't be what the model meant. With
         `may_convert`, one that doesn't fit that encoding is written as UTF-8 where that is safe.
+        One that `is_transcript` of results keeps its placeholders.
         """
         asked = named(encoding) if encoding else None
         (asked or UTF8).encode(text, path)
@@ -158,11 +164,14 @@ class Files:
             existing = self._existing_text(target, text, append)
             if by_model:
                 _check_not_document(target)
-                line_numbers.check_not_numbered(text, path, existing)
+                line_numbers.check_not_numbered(text, path, existing, Filter(self.secrets.known))
                 notebooks.check_write(path, text, existing if append else None)
             if by_model and not append:
                 _check_not_stale(target)
                 _check_wholly_read(target)
+            if target.tree is self.tree and not is_transcript:
+                replaced = None if append else existing
+                text = placeholders.with_real_values(self.secrets, text, path, replaced)
             if existing is None or not existing.size:
                 data, used = rewriting.encoded(text, asked or UTF8, path), asked or UTF8
             elif append:
@@ -175,6 +184,8 @@ class Files:
 
     def write_bytes(self, path: str, data: bytes, *, append: bool) -> int:
         with self._changing(path) as target:
+            if target.tree is self.tree:
+                placeholders.check(self.secrets, data, path)
             self._write(target, data, append)
             self._note_change(target, None)
         return len(data)
@@ -184,7 +195,9 @@ class Files:
             if target.fd is None:
                 raise NotFound(f"{edit.shown} was removed just now; check the path")
             stored_as = encoding or target.known_encoding
-            result = edited(Text(target.fd, edit.shown, self.deadline, stored_as), edit)
+            result = edited(
+                Text(target.fd, edit.shown, self.deadline, stored_as), edit, self.secrets
+            )
             self._replace(target, [result.data], target.fd)
             self._note_change(target, result.encoding)
         return result
@@ -288,14 +301,15 @@ class Files:
             atomic.append(target.place, data, self.deadline)
 
     def _replace(self, target: _Target, data: Iterable[bytes], like: int | None) -> None:
-        if _has_secret_name(target):  # or the agent's own file would be hidden from it
+        # Or the agent's own file would be hidden from it.
+        if _has_secret_name(target) or isinstance(data, list):
             data = [b"".join(data)]
             target.tree.rules.written(target.place.path, data[0])
         self._changes_in(target.tree).before_replacing(target.place.path)
         atomic.replace(target.place, target.folder, data, like, self.deadline)
 
 
-def edited(text: Text, edit: Edit) -> Spliced:
+def edited(text: Text, edit: Edit, secrets: Filter) -> Spliced:
     """What an edit would make of a file."""
     if text.size > edit.max_bytes:
         raise ToolError(
@@ -303,6 +317,10 @@ def edited(text: Text, edit: Edit) -> Spliced:
             "(setting: max_edit_bytes). Change it with a command such as sed"
         )
     UTF8.encode(edit.old + edit.new, edit.shown)  # refuses lone surrogates
+    return placeholders.edited(secrets, text, edit, _spliced)
+
+
+def _spliced(text: Text, edit: Edit) -> Spliced:
     if notebooks.is_notebook(edit.shown):
         return notebooks.edited(text, edit)
     return splice(text.whole(), text.final_encoding(), edit)

@@ -3,6 +3,7 @@
 import re
 
 from .._core.errors import ToolError
+from .._policy.secrets.filter import Filter
 from .text import Text
 
 # As read_file and `cat -n` put it. A model often drops the spaces before the first.
@@ -20,11 +21,11 @@ def has_line_numbers(text: str) -> bool:
     return has_tab and 2 * len(numbered) >= len(start.strip("\n").split("\n"))
 
 
-def check_not_numbered(text: str, shown: str, existing: Text | None) -> None:
+def check_not_numbered(text: str, shown: str, existing: Text | None, secrets: Filter) -> None:
     """Refuse read_file's own output, unless the file holds such lines already."""
     if "\t" not in text and "→" not in text:
         return
-    lines = next(existing.lines(0, 0, 200), []) if existing else []
+    lines = next(existing.lines(0, 0, 200, secrets), []) if existing else []
     if has_line_numbers("\n".join(lines)):
         return
     if has_line_numbers(text) or _numbers_these(text, lines):

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 import re2
 
 from .._core.errors import ToolError
+from .._policy.secrets.filter import Filter
 from .prefilter import Prefilter, compiled
 from .text import Text
 
 _SHOWN_BYTES = 400  # of a long line, around the match
+_SECRET_BYTES = 4096
 _WINDOW_BYTES = 2 << 20  # a longer line is searched in windows that overlap
 OVERLAP_BYTES = 64 << 10
 _ONE_LINE = "a search matches within one line; leave the newline out"
@@ -29,7 +31,8 @@ class Hit:
 
 
 class Matcher:
-    def __init__(self, pattern: str, *, literal: bool, ignore_case: bool) -> None:
+    def __init__(self, pattern: str, secrets: Filter, *, literal: bool, ignore_case: bool) -> None:
+        self._secrets = secrets
         if "\n" in pattern:
             raise ToolError(_ONE_LINE)
         plain = literal or not re.search(r"[\\.^$*+?()\[\]{}|]", pattern)
@@ -75,6 +78,9 @@ class Matcher:
         last_given = 0  # the number of the last line given
         context_left = 0  # lines of context still to come
         for block, skipped, ends_line in self._blocks(text):
+            # A whole result is filtered too, but there a key's line has lost the key's header.
+            if b"PRIVATE KEY" in block:
+                block = self._secrets.data(block)
             at = 0
             while at < len(block):
                 match = self._find(block, at, skipped, ends_line) if number > last_given else None
@@ -86,16 +92,16 @@ class Matcher:
                 start = len(block) if match is None else max(at, block.rfind(b"\n", at, match) + 1)
                 while context_left and at < start:
                     if not skipped or at:
-                        yield Hit(number, _excerpt(block, at, at, 0), False)
+                        yield Hit(number, self._excerpt(block, at, at, 0), False)
                         last_given, context_left = number, context_left - 1
                     at, number = _after_line(block, at, number)
                 number += block.count(b"\n", at, start)
-                before += _last_lines(block, at, start, number, context)
+                before += self._last_lines(block, at, start, number, context)
                 if match is None:
                     break
                 yield from (hit for hit in before if last_given < hit.number)
                 before.clear()
-                yield Hit(number, _excerpt(block, start, match, 0 if start else skipped), True)
+                yield Hit(number, self._excerpt(block, start, match, 0 if start else skipped), True)
                 last_given, context_left = number, context
                 at, number = _after_line(block, start, number)
 
@@ -130,6 +136,29 @@ class Matcher:
                 rest, skipped = rest[cut:], skipped + len(rest[:cut].decode(errors="replace"))
         if rest:
             yield _as_shown(rest), skipped, True
+
+    def _last_lines(self, block: bytes, start: int, end: int, number: int, count: int) -> list[Hit]:
+        """Up to `count` whole lines between `start` and `end`, where line `number` begins."""
+        lines: list[Hit] = []
+        while len(lines) < count and end > start and block[end - 1] == ord("\n"):
+            end = max(start, block.rfind(b"\n", start, end - 1) + 1)
+            lines.append(Hit(number - len(lines) - 1, self._excerpt(block, end, end, 0), False))
+        return lines[::-1]
+
+    def _excerpt(self, block: bytes, start: int, match: int, skipped: int) -> str:
+        """The line at `start`, or if it is long, the part around `match` and that part's column."""
+        end = block.find(b"\n", start)
+        end = len(block) if end == -1 else end
+        if end - start <= _SHOWN_BYTES and not skipped:
+            return block[start:end].decode()
+        left = max(start, _boundary(block, max(start, match - _SHOWN_BYTES // 4)))
+        right = _boundary(block, min(end, left + _SHOWN_BYTES))
+        column = skipped + len(block[start:left].decode()) + 1
+        opening = f"[from column {column}] ..." if column > 1 else ""
+        around = max(start, left - _SECRET_BYTES)  # so that no secret is cut in two
+        part = self._secrets.data(block[around : min(end, right + _SECRET_BYTES)])
+        shown = part[left - around : right - around].decode(errors="replace")
+        return opening + shown + ("... [line clipped]" if right < end else "")
 
 
 def _for_re2(found: re.Match[str]) -> str:
@@ -169,25 +198,3 @@ def _boundary(data: bytes, at: int) -> int:
 def _after_line(block: bytes, at: int, number: int) -> tuple[int, int]:
     end = block.find(b"\n", at)
     return (len(block), number) if end == -1 else (end + 1, number + 1)
-
-
-def _last_lines(block: bytes, start: int, end: int, number: int, count: int) -> list[Hit]:
-    """Up to `count` whole lines between `start` and `end`, where line `number` begins."""
-    lines: list[Hit] = []
-    while len(lines) < count and end > start and block[end - 1] == ord("\n"):
-        end = max(start, block.rfind(b"\n", start, end - 1) + 1)
-        lines.append(Hit(number - len(lines) - 1, _excerpt(block, end, end, 0), False))
-    return lines[::-1]
-
-
-def _excerpt(block: bytes, start: int, match: int, skipped: int) -> str:
-    """The line at `start`, or if it is long, the part around `match` and that part's column."""
-    end = block.find(b"\n", start)
-    end = len(block) if end == -1 else end
-    if end - start <= _SHOWN_BYTES and not skipped:
-        return block[start:end].decode()
-    left = max(start, _boundary(block, max(start, match - _SHOWN_BYTES // 4)))
-    right = _boundary(block, min(end, left + _SHOWN_BYTES))
-    column = skipped + len(block[start:left].decode()) + 1
-    opening = f"[from column {column}] ..." if column > 1 else ""
-    return opening + block[left:right].decode() + ("... [line clipped]" if right < end else "")

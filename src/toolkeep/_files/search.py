@@ -82,6 +82,9 @@ class Search:
         self, file: File, find: Callable[[Text], Iterable[T]]
     ) -> Iterator[tuple[str, T]]:
         folder, name, path = file
+        if self._tree.rules.hides_by_content(path, folder):
+            self.left_out[LeftOut.HIDDEN] += 1
+            return
         path = self._tree.prefix + path
         try:
             fd = os.open(name, OPEN_FLAGS, dir_fd=folder)

@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator
 
 from .._core.deadline import Deadline
+from .._policy.secrets.filter import Filter, Stream
 from .encoding import HEAD_BYTES, SAMPLE_BYTES, Encoding, detect, for_ascii, named
 
 BLOCK_BYTES = 256 * 1024
@@ -120,34 +121,45 @@ class Text:
         transcoded = self.encoding is not None and self.encoding.codec != "utf-8"
         self.damaged |= "\ufffd" in text and (transcoded or b"\xef\xbf\xbd" not in block)
 
-    def lines(self, skip: int, start: int, stop: int) -> Iterator[list[str]]:
+    def lines(self, skip: int, start: int, stop: int, secrets: Filter) -> Iterator[list[str]]:
         """The lines after the first `skip`, in batches, each cut to `line[start:stop]`."""
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         kept, length, held = "", 0, ""  # the line that is still open, and a CR that may end it
-        for block in self.blocks():
-            if skip:
-                count = block.count(b"\n")
-                if count < skip:
-                    skip -= count
-                    continue
-                block, skip = block.split(b"\n", skip)[-1], 0
-            for at in range(0, len(block), _BATCH_BYTES):
-                text = held + decoder.decode(block[at : at + _BATCH_BYTES])
-                self.note_damage(text, block)
-                held = "\r" if text.endswith("\r") else ""
-                first, *others = text.removesuffix("\r").replace("\r\n", "\n").split("\n")
-                kept += first[max(0, start - length) : max(0, stop - length)]
-                length += len(first)
-                if others:
-                    last = others.pop()
-                    if start or max(map(len, others), default=0) > stop:
-                        others = [_part(line[start:stop], len(line), stop) for line in others]
-                    yield [_part(kept, length, stop), *others]
-                    kept, length = last[start:stop], len(last)
+        for batch in self._batches(skip, secrets):
+            text = held + decoder.decode(batch)
+            self.note_damage(text, batch)
+            held = "\r" if text.endswith("\r") else ""
+            first, *others = text.removesuffix("\r").replace("\r\n", "\n").split("\n")
+            kept += first[max(0, start - length) : max(0, stop - length)]
+            length += len(first)
+            if others:
+                last = others.pop()
+                if start or max(map(len, others), default=0) > stop:
+                    others = [_part(line[start:stop], len(line), stop) for line in others]
+                yield [_part(kept, length, stop), *others]
+                kept, length = last[start:stop], len(last)
         rest = held + decoder.decode(b"", final=True)
         if length or rest:
             kept += rest[max(0, start - length) : max(0, stop - length)]
             yield [_part(kept, length + len(rest), stop)]
+
+    def _batches(self, skip: int, secrets: Filter) -> Iterator[bytes]:
+        """Secrets are replaced before any line is cut. Most batches end at a line's end."""
+        stream, before = None, b""
+        for block in self.blocks():
+            at = 0
+            if skip:
+                if (count := block.count(b"\n")) < skip:
+                    skip, before = skip - count, block
+                    continue
+                at, skip = len(block) - len(block.split(b"\n", skip)[-1]), 0
+            stream = stream or Stream(secrets, before[-_BATCH_BYTES:] + block[:at])
+            while at < len(block):
+                end = block.rfind(b"\n", at, at + _BATCH_BYTES) + 1 or at + _BATCH_BYTES
+                yield stream.feed(block[at:end])
+                at = end
+        if stream:
+            yield stream.finish()
 
 
 def _part(text: str, length: int, stop: int) -> str:

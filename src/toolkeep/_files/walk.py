@@ -103,7 +103,7 @@ class Walk:
         rules = self._tree.rules
         if not rules.hidden.may_match(entries):
             return []
-        return [path for path in entries if rules.hides(path, fd)]
+        return [path for path in entries if rules.hidden.match(path) and rules.hides(path, fd)]
 
     def _leave_out(
         self, entries: dict[str, os.DirEntry[str]], paths: list[str], why: LeftOut

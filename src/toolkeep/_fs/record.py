@@ -1,7 +1,9 @@
 """What is known about where a workspace's files came from. It outlasts the process."""
 
 import hashlib
+import hmac
 import os
+import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +14,7 @@ from .ctimes import version_at
 from .paths import within
 
 MAX_MADE = 20_000  # beyond these, the older half is forgotten
+_PROCESS_KEY = os.urandom(32)
 
 
 class Record:
@@ -44,6 +47,12 @@ class Record:
         with self._lock:
             self._load()
             return self._facts.keys() & facts
+
+    def after(self, start: str) -> set[str]:
+        """The rest of each fact that starts so."""
+        with self._lock:
+            self._load()
+            return {fact.removeprefix(start) for fact in self._facts if fact.startswith(start)}
 
     def add(self, facts: Iterable[str]) -> None:
         with self._lock:
@@ -93,3 +102,22 @@ def fact(*parts: object) -> str:
 
 def secret(status: os.stat_result) -> str:
     return f"secret {status.st_ino} {status.st_mtime_ns}"
+
+
+def key_file() -> Path:
+    return Path(os.path.realpath(state_folder()), "origins-1", "key")
+
+
+def placeholder_key(root: str) -> bytes:
+    """It lasts as a record does, so that a placeholder stays the same after a restart."""
+    file = key_file()
+    with suppress(OSError):
+        if not file.exists():
+            file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=file.parent, buffering=0) as new:
+                new.write(_PROCESS_KEY)
+                os.link(new.name, file)  # of two processes, one wins
+    key = b""
+    with suppress(OSError):
+        key = file.read_bytes()
+    return hmac.digest(key or _PROCESS_KEY, os.fsencode(root), "sha256")

@@ -83,6 +83,9 @@ class FolderWatch:
             poller.register(self._fd, select.POLLIN)
         return bool(poller.poll(seconds * 1000))
 
+    def has_events(self) -> bool:
+        return self.is_intact and self.wait(0)
+
     def take(self) -> list[Event] | None:
         """What has happened since the last time. None if there is no telling."""
         if not self.is_intact or self._mounts.poll(0):

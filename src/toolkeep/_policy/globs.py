@@ -16,6 +16,7 @@ _TOKEN = re.compile(
 _BRACES = re.compile(r"(?<!\\)\{([^{}]+)\}")
 _BRACKETS = re.compile(r"((?<!\\)\[+[^][/]+\]+)")
 _STRAY = re.compile("[\ud800-\udfff]")
+_COMMON_NAMES = ("config", "config.json", "settings.xml")
 _MAX_ALTERNATIVES = 256
 _MAX_LENGTH = 1024
 
@@ -148,7 +149,11 @@ def names_in(patterns: Iterable[str]) -> frozenset[str]:
 @lru_cache(maxsize=64)
 def _names_in(patterns: tuple[str, ...]) -> frozenset[str]:
     parts = (pattern.strip("/").split("/") for pattern in patterns if not pattern.startswith("!"))
-    return frozenset(max(map(_longest_text, names), key=_how_telling) for names in parts)
+    return frozenset(max(map(_longest_text, names), key=_how_rare) for names in parts)
+
+
+def _how_rare(name: str) -> tuple[int, int]:
+    return (1, 0) if name in _COMMON_NAMES else _how_telling(name)
 
 
 def _longest_text(name: str) -> str:

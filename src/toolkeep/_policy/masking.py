@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from urllib.parse import quote, unquote
 
@@ -69,7 +69,9 @@ class Masker:
     In the other arguments, only what looks like a key is: `SORT_KEY=name` must not blank a name.
     """
 
-    def __init__(self, known: Iterable[str] = ()) -> None:
+    def __init__(self, known: Iterable[str] = (), last: Callable[[str], str] = str) -> None:
+        """Each text goes through `last`, which replaces the workspace's secrets."""
+        self._last = last
         self._known: set[str] = set()
         self._held = ""
         for value in known:
@@ -88,7 +90,7 @@ class Masker:
         return masked
 
     def text(self, text: str) -> str:
-        return self._in_lines(_without(self._known, text), learn=False)
+        return self._last(self._in_lines(_without(self._known, text), learn=False))
 
     def _in_lines(self, text: str, learn: bool) -> str:
         """A search holds the interpreter until it ends, so a long text goes in blocks of lines."""
@@ -147,7 +149,7 @@ class Masker:
         text = self._matches(
             _without(self._masked_everywhere, value), _BY_NAME.get(name, []), learn=True
         )
-        return self._in_lines(text, learn=True)
+        return self._last(self._in_lines(text, learn=True))
 
 
 def _judged_as(key: str, parent: str) -> str:

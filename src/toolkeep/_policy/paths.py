@@ -1,19 +1,13 @@
 """Which paths in a workspace are hidden, and which are protected."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Protocol
 
 from .._core.errors import ConfigError, ToolError
 from .globs import Patterns, is_anchored
+from .secrets.kinds import is_key
 
-DEFAULT_HIDDEN = (
-    *(".env", ".env.*", ".envrc", "!.env.example", "!.env.sample", "!.env.template", "!.env.dist"),
-    *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_*_sk", "*.key", "*.p12", "*.pfx", "*.pem"),
-    # Bundles of public certificates, without which a venv in the workspace can't speak TLS.
-    *("!cacert.pem", "!cert.pem", "!roots.pem", "!ca-bundle.pem"),
-    *(".ssh", ".gnupg", ".aws", ".netrc", ".pgpass", ".pypirc", ".git-credentials"),
-)
 DEFAULT_PROTECTED = (".git",)
 # What an editor, a shell or another agent runs without being asked, outside any sandbox.
 AUTO_RUN = (
@@ -39,6 +33,28 @@ class Exemptions(Protocol):
     def written(self, path: str, content: bytes) -> None: ...
 
 
+class Contents(Protocol):
+    """Knows the files that are hidden for what they hold, whatever their names."""
+
+    def candidates(self, paths: Iterable[str]) -> list[str]:
+        """Those whose content matters."""
+        ...
+
+    def is_key(self, path: str, folder: int | None = None) -> bool: ...
+
+    def is_copy(self, path: str, folder: int | None = None) -> bool:
+        """Whether it is a true copy of a hidden file."""
+        ...
+
+    def is_copy_of(self, path: str, content: bytes) -> bool:
+        """Whether it would be, with this content."""
+        ...
+
+    def is_agents_copy(self, path: str) -> bool:
+        """Whether it is the very file that was made for the agent, who may thus remove it."""
+        ...
+
+
 class GitPlaces(Protocol):
     """Knows where in the workspace, outside `.git`, the user's git finds hooks and config."""
 
@@ -52,7 +68,8 @@ class GitPlaces(Protocol):
 class PathRules:
     """Judges paths relative to the workspace. A folder's path ends in `/`.
 
-    `hide` always holds. `defaults` come before it, and give way to `exemptions`.
+    `hide` always holds. `defaults` and keys under any name come before it, and give way to
+    `exemptions`. `own` are the host's files, of which nothing is read or shown.
     Case and Unicode form are ignored everywhere, since some file systems ignore them.
     """
 
@@ -64,7 +81,16 @@ class PathRules:
         defaults: Sequence[str] = (),
         exemptions: Exemptions | None = None,
         git: GitPlaces | None = None,
+        contents: Contents | None = None,
+        own: Sequence[str] = (),
+        about_hidden: Callable[[str], str] = lambda path: "",
     ) -> None:
+        """`about_hidden` gives sentences on what the model may know of a hidden file."""
+        hide = (*hide, *own)
+        self.contents = contents
+        self.about_hidden = about_hidden
+        self.own = Patterns(own, ignore_case=True)
+        self.by_user = Patterns(hide, ignore_case=True)
         self.hide_patterns = (*defaults, *hide)
         self.firm_patterns = tuple(hide) if exemptions else self.hide_patterns
         self.exemptions = exemptions
@@ -73,7 +99,7 @@ class PathRules:
         self.protected = Patterns(protect, ignore_case=True)
         self.protect_patterns = tuple(each for each in protect if each not in DEFAULT_PROTECTED)
         self.protected_from_commands = Patterns(self.protect_patterns, ignore_case=True)
-        self._firm = Patterns(hide, ignore_case=True) if exemptions else self.hidden
+        self._firm = self.by_user if exemptions else self.hidden
         # What is guarded for where it lies would lose its guard if a folder above it moved.
         # An exception for a place is one into which anything could be moved.
         anchored = filter(is_anchored, (*self.hide_patterns, *protect))
@@ -89,11 +115,22 @@ class PathRules:
         A caller who holds the entry's folder open passes it, so that the answer is about the
         file in that folder even while folders are being renamed.
         """
-        if not self.hidden.match(path):
+        if self.hidden.match(path):
+            if self.exemptions is None or self._firm.match(path):
+                return True
+            if self.contents and self.contents.is_copy(path, folder):
+                return True
+            return not self.exemptions.exempts(path, folder)
+        return self.hides_by_content(path, folder)
+
+    def hides_by_content(self, path: str, folder: int | None = None) -> bool:
+        if not (self.contents and self.contents.candidates([path])):
             return False
-        if self.exemptions is None or self._firm.match(path):
+        if self.contents.is_copy(path, folder):
             return True
-        return not self.exemptions.exempts(path, folder)
+        if not self.contents.is_key(path, folder) or self.by_user.match(path) is False:
+            return False
+        return not (self.exemptions and self.exemptions.exempts(path, folder))
 
     def is_named_as_hidden(self, path: str) -> bool:
         """Whether a pattern matches the path or a folder above it, whatever is there."""
@@ -101,18 +138,25 @@ class PathRules:
 
     def hides_as_firmly(self, old: str, new: str) -> bool:
         """Whether what is hidden at one path would be at the other."""
+        if self.contents and not covers(self.hidden, old) and self.contents.candidates([new]):
+            return self.by_user.match(new) is not False
         return covers(self._firm if covers(self._firm, old) else self.hidden, new)
 
     def conceals(self, path: str, folder: int | None = None) -> bool:
         """Whether the path, or a folder above it, is hidden."""
         if not self._covers(self.hidden, path):
-            return False
+            return self.hides_by_content(path, folder)
         return any(map(self.hides, _folders_above(path))) or self.hides(path, folder)
 
     def written(self, path: str, content: bytes) -> None:
         """Take note that the agent gave a file this content, which is thus no secret."""
-        if self.exemptions and self._covers(self.hidden, path):
+        if self.contents and self.contents.is_copy_of(path, content):  # which an undo brings back
+            return
+        if self.exemptions and (self._covers(self.hidden, path) or is_key(content)):
             self.exemptions.written(path, content)
+
+    def is_agents_copy(self, path: str) -> bool:
+        return bool(self.contents and self.contents.is_agents_copy(path))
 
     def runs_by_itself(self, path: str) -> bool:
         """Whether the user must hear of a write to this file, since their programs will run it."""
@@ -125,7 +169,8 @@ class PathRules:
         if self.conceals(path, folder):
             raise ToolError(
                 f"{shown} is hidden (setting: hide), so it can't be read or changed. "
-                "Work without it, or ask the user for what you need from it"
+                f"{self.about_hidden(path)}Work without it, or ask the user for what you need "
+                "from it"
             )
         if write and self._covers(self.protected, path):
             raise ToolError(

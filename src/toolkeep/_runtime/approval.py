@@ -17,6 +17,7 @@ from .._core.display import one_line, printable
 from .._core.errors import Denied, ToolError, kind_of
 from .._files.editing import Edit
 from .._files.files import Files, edited
+from .._files.placeholders import with_real_values
 from .._files.text import Text
 from .drivers import Driver, Stop
 from .interrupts import passes_through
@@ -147,12 +148,15 @@ def _against_the_file(
             return iter(["@@ a new file @@", *(f"+{line}" for line in _lines(new))])
         if place.status and place.status.st_size > most:
             raise ToolError(f"it has {place.status.st_size} bytes")
-    with Files(workspace.tree, NEVER).reading(path) as reading:
+    secrets = workspace.secrets.filter()
+    with Files(workspace.tree, NEVER, secrets=secrets).reading(path) as reading:
         text = Text(reading.fd, path, NEVER, args.get("encoding") if old else None)
         encoding = text.final_encoding()
         if old:
             edit = Edit(path, old[0], new, bool(args.get("replace_all")), most, NEVER)
-            new = encoding.decode(edited(text, edit).data)
+            new = encoding.decode(edited(text, edit, secrets).data)
+        else:
+            new = with_real_values(secrets, new, path, text)
         return _diff(_lines(encoding.decode(text.whole())), _lines(new))
 
 

@@ -14,6 +14,7 @@ from .._core.decision import Decision
 from .._core.event import Kind, ToolEvent
 from .._core.tier import Tier
 from .._policy.masking import Masker
+from .._policy.secrets.filter import Filter, KnownSecrets, Stream
 from .drivers import Driver, Pending, Stop
 
 if TYPE_CHECKING:
@@ -36,7 +37,9 @@ class Subject(Protocol):
     def id(self) -> str: ...
     @property
     def tier(self) -> Tier | None: ...
-    def secrets(self) -> Sequence[str]: ...
+    @property
+    def known_secrets(self) -> KnownSecrets: ...
+    def passed_values(self) -> Sequence[str]: ...
 
 
 class Events:
@@ -55,8 +58,16 @@ class Events:
         self._lock = threading.Lock()
 
     @cached_property
+    def _filter(self) -> Filter:
+        return Filter(self._subject.known_secrets, for_model=False)
+
+    @cached_property
+    def _progress(self) -> Stream:
+        return Stream(self._filter)
+
+    @cached_property
     def _masked(self) -> tuple[Masker, Call]:
-        masker, call = Masker(self._subject.secrets()), self._subject.call
+        masker, call = Masker(self._subject.passed_values(), self._filter.text), self._subject.call
         return masker, Call(call.name, masker.arguments(call.args))
 
     def prepare(self) -> None:
@@ -78,7 +89,9 @@ class Events:
 
     def progress(self, text: str, last: bool = False) -> None:
         self._has_progress = True
-        if text := self._masked[0].piece(text, last):
+        data = self._progress.feed(text.encode(errors="replace"))
+        data += self._progress.finish() if last else b""
+        if text := self._masked[0].piece(data.decode(errors="replace"), last):
             self._deliver(self._subject.context.progress, text)
             self._emit("progress", text=text)
 

@@ -16,6 +16,7 @@ from .._core.notes import with_notes
 from .._core.parameters import ValidCall
 from .._core.tier import Tier
 from .._core.tool import Tool, source_of, spec_of
+from .._policy.secrets.filter import BY_SHAPE, NOTE, Filter, KnownSecrets
 from . import approval, output
 from .approval import preview
 from .caller import Caller
@@ -30,6 +31,7 @@ from .judgement import Judgement
 from .ordering.positions import Position, enclosing
 from .runner import Runner
 from .scope import Scope
+from .workspace import Workspace
 
 if TYPE_CHECKING:
     from .._web.proxy.upstream import Connection
@@ -74,7 +76,17 @@ class Execution:
     def tier(self) -> Tier | None:
         return self._tool.tier if self._tool else None
 
-    def secrets(self) -> list[str]:
+    @property
+    def known_secrets(self) -> KnownSecrets:
+        return workspace.secrets.known if (workspace := self._workspace) else BY_SHAPE
+
+    @property
+    def _workspace(self) -> Workspace | None:
+        if self._judgement and self._judgement.workspace:
+            return self._judgement.workspace
+        return self._executor.workspaces.fixed if self._executor.workspaces else None
+
+    def passed_values(self) -> list[str]:
         return self._executor.settings.shell.passed_values()
 
     def stopped(self) -> bool:
@@ -143,8 +155,13 @@ class Execution:
             whole = output.failure(self._describe(unprintable))
         settings, scope = self._executor.settings, self._scope
         mask = self._events.mask if settings.mask_output else str
-        result = output.bounded(whole, settings.max_output_bytes)
         notes = list(scope.notes) if scope else []
+        if self._workspace:
+            secrets = scope.secrets if scope else Filter(self.known_secrets)
+            if (text := secrets.text(whole.text)) is not whole.text:
+                whole = replace(whole, text=text)
+            notes = [*map(secrets.text, notes), *([NOTE] if secrets.replaced else [])]
+        result = output.bounded(whole, settings.max_output_bytes)
         if scope and settings.save_output and output.is_cut(whole, settings.max_output_bytes):
             notes += scope.save_output(mask(whole.text))
         if not (notes or settings.mask_output):
@@ -159,10 +176,11 @@ class Execution:
         self._raise_if_stopped()
         if record.result:
             return await self._replayed(position)
+        await self._learn_secrets()
         if self._is_small:
             tool, call = self._validate()
         else:
-            tool, call = await driver.off_loop(self._validate_and_mask)
+            tool, call = await driver.off_loop(self._validate_large)
         self._judgement = judgement = self._executor.rules.judgement(tool, call, self.context)
         approved = await self._authorize(judgement, position)
         conversation = self._executor.conversation(self.context, self._caller.run_id)
@@ -201,17 +219,35 @@ class Execution:
         self.call = Call(call.name, call.args)  # plain data, for listeners and approvers to keep
         return self._tool, call
 
-    def _validate_and_mask(self) -> tuple[Tool, ValidCall]:
-        """Both take long when the arguments are large."""
+    def _validate_large(self) -> tuple[Tool, ValidCall]:
+        """Large arguments take long to mask too, and a failure is an event."""
         try:
             return self._validate()
-        finally:
+        except Exception:
             self._events.prepare()
+            raise
+
+    async def _learn_secrets(self) -> None:
+        if (workspace := self._workspace) and workspace.secrets.is_stale:
+            await self._driver.off_loop(workspace.secrets.refresh)
+
+    def _note_arguments(self) -> None:
+        self._events.prepare()
+        if self._workspace and self.tier is not Tier.READ_ONLY:
+            for value in self.call.args.values():
+                if isinstance(value, str):
+                    self.known_secrets.note_models_own(value)
 
     async def _authorize(self, judgement: Judgement, position: Position) -> bool:
         """Whether a person was asked. A refusal is raised."""
         decision = await judgement.decide(self._driver, will_run=True)
         self.context = judgement.context
+        if not (self._executor.workspaces and self._executor.workspaces.fixed):
+            await self._learn_secrets()
+        if self._is_small:
+            self._note_arguments()
+        else:
+            await self._driver.off_loop(self._note_arguments)
         question = position.record.question
         if question is not None and decision.verdict == "allow":  # the answer may be a no
             decision = Decision("ask", question)

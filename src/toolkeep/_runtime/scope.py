@@ -11,6 +11,7 @@ from .._core.errors import ToolError
 from .._core.tool import Injected
 from .._files.files import Files
 from .._fs.tree import SharedTree
+from .._policy.secrets.filter import BY_SHAPE, Filter
 from .._undo.watcher import FileJournal
 from .workspace import Workspace
 
@@ -41,6 +42,7 @@ class Scope(Injected):
         own_work: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
         self._workspace = workspace
+        self.secrets = workspace.secrets.filter() if workspace else Filter(BY_SHAPE)
         self.context = context
         self.deadline = Deadline(
             time.monotonic() + timeout, lambda: stopped() or context.cancellation.is_set()
@@ -90,4 +92,4 @@ class Scope(Injected):
         checks_stale = workspace.settings.tools.files.check_stale
         seen = workspace.seen.of(conversation) if checks_stale else None
         journal = FileJournal(self.recording.journal) if self.recording else None
-        return Files(workspace.tree, self.deadline, shared, seen, journal)
+        return Files(workspace.tree, self.deadline, shared, seen, journal, secrets=self.secrets)

@@ -11,12 +11,15 @@ from .._core.locks import fork_safe_lock
 from .._files.seen import SeenByConversation
 from .._fs import own_files
 from .._fs.paths import within
+from .._fs.record import key_file
 from .._fs.tree import Tree
 from .._git.user import UserGit
 from .._policy.commands import CommandRules
 from .._policy.globs import escaped
-from .._policy.paths import DEFAULT_HIDDEN, DEFAULT_PROTECTED, PathRules
+from .._policy.paths import DEFAULT_PROTECTED, PathRules
+from .._policy.secrets.kinds import DEFAULT_HIDDEN
 from .._sandbox.levels import Confinement
+from .._shell.hidden.contents import HiddenContents
 from .._shell.hidden.exemptions import PublicFiles
 from .._shell.shell import Shell
 from .undo.undo import Undo
@@ -32,16 +35,20 @@ class Workspace:
         files, host_code = settings.tools.files, _host_code(root)
         real_configs = [os.path.realpath(file) for file in config_files]
         config = [*map(str, config_files), *real_configs]
-        self._hide = [*self._patterns(*files.hide), *self._anchored(config)]
+        self._hide = list(self._patterns(*files.hide))
+        self._config = self._anchored(config)
+        self._contents = HiddenContents(root, settings.tools.shell.writable)
         self._protect = [
             *self._patterns(*DEFAULT_PROTECTED, *files.protect),
             *self._anchored(host_code),
         ]
-        self.tree = Tree(root, self._rules(self._hide))
-        self.shell = Shell(self.tree, settings, [*host_code, *real_configs])
+        self.tree = Tree(root, self._rules(self._config))
+        self.shell = Shell(self.tree, settings, [*host_code, *real_configs], self._contents)
+        self.secrets = self.shell.secrets
+        own_files.claim(key_file())
         self.seen = SeenByConversation()
         undo, writes = settings.tools.undo, settings.rights.writes
-        self.undo = Undo(self.tree, undo, writes=writes) if undo else None
+        self.undo = Undo(self.tree, undo, self.secrets, writes=writes) if undo else None
         self._claimed: frozenset[str] = frozenset()
         self._own_files: list[str] = []
         self._lock = fork_safe_lock()
@@ -52,7 +59,7 @@ class Workspace:
             with self._lock:
                 claimed = own_files.claimed
                 if (near := sorted(filter(self.shell.reaches, claimed))) != self._own_files:
-                    self.tree.rules = self._rules([*self._hide, *self._anchored(near)])
+                    self.tree.rules = self._rules([*self._config, *self._anchored(near)])
                     self.shell.hide(near)
                 self._own_files, self._claimed = near, claimed
         return self
@@ -72,17 +79,20 @@ class Workspace:
         if self.undo:
             self.undo.close()
 
-    def _rules(self, hide: Sequence[str]) -> PathRules:
+    def _rules(self, own: Sequence[str]) -> PathRules:
         root, tools = str(self.root), self.settings.tools
         exemptions = None
         if tools.files.hide_defaults == "private":
             exemptions = PublicFiles(root, tools.shell.writable)
         return PathRules(
-            hide,
+            self._hide,
             self._protect,
             defaults=list(self._patterns(*DEFAULT_HIDDEN)),
             exemptions=exemptions,
             git=UserGit(root, tools.shell.writable),
+            contents=self._contents,
+            own=own,
+            about_hidden=lambda path: self.secrets.describe(path),
         )
 
     def _anchored(self, paths: Iterable[str]) -> list[str]:

@@ -40,7 +40,9 @@ class CommandCall:
             note = "see its output with job_output, and end it with job_stop"
             notes = (*self._notes, note, *self._jobs.news(but=self._job))
             return JobResult(self._job.id, None, None, None, notes)
-        return self._finished()
+        result = self._finished()
+        self._command.notes.raise_errors(result)
+        return result
 
     def _run(self) -> None:
         command, process = self._command, self._command.process
@@ -94,6 +96,7 @@ class CommandCall:
         code = command.as_reported(command.process.exit_code)
         if code is None:
             reason = command.stop_reason or CANCELLED
+            notes += command.notes.errors
             raise self._error(reason, printed.stdout, printed.stderr, notes, printed.truncated)
         if command.stop_reason and command.process.has_leftovers and job is None:
             notes.append(f"what the command left running was stopped: {command.stop_reason}")

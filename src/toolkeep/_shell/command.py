@@ -1,5 +1,6 @@
 """A command that has started, with all that the host keeps for it."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -51,7 +52,9 @@ class RunningCommand:
         """Pass on output and enforce the limits, at most until no process is left."""
         process, watch = self.process, self._watch
         while not (process.has_ended or condition()):
+            start = time.time_ns()
             process.poll(watch.interval if watch else TICK)
+            self._guard.written.heard_until = start
             if process.has_started:
                 self._guard.started()
             self.stop_reason = self.stop_reason or self._guard.failure

@@ -2,13 +2,14 @@
 
 import errno
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
-from .._config.settings import ShellSettings
+from .._config.settings import ToolSettings
 from .._core.deadline import NEVER
 from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
@@ -26,8 +27,9 @@ from .._policy.bash.parser import parse
 from .._policy.bash.script import Feature as Syntax
 from .._policy.globs import names_in
 from .._policy.paths import AUTO_RUN
+from .._policy.secrets.kinds import may_be_a_key
 from .._sandbox.backends.base import Feature
-from .._sandbox.changes import Answer, Change, Refuse, Refused, Watcher, Watchers
+from .._sandbox.changes import Action, Answer, Change, Refuse, Refused, Watcher, Watchers
 from .._sandbox.process import Process
 from .._sandbox.spec import SandboxSpec
 from .._sandbox.staging import Staging
@@ -36,21 +38,31 @@ from .auto_run import AutoRunFiles
 from .environment import git as git_environment
 from .guarded_paths import GuardedPaths
 from .hard_links import HardLinks
+from .hidden import git_config
+from .hidden.contents import HiddenContents
+from .hidden.copies import Copies, CopyRemoval, changed_since
 from .hidden.dropped import HiddenEntries
+from .hidden.git_config import GitConfigs
+from .hidden.secrets import WorkspaceSecrets
 from .hidden.stand_ins import StandIns
+from .hidden.written import WrittenFiles
 from .notes import ResultNotes
 from .read_only import ReadOnlyPaths
 from .request import CommandRequest
 from .scan import Findings, Links, Scanner
 
+_READS_HISTORY = re.compile(
+    r"\bgit\b.*\b(log|show|diff|grep|cat-file|blame|archive|format-patch|checkout|restore)\b", re.S
+)
 _WAKE_SECONDS = 0.02
 _UNWATCHED_SECONDS = 0.5  # between scans, where nothing tells of a change
 _REST_FACTOR = 10  # of the time that a look took, so that a busy command is slowed little
 
 
 class WorkspaceGuard:
-    def __init__(self, tree: Tree, settings: ShellSettings) -> None:
-        self._tree, self.root = tree, tree.root
+    def __init__(self, tree: Tree, tools: ToolSettings, contents: HiddenContents) -> None:
+        self._tree, self.root, settings = tree, tree.root, tools.shell
+        self.secrets = WorkspaceSecrets(tree, tools, contents, lambda: self.scanner)
         self.git_write = settings.git_write
         self.user = UserGit(tree.root, settings.writable)
         self.record = Record(tree.root, settings.writable)
@@ -77,6 +89,8 @@ class WorkspaceGuard:
         """It adds to the spec."""
         guard, user = CommandGuard(self, spec, notes), self.user.settings()
         notes.after(guard.conclude)
+        if _READS_HISTORY.search(request.text):
+            self.secrets.read_history()
         if not request.confinement.has(Feature.CONFINEMENT):
             self._git_settings.provide(spec, user, hide=(), read_only=())
             return guard
@@ -101,6 +115,17 @@ class WorkspaceGuard:
                 )
                 self._following.start()
 
+    def writers(self) -> list[WrittenFiles]:
+        return [guard.written for guard in self._running.copy()]
+
+    @contextmanager
+    def alone(self, path: str) -> Iterator[bool]:
+        """No command changes anything, or starts. Gives whether each that runs would be kept
+        from a hidden file at this path from its first moment."""
+        with RenameLock.of(self.root).held(NEVER, alone=True):
+            is_named = self._tree.rules.is_named_as_hidden(path.removeprefix(f"{self.root}/"))
+            yield all(is_named and guard.judges_reads for guard in self._running.copy())
+
     def release(self, guard: "CommandGuard") -> None:
         self._running.discard(guard)
 
@@ -124,6 +149,7 @@ class WorkspaceGuard:
             if behind := [guard for guard in running if guard.state != (scanner, scanner.changes)]:
                 try:
                     found = scanner.scan(NEVER)
+                    self.secrets.go_by(scanner, found)
                     for guard in behind:
                         guard.update(scanner, found)
                 except OSError as error:
@@ -160,6 +186,9 @@ class CommandGuard:
         self._last_notes: list[Callable[[], Iterable[str]]] = []
         self.state: tuple[Scanner, int] | None = None  # of the scan that it goes by
         self.failure: str | None = None
+        self.written = WrittenFiles()
+        self.judges_reads = False
+        self._is_pending = False  # a new key may yet turn out to be a command's own
 
     def announce(self, change: Change) -> Answer:
         if change.waits:
@@ -172,7 +201,13 @@ class CommandGuard:
         self._starting.enter_context(RenameLock.of(self._workspace.root).held(request.deadline))
         found, guards = scanner.scan(request.deadline), self._spec.guards
         self._rules, self._outside = scanner.rules, (tuple(guards.hidden), tuple(guards.protected))
-        self._stand_ins = StandIns(self._spec, self._notes)
+        secrets = self._workspace.secrets
+        secrets.go_by(scanner, found)
+        self._request, self._start = request, time.time_ns()
+        self._stand_ins = StandIns(self._spec, secrets)
+        self._copies = Copies(self._root, secrets, self._workspace.alone, self._settle)
+        self._notes.after(self._placeholder_notes)
+        self._notes.while_running(lambda: self._placeholder_notes(finished=False))
         self._paths = GuardedPaths(
             self._root, scanner.rules, self._workspace.being_written, self._outside, self._hide
         )
@@ -181,7 +216,10 @@ class CommandGuard:
             self._repositories, only_tracked=self._workspace.git_write is True
         )
         if request.confinement.has(Feature.SUPERVISOR):
-            guards.hidden_suffices = scanner.is_watching and _can_read_natively(request, user)
+            is_covered = scanner.is_watching and not secrets.git_configs
+            guards.hidden_suffices = is_covered and _can_read_natively(request, user)
+            has_mounts = request.confinement.has(Feature.OWN_ROOT)
+            self.judges_reads = not (guards.hidden_suffices and has_mounts)
             self._add_watchers(request, user, git_reads, found)
             self.state = scanner, found.changes
         else:
@@ -190,6 +228,8 @@ class CommandGuard:
             self._last_notes.append(fallback.notes)
         self._go_by(found)
         self._cover(self._hidden(found))
+        if not self.state:  # git can't write its config, so a stand-in can stay in its place
+            self._cover(dict.fromkeys((*self._hidden(found), *secrets.git_configs), 0))
         return found
 
     def attach(self, process: Process) -> None:
@@ -233,8 +273,7 @@ class CommandGuard:
     ) -> None:
         workspace, spec, notes = self._workspace, self._spec, self._notes
         tops = [path for path in spec.writable if os.path.isdir(path)]
-        is_asked = not (spec.guards.hidden_suffices and request.confinement.has(Feature.OWN_ROOT))
-        checks = Checks(tops, [*SYSTEM, *spec.readable], is_asked, workspace.named_by_git)
+        checks = Checks(tops, [*SYSTEM, *spec.readable], self.judges_reads, workspace.named_by_git)
         owners = Owners(self._root, workspace.record, workspace.history)
         hooks_path = user.hooks_path if workspace.git_write is not True else None
         self._auto_run = AutoRunFiles(
@@ -247,15 +286,21 @@ class CommandGuard:
             hooks_path,
         )
         hard_links = HardLinks(tops, self._paths.is_guarded)
-        listeners = [_Explained(watcher, notes, "") for watcher in request.watchers]
+        listeners = [_Explained(each, notes, "") for each in (*request.watchers, self.written)]
+        configs = [GitConfigs(workspace.secrets)] if workspace.secrets.git_configs else []
+        self._config_names = git_config.NAMES if configs else frozenset()
         watchers: list[Watcher] = [
             _Explained(self._paths, notes, " (setting: protect)"),
+            *(_Explained(watcher, notes, "") for watcher in configs),
             *listeners,
+            CopyRemoval(self._root, lambda: self._rules),
             _Explained(self._auto_run, notes, ""),
         ]
         self._last_notes.append(self._auto_run.notes)
         if user.repository and found.hidden and workspace.git_write:
-            watchers.append(entries := HiddenEntries(user.repository, found.hidden))
+            watchers.append(
+                entries := HiddenEntries(user.repository, found.hidden, workspace.secrets, notes)
+            )
             self._last_notes.append(entries.notes)
         self._names = {*git_reads, hooks_path or "", *self._outside[1]}
         if workspace.git_write is not True:
@@ -288,6 +333,7 @@ class CommandGuard:
 
         paths, rules, guards = self._paths, self._rules, self._spec.guards
         paths.to_hidden, paths.to_protected = links(found.hidden), links(found.protected)
+        paths.key_names = self._key_names(found)
         if self.state:
             others = found.links - {*found.hidden, *found.protected} | {*found.auto_run}
             self._auto_run.links = links(others - {*found.exempt} | {*found.auto_run})
@@ -296,8 +342,61 @@ class CommandGuard:
             places += self._auto_run.links.targets.values()
             places += (*paths.to_hidden.steps, *paths.to_protected.steps)
             patterns = (*rules.hide_patterns, *rules.protect_patterns, *AUTO_RUN, *layout.NAMES)
-            guards.read_names = names_in((*rules.hide_patterns, TODO)) | _last_names(hidden)
-            guards.change_names = names_in(patterns) | _last_names(places)
+            others = {*paths.key_names, *self._config_names}
+            guards.read_names = (
+                names_in((*rules.hide_patterns, TODO)) | _last_names(hidden) | others
+            )
+            guards.change_names = names_in(patterns) | _last_names(places) | others
+            if self._is_pending:
+                self.state = self.state[0], -1  # so that it is updated again
+
+    def _key_names(self, found: Findings) -> frozenset[str]:
+        """Of the files that are hidden by content. No name announced a key that a command made."""
+        names, self._is_pending = set(), False
+        writers = (
+            {self.written, *self._workspace.writers()}
+            if self._process
+            else self._workspace.writers()
+        )
+        for path in found.by_content:
+            full, is_known = (
+                f"{self._root}/{path}",
+                os.path.basename(path).casefold() in self._paths.key_names,
+            )
+            ctime = 0 if is_known or path not in found.hidden else ctime_at(full)
+            if any(writer.has_written(full, ctime) for writer in writers if ctime):
+                self._paths.adopt(full, full)
+            elif any(writer.may_not_have_heard_of(ctime) for writer in writers):
+                self._is_pending = True
+                continue
+            names.add(os.path.basename(path).casefold())
+        return frozenset(names)
+
+    def _placeholder_notes(self, finished: bool) -> Iterator[str]:
+        workspace, known = self._workspace, self._workspace.secrets.known
+        yield from self._stand_ins.notes(finished)
+        if finished:
+            self.started()
+            workspace.release(self)
+        given = os.fsencode(" ".join([self._request.text, *workspace.secrets.variables().values()]))
+        is_likely = self._stand_ins.were_opened or bool(known.placeholders_in(given))
+        written = list(self.written.times)
+        if is_likely and not self.state:
+            written = list(changed_since(self._root, self._start))
+        has_keys = finished and any(may_be_a_key(path[len(self._root) :]) for path in written)
+        if not (has_keys or (written and (is_likely or known.were_shown))):
+            return
+        found = workspace.scanner.scan(NEVER)
+        if finished:
+            self._key_names(found)
+        if is_likely or known.were_shown:
+            hidden = [*workspace.secrets.paths(found), *workspace.secrets.git_configs]
+            errors = self._copies.errors(written, hidden, is_likely=is_likely, is_over=finished)
+            self._notes.errors += errors
+
+    def _settle(self, path: str) -> None:
+        """The host has replaced a file that the command wrote."""
+        self._listeners.announce(Change(Action.SETTLED, path, None, 0, 0, self._spec.call))
 
     def _hidden(self, found: Findings) -> dict[str, int]:
         """Each with its ctime. A file that is deleted and made again often has the same inode."""
@@ -305,7 +404,8 @@ class CommandGuard:
         unreadable = {
             path
             for path in paths
-            if not self._rules.is_named_as_hidden(path[len(self._root) + 1 :])
+            if path.endswith("/")
+            and not self._rules.is_named_as_hidden(path[len(self._root) + 1 :])
         }
         hidden = [
             path.rstrip("/") for path in paths if path in unreadable or self._paths.is_hidden(path)

@@ -35,6 +35,7 @@ class GuardedPaths:
         self._hidden_outside, self._protected_outside = outside
         self._stand_in = stand_in
         self._own: set[bytes | Identity] = set()  # a file's digest, or a folder's or a link's inode
+        self.key_names: frozenset[str] = frozenset()  # of the files that are hidden by content
         self.to_hidden = self.to_protected = Links(root, ())
 
     def announce(self, change: Change) -> Answer:
@@ -51,6 +52,10 @@ class GuardedPaths:
             for path in (change.path, str(change.source)):
                 if self._is_named(path) or self.is_guarded(path):
                     return Refuse(errno.EXDEV)
+        if change.action is Action.DELETE and self.rules.is_agents_copy(
+            self._relative(change.path)
+        ):
+            return ALLOW
         is_removal = change.action in (Action.DELETE, Action.RENAME)
         for path in change.paths:
             if self.is_hidden(path + slash) or path in self.to_hidden.steps:
@@ -75,7 +80,11 @@ class GuardedPaths:
         return path[len(self._root) + 1 :] if path.startswith(f"{self._root}/") else ""
 
     def _is_named(self, path: str) -> bool:
-        return self.rules.is_named_as_hidden(self._relative(path))
+        path = self._relative(path)
+        return self._has_key_name(path) or self.rules.is_named_as_hidden(path)
+
+    def _has_key_name(self, path: str) -> bool:
+        return os.path.basename(path).casefold() in self.key_names
 
     def _conceals(self, path: str) -> bool:
         if not self.rules.conceals(path):
@@ -110,7 +119,10 @@ class GuardedPaths:
         old, new = self._relative(source), self._relative(change.path)
         rests = [rest + "/" * (kind == stat.S_IFDIR) for rest, kind in change.contents]
         paths = [f"{top}/{rest}" for top in (old, new) for rest in rests] if old else []
-        if not any(each.may_match(paths) for each in (rules.hidden, rules.protected_from_commands)):
+        kinds = rules.hidden, rules.protected_from_commands
+        if not (
+            any(each.may_match(paths) for each in kinds) or any(map(self._has_key_name, paths))
+        ):
             return
         for rest in rests:
             was, now = f"{source}/{rest}", f"{change.path}/{rest}"
@@ -120,9 +132,9 @@ class GuardedPaths:
                 if not rules.hides_as_firmly(f"{old}/{rest}", f"{new}/{rest}"):
                     raise Refused("it holds a guarded path; copy it instead")
             elif self._is_named(now):  # so that what could be seen still can
-                self._adopt(was, now)
+                self.adopt(was, now)
 
-    def _adopt(self, source: str, path: str) -> None:
+    def adopt(self, source: str, path: str) -> None:
         """What lies at `source` is the command's own, and will be at `path`."""
         above, name = os.path.split(source.rstrip("/"))
         with suppress(OSError), Folder.at(above) as folder:
@@ -141,11 +153,11 @@ class GuardedPaths:
     def _follow(self, change: Change) -> Answer:
         """For a path with a secret's name that the command may write."""
         if change.action is Action.RENAME:
-            self._adopt(str(change.source), change.path)
+            self.adopt(str(change.source), change.path)
         if change.action not in (Action.CREATE, Action.WRITE, Action.SYMLINK):
             return ALLOW
         if change.kind != stat.S_IFREG:
-            return Allow(lambda made: self._adopt(change.path, "") if made.succeeded else None)
+            return Allow(lambda made: self.adopt(change.path, "") if made.succeeded else None)
         above, name = os.path.split(change.path)
         on_close = ExitStack()
 

@@ -53,7 +53,7 @@ _MISSING = re.compile(
 _PATH = re.compile(r"[^\s'\"`‘’:,;()<>=]+")
 
 _NO_TMP = "/tmp is closed; use $TMPDIR"
-_HIDDEN = "hidden files can't be read or changed; a stand-in covers each (setting: hide)"
+_HIDDEN = "hidden files can't be changed or removed, nor hidden folders read (setting: hide)"
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,6 @@ class Diagnosis:
             or self._other_processes()
             or self._silent_venv()
             or self._copied_venv()
-            or self._skipped_copy()
             or self._refused_allocation()
             or self._named_path()
             or self._pinned_folder()
@@ -124,14 +123,6 @@ class Diagnosis:
             return (
                 "a venv's script names a Python that is out of reach, as happens when a venv is "
                 "copied; use `python -m pip` and the like, or make the venv again"
-            )
-        return None
-
-    def _skipped_copy(self) -> str | None:
-        if self.spec.guards.stand_ins and "replaced while being copied" in self.errors:
-            return (
-                "cp skips hidden files and fails, but has copied the rest (setting: hide); "
-                "`tar c . | tar x -C FOLDER` copies without an error"
             )
         return None
 

@@ -69,7 +69,9 @@ class Job:
         code = self.exit_code if has_ended else None
         if printed.stdout or printed.stderr:
             notes += self.command.hints(code or 0, printed)
-        return JobResult(self.id, code, printed.stdout, printed.stderr, (*printed.notes, *notes))
+        result = JobResult(self.id, code, printed.stdout, printed.stderr, (*printed.notes, *notes))
+        self.command.notes.raise_errors(result)
+        return result
 
     def _run(self) -> None:
         command, request = self.command, self.command.request

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 
+from .._core.errors import ToolError
 from .._core.notes import listed
 
 After = Callable[[bool], Iterable[str]]
@@ -13,6 +14,7 @@ _MAX_REASONS, _MAX_PATHS = 5, 1000
 class ResultNotes:
     def __init__(self, root: str) -> None:
         self.has_unseen_refusal = False  # the command took a write for done, and it wasn't
+        self.errors: list[str] = []  # each makes the next result an error
         self._root = root
         self._notes: list[str] = []
         self._refusals: dict[str, set[str]] = {}  # by reason
@@ -45,6 +47,12 @@ class ResultNotes:
         it is called again, with True, when the job ends. The last one added is called first.
         """
         self._callbacks.append(callback)
+
+    def raise_errors(self, result: object) -> None:
+        with self._lock:
+            errors, self.errors = self.errors, []
+        if errors:
+            raise ToolError(f"{'. '.join(errors)}\n{result}")
 
     def take_interim(self) -> list[str]:
         with self._lock:

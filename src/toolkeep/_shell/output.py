@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from .._policy.secrets.filter import NOTE, Filter, Stream
 from .capture import Capture
 from .saved import SavedOutput
 
@@ -21,7 +22,11 @@ class Output:
     """One thread may add while another takes."""
 
     def __init__(
-        self, max_bytes: int, merge: bool, save: Callable[[str], SavedOutput] | None
+        self,
+        max_bytes: int,
+        merge: bool,
+        save: Callable[[str], SavedOutput] | None,
+        secrets: Filter,
     ) -> None:
         self._lock = threading.Lock()
         self._captures = {
@@ -29,14 +34,16 @@ class Output:
             for name in (["output"] if merge else ["stdout", "stderr"])
         }
         self._first = next(iter(self._captures))
+        self._secrets = secrets
+        self._streams = {name: Stream(secrets) for name in self._captures}
 
     def add_stdout(self, data: bytes) -> None:
         with self._lock:
-            self._captures[self._first].add(data)
+            self._captures[self._first].add(self._streams[self._first].feed(data))
 
     def add_stderr(self, data: bytes) -> None:
         with self._lock:
-            self._captures["stderr"].add(data)
+            self._captures["stderr"].add(self._streams["stderr"].feed(data))
 
     def fresh(self) -> list[str]:
         """For progress events: what came since the last look."""
@@ -45,17 +52,26 @@ class Output:
 
     def take(self, max_bytes: int, *, more_to_come: bool) -> Printed:
         with self._lock:
+            self._flush(Stream.pause if more_to_come else Stream.finish)
+            has_secrets = bool(self._secrets.replaced)
+            self._secrets.replaced.clear()
             taken = self._captures
             self._captures = {name: each.hand_over(more_to_come) for name, each in taken.items()}
         stdout, stderr = taken[self._first], taken.get("stderr")
         errors = stderr.text(max(max_bytes // 2, max_bytes - stdout.size)) if stderr else ""
         output = stdout.text(max_bytes - len(errors.encode()))
         notes = [note for name, capture in taken.items() for note in capture.conclude(name)]
+        notes += [NOTE] if has_secrets else []
         truncated = any(capture.is_cut for capture in taken.values())
         return Printed(output, errors, tuple(dict.fromkeys(notes)), truncated)
 
     def close(self) -> None:
         """Close any file that is being written. What is in memory can still be taken."""
         with self._lock:
+            self._flush(Stream.finish)
             for capture in self._captures.values():
                 capture.close()
+
+    def _flush(self, rest_of: Callable[[Stream], bytes]) -> None:
+        for name, stream in self._streams.items():
+            self._captures[name].add(rest_of(stream))

@@ -5,11 +5,13 @@ tell which have, it costs one `lstat` for each.
 """
 
 import os
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from .._core.deadline import Deadline
+from .._core.deadline import NEVER, Deadline
+from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
 from .._fs.ctimes import is_settled
 from .._fs.paths import is_below, parents, resolve, within
@@ -31,6 +33,7 @@ class Findings:
 
     hidden: list[str] = field(default_factory=list)
     exempt: list[str] = field(default_factory=list)  # has a secret's name, and holds none
+    by_content: set[str] = field(default_factory=set)  # of those two kinds, the ones not by name
     protected: list[str] = field(default_factory=list)  # apart from `.git`
     auto_run: list[str] = field(default_factory=list)
     links: set[str] = field(default_factory=set)  # with one of those names, or one of git's
@@ -57,7 +60,7 @@ class Scanner:
         self._listings: dict[str, _Listing] = {}
         self._notable: dict[str, Findings] = {}  # by folder; `hidden` goes by name alone
         self._unreadable: set[str] = set()
-        self._pending = {""}
+        self._pending = OrderedDict.fromkeys([""])  # so that the upper folders come first
         self.changes = 0  # grows with each change that could matter
 
     @property
@@ -67,10 +70,23 @@ class Scanner:
     def scan(self, deadline: Deadline) -> Findings:
         with self._lock:
             self._take_events()
-            self._pending |= self._unreadable
+            self._pending |= dict.fromkeys(self._unreadable)
             if self._pending:
                 self._refresh_pending(deadline)
             return self._findings()
+
+    def scan_for(self, seconds: float) -> Findings:
+        """What is found by then. The next scan goes on from there."""
+        with self._lock:
+            if self.is_watching or not self._pending:
+                self._take_events()
+            with suppress(ToolError):
+                self._refresh_pending(NEVER.within(seconds))
+            return self._findings()
+
+    def has_news_since(self, changes: int) -> bool:
+        """Quickly. Where nothing tells of changes, only those that a scan has met."""
+        return changes != self.changes or bool(self._pending) or self._watch.has_events()
 
     def wait(self, seconds: float) -> None:
         """Until something may have changed."""
@@ -89,11 +105,11 @@ class Scanner:
             if self._can_watch and (watch := FolderWatch()).is_intact:
                 self._watch = watch
                 self._forget("")
-            self._pending |= {"", *self._listings}
+            self._pending |= dict.fromkeys(["", *self._listings])
         elif events := self._relevant(events):
             self.changes += 1
             for folder, name, is_folder in events:
-                self._pending.add(folder)
+                self._pending[folder] = None
                 if is_folder and name:
                     self._forget(f"{folder}{name}/")
 
@@ -104,10 +120,15 @@ class Scanner:
         named = {folder for folder in folders if covers(self.rules.hidden, folder)}
         paths = [event.folder + event.name for event in events]
         kinds_seen = [patterns for patterns in kinds if events and patterns.may_match(paths)]
+        keys = self._by_content(set(paths))
+        keys.update(*(self._notable[each].by_content for each in folders & self._notable.keys()))
         return [
             event
             for event, path in zip(events, paths, strict=True)
-            if event.is_folder or event.folder in named or any(p.match(path) for p in kinds_seen)
+            if event.is_folder
+            or event.folder in named
+            or path in keys
+            or any(patterns.match(path) for patterns in kinds_seen)
         ]
 
     def _refresh_pending(self, deadline: Deadline) -> None:
@@ -115,7 +136,7 @@ class Scanner:
         try:
             while self._pending:
                 deadline.check()
-                self._refresh(root, self._pending.pop())
+                self._refresh(root, self._pending.popitem(last=False)[0])
         finally:
             os.close(root)
         if was_watching and not self.is_watching:  # too many folders, or another file system
@@ -135,7 +156,9 @@ class Scanner:
             for gone in known.below - listing.below if known and known is not listing else ():
                 self._forget(gone)
             self._listings[folder] = listing
-            self._pending.update(path for path in listing.below if path not in self._listings)
+            self._pending |= dict.fromkeys(
+                path for path in listing.below if path not in self._listings
+            )
 
     def _forget(self, top: str) -> None:
         folders = [top]
@@ -164,11 +187,11 @@ class Scanner:
                     folder + entry.name + "/" * entry.is_dir(follow_symlinks=False): entry
                     for entry in listed
                 }
-                self._note(folder, entries)
+                self._note(folder, entries, fd)
         below = frozenset(path for path in entries if path.endswith("/"))
         return _Listing(status.st_ino, changed_ns, below)
 
-    def _note(self, folder: str, entries: dict[str, os.DirEntry[str]]) -> None:
+    def _note(self, folder: str, entries: dict[str, os.DirEntry[str]], fd: int) -> None:
         hidden, protected, others = (
             list(filter(patterns.match, entries)) if patterns.may_match(entries) else []
             for patterns in (self.rules.hidden, self.rules.protected_from_commands, _NOTABLE)
@@ -180,9 +203,21 @@ class Scanner:
         auto_run = list(filter(is_auto_run, others))
         of_git = (path for path in others if "/.git/" in f"/{path}/")
         links = {p for p in (*hidden, *protected, *auto_run, *of_git) if entries[p].is_symlink()}
+        by_content = self._by_content(entries.keys() - hidden, fd)
+        hidden += sorted(by_content)
         self._notable.pop(folder, None)
         if hidden or protected or auto_run or links or repositories:
-            self._notable[folder] = Findings(hidden, [], protected, auto_run, links, repositories)
+            self._notable[folder] = Findings(
+                hidden, [], by_content, protected, auto_run, links, repositories
+            )
+
+    def _by_content(self, paths: Iterable[str], folder: int | None = None) -> set[str]:
+        contents = self.rules.contents
+        return {
+            path
+            for path in (contents.candidates(paths) if contents else ())
+            if contents and (contents.is_key(path, folder) or contents.is_copy(path, folder))
+        }
 
     def _findings(self) -> Findings:
         found = Findings(sorted(self._unreadable), changes=self.changes)
@@ -190,6 +225,7 @@ class Scanner:
         for folder, notable in sorted(self._notable.items()):
             if closed and is_below(f"/{folder}", closed):
                 continue
+            found.by_content |= notable.by_content
             found.protected += notable.protected
             found.auto_run += notable.auto_run
             found.links |= notable.links

@@ -21,6 +21,7 @@ from .environment import project
 from .environment.access import Access
 from .environment.toolchains import environment, java_variables, toolchains
 from .guard import WorkspaceGuard
+from .hidden.contents import HiddenContents
 from .jobs import Jobs
 from .limits import Watch, room_on_disk
 from .network import CommandNetwork, uses_proxy
@@ -43,7 +44,9 @@ class SharedFolder:
 
 
 class Shell:
-    def __init__(self, tree: Tree, settings: Settings, host_files: Sequence[str]) -> None:
+    def __init__(
+        self, tree: Tree, settings: Settings, host_files: Sequence[str], contents: HiddenContents
+    ) -> None:
         """`host_files` are the host's code and config, which no `writable` folder opens."""
         self._root = tree.root
         self._shares_tmp = settings.rights.shares_tmp
@@ -53,7 +56,8 @@ class Shell:
         self.reaches = self._access.reaches
         self.hide = self._access.hide
         self.also_known_as = self._access.also_known_as
-        self._guard = WorkspaceGuard(tree, self._settings)
+        self._guard = WorkspaceGuard(tree, self._tools, contents)
+        self.secrets = self._guard.secrets
         # In both, the one used last comes last.
         self._conversations: dict[ConversationKey, Conversation] = {}
         self._scratches: dict[ConversationKey, Scratch] = {}
@@ -187,7 +191,7 @@ class Shell:
             notes=notes,
             settings=self._settings,
             scratch=scratch,
-            output=Output(request.max_bytes, request.merge_output, save),
+            output=Output(request.max_bytes, request.merge_output, save, self.secrets.filter()),
             network=network,
             watch=watch,
         )
@@ -198,7 +202,7 @@ class Shell:
             request.confinement.view(scratch),
             request.confinement.has(Feature.CONFINEMENT),
         )
-        variables = environment(settings.env)
+        variables = environment(settings.env) | self.secrets.variables()
         places = {"HOME": view.home, "TMPDIR": view.tmp, "PWD": request.folder}
         if is_confined:
             places |= java_variables(view, access.reaches)

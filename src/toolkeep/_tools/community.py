@@ -91,7 +91,7 @@ def read_file(scope: Scope, file_path: Annotated[ReadPath, "The file to read."])
     with scope.files.reading(shown) as reading:
         text = document_text(scope, reading.fd, shown)
         text = text or Text(reading.fd, shown, scope.deadline)
-        for block in text.blocks():
+        for block in scope.secrets.stream(text.blocks()):
             data += block
             if len(data) > room:
                 break

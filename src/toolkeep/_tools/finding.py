@@ -83,7 +83,7 @@ def search_files(
         include_ignored: Also what git ignores.
         output: The matching lines, only their files, or a count for each file.
     """
-    matcher = Matcher(pattern, literal=literal, ignore_case=ignore_case)
+    matcher = Matcher(pattern, scope.secrets, literal=literal, ignore_case=ignore_case)
     search = search_of(scope, path, matcher, glob, include_ignored)
     rows = Rows(scope.max_bytes, MAX_MATCHES if output == "lines" else MAX_ENTRIES)
     matched_lines: set[int] = set()

@@ -78,7 +78,7 @@ def page(scope: Scope, path: ReadPath, offset: int, limit: int, **_: object) -> 
         stored = document_text(scope, reading.fd, str(path))
         stored = stored or Text(reading.fd, str(path), scope.deadline)
         text = notebooks.as_shown(stored)
-        for line in chain.from_iterable(text.lines(offset - 1, 0, width)):
+        for line in chain.from_iterable(text.lines(offset - 1, 0, width, scope.secrets)):
             room -= len(line.encode()) + 1
             if has_more := len(rows) == limit or (room < 0 and bool(rows)):
                 break
@@ -107,7 +107,13 @@ def load(max_bytes: int, scope: Scope, path: ReadPath, **_: object) -> Result:
 
 def write(by_model: bool, scope: Scope, path: WritePath, content: str, **_: object) -> Result:
     written = scope.files.write_text(
-        str(path), content, append=False, encoding=None, by_model=by_model, may_convert=True
+        str(path),
+        content,
+        append=False,
+        encoding=None,
+        by_model=by_model,
+        may_convert=True,
+        is_transcript=not by_model,
     )
     return Result(f"wrote {written.size} bytes to {path}")
 
@@ -155,13 +161,13 @@ def matches(
     limit: int | None, scope: Scope, pattern: str, path: ReadPath, glob: str | None, **_: object
 ) -> Result:
     rows, found = Rows(scope.max_bytes, limit), []
-    matcher = Matcher(pattern, literal=True, ignore_case=False)
+    matcher = Matcher(pattern, scope.secrets, literal=True, ignore_case=False)
     search = search_of(scope, path, matcher, _checked(glob))
     with closing(search.results(lambda text: matcher.hits(text, 0))) as hits:
         for file, hit in hits:
             if not rows.add(f"{file}:{hit.number}:{hit.text}"):
                 break
-            found.append(Match(file, hit.number, hit.text))
+            found.append(Match(file, hit.number, scope.secrets.text(hit.text)))
     return Result("\n".join(rows.lines), artifact=Matches(found, rows.full))
 
 

@@ -21,6 +21,7 @@ from .._files import notebooks
 from .._files.encoding import HEAD_BYTES, UTF8
 from .._files.seen import END, Reading, Span
 from .._files.text import Clipped, Text
+from .._policy.secrets.filter import Filter
 from .._runtime.handles.paths import ReadPath
 from .._runtime.scope import Scope
 from .rows import room_in
@@ -55,7 +56,15 @@ def read_file(
     shown, room = str(path), room_in(scope.max_bytes)
     with scope.files.reading(shown) as reading:
         fd = reading.fd
-        page = partial(_page, reading, offset=max(offset, 1), limit=limit, column=column, room=room)
+        page = partial(
+            _page,
+            reading,
+            scope.secrets,
+            offset=max(offset, 1),
+            limit=limit,
+            column=column,
+            room=room,
+        )
         head = os.pread(fd, HEAD_BYTES, 0)
         if images.is_image(head):
             return read_image(scope, fd, shown)
@@ -93,7 +102,9 @@ def _text_of(document: Document, shown: str, scope: Scope) -> Text:
     return text
 
 
-def _page(reading: Reading, text: Text, offset: int, limit: int, column: int, room: int) -> str:
+def _page(
+    reading: Reading, secrets: Filter, text: Text, offset: int, limit: int, column: int, room: int
+) -> str:
     width = SINGLE_LINE_WIDTH if limit == 1 else LINE_WIDTH
     width = max(1, min(width, room // 4 - 30))  # a character can take four bytes
     stop = column - 1 + width
@@ -104,7 +115,7 @@ def _page(reading: Reading, text: Text, offset: int, limit: int, column: int, ro
     def is_too_long() -> bool:
         return len(rows) > limit or (room < 0 and len(rows) > 1)
 
-    for batch in text.lines(offset - 1, column - 1, stop):
+    for batch in text.lines(offset - 1, column - 1, stop, secrets):
         new = _numbered(batch, offset + len(rows), stop)
         rows += new
         lines += batch

@@ -9,7 +9,7 @@ import re
 import stat
 import string
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -20,6 +20,8 @@ from .._fs.tree import Tree
 from .comparing import Comparer
 from .records import ABSENT, IN_PLACE, Change, State, folders_above, is_gits
 
+Filtered = Callable[[bytes], bytes]  # gives a file's content with placeholders for its secrets
+
 MAX_LINES = 50_000  # a file with more is given whole, as a binary one is
 MAX_BYTES = 16 << 20
 
@@ -27,9 +29,11 @@ _NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f\udc80-\udcff]')
 _LINE_LENGTHS = string.ascii_uppercase + string.ascii_lowercase  # of a binary patch, from 1 to 52
 
 
-def unified_diff(tree: Tree, comparer: Comparer, changes: list[Change], deadline: Deadline) -> str:
+def unified_diff(
+    tree: Tree, comparer: Comparer, changes: list[Change], deadline: Deadline, filtered: Filtered
+) -> str:
     """What a diff can't hold comes first, in lines that start with `#`."""
-    diff, paths = _Diff(tree, comparer, deadline), {change.path for change in changes}
+    diff, paths = _Diff(tree, comparer, deadline, filtered), {change.path for change in changes}
     folders = folders_above(paths)
     for change in changes:
         deadline.check()
@@ -43,7 +47,10 @@ def unified_diff(tree: Tree, comparer: Comparer, changes: list[Change], deadline
 
 
 class _Diff:
-    def __init__(self, tree: Tree, comparer: Comparer, deadline: Deadline) -> None:
+    def __init__(
+        self, tree: Tree, comparer: Comparer, deadline: Deadline, filtered: Filtered
+    ) -> None:
+        self._filtered = filtered
         self._tree, self._comparer, self._deadline = tree, comparer, deadline
         self.remarks: list[str] = []
         self.removals: list[str] = []  # first, since something may take their place
@@ -80,6 +87,10 @@ class _Diff:
         if old is None or new is None:
             why = "; not in the history" if old is None else ", and somebody has changed it since"
             return self.remark(change, why)
+        contents = self._tree.rules.contents
+        if contents and (contents.is_copy_of(source, old) or contents.is_copy_of(path, new)):
+            return self.remark(change, "; it is hidden")
+        old, new = self._filtered(old), self._filtered(new)
         if after == ABSENT or (before != ABSENT and before.is_file != after.is_file):
             self.removals += self._patch(source, source, (before, old), (ABSENT, b""))
             before, old, source = ABSENT, b"", path

@@ -289,7 +289,8 @@ class Restore:
         try:
             rules = self._tree.rules
             is_protected = covers(rules.protected_from_commands, shown)
-            if not is_gits(path) and (is_protected or rules.conceals(shown, folder)):
+            is_hidden = rules.conceals(shown, folder) and not rules.is_agents_copy(shown)
+            if not is_gits(path) and (is_protected or is_hidden):
                 raise _Left(Reason.GUARDED)
             place = ResolvedPath(shown, path, folder, [], name, None)
             place.refresh()
@@ -337,7 +338,7 @@ class Restore:
         with self._history.saved.opened(wanted, place.path) as file:
             data = atomic.chunks(file.fileno(), self._deadline)
             atomic.replace(place, place.folder, data, None, self._deadline, mode=mode)
-            if self._tree.rules.is_named_as_hidden(place.path):
+            if self._tree.rules.conceals(place.path):
                 self._tree.rules.written(place.path, file.read())
 
     def _date(self, place: ResolvedPath, change: Change) -> None:

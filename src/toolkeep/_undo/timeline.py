@@ -10,7 +10,7 @@ from .._fs.paths import within
 from .._sandbox.process import TICK
 from .comparing import Comparer
 from .database import HistoryError
-from .diff import unified_diff
+from .diff import Filtered, unified_diff
 from .history import History, Steps
 from .journal import Journal
 from .net import net_changes
@@ -21,7 +21,8 @@ from .restore import Outcome, Reason, Restore
 class Timeline:
     """For `diff` and `restore`, None stands for every conversation. See `_covers` for the rest."""
 
-    def __init__(self, history: History, deadline: Deadline) -> None:
+    def __init__(self, history: History, deadline: Deadline, filtered: Filtered) -> None:
+        self._filtered = filtered
         self._history = history
         self._deadline = deadline
 
@@ -61,7 +62,9 @@ class Timeline:
         comparer = Comparer(self._history)
         changes = net_changes(self._history.rows(own, target.position), comparer.same)
         changes = [change for change in changes if not is_gits(change.path)]
-        return changes, unified_diff(self._history.tree, comparer, changes, self._deadline)
+        return changes, unified_diff(
+            self._history.tree, comparer, changes, self._deadline, self._filtered
+        )
 
     def restore(
         self, label: str, conversation: Conversation | None, *, preview: bool = False

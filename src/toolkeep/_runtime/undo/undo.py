@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from ..._config.settings import UndoSettings
 from ..._core.call import Call, Result
+from ..._core.deadline import Deadline
 from ..._core.display import one_line
 from ..._core.errors import ConfigError, ToolError
 from ..._core.history import Step
 from ..._core.xdg import can_be_written
+from ..._files.placeholders import in_any_encoding
 from ..._fs import own_files
 from ..._fs.tree import Tree
 from ..._policy.masking import Masker
 from ..._sandbox.backends.base import Feature
+from ..._shell.hidden.secrets import WorkspaceSecrets
 from ..._undo import wording
 from ..._undo.database import REMEDY, Damaged, HistoryError, NoHistory, histories_folder
 from ..._undo.history import History
@@ -34,7 +37,9 @@ _TITLE_LENGTH = 200
 
 
 class Undo:
-    def __init__(self, tree: Tree, settings: UndoSettings, *, writes: bool = True) -> None:
+    def __init__(
+        self, tree: Tree, settings: UndoSettings, secrets: WorkspaceSecrets, *, writes: bool = True
+    ) -> None:
         histories = histories_folder(settings.path)
         if settings.path and f"{histories}/".startswith(f"{tree.root}/"):
             raise ConfigError(f"tools.undo.path must lie outside the workspace, {tree.root}")
@@ -46,6 +51,14 @@ class Undo:
             )
         own_files.claim(histories)  # for a workspace such as the home folder, and for `readable`
         self.history = History(tree, histories, settings.max_bytes)
+        self._secrets = secrets
+
+    def timeline(self, deadline: Deadline) -> Timeline:
+        return Timeline(self.history, deadline, self._filtered)
+
+    def _filtered(self, content: bytes) -> bytes:
+        self._secrets.refresh()
+        return in_any_encoding(self._secrets.filter(for_model=False).data, content)
 
     def recorded(
         self,
@@ -87,7 +100,7 @@ class Undo:
         return run
 
     def checkpoint(self, scope: "Scope") -> str:
-        timeline = Timeline(self.history, scope.deadline)
+        timeline = self.timeline(scope.deadline)
         try:
             return timeline.mark(scope.conversation).label
         except Damaged:
@@ -95,13 +108,13 @@ class Undo:
             return timeline.mark(scope.conversation).label
 
     def diff(self, scope: "Scope", checkpoint: str) -> str:
-        timeline = Timeline(self.history, scope.deadline)
+        timeline = self.timeline(scope.deadline)
         _, patch = timeline.diff(checkpoint, scope.conversation)
         return patch
 
     def steps(self, scope: "Scope", limit: int) -> list[Step]:
         try:
-            found = Timeline(self.history, scope.deadline).steps(limit, scope.conversation)
+            found = self.timeline(scope.deadline).steps(limit, scope.conversation)
         except NoHistory:
             return []
         return [
@@ -119,7 +132,7 @@ class Undo:
 
     def restore(self, scope: "Scope", checkpoint: str, preview: bool) -> Result:
         with _refusing():
-            timeline = Timeline(self.history, scope.deadline)
+            timeline = self.timeline(scope.deadline)
             outcome = timeline.restore(checkpoint, scope.conversation, preview=preview)
         lines = wording.report(outcome, is_preview=preview)
         if outcome.step:
@@ -132,7 +145,7 @@ class Undo:
         """The conversation's last `count` calls that changed files, or what they did to `path`."""
         with _refusing():
             try:
-                timeline = Timeline(self.history, scope.deadline)
+                timeline = self.timeline(scope.deadline)
                 steps, outcome = timeline.undo(
                     count, scope.conversation, path=path, preview=preview
                 )
@@ -161,7 +174,7 @@ def _command(scope: "Scope", call: Call) -> str:
     """The call's first text, without its credentials. For `shell_exec` that is the command."""
     passed = scope.workspace.settings.tools.shell.passed_values()
     text = next((value for value in call.args.values() if isinstance(value, str)), "")
-    return Masker(passed).text(text)
+    return Masker(passed, scope.workspace.secrets.filter(for_model=False).text).text(text)
 
 
 @contextmanager

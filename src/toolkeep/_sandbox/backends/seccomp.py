@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from ..launcher.kernel import O_PATH
-from ..launcher.lockdown import NEW_LISTENER
+from ..launcher.lockdown import COPIED_FD, NEW_LISTENER
 from .linux import CONNECT_UNIX, SCOPE_SIGNALS, KernelFeatures
 from .syscalls import ARCHITECTURES, numbers
 
@@ -189,6 +189,7 @@ def supervised(rules: dict[str, Rule], with_reads: bool) -> dict[str, Rule]:
     return {
         **rules,
         **dict.fromkeys(_SUPERVISED, NOTIFY),
+        **dict.fromkeys(["fstat", "newfstatat"], when(0, [COPIED_FD], NOTIFY, ALLOW)),
         "open": opening(1),
         "openat": opening(2),
         "ioctl": when(1, harmless, ALLOW, ioctls),

@@ -27,6 +27,8 @@ _TABLE: dict[str, tuple[int | None, int | None]] = {
     "fcntl": (72, 25),
     "fremovexattr": (199, 16),
     "fsetxattr": (190, 7),
+    "fstat": (5, 80),
+    "newfstatat": (262, 79),
     "futimesat": (261, None),
     "get_robust_list": (274, 100),
     "inotify_add_watch": (254, 27),

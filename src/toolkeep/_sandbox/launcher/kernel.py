@@ -57,6 +57,11 @@ class Kernel:
             raise OSError(_ctypes.get_errno(), "openat2")
         return fd
 
+    def write_memory(self, thread: int, address: int, data: bytes) -> None:
+        own = (_Char * len(data))(*data)
+        local, remote = words(_ctypes.addressof(own), len(data)), words(address, len(data))
+        self("process_vm_writev", thread, local, 1, remote, 1)
+
 
 class MemoryReader:
     """Reads from other processes, on one thread."""

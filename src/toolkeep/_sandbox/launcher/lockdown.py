@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _PR_SET_NO_NEW_PRIVS, _CAPABILITY_VERSION, _SET_MODE_FILTER = 38, 0x20080522, 1
 _LANDLOCK_PATH_BENEATH, _LANDLOCK_FILE_RIGHTS = 1, 0xC007
 
+COPIED_FD = 1021  # the one descriptor whose status the supervisor is asked for
 NEW_LISTENER = 8
 # Once the supervisor has received a call, no signal handler can restart it.
 WAIT_KILLABLY = 32

@@ -27,9 +27,10 @@ INTERRUPT = signal.SIGUSR1  # the init gives it a handler that does nothing
 
 _RECEIVE, _SEND, _ID_VALID, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _SET_FLAGS, _SYNC_WAKE_UP, _ADD_FD_AND_SEND, _CONTINUE = 0x40082104, 1, 2, 1
+_SET_NUMBER = 1
 _NOTIFICATION = struct.Struct("=QI4xi12x6q")  # id, thread, the call's number, its arguments
 _RESPONSE = struct.Struct("=QqiI")  # id, value, error, flags
-_NEW_FD = struct.Struct("=QII4xI")  # id, flags, our descriptor, the new one's flags
+_NEW_FD = struct.Struct("=QIIII")  # id, flags, our descriptor, the new one's number and flags
 _USUAL_PATH = 256
 _CHECK_INTERVAL = 0.05
 _ERESTARTSYS = 512  # the kernel turns it into EINTR or a restart, as the caller's handler asks
@@ -187,9 +188,10 @@ class Call:
         while self._opened:
             os.close(self._opened.pop())
 
-    def answer_with(self, fd: int, flags: int) -> None:
-        """End the call with a copy of our descriptor as its result."""
-        request = bytearray(_NEW_FD.pack(self._id, _ADD_FD_AND_SEND, fd, flags & os.O_CLOEXEC))
+    def answer_with(self, fd: int, flags: int, number: int = 0) -> None:
+        """End the call with a copy of our descriptor as its result, under `number` if given."""
+        how = _ADD_FD_AND_SEND | (_SET_NUMBER if number else 0)
+        request = bytearray(_NEW_FD.pack(self._id, how, fd, number, flags & os.O_CLOEXEC))
         try:
             fcntl.ioctl(self._listener.fd, _ADD_FD, request)
         except (FileNotFoundError, ProcessLookupError):
@@ -202,7 +204,7 @@ class Call:
             os.ftruncate(fd, 0)
             self.answer_with(fd, flags)
             return
-        request = bytearray(_NEW_FD.pack(self._id, 0, fd, flags & os.O_CLOEXEC))
+        request = bytearray(_NEW_FD.pack(self._id, 0, fd, 0, flags & os.O_CLOEXEC))
         number = fcntl.ioctl(self._listener.fd, _ADD_FD, request)
         os.ftruncate(fd, 0)
         self._respond(0, 0, number)

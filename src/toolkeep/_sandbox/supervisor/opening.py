@@ -10,10 +10,11 @@ import struct
 import time
 
 from ..launcher.kernel import RESOLVE_BENEATH, RESOLVE_NO_XDEV, Kernel
+from ..launcher.lockdown import COPIED_FD
 from .announcing import Host
 from .calls import AT_FDCWD, Call, as_int, error, interruptibly
 from .judge import CREATE, WRITE, Judge
-from .paths import Changed, Entry, Resolver, Unnamed, identity, through_proc
+from .paths import Changed, Entry, Identity, Resolver, Unnamed, identity, through_proc
 from .processes import terminal_of
 
 TYPE_CHECKING = False
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 _OWN_TERMINAL, _NEW_TERMINAL = os.makedev(5, 0), os.makedev(5, 2)  # /dev/tty, /dev/ptmx
 _TERMINAL_MAJORS = range(136, 144)  # /dev/pts/*
 _TIOCGPTN = 0x80045430
+_COPIERS = (b"/cp", b"/install", b"/mv")
+_MAX_COPIERS = 256
+_STATUS_BYTES = 144 if os.uname().machine == "x86_64" else 128  # of a struct stat
 _MAX_TRIES = 100
 _WRITES = os.O_ACCMODE | os.O_TRUNC
 _NAMELESS = os.O_TMPFILE & ~os.O_DIRECTORY
@@ -82,6 +86,7 @@ class OpenCalls:
         # The terminals that this command made. Once one is closed its descriptor leads nowhere,
         # even if the host's next terminal gets the same number.
         self._terminals: dict[int, int] = {}
+        self._copied: dict[int, tuple[Identity, bytes]] = {}  # by thread: a served file, its status
 
     def open(self, call: Call, path: int, flags: int, mode: int) -> Later | None:
         return self.openat(call, AT_FDCWD, path, flags, mode)
@@ -104,6 +109,21 @@ class OpenCalls:
             except Changed:
                 self._host.report(succeeded=False)
         raise error(errno.EAGAIN)
+
+    def fstat(self, call: Call, fd: int, buffer: int) -> None:
+        """Only for `COPIED_FD`."""
+        served, status = self._copied.get(call.thread, (None, b""))
+        if served and served == identity(os.fstat(call.descriptor(fd))):
+            call.confirm()
+            self._kernel.write_memory(call.thread, buffer, status)
+        else:
+            call.let_continue()
+
+    def newfstatat(self, call: Call, fd: int, path: int, buffer: int) -> None:
+        if path and call.read_text(path):
+            call.let_continue()
+        else:
+            self.fstat(call, fd, buffer)
 
     def _open_path(
         self, call: Call, start: int, path: bytes, flags: int, mode: int
@@ -185,8 +205,26 @@ class OpenCalls:
         fd = self._open_served(call, file, flags & ~os.O_TRUNC if empties else flags)
         if flags & _WRITES:
             self._host.report_opened(fd)
+        elif served is not None and self._answer_copier(call, entry, fd, flags):
+            return None
         (call.answer_and_empty if empties else call.answer_with)(fd, flags)
         return None
+
+    def _answer_copier(self, call: Call, entry: Entry, fd: int, flags: int) -> bool:
+        """GNU cp skips a file that has another inode once it is open. So it gets a descriptor
+        whose status we are asked for, and is told that of the file which it named."""
+        if not call.program().endswith(_COPIERS) or os.path.lexists(call.link_to(COPIED_FD)):
+            return False
+        status = bytes(_STATUS_BYTES)
+        self._kernel("fstat", entry.pin(call), status)
+        if len(self._copied) > _MAX_COPIERS:
+            self._copied.clear()
+        self._copied[call.thread] = identity(os.fstat(fd)), status
+        try:
+            call.answer_with(fd, flags, COPIED_FD)
+        except OSError:  # its limit on descriptors is lower
+            return False
+        return True
 
     def _open_served(self, call: Call, file: int, flags: int) -> int:
         """While another program holds a lease on it, this looks out for the caller's end."""

@@ -151,14 +151,16 @@ def _borrowed(objects: str, writable: Sequence[str]) -> list[str]:
 
 def hide_patterns(rules: PathRules, found: Findings) -> list[str]:
     """Where some files of a name are exempt, the others go by name, in case their folder moves."""
+    keys = [escaped(path) for path in found.hidden if path in found.by_content and "\n" not in path]
     if rules.exemptions is None:
-        return list(rules.hide_patterns)
+        return [*rules.hide_patterns, *keys]
     names = {_name(path) for path in found.hidden if rules.hidden.match(path)}
     exempt = (path for path in found.exempt if _name(path) in names and "\n" not in path)
     return [
         *(re.sub(r"^[!#]", r"\\\g<0>", escaped(name)[1:]) for name in sorted(names)),
         *(f"!{escaped(path)}" for path in exempt),
         *rules.firm_patterns,
+        *keys,
     ]
 
 

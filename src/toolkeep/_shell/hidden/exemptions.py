@@ -15,11 +15,17 @@ from ..._fs.paths import within
 from ..._fs.record import Record, made, secret
 from ..._git.index import is_tracked_as
 from ..._git.repository import enclosing
+from ..._policy.globs import Patterns
+from ..._policy.secrets import kinds
+from ..._policy.secrets.settings_file import read_settings
 from . import packages
 
 MAX_BYTES = 16 << 20  # a larger file stays hidden
 MAX_FILES = 1000  # and so does a folder with more
 _MAX_KNOWN = 50_000
+_ALWAYS = Patterns(kinds.KEYS, ignore_case=True)
+_SETTINGS = Patterns(kinds.SETTINGS, ignore_case=True)
+_CONFIGURATION = Patterns(kinds.CONFIGURATION, ignore_case=True)
 _VENV_PARTS = {
     *("bin", "etc", "include", "lib", "lib64", "man", "share", "src"),
     *("pyvenv.cfg", ".gitignore", ".lock", "CACHEDIR.TAG"),
@@ -75,17 +81,30 @@ class PublicFiles:
             if is_settled(status.st_ctime_ns):
                 self._public.add(version(status))
             return True
-        if content is not None and self._is_tracked(path, content):  # for now, so it isn't kept
+        # These hold for now, so they aren't kept.
+        if content is not None and (
+            self._is_tracked(path, content) or self._is_fixture(path, status)
+        ):
             return True
-        if "/" in path:  # so a command could move its folder into `node_modules`
+        if "/" in path:  # so a command could move its folder into `node_modules` or `tests`
             self._secrets.add([secret(status)])
         return False
 
     def _is_known(self, root: Folder, path: str, content: bytes, status: os.stat_result) -> bool:
         if made(content) in self._record or packages.python_ships(root, path, content):
             return True
-        may_be_secret = not self._secrets.is_durable or secret(status) in self._secrets
-        return not may_be_secret and packages.node_ships(root, path, status)
+        if not self._was_hidden(status) and packages.node_ships(root, path, status):
+            return True
+        return _holds_no_secret(path, content)
+
+    def _was_hidden(self, status: os.stat_result) -> bool:
+        return not self._secrets.is_durable or secret(status) in self._secrets
+
+    def _is_fixture(self, path: str, status: os.stat_result) -> bool:
+        """In a repository, git tells which keys are the project's."""
+        if not kinds.is_test_key(path) or self._was_hidden(status) or "/." in f"/{path}":
+            return False
+        return enclosing(os.path.dirname(f"{self._root}/{path}")) is None
 
     def _is_tracked(self, path: str, content: bytes) -> bool:
         """By a repository around the file, from the nearest up to the workspace's own."""
@@ -96,6 +115,19 @@ class PublicFiles:
                 return True
             folder = os.path.dirname(repository.top)
         return False
+
+
+def _holds_no_secret(path: str, content: bytes) -> bool:
+    if path.lower().endswith(".pem"):
+        return kinds.is_certificate(content)
+    kind, is_configuration = kinds.format_by_name(path), _CONFIGURATION.match(path)
+    if not (kind and (is_configuration or _SETTINGS.match(path))) or _ALWAYS.match(path):
+        return False
+    try:
+        secrets = read_settings(content, kind).secrets
+    except ValueError:
+        return False
+    return not any(each.is_recognised or not is_configuration for each in secrets)
 
 
 def _judged_files(parent: Folder, name: str) -> Iterator[str]:

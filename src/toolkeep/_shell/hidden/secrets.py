@@ -1,0 +1,255 @@
+"""The secrets of one workspace, as its hidden files and the host's variables have them now."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+
+from ..._config.settings import ToolSettings
+from ..._core.locks import fork_safe_lock
+from ..._core.notes import listed
+from ..._fs.ctimes import is_settled, version, version_at
+from ..._fs.folder import Folder
+from ..._fs.record import placeholder_key
+from ..._fs.tree import Tree
+from ..._git import credentials
+from ..._git.repository import enclosing
+from ..._policy.paths import covers
+from ..._policy.secrets import formats, kinds, shapes
+from ..._policy.secrets.filter import Filter, KnownSecrets
+from ..._policy.secrets.formats import Format
+from ..._policy.secrets.placeholders import is_telling
+from ..._policy.secrets.sent import SentSecret
+from ..._policy.secrets.settings_file import MAX_BYTES, Secret, SettingsFile, read_settings
+from ..scan import Findings, Links, Scanner
+from .contents import HiddenContents
+from .files import FILLER, HiddenFile, format_of, values_to_filter
+
+_FIRST_SCAN_SECONDS, _LATER_SCAN_SECONDS = 2.0, 0.05  # for a call that runs no command
+_REST_FACTOR = 20  # of a scan's time, before the next, where nothing tells of a change
+_MAX_IN_FOLDER = 100
+_MAX_FILES = 4096
+
+
+class WorkspaceSecrets:
+    """Any thread may use it."""
+
+    def __init__(
+        self,
+        tree: Tree,
+        settings: ToolSettings,
+        contents: HiddenContents,
+        scanner: Callable[[], Scanner],
+    ) -> None:
+        self._tree, self._root = tree, tree.root
+        self._settings = settings.secrets
+        self._passed = settings.shell.env
+        self._named = (*settings.secrets.reveal, *settings.secrets.send)
+        self._scanner = scanner
+        self.contents = contents
+        self.known = KnownSecrets(cache(lambda: placeholder_key(tree.root)), self._is_fixture)
+        self.git_configs: list[str] = []  # those that hold a credential
+        self._files: dict[str, tuple[object, HiddenFile]] = {}  # by path, with its version
+        self._current: list[HiddenFile] = []
+        self._watched: dict[str, object] = {}  # the versions of files that no scan tells of
+        self._state: tuple[Scanner, int] | None = None
+        self._due = 0.0  # for the next scan, where nothing tells of a change
+        self._fixture_lines: Callable[[], set[bytes]] = set
+        self._has_read_history = False
+        self._lock = fork_safe_lock()
+
+    def filter(self, *, for_model: bool = True) -> Filter:
+        return Filter(self.known, for_model=for_model)
+
+    @property
+    def is_stale(self) -> bool:
+        """It takes microseconds."""
+        scanner = self._scanner()
+        if not self._state or self._state[0] is not scanner:
+            return True
+        if any(version_at(path) != known for path, known in self._watched.items()):
+            return True
+        is_due = not scanner.is_watching and time.monotonic() > self._due
+        return is_due or scanner.has_news_since(self._state[1])
+
+    def refresh(self) -> None:
+        """In a very large workspace, the deepest folders are left for later calls."""
+        if self.is_stale:
+            scanner, start = self._scanner(), time.monotonic()
+            with suppress(OSError):  # the call will tell what is wrong with the workspace
+                found = scanner.scan_for(
+                    _LATER_SCAN_SECONDS if self._state else _FIRST_SCAN_SECONDS
+                )
+                self.go_by(scanner, found)
+            self._due = time.monotonic() + (time.monotonic() - start) * _REST_FACTOR
+
+    def go_by(self, scanner: Scanner, found: Findings) -> None:
+        with self._lock:
+            configs = self._git_configs(found)
+            watched: dict[str, object] = {path: version_at(path) for path in configs}
+            files = {path: self.file(path) for path in (*self.paths(found), *configs)}
+            self.git_configs = [path for path in configs if (file := files[path]) and file.secrets]
+            self._current = [file for file in files.values() if file]
+            self._variables()
+            self._fixture_lines = cache(lambda: self._lines_of(found.exempt))
+            if not scanner.is_watching:
+                watched |= {path: version_at(path) for path in islice(files, _MAX_IN_FOLDER)}
+            self._watched, self._state = watched, (scanner, found.changes)
+
+    def paths(self, found: Findings) -> Iterator[str]:
+        """Of the hidden files, in full."""
+        links = (f"{self._root}/{path}" for path in found.hidden if path in found.links)
+        yield from Links(self._root, links).targets.values()
+        for path in found.hidden:
+            if not path.endswith("/"):
+                yield f"{self._root}/{path}"
+                continue
+            with suppress(OSError), Folder.at(self._root) as root:
+                inner = list(islice(root.files(path[:-1]), _MAX_IN_FOLDER))
+                yield from (f"{self._root}/{each}" for each in inner)
+
+    def file(self, path: str) -> HiddenFile | None:
+        """For a hidden path in full. None unless it is a regular file."""
+        above, name = os.path.split(path)
+        with self._lock, suppress(OSError), Folder.at(above) as folder:
+            status = folder.status(name)
+            if not (status and stat.S_ISREG(status.st_mode)):
+                return None
+            known, file = self._files.get(path, (None, None))
+            if known != version(status):
+                file = self._read(path, folder, status)
+                if len(self._files) > _MAX_FILES:
+                    self._files.clear()
+                self._files[path] = is_settled(status.st_ctime_ns) and version(status), file
+            return file
+        return None
+
+    def format_of(self, path: str, content: bytes) -> Format | None:
+        if credentials.is_config(path):
+            return formats.INI
+        path = path.removeprefix(f"{self._root}/")
+        if self.contents.is_copy_of(path, content, "opaque"):
+            return None
+        return format_of(self._tree.rules, path, content)
+
+    def is_hosts_own(self, path: str) -> bool:
+        """Merely to open and close a database would drop the host's locks on it."""
+        return covers(self._tree.rules.own, path.removeprefix(f"{self._root}/"))
+
+    def describe(self, path: str) -> str:
+        file = self.file(f"{self._root}/{path}")
+        return f"It sets {listed(file.names, 50)}. " if file and file.names else ""
+
+    def variables(self) -> dict[str, str]:
+        """What commands get of the host's variables that the settings name."""
+        with self._lock:
+            files = self._variables()
+        return {name: os.fsdecode(files[name].head) for name in self._named if name in files}
+
+    def sent(self) -> list[SentSecret]:
+        with self._lock:
+            files = [*self._current, *self._variables().values()]
+        sent = (
+            SentSecret(name, self.known.placeholder(secret.raw), secret.value, hosts)
+            for name, hosts in self._settings.send.items()
+            for file in files
+            for secret in file.secrets
+            if secret.is_named(name) and not self.known.is_placeholder(os.fsencode(secret.raw))
+        )
+        return list(dict.fromkeys(sent))
+
+    def read_history(self) -> None:
+        """Learn, once, what hidden files held when they were committed."""
+        with self._lock:
+            if self._has_read_history or not (repository := enclosing(self._root)):
+                return
+            self._has_read_history = True
+            rules = self._tree.rules
+            for path, content in credentials.dropped_files(repository, rules.is_named_as_hidden):
+                with suppress(ValueError):
+                    if kind := format_of(rules, path, content):
+                        settings = read_settings(content, kind)
+                        file = HiddenFile(0, b"", kind, secrets=tuple(settings.secrets))
+                        self.known.learn(values_to_filter(file, settings.plain_values, _never))
+
+    def _git_configs(self, found: Findings) -> list[str]:
+        git_dirs = [f"{self._root}/{path}".rstrip("/") for path in found.repositories]
+        git_dirs += [outer.common_dir] if (outer := enclosing(self._root)) else []
+        return list(dict.fromkeys(path for each in git_dirs for path in credentials.configs(each)))
+
+    def _read(self, path: str, folder: Folder, status: os.stat_result) -> HiddenFile:
+        with suppress(OSError, ValueError):
+            if status.st_size <= MAX_BYTES and not self.is_hosts_own(path):
+                content = folder.read(os.path.basename(path), MAX_BYTES) or b""
+                if kind := self.format_of(path, content):
+                    settings = read_settings(content, kind, self._named)
+                    is_gits = credentials.is_config(path)
+                    return self._served(credentials.only_in(settings) if is_gits else settings)
+        mark = self.known.placeholder(f"X{status.st_ino}x{status.st_mtime_ns}")[:12]
+        self.known.learn((), [(f"#{mark} {FILLER}".encode()[: max(13, status.st_size)], "")])
+        return HiddenFile.filler(status.st_size, mark)
+
+    def _variables(self) -> dict[str, HiddenFile]:
+        files = {}
+        for name in os.environ.keys() & {*self._named, *self._passed}:
+            value = os.fsencode(os.environ[name])
+            with suppress(ValueError):
+                files[name] = self._served(read_settings(value, formats.single(name), self._named))
+        return files
+
+    def _served(self, settings: SettingsFile) -> HiddenFile:
+        sent, revealed = (
+            {each.value for each in settings.secrets if any(map(each.is_named, names))}
+            for names in (self._settings.send, self._settings.reveal)
+        )
+        revealed -= sent
+        replaced = [each for each in settings.secrets if each.value not in revealed]
+        content = settings.with_placeholders(
+            lambda each: each.raw if each.value in revealed else self.known.placeholder(each.raw)
+        )
+        names = tuple(dict.fromkeys(each.name or "a comment" for each in replaced))
+        file = HiddenFile(len(content), content, settings.kind, tuple(settings.names), names)
+        file = replace(file, secrets=tuple(settings.secrets))
+        values = values_to_filter(file, settings.plain_values, lambda each: each.value in revealed)
+        self.known.learn(values, self._signs(settings, replaced))
+        self.known.learn_in_context(_contexts(settings, revealed - set(values)))
+        return file
+
+    def _signs(self, settings: SettingsFile, secrets: list[Secret]) -> Iterator[tuple[bytes, str]]:
+        """What shows that a text holds a placeholder. A short one needs its setting's name."""
+        for secret in secrets:
+            text = self.known.placeholder(secret.raw)
+            if not is_telling(text):
+                before = settings.text[max(0, secret.start - 24) : secret.start]
+                text = before.rpartition("\n")[2].rpartition("@")[2] + text
+            if is_telling(text) and text != secret.raw:
+                yield text.encode(errors="surrogateescape"), secret.name
+
+    def _is_fixture(self, line: bytes) -> bool:
+        return line in self._fixture_lines()
+
+    def _lines_of(self, exempt: Iterable[str]) -> set[bytes]:
+        lines = set[bytes]()
+        with suppress(OSError), Folder.at(self._root) as root:
+            for path in exempt:
+                with suppress(OSError):
+                    content = root.read(path, kinds.MAX_KEY_BYTES) or b""
+                    spans = shapes.private_key_lines(content.decode("latin-1"))
+                    lines.update(content[start:end] for start, end in spans)
+        return lines
+
+
+def _contexts(settings: SettingsFile, values: set[str]) -> Iterator[tuple[str, str]]:
+    """A revealed password such as `postgres` is replaced only after what comes before it here."""
+    for secret in settings.secrets:
+        if secret.value in values:
+            before = settings.text[max(0, secret.start - 24) : secret.start].rpartition("\n")[2]
+            yield before[before.rfind("://") :] if "://" in before else before, secret.raw
+
+
+def _never(secret: Secret) -> bool:
+    return False

@@ -106,6 +106,15 @@ def test_only_the_judged_request_goes_on_and_with_the_judged_name(start, site, p
     assert "proxy-authorization" not in company.seen[0].headers
 
 
+def test_headers_named_in_connection_stop_at_the_proxy(start, site):
+    url = site.page("hello", connection="X-Hop, Content-Length", x_hop="1", x_kept="1")
+    headers = {"Connection": "x-other,  X-HOP, content-length", "X-Hop": "1", "X-Kept": "1"}
+    reply = start().request(url, "POST", headers=headers, content=b"body")
+    for passed in (site.seen[0].headers, reply.headers):
+        assert "x-kept" in passed and "x-hop" not in passed
+    assert (site.seen[0].body, reply.text) == (b"body", "hello")
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -1,7 +1,7 @@
 """Serves one connection from a command: a CONNECT tunnel, or one plain HTTP request."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import h11
@@ -10,24 +10,13 @@ import httpx
 from ..._core.errors import ToolError
 from ..._policy.addresses import host_of, parse_url
 from ..credentials import hidden_bytes
+from .messages import CLOSE, body_length, end_to_end, final_response, refuse, send_whole, without
 from .stream import MAX_HEAD_BYTES, Stream
 from .upstream import Connection, NotConnected, Upstream
 
 REQUEST_TIMEOUT = 60.0
 LINGER_TIMEOUT = 2.0
 MAX_ERROR_PAGE_BYTES = 64 * 1024
-_HOP_BY_HOP = (
-    b"connection",
-    b"keep-alive",
-    b"proxy-authenticate",
-    b"proxy-authorization",
-    b"proxy-connection",
-    b"te",
-    b"upgrade",
-)
-_CLOSE = (b"Connection", b"close")
-
-Headers = list[tuple[bytes, bytes]]
 
 
 async def serve(client: Stream, upstream: Upstream, report: Callable[[Connection], None]) -> None:
@@ -41,7 +30,7 @@ async def serve(client: Stream, upstream: Upstream, report: Callable[[Connection
         reason = "this is an HTTP proxy; send CONNECT, or a full http:// URL"
         if isinstance(error, h11.ProtocolError) and error.error_status_hint == 431:
             reason = f"the URL and the headers have over {MAX_HEAD_BYTES >> 10} KiB; send less"
-        await _refuse(client, 400, reason)
+        await refuse(client, 400, reason)
     else:
         await _relay(client, request, url, upstream, report)
     # Closing with unread input resets the connection, and the client may lose the answer.
@@ -86,19 +75,17 @@ async def _relay(
         report(failed)
         setting = f" (tools.shell.{failed.setting})" if failed.setting else ""
         status = 403 if failed.outcome == "refused" else 502
-        await _refuse(client, status, failed.reason + setting)
+        await refuse(client, status, failed.reason + setting)
 
 
 def _forwarded(request: h11.Request, url: httpx.URL, upstream: Upstream) -> h11.Request:
     """Another name in `Host` would reach another site on the same server, so it is the URL's."""
-    headers = _without(request.headers.raw_items(), b"host", *_HOP_BY_HOP)
-    if _has_header(request, b"transfer-encoding"):
-        headers = _without(headers, b"content-length")  # or the next hop may see two requests
+    headers = without(end_to_end(request), b"host")
     origin = b"http://" + url.netloc if upstream.proxy else b""
     return h11.Request(
         method=request.method,
         target=origin + url.raw_path,
-        headers=[(b"Host", url.netloc), *headers, *upstream.proxy_headers, _CLOSE],
+        headers=[(b"Host", url.netloc), *headers, *upstream.proxy_headers, CLOSE],
     )
 
 
@@ -121,24 +108,20 @@ async def _send_body(client: Stream, server: Stream) -> None:
 
 
 async def _send_response(server: Stream, client: Stream, secrets: list[str]) -> None:
-    try:
-        while isinstance(response := await server.receive(), h11.InformationalResponse):
-            await client.send(h11.InformationalResponse(status_code=100, headers=[]))
-    except h11.ProtocolError:
-        response = None
-    if not isinstance(response, h11.Response):
-        await _refuse(client, 502, "the server gave no valid answer")
+    response = await final_response(server, client)
+    if response is None:
+        await refuse(client, 502, "the server gave no valid answer")
         return
     status, reason = response.status_code, hidden_bytes(response.reason, secrets)
-    kept = _without(response.headers.raw_items(), *_HOP_BY_HOP)
-    headers = [*((name, hidden_bytes(value, secrets)) for name, value in kept), _CLOSE]
+    kept = end_to_end(response)
+    headers = [*((name, hidden_bytes(value, secrets)) for name, value in kept), CLOSE]
     if secrets and status >= 400:
         # A company proxy's error page can quote the request, with the proxy's password.
         page = hidden_bytes(await _error_page(server), secrets)
-        await _send_whole(client, status, reason, headers, page)
+        await send_whole(client, status, reason, headers, page)
         return
     await client.send(h11.Response(status_code=status, reason=reason, headers=headers))
-    if _has_header(response, b"content-length") and not _has_header(response, b"transfer-encoding"):
+    if body_length(response) is not None:
         await server.copy_to(client)  # faster, and the client can count for itself
         return
     while isinstance(event := await server.receive(), h11.Data):
@@ -151,28 +134,3 @@ async def _error_page(server: Stream) -> bytes:
     while len(page) < MAX_ERROR_PAGE_BYTES and isinstance(part := await server.receive(), h11.Data):
         page += part.data
     return page
-
-
-async def _refuse(client: Stream, status: int, reason: str) -> None:
-    """The reason is in the status line too, which is all that most clients show of a CONNECT."""
-    text = f"toolkeep: {reason}".encode("ascii", "replace")
-    headers = [(b"Content-Type", b"text/plain"), _CLOSE]
-    await _send_whole(client, status, text, headers, text + b"\n")
-
-
-async def _send_whole(
-    client: Stream, status: int, reason: bytes, headers: Headers, body: bytes
-) -> None:
-    headers = _without(headers, b"content-length", b"transfer-encoding")
-    headers.append((b"Content-Length", b"%d" % len(body)))
-    await client.send(h11.Response(status_code=status, reason=reason, headers=headers))
-    with suppress(h11.LocalProtocolError):  # the answer to a HEAD has no body
-        await client.send(h11.Data(data=body), h11.EndOfMessage())
-
-
-def _has_header(message: h11.Request | h11.Response, name: bytes) -> bool:
-    return name in dict(message.headers)
-
-
-def _without(headers: Iterable[tuple[bytes, bytes]], *names: bytes) -> Headers:
-    return [(name, value) for name, value in headers if name.lower() not in names]

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import ssl
 import struct
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Self
 
@@ -13,14 +14,58 @@ CHUNK_BYTES = 256 * 1024
 MAX_HEAD_BYTES = 64 * 1024
 
 
-class Stream:
+class Channel(ABC):
+    """HTTP/1.1 messages, over whatever carries bytes."""
+
+    def __init__(self, role: type) -> None:
+        self._http = h11.Connection(role, max_incomplete_event_size=MAX_HEAD_BYTES)
+
+    @abstractmethod
+    async def read(self) -> bytes: ...
+
+    @abstractmethod
+    async def write(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def end(self) -> None:
+        """Tell the peer that nothing more will come."""
+
+    async def receive(self) -> object:
+        """The next h11 event."""
+        while (event := self._http.next_event()) is h11.NEED_DATA:
+            await self.read_ahead()
+        return event
+
+    async def read_ahead(self) -> bool:
+        """Wait for more bytes, and keep them for `receive`. False if the peer has ended."""
+        data = await self.read()
+        self._http.receive_data(data)
+        return bool(data)
+
+    async def send(self, *events: h11.Event) -> None:
+        await self.write(b"".join(self._http.send(event) or b"" for event in events))
+
+    @property
+    def unparsed(self) -> bytes:
+        """What has been read beyond the last event."""
+        return self._http.trailing_data[0]
+
+    def reuse(self) -> bool:
+        """Get ready for another request, if the last exchange allows one."""
+        if self._http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
+            return False
+        self._http.start_next_cycle()
+        return True
+
+
+class Stream(Channel):
     """Holds a few chunks at most, so a slow reader slows the writer."""
 
     def __init__(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, role: type
     ) -> None:
+        super().__init__(role)
         self._reader, self._writer = reader, writer
-        self._http = h11.Connection(role, max_incomplete_event_size=MAX_HEAD_BYTES)
         writer.transport.set_write_buffer_limits(0)  # so that `close` loses nothing that was sent
 
     @classmethod
@@ -41,14 +86,8 @@ class Stream:
         peer = self._writer.get_extra_info("peername")
         return peer[0] if peer else None
 
-    async def receive(self) -> object:
-        """The next h11 event."""
-        while (event := self._http.next_event()) is h11.NEED_DATA:
-            self._http.receive_data(await self._reader.read(CHUNK_BYTES))
-        return event
-
-    async def send(self, *events: h11.Event) -> None:
-        await self.write(b"".join(self._http.send(event) or b"" for event in events))
+    async def read(self) -> bytes:
+        return await self._reader.read(CHUNK_BYTES)
 
     async def write(self, data: bytes) -> None:
         self._writer.write(data)
@@ -56,8 +95,8 @@ class Stream:
 
     async def copy_to(self, other: "Stream") -> None:
         """Pass on all that follows the last event as it is."""
-        await other.write(self._http.trailing_data[0])
-        while chunk := await self._reader.read(CHUNK_BYTES):
+        await other.write(self.unparsed)
+        while chunk := await self.read():
             await other.write(chunk)
 
     def end(self) -> None:
@@ -66,7 +105,7 @@ class Stream:
                 self._writer.write_eof()
 
     async def discard_input(self) -> None:
-        while await self._reader.read(CHUNK_BYTES):
+        while await self.read():
             pass
 
     def close(self) -> None:

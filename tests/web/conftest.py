@@ -5,6 +5,7 @@ import socket
 import ssl
 import threading
 from contextlib import ExitStack
+from copy import copy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -45,9 +46,13 @@ def net(monkeypatch):
 
 
 class Handler(BaseHTTPRequestHandler):
+    @property
+    def protocol_version(self):
+        return "HTTP/1.1" if self.server.keeps_alive else "HTTP/1.0"
+
     def answer(self):
         self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        self.server.seen.append(self)
+        self.server.seen.append(copy(self))  # a kept connection uses its handler again
         self.server.pages.get(self.path.partition("?")[0], self.server.default)(self)
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_CONNECT = answer
@@ -62,6 +67,21 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(b"" if self.command == "HEAD" else body)
 
+    def reply_in_chunks(self, chunks):
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        for chunk in (*chunks, b""):
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+
+    def whole_body(self):
+        """Also of a request that comes in chunks."""
+        if "transfer-encoding" not in self.headers:
+            return self.body
+        chunks = []
+        while not chunks or chunks[-1]:
+            chunks.append(self.rfile.read(int(self.rfile.readline(), 16)))
+            self.rfile.readline()
+        return b"".join(chunks)
+
     def log_message(self, *_):
         pass
 
@@ -73,6 +93,7 @@ class Site(ThreadingHTTPServer):
             self.socket = context.wrap_socket(self.socket, server_side=True)
         self.scheme = "https" if context else "http"
         self.pages, self.seen = {}, []
+        self.keeps_alive = False
         self.default = lambda request: request.reply("hello")
 
     def server_bind(self):  # without looking up its own name

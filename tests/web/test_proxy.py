@@ -3,39 +3,16 @@
 import base64
 import os
 import socket
-import ssl
 import struct
 import threading
 
 import httpx
 import pytest
 
+from tests.web.running import Running
 from toolkeep._config.settings import ToolSettings
 from toolkeep._web import route
-from toolkeep._web.proxy import CommandProxy, Connection, proxy_environment, server, upstream
-
-
-class Running:
-    def __init__(self, settings, hosts, bundle):
-        listener = socket.create_server(("127.0.0.1", 0))
-        self.port, self.bundle, self.reports = listener.getsockname()[1], bundle, []
-        self.proxy = CommandProxy(listener, settings, hosts, self.reports.append)
-
-    def request(self, url, method="GET", **options):
-        trust = ssl.create_default_context(cafile=self.bundle)
-        with httpx.Client(
-            proxy=f"http://127.0.0.1:{self.port}", verify=trust, timeout=30
-        ) as client:
-            return client.request(method, url, **options)
-
-    def send(self, text):
-        client = socket.create_connection(("127.0.0.1", self.port), timeout=30)
-        client.sendall(text.encode())
-        return client
-
-    def ask(self, text):
-        with self.send(text) as client, client.makefile("rb") as answer:
-            return answer.read().decode()
+from toolkeep._web.proxy import Connection, proxy_environment, server, upstream
 
 
 @pytest.fixture

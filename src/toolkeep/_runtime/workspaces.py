@@ -14,6 +14,7 @@ from .._core.errors import ConfigError, check_not_async
 from .._core.locks import fork_safe_lock
 from .._policy.commands import CommandRules
 from .._sandbox.levels import Confinement
+from .._shell.network import check_sending
 from .._shell.shell import MAX_USERS
 from .workspace import Workspace
 
@@ -25,6 +26,7 @@ class Workspaces:
     """The workspaces under one set of settings: a fixed folder, or one for each caller."""
 
     def __init__(self, root: Root, settings: Settings, config_files: Sequence[Path]) -> None:
+        check_sending(settings.tools)
         self.settings = settings
         self.config_files = tuple(config_files)
         self.commands = CommandRules(settings.tools.shell, settings.rights)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import httpx
 
-_SHORTEST = 4  # a shorter password is a part of too many words; it is hidden in `user:password`
+SHORTEST = 4  # a shorter password is a part of too many words; it is hidden in `user:password`
 _ESCAPE = r"&#?\w{1,8};|(\\{1,4}(u[0-9a-f]{4}|x[0-9a-f]{2})){1,4}"
 
 
@@ -24,7 +24,7 @@ def secrets_in(url: httpx.URL) -> list[str]:
 def hidden(text: str, secrets: Iterable[str]) -> str:
     """The text without the secrets, however JSON, HTML, a URL or a repr has escaped their signs."""
     for secret in secrets:
-        if len(secret) >= _SHORTEST:
+        if len(secret) >= SHORTEST:
             text = re.sub("".join(map(_spellings, secret)), "***", text)
     return text
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import h11
 import httpx
@@ -11,15 +12,24 @@ from ..._core.errors import ToolError
 from ..._policy.addresses import host_of, parse_url
 from ..credentials import hidden_bytes
 from .messages import CLOSE, body_length, end_to_end, final_response, refuse, send_whole, without
+from .secrets.session import Session
 from .stream import MAX_HEAD_BYTES, Stream
 from .upstream import Connection, NotConnected, Upstream
+
+if TYPE_CHECKING:
+    from .secrets.sender import Sender
 
 REQUEST_TIMEOUT = 60.0
 LINGER_TIMEOUT = 2.0
 MAX_ERROR_PAGE_BYTES = 64 * 1024
 
 
-async def serve(client: Stream, upstream: Upstream, report: Callable[[Connection], None]) -> None:
+async def serve(
+    client: Stream,
+    upstream: Upstream,
+    report: Callable[[Connection], None],
+    sender: "Sender | None" = None,
+) -> None:
     try:
         async with asyncio.timeout(REQUEST_TIMEOUT):
             request = await client.receive()
@@ -32,7 +42,7 @@ async def serve(client: Stream, upstream: Upstream, report: Callable[[Connection
             reason = f"the URL and the headers have over {MAX_HEAD_BYTES >> 10} KiB; send less"
         await refuse(client, 400, reason)
     else:
-        await _relay(client, request, url, upstream, report)
+        await _relay(client, request, url, upstream, report, sender)
     # Closing with unread input resets the connection, and the client may lose the answer.
     client.end()
     with suppress(TimeoutError):
@@ -56,6 +66,7 @@ async def _relay(
     url: httpx.URL,
     upstream: Upstream,
     report: Callable[[Connection], None],
+    sender: "Sender | None",
 ) -> None:
     host, port = host_of(url), url.port or 80
     is_tunnel = request.method == b"CONNECT"
@@ -64,12 +75,18 @@ async def _relay(
             report(connection)
             if is_tunnel:
                 await client.send(h11.Response(status_code=200, reason=b"OK", headers=[]))
-                upload, download = client.copy_to(server), server.copy_to(client)
+            if sender and sender.bound_to(host):
+                session = Session(sender, url, report)
+                if is_tunnel:
+                    await session.serve_tunnel(client, server)
+                else:
+                    await session.serve_plain(request, client, server, upstream)
+            elif is_tunnel:
+                await _exchange(client.copy_to(server), server.copy_to(client), server)
             else:
                 await server.send(_forwarded(request, url, upstream))
-                upload = _send_body(client, server)
                 download = _send_response(server, client, upstream.secrets)
-            await _exchange(upload, download, server)
+                await _exchange(_send_body(client, server), download, server)
     except NotConnected as error:
         failed = error.connection
         report(failed)

@@ -5,6 +5,7 @@ import logging
 import socket
 import threading
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import h11
 
@@ -14,6 +15,9 @@ from ..loop import Loop
 from .relay import serve
 from .stream import Stream
 from .upstream import Connection, Upstream
+
+if TYPE_CHECKING:
+    from .secrets.sender import Sender  # which needs an extra
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
@@ -55,9 +59,11 @@ class CommandProxy:
         settings: ToolSettings,
         hosts: Sequence[str] = (),
         on_connection: Callable[[Connection], None] = lambda connection: None,
+        sender: "Sender | None" = None,
     ) -> None:
         self._listener = listener
         self._report = on_connection
+        self._sender = sender
         self._closing = asyncio.Event()
         try:
             self._upstream = Upstream(settings, hosts)
@@ -103,7 +109,7 @@ class CommandProxy:
     async def _serve(self, connection: socket.socket) -> None:
         client = await Stream.of(connection, h11.SERVER)
         try:
-            await serve(client, self._upstream, self._report)
+            await serve(client, self._upstream, self._report, self._sender)
         except (OSError, h11.ProtocolError):  # one side has broken off
             client.reset()
         except Exception:

@@ -66,6 +66,7 @@ class Stream(Channel):
     ) -> None:
         super().__init__(role)
         self._reader, self._writer = reader, writer
+        self._has_ended = False
         writer.transport.set_write_buffer_limits(0)  # so that `close` loses nothing that was sent
 
     @classmethod
@@ -93,6 +94,11 @@ class Stream(Channel):
         self._writer.write(data)
         await self._writer.drain()
 
+    def write_soon(self, data: bytes) -> None:
+        """For a few bytes, without waiting for the peer."""
+        if not (self._has_ended or self._writer.is_closing()):
+            self._writer.write(data)
+
     async def copy_to(self, other: "Stream") -> None:
         """Pass on all that follows the last event as it is."""
         await other.write(self.unparsed)
@@ -100,6 +106,7 @@ class Stream(Channel):
             await other.write(chunk)
 
     def end(self) -> None:
+        self._has_ended = True
         if self._writer.can_write_eof():  # TLS has no half-closed state
             with suppress(OSError):
                 self._writer.write_eof()

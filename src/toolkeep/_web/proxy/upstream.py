@@ -93,7 +93,7 @@ class Upstream:
             raise NotConnected(refused) from None
         except (HostNotFound, ConfigError, OSError, h11.ProtocolError) as error:
             way = " through the company proxy" if self.proxy else ""
-            reason = f"{host} can't be reached on port {port}{way}: {_cause(error)}"
+            reason = f"{host} can't be reached on port {port}{way}: {cause_of(error)}"
             raise NotConnected(Connection(host, port, "failed", reason=reason)) from None
         return stream, Connection(host, port, "connected", address)
 
@@ -127,7 +127,7 @@ class Upstream:
             raise ConnectionError(f"it answered {answer.status_code}")
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     """Nothing that a company proxy has said, which may repeat its password."""
     match error:
         case HostNotFound():

@@ -254,6 +254,16 @@ def test_an_authority_in_the_projects_config_holds_if_commands_can_read_it(
     assert bool(site.seen) == holds
 
 
+def test_a_config_file_that_leads_to_a_pipe_is_not_read(shell, ws):
+    os.mkfifo(pipe := ws.parent / "pipe")
+    (ws / ".npmrc").symlink_to(pipe)
+    with open(pipe, "r+b", buffering=0) as ours:
+        ours.write(b"first ")
+        assert "exit_code: 0" in shell()("true")
+        ours.write(b"second")
+        assert ours.read(99) == b"first second"
+
+
 def test_a_client_with_its_own_authorities_is_told_what_to_trust(shell, serve, ws, authority):
     shutil.copy(authority.bundle, ws / "ca.crt")
     text = shell()(f"curl -fs --cacert ca.crt {serve('a.test').url()}")

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import ssl
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -115,9 +116,14 @@ def _certificates_at(path: str, _version: object) -> Certificates:
 
 
 def _read(path: str) -> bytes:
-    def without_waiting(name: str, flags: int) -> int:
-        return os.open(name, flags | os.O_NONBLOCK)  # it may be a pipe
+    """Empty unless it is a regular file. A command can make a link to one of our own pipes."""
 
+    def without_waiting(name: str, flags: int) -> int:
+        return os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY)
+
+    if not os.path.isfile(path):
+        return b""
     with suppress(OSError), open(path, "rb", opener=without_waiting) as file:
-        return file.read(_MAX_FILE_BYTES) or b""
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):  # it may have been swapped since
+            return file.read(_MAX_FILE_BYTES) or b""
     return b""

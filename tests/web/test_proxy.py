@@ -3,39 +3,16 @@
 import base64
 import os
 import socket
-import ssl
 import struct
 import threading
 
 import httpx
 import pytest
 
+from tests.web.running import Running
 from toolkeep._config.settings import ToolSettings
 from toolkeep._web import route
-from toolkeep._web.proxy import CommandProxy, Connection, proxy_environment, server, upstream
-
-
-class Running:
-    def __init__(self, settings, hosts, bundle):
-        listener = socket.create_server(("127.0.0.1", 0))
-        self.port, self.bundle, self.reports = listener.getsockname()[1], bundle, []
-        self.proxy = CommandProxy(listener, settings, hosts, self.reports.append)
-
-    def request(self, url, method="GET", **options):
-        trust = ssl.create_default_context(cafile=self.bundle)
-        with httpx.Client(
-            proxy=f"http://127.0.0.1:{self.port}", verify=trust, timeout=30
-        ) as client:
-            return client.request(method, url, **options)
-
-    def send(self, text):
-        client = socket.create_connection(("127.0.0.1", self.port), timeout=30)
-        client.sendall(text.encode())
-        return client
-
-    def ask(self, text):
-        with self.send(text) as client, client.makefile("rb") as answer:
-            return answer.read().decode()
+from toolkeep._web.proxy import Connection, proxy_environment, server, upstream
 
 
 @pytest.fixture
@@ -104,6 +81,15 @@ def test_only_the_judged_request_goes_on_and_with_the_judged_name(start, site, p
         assert answer.count("200 OK") == 1 and "Connection: close" in answer
     assert [seen.headers["host"] for seen in site.seen] == [f"a.test:{site.server_port}"] * 2
     assert "proxy-authorization" not in company.seen[0].headers
+
+
+def test_headers_named_in_connection_stop_at_the_proxy(start, site):
+    url = site.page("hello", connection="X-Hop, Content-Length", x_hop="1", x_kept="1")
+    headers = {"Connection": "x-other,  X-HOP, content-length", "X-Hop": "1", "X-Kept": "1"}
+    reply = start().request(url, "POST", headers=headers, content=b"body")
+    for passed in (site.seen[0].headers, reply.headers):
+        assert "x-kept" in passed and "x-hop" not in passed
+    assert (site.seen[0].body, reply.text) == (b"body", "hello")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ Each raises when an input breaks what must hold. Add what it finds to `test_fuzz
 imports toolkeep only when it starts, so that atheris can instrument it.
 """
 
-from . import arguments, files, git, network, stored
+from . import arguments, files, git, network, secrets, stored
 from .targets import TARGETS
 
-__all__ = ["TARGETS", "arguments", "files", "git", "network", "stored"]
+__all__ = ["TARGETS", "arguments", "files", "git", "network", "secrets", "stored"]

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -29,14 +30,14 @@ def shell(make, authority, level, monkeypatch):
     monkeypatch.setenv("KEY", VALUE)
     monkeypatch.setenv("SSL_CERT_FILE", authority.bundle)
 
-    def shell(send=("a.test",)):
+    def shell(send=("a.test",), name="KEY"):
         def run(command):
             text = tools.execute("shell_exec", {"command": command}).text
             assert VALUE not in f"{text} {events}"
             return text
 
         events, hosts = [], ["a.test", "b.test", "127.0.0.2"]
-        secrets = {"secrets": {"send": {"KEY": send} if send else {}}}
+        secrets = {"secrets": {"send": {name: send} if send else {}}}
         tools = make(
             "developer",
             tools=secrets,
@@ -181,6 +182,35 @@ def test_a_real_client_authenticates_to_an_address(shell, serve, ws, client):
     require_key(site)
     text = shell(["127.0.0.2"])(command)
     assert "fetched" in text and "exit_code: 0" in text, text
+
+
+def in_dotenv(site, ws):
+    (ws / ".env").write_text(f"KEY={VALUE}\nOTHER_KEY={VALUE[::-1]}\n")
+    return "KEY", f". ./.env; {curl(site, ws, 'a.test')}"
+
+
+def in_npmrc(site, ws):
+    command = re.sub(r"--//\S+", "", npm(site, ws, "a.test"))
+    (ws / ".npmrc").write_text(f"{site.url().partition(':')[2]}:_authToken={VALUE}\n")
+    return "_authToken", command
+
+
+def in_gits_config(site, ws):
+    url = git_push(site, ws, "a.test").split()[2].replace("$KEY", VALUE)
+    subprocess.run(["git", "remote", "add", "origin", url], cwd=ws, check=True)
+    return "remote.origin.url", "git push -u origin main"
+
+
+@pytest.mark.parametrize(
+    "place", [in_dotenv, pytest.param(in_npmrc, marks=pytest.mark.slow), in_gits_config]
+)
+def test_a_secret_in_a_hidden_file_is_sent(shell, serve, ws, place, monkeypatch):
+    monkeypatch.delenv("KEY")
+    site = serve("a.test")
+    name, command = place(site, ws)
+    require_key(site)
+    text = shell(name=name)(command)
+    assert "fetched" in text and text.startswith("exit_code: 0"), text
 
 
 @pytest.mark.parametrize("secure", [False, True], ids=["http", "https"])

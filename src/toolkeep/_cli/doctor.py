@@ -20,7 +20,16 @@ from .._shell.request import CommandRequest
 from .._undo.database import REMEDY, Damaged, Database, HistoryError
 from .command import Answer, Command, Exit, Invocation, Report, table
 
-_EXTRAS = ("langchain", "llamaindex", "deepagents", "embeddings", "postgres", "documents", "mcp")
+_EXTRAS = (
+    "langchain",
+    "llamaindex",
+    "deepagents",
+    "embeddings",
+    "postgres",
+    "documents",
+    "mcp",
+    "secrets",
+)
 _TRIAL_TIMEOUT = 60
 _LEVELS = {
     "full": "the self-test passed: commands are confined, and hidden and protected paths hold",

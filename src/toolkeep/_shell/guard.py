@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from .._config.settings import ToolSettings
 from .._core.deadline import NEVER
@@ -40,9 +41,10 @@ from .guarded_paths import GuardedPaths
 from .hard_links import HardLinks
 from .hidden import git_config
 from .hidden.contents import HiddenContents
-from .hidden.copies import Copies, CopyRemoval, changed_since
+from .hidden.copies import Copies, CopyRemoval
 from .hidden.dropped import HiddenEntries
 from .hidden.git_config import GitConfigs
+from .hidden.new_keys import NewKeys
 from .hidden.secrets import WorkspaceSecrets
 from .hidden.stand_ins import StandIns
 from .hidden.written import WrittenFiles
@@ -188,7 +190,6 @@ class CommandGuard:
         self.failure: str | None = None
         self.written = WrittenFiles()
         self.judges_reads = False
-        self._is_pending = False  # a new key may yet turn out to be a command's own
 
     def announce(self, change: Change) -> Answer:
         if change.waits:
@@ -203,14 +204,14 @@ class CommandGuard:
         self._rules, self._outside = scanner.rules, (tuple(guards.hidden), tuple(guards.protected))
         secrets = self._workspace.secrets
         secrets.go_by(scanner, found)
-        self._request, self._start = request, time.time_ns()
         self._stand_ins = StandIns(self._spec, secrets)
-        self._copies = Copies(self._root, secrets, self._workspace.alone, self._settle)
-        self._notes.after(self._placeholder_notes)
-        self._notes.while_running(lambda: self._placeholder_notes(finished=False))
         self._paths = GuardedPaths(
             self._root, scanner.rules, self._workspace.being_written, self._outside, self._hide
         )
+        self._keys = NewKeys(self._root, self._paths, self._writers)
+        self._copies = Copies(self._root, secrets, self._workspace.alone, self._settle)
+        self._notes.after(partial(self._placeholder_notes, request.text))
+        self._notes.while_running(partial(self._placeholder_notes, request.text, finished=False))
         self._repositories = [f"{self._root}/{path}".rstrip("/") for path in found.repositories]
         git_reads = self._workspace.user.reads(
             self._repositories, only_tracked=self._workspace.git_write is True
@@ -227,9 +228,9 @@ class CommandGuard:
             fallback = ReadOnlyPaths(self._spec, scanner, found, git_reads, git_dirs, user)
             self._last_notes.append(fallback.notes)
         self._go_by(found)
-        self._cover(self._hidden(found))
-        if not self.state:  # git can't write its config, so a stand-in can stay in its place
-            self._cover(dict.fromkeys((*self._hidden(found), *secrets.git_configs), 0))
+        # Without a supervisor git can't write its config, so a stand-in can stay in its place.
+        configs = [] if self.state else secrets.git_configs
+        self._cover(self._hidden(found) | dict.fromkeys(configs, 0))
         return found
 
     def attach(self, process: Process) -> None:
@@ -333,7 +334,7 @@ class CommandGuard:
 
         paths, rules, guards = self._paths, self._rules, self._spec.guards
         paths.to_hidden, paths.to_protected = links(found.hidden), links(found.protected)
-        paths.key_names = self._key_names(found)
+        self._keys.go_by(found)
         if self.state:
             others = found.links - {*found.hidden, *found.protected} | {*found.auto_run}
             self._auto_run.links = links(others - {*found.exempt} | {*found.auto_run})
@@ -347,52 +348,31 @@ class CommandGuard:
                 names_in((*rules.hide_patterns, TODO)) | _last_names(hidden) | others
             )
             guards.change_names = names_in(patterns) | _last_names(places) | others
-            if self._is_pending:
+            if self._keys.is_pending:
                 self.state = self.state[0], -1  # so that it is updated again
 
-    def _key_names(self, found: Findings) -> frozenset[str]:
-        """Of the files that are hidden by content. No name announced a key that a command made."""
-        names, self._is_pending = set(), False
-        writers = (
-            {self.written, *self._workspace.writers()}
-            if self._process
-            else self._workspace.writers()
-        )
-        for path in found.by_content:
-            full, is_known = (
-                f"{self._root}/{path}",
-                os.path.basename(path).casefold() in self._paths.key_names,
-            )
-            ctime = 0 if is_known or path not in found.hidden else ctime_at(full)
-            if any(writer.has_written(full, ctime) for writer in writers if ctime):
-                self._paths.adopt(full, full)
-            elif any(writer.may_not_have_heard_of(ctime) for writer in writers):
-                self._is_pending = True
-                continue
-            names.add(os.path.basename(path).casefold())
-        return frozenset(names)
+    def _writers(self) -> set[WrittenFiles]:
+        return {*self._workspace.writers(), *([self.written] if self._process else [])}
 
-    def _placeholder_notes(self, finished: bool) -> Iterator[str]:
-        workspace, known = self._workspace, self._workspace.secrets.known
+    def _placeholder_notes(self, command: str, finished: bool) -> Iterator[str]:
+        workspace, secrets = self._workspace, self._workspace.secrets
         yield from self._stand_ins.notes(finished)
         if finished:
             self.started()
             workspace.release(self)
-        given = os.fsencode(" ".join([self._request.text, *workspace.secrets.variables().values()]))
-        is_likely = self._stand_ins.were_opened or bool(known.placeholders_in(given))
-        written = list(self.written.times)
-        if is_likely and not self.state:
-            written = list(changed_since(self._root, self._start))
+        is_likely = self._stand_ins.were_opened or secrets.gives_placeholder(command)
+        is_unsupervised = is_likely and not self.state
+        written = self.written.found_in(self._root) if is_unsupervised else [*self.written.times]
+        needs_check = bool(written) and (is_likely or secrets.known.were_shown)
         has_keys = finished and any(may_be_a_key(path[len(self._root) :]) for path in written)
-        if not (has_keys or (written and (is_likely or known.were_shown))):
-            return
-        found = workspace.scanner.scan(NEVER)
-        if finished:
-            self._key_names(found)
-        if is_likely or known.were_shown:
-            hidden = [*workspace.secrets.paths(found), *workspace.secrets.git_configs]
-            errors = self._copies.errors(written, hidden, is_likely=is_likely, is_over=finished)
-            self._notes.errors += errors
+        if needs_check or has_keys:
+            found = workspace.scanner.scan(NEVER)
+            if has_keys:
+                self._keys.go_by(found)
+            if needs_check:
+                self._notes.errors += self._copies.errors(
+                    written, found, is_likely=is_likely, is_over=finished
+                )
 
     def _settle(self, path: str) -> None:
         """The host has replaced a file that the command wrote."""

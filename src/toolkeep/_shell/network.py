@@ -52,22 +52,19 @@ def uses_proxy(settings: ToolSettings, request: CommandRequest) -> bool:
 
 
 class CommandNetwork:
-    def __init__(
-        self, settings: ToolSettings, request: CommandRequest, sent: Sequence[SentSecret]
-    ) -> None:
+    def __init__(self, settings: ToolSettings, request: CommandRequest) -> None:
         self._settings = settings
         self._request = request
-        self._sent = sent
         self._sender: Sender | None = None
         self._proxy: CommandProxy | None = None
         self._lock = threading.Lock()
         self._problems: dict[str, str] = {}  # a note for each host
 
-    def prepare(self, spec: SandboxSpec) -> None:
+    def prepare(self, spec: SandboxSpec, sent: Sequence[SentSecret]) -> None:
         """Point the command at the proxy. Its own variables must be in `spec` by now."""
         self._add_variables(spec.environment)
-        if self._sent:
-            self._add_authority(spec)
+        if sent:
+            self._add_authority(spec, sent)
 
     def serve(self, listener: socket.socket) -> None:
         from .._web.proxy import CommandProxy
@@ -87,11 +84,11 @@ class CommandNetwork:
             self._proxy.close()
             self._proxy = None
 
-    def _add_authority(self, spec: SandboxSpec) -> None:
+    def _add_authority(self, spec: SandboxSpec, sent: Sequence[SentSecret]) -> None:
         from .._web.proxy.secrets.sender import Sender
         from .._web.proxy.secrets.trust import BUNDLE_VARIABLES, bundle
 
-        self._sender = Sender(self._sent, self._settings.web.ca_bundle)
+        self._sender = Sender(sent, self._settings.web.ca_bundle)
         content = bundle(self._sender.authority.certificate, spec)
         # Named for its content, since a job may still be using an earlier one.
         name = f"authorities-{hashlib.sha256(content).hexdigest()[:12]}.crt"

@@ -1,7 +1,5 @@
 """Runs a workspace's commands, and keeps each conversation's jobs and scratch folder."""
 
-import hashlib
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +9,6 @@ from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
 from .._fs.paths import within
 from .._fs.tree import Tree
-from .._policy.secrets.sent import SentSecret
 from .._sandbox.backends.base import Feature
 from .._sandbox.levels import Confinement
 from .._sandbox.process import LaunchError
@@ -170,19 +167,13 @@ class Shell:
     def _start(self, request: CommandRequest, conversation: Conversation) -> RunningCommand:
         scratch, confinement = self.scratch(request.conversation), request.confinement
         spec, notes = self._spec(request, scratch.path), ResultNotes(self._root)
-        sent = []  # stopgap: only variables of the host
-        for name, hosts in self._tools.secrets.send.items():
-            if value := os.environ.get(name):
-                size = len(os.fsencode(value))
-                spec.environment[name] = hashlib.shake_128(name.encode()).hexdigest(size)[:size]
-                sent.append(SentSecret(name, spec.environment[name], value, hosts))
-        network, watch = CommandNetwork(self._tools, request, sent), None
+        network, watch = CommandNetwork(self._tools, request), None
         notes.after(lambda finished: request.on_end() if finished else ())
         try:
-            if spec.proxy:
-                network.prepare(spec)
             project.prepare(spec, request, self._settings, notes)
             guard = self._guard.prepare(spec, request, notes)
+            if spec.proxy:
+                network.prepare(spec, self.secrets.sent())
             if conversation.limits.apply:
                 folders = (*self._access.writable, scratch.path)
                 watch = Watch(conversation.limits, folders, confinement.has(Feature.OWN_ROOT))

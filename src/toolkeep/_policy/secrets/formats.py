@@ -16,6 +16,7 @@ from functools import cache
 from typing import Any
 
 MAX_DEPTH = 100
+_LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ _INI_LINE = re.compile(
 def _ini(text: str) -> Pieces:
     """Also `.npmrc`, Java's properties and git's config."""
     section = name = ""
-    for line in re.finditer(r"[^\r\n]*[^\s]", text):
+    for line in _LINE.finditer(text):
         found = _INI_LINE.fullmatch(text, *line.span())
         assert found
         if found["comment"]:
@@ -221,7 +222,7 @@ def _yaml_scalar(name: str, text: str, start: int, end: int, style: str | None) 
     if style not in ("|", ">"):
         yield _unquoted(name, text, start, end)
         return
-    header, *lines = re.compile(r"\S(?:[^\r\n]*\S)?").finditer(text, start, end)
+    header, *lines = _LINE.finditer(text, start, end)
     yield Prose(*header.span())
     if "PRIVATE KEY" in text[start:end]:
         yield Value(name, header.end(), end)
@@ -274,7 +275,7 @@ def _pgpass(text: str) -> Pieces:
 
 def _lines(text: str) -> Pieces:
     """A key, or a URL, on each line."""
-    for line in re.finditer(r"\S(?:[^\r\n]*\S)?", text):
+    for line in _LINE.finditer(text):
         if not re.fullmatch(r"-----(BEGIN|END) [A-Z0-9 ]+-----", line[0]):
             yield Value("url" if "://" in line[0] else "secret", *line.span())
 

@@ -15,6 +15,7 @@ from .formats import Format, Prose, Value
 from .values import Part, apart, parts_in_prose, secret_parts
 
 MAX_BYTES = 4 << 20
+_MAX_REPEATED = 100  # secrets of a file that are looked for in its other lines
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class SettingsFile:
                 self._add_value(piece, raw, named)
             else:
                 self._add("", piece, raw, _in_prose(piece, raw), "")
+        self._add_others()
 
     def with_placeholders(self, placeholder: Callable[[Secret], str]) -> bytes:
         """Raises ValueError if the format's own parser would still find a secret in it."""
@@ -67,6 +69,23 @@ class SettingsFile:
         if self.kind.parse:
             _check(self.kind.parse, self.text, text, kept)
         return self._bom + text.encode(self._codec, "surrogateescape")
+
+    def _add_others(self) -> None:
+        """A vendor's key wherever the lexer has passed one, and a secret that is repeated."""
+        spans = list(shapes.tokens(self.text))
+        certain = {each.raw for each in self.secrets if each.is_certain and len(each.raw) >= 8}
+        for raw in sorted(certain)[:_MAX_REPEATED]:
+            if not (raw.isalpha() or any(raw in value for value in self.plain_values)):
+                spans += (found.span() for found in re.finditer(re.escape(raw), self.text))
+        is_taken = bytearray(len(self.text))
+        for secret in self.secrets:
+            is_taken[secret.start : secret.start + len(secret.raw)] = b"\1" * len(secret.raw)
+        for start, end in spans:
+            if not any(is_taken[start:end]):
+                is_taken[start:end] = b"\1" * (end - start)
+                raw = self.text[start:end]
+                self.secrets.append(Secret("", raw, raw, start=start))
+        self.secrets.sort(key=lambda secret: secret.start)
 
     def _add_value(self, piece: Value, raw: str, named: tuple[str, ...]) -> None:
         parts = secret_parts(piece.name, raw)

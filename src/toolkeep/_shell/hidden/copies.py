@@ -9,7 +9,7 @@ import re
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from typing import BinaryIO
 
 from ..._core.notes import listed
@@ -18,6 +18,7 @@ from ..._fs.paths import within
 from ..._policy.paths import PathRules
 from ..._policy.secrets.filter import about_placeholders
 from ..._sandbox.changes import ALLOW, Action, Answer, Change, Refuse
+from ..scan import Findings
 from . import archives
 from .contents import MAX_COPY_BYTES
 from .files import HiddenFile
@@ -49,11 +50,11 @@ class Copies:
         self._checked: dict[str, object] = {}  # by path, the version
 
     def errors(
-        self, written: Iterable[str], hidden: Iterable[str], *, is_likely: bool, is_over: bool
+        self, written: Iterable[str], scanned: Findings, *, is_likely: bool, is_over: bool
     ) -> Iterator[str]:
         """`is_likely` if the command was given a placeholder. Copies wait until it `is_over`."""
         sources: dict[int, list[tuple[str, HiddenFile]]] = {}
-        for path in hidden:
+        for path in (*self._secrets.paths(scanned), *self._secrets.git_configs):
             file = self._secrets.file(path)
             if file and not file.is_unchanged and (is_likely or file.size >= 8):
                 sources.setdefault(file.size, []).append((path, file))
@@ -146,15 +147,6 @@ class CopyRemoval:
         with Folder.at(above) as folder:
             folder.remove(name)
         return Refuse(0)
-
-
-def changed_since(root: str, start: int) -> Iterator[str]:
-    """Where no supervisor tells which files a command wrote."""
-    with suppress(OSError), Folder.at(root) as top:
-        for path, kind in top.walk():
-            status = top.status(path) if kind == stat.S_IFREG else None
-            if status and status.st_ctime_ns >= start:
-                yield f"{root}/{path}"
 
 
 def _worth_a_look(written: Iterable[str], root: str, is_likely: bool) -> list[str]:

@@ -150,7 +150,14 @@ class WorkspaceSecrets:
             files = self._variables()
         return {name: os.fsdecode(files[name].head) for name in self._named if name in files}
 
+    def gives_placeholder(self, command: str) -> bool:
+        """Whether the command's text or its variables have one."""
+        text = " ".join([command, *self.variables().values()])
+        return bool(self.known.placeholders_in(text.encode(errors="replace")))
+
     def sent(self) -> list[SentSecret]:
+        if not self._settings.send:
+            return []
         with self._lock:
             files = [*self._current, *self._variables().values()]
         sent = (

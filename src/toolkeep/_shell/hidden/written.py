@@ -2,7 +2,9 @@
 
 import stat
 import time
+from contextlib import suppress
 
+from ..._fs.folder import Folder
 from ..._sandbox.changes import ALLOW, Action, Answer, Change
 
 _CLOCK_NS = 20_000_000  # a file's time can lag this far
@@ -14,7 +16,8 @@ class WrittenFiles:
 
     def __init__(self) -> None:
         self.times: dict[str, int] = {}  # by path: when it was opened
-        self.heard_until = time.time_ns()  # of every earlier change, it has been told
+        self._start = time.time_ns()
+        self.heard_until = self._start  # of every earlier change, it has been told
 
     def announce(self, change: Change) -> Answer:
         if change.action in (Action.CREATE, Action.WRITE) and change.kind == stat.S_IFREG:
@@ -28,6 +31,14 @@ class WrittenFiles:
                         written if rest else change.time or time.time_ns()
                     )
         return ALLOW
+
+    def found_in(self, root: str) -> list[str]:
+        """Where no supervisor tells: the files that have changed since the command began."""
+        with suppress(OSError), Folder.at(root) as top:
+            files = ((path, top.status(path)) for path, kind in top.walk() if kind == stat.S_IFREG)
+            since = self._start - _CLOCK_NS
+            return [f"{root}/{path}" for path, each in files if each and each.st_ctime_ns > since]
+        return []
 
     def has_written(self, path: str, ctime: int) -> bool:
         """Whether the file's last change was this command's."""

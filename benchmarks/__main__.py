@@ -19,6 +19,7 @@ NAMES = [
     "git",
     "undo",
     "files",
+    "secrets",
     "charsets",
     "documents",
     "web",

@@ -571,6 +571,6 @@ def test_matches_are_masked_like_any_output(make, ws, monkeypatch):
     tools = make(tools={"mask_output": True}, env=["SERVICE_TOKEN"])
     texts = [match["text"] for match in WorkspaceBackend(tools).grep("key").matches]
     assert texts == [
-        row[4:] for row in tools.execute("search_files", {"pattern": "key"}).text.split("\n")
+        row[4:] for row in tools.execute("search_files", {"pattern": "key"}).text.split("\n")[:2]
     ]
     assert "a1B2" not in texts[0]

@@ -44,6 +44,7 @@ def workers(monkeypatch):
 def test_workers_do_the_filtering_and_leave_nothing(call, expected, workers, monkeypatch, pattern):
     checked, check = [], Prefilter.check
     monkeypatch.setattr(Prefilter, "check", lambda *args: checked.append(1) or check(*args))
+    call("list_files")  # from its first call, a registry watches its workspace
     descriptors = len(os.listdir("/dev/fd"))
     assert call("search_files", pattern=pattern, output="files").split("\n[")[0] == expected
     assert not checked and len(os.listdir("/dev/fd")) <= descriptors

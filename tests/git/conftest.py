@@ -58,6 +58,7 @@ class Agent:
     def __init__(self, root, preset, files, shell):
         shell = {**shell, "env": [*DATES, *shell.get("env", ())]}
         config = {"tools": {"shell": shell, "files": files, "undo": False}}
+        self.root = root
         self.tools = workspace_tools(root, preset=preset, config=config)
 
     def attempt(self, script, **args):

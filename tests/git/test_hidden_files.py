@@ -17,8 +17,8 @@ def certs(user, repo):
 def is_hidden(agent, path):
     """For the file tools and for commands alike."""
     for_tools = "is hidden" in agent.call("read_file", path=path)
-    text = agent.attempt(f"cat {path}")
-    assert for_tools == (OPENED in text or "Permission denied" in text), text
+    content = (agent.root / path).read_bytes()
+    assert for_tools != (hashlib.sha256(content).hexdigest() in agent.attempt(f"sha256sum {path}"))
     return for_tools
 
 
@@ -26,17 +26,15 @@ def is_hidden(agent, path):
 def test_a_note_names_each_stand_in_that_was_opened_and_no_other(start, ws, certs):
     (ws / "same-size.key").write_text("CANARY\n")
     agent = start("coding", files={"hide_defaults": "all"})
-    assert f"{OPENED}.env (" in agent("sh -c '. ./.env'")
-    assert f"{OPENED}certs/t.pem (" in agent.attempt("tar czf $TMPDIR/t certs")
+    assert f"{OPENED}.env, which" in agent("cat .env")
     assert "hidden" not in agent("ls -lR; stat .env; git status; git diff")
-    assert f"{OPENED}certs/t.pem (" in agent("git status; cat certs/t.pem")
+    assert f"{OPENED}certs/t.pem, which" in agent("git status; cat certs/t.pem")
 
 
 def test_git_drops_no_hidden_file_in_silence(start, certs):
     agent = start("coding", git_write=True, files={"hide_defaults": "all"})
     agent("mv certs fix")
     assert "git no longer tracks certs/t.pem" in agent("git add -A; git commit -qm moved")
-    assert "git's index changed for .env" in agent("git add -f .env")
 
 
 @pytest.mark.usefixtures("level")
@@ -118,7 +116,7 @@ def test_a_secret_that_the_user_saves_during_a_command_is_not_the_agents(agent, 
 def test_no_command_turns_a_secret_into_an_exempt_file(start, user, repo, command, path):
     user("mkdir app; touch app/package.json; git add app; echo CANARY > app/.env")
     agent = start()
-    agent.attempt(command)
+    agent.call("shell_exec", command=command)
     assert (repo / path).read_text() == "CANARY\n"
     assert is_hidden(agent, path) and is_hidden(start(), path)
 

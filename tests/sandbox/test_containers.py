@@ -109,6 +109,7 @@ print(tools.execute("shell_exec", {"command": "touch made"}).text)
 def rerun(home, *selection, user, **settings):
     os.chown(home, user, user)
     options = ["-q", "-m", "", "--basetemp", f"{home}/t", "-p", "no:cacheprovider"]
+    options += ["-o", "faulthandler_timeout=45"]  # so that a stall shows where it is
     arguments = ["-m", "pytest", *options, *selection]
     done = python(home, *arguments, cwd=REPOSITORY, user=user, **settings)
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr

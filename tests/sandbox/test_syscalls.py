@@ -39,6 +39,7 @@ def test_the_numbers_are_the_kernels(machine):
         pytest.skip("needs the kernel's headers")
     found = re.findall(r"#define __NR(?:3264)?_(\w+) (\d+)", Path(HEADERS[machine]).read_text())
     known = {"fchmodat2": 452} | {name: int(number) for name, number in found}  # Linux 6.6
+    known.setdefault("newfstatat", known.get("fstatat"))  # as the generic table names it
     assert syscalls.numbers(machine).items() <= known.items()
 
 

@@ -2,7 +2,7 @@
 
 Each line of the two sets has a project, the name of one of its settings, and a made-up value with
 `<<` and `>>` around its secret parts. They are model-labelled, by a model that had not seen the
-rules. The rules were adjusted on `tuning.jsonl`. `python -m tests.secrets.labelled` prints both.
+rules. The rules were adjusted on `tuning.jsonl` alone.
 """
 
 import json
@@ -52,10 +52,3 @@ def _is_shown(secret, served):
     size = min(6, len(secret))
     ends = range(size, len(secret) + 1)
     return any(secret[end - size : end] == served[end - size : end] for end in ends)
-
-
-if __name__ == "__main__":
-    for name in ("tuning", "held-out"):
-        found = score(name)
-        print(f"{name}: {len(found.shown)} of {found.secrets} secrets shown,", end=" ")
-        print(f"{len(found.replaced)} of {found.plain} plain values replaced")

@@ -120,7 +120,10 @@ def test_nothing_is_held_between_calls(fetch, web, site):
         names = [thread.name for thread in threading.enumerate()]
         return len(os.listdir("/dev/fd")) + names.count("toolkeep-web")
 
-    tools, hasty, before = web(max_bytes=200), web(timeout=0.3), held()
+    tools, hasty = web(max_bytes=200), web(timeout=0.3)
+    for each in (tools, hasty):
+        each.execute("list_files")  # from its first call, a registry watches its workspace
+    before = held()
     assert "offset=" in fetch(site.page("<p>word " * 200, kind="text/html"), tools)
     assert "timed out" in fetch(site.page(forever(b"HTTP/1.1 200 OK\r\nX", b"x", 0.02)), hasty)
     deadline = time.monotonic() + 10

@@ -56,6 +56,12 @@ class Patterns:
         return self._positive[max(found)] if found else None
 
 
+@lru_cache(maxsize=256)
+def path_patterns(lines: tuple[str, ...]) -> Patterns:
+    """For the rules of a workspace. Most have the same, and the defaults take long to compile."""
+    return Patterns(lines, ignore_case=True)
+
+
 def _encoded(text: str) -> bytes:
     """A stray byte of a name becomes U+FFFD: the usual `?` has a meaning in a regex."""
     return _STRAY.sub("\ufffd", unicodedata.normalize("NFC", text)).encode()

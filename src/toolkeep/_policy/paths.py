@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Protocol
 
 from .._core.errors import ConfigError, ToolError
-from .globs import Patterns, is_anchored
+from .globs import Patterns, is_anchored, path_patterns
 from .secrets.kinds import is_key
 
 DEFAULT_PROTECTED = (".git",)
@@ -89,22 +89,22 @@ class PathRules:
         hide = (*hide, *own)
         self.contents = contents
         self.about_hidden = about_hidden
-        self.own = Patterns(own, ignore_case=True)
-        self.by_user = Patterns(hide, ignore_case=True)
+        self.own = path_patterns(tuple(own))
+        self.by_user = path_patterns(hide)
         self.hide_patterns = (*defaults, *hide)
         self.firm_patterns = tuple(hide) if exemptions else self.hide_patterns
         self.exemptions = exemptions
         self._git = git
-        self.hidden = Patterns(self.hide_patterns, ignore_case=True)  # by name alone
-        self.protected = Patterns(protect, ignore_case=True)
+        self.hidden = path_patterns(self.hide_patterns)  # by name alone
+        self.protected = path_patterns(tuple(protect))
         self.protect_patterns = tuple(each for each in protect if each not in DEFAULT_PROTECTED)
-        self.protected_from_commands = Patterns(self.protect_patterns, ignore_case=True)
+        self.protected_from_commands = path_patterns(self.protect_patterns)
         self._firm = self.by_user if exemptions else self.hidden
         # What is guarded for where it lies would lose its guard if a folder above it moved.
         # An exception for a place is one into which anything could be moved.
         anchored = filter(is_anchored, (*self.hide_patterns, *protect))
         placed = ["*" if pattern.startswith("!") else pattern for pattern in anchored]
-        self.by_place = Patterns(placed, ignore_case=True)
+        self.by_place = path_patterns(tuple(placed))
         self._covers = lru_cache(maxsize=4096)(covers)  # each call judges its paths several times
         if invalid := self.hidden.invalid + self.protected.invalid:
             raise ConfigError(f"not a valid pattern to hide or protect: {invalid[0]!r}")

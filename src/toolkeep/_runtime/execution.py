@@ -158,7 +158,8 @@ class Execution:
         notes = list(scope.notes) if scope else []
         if self._workspace:
             secrets = scope.secrets if scope else Filter(self.known_secrets)
-            if (text := secrets.text(whole.text)) is not whole.text:
+            is_done = scope and scope.filtered is whole.text
+            if not is_done and (text := secrets.text(whole.text)) is not whole.text:
                 whole = replace(whole, text=text)
             notes = [*map(secrets.text, notes), *([NOTE] if secrets.replaced else [])]
         result = output.bounded(whole, settings.max_output_bytes)

@@ -43,6 +43,7 @@ class Scope(Injected):
     ) -> None:
         self._workspace = workspace
         self.secrets = workspace.secrets.filter() if workspace else Filter(BY_SHAPE)
+        self.filtered: str | None = None  # a text that needs no second pass through that filter
         self.context = context
         self.deadline = Deadline(
             time.monotonic() + timeout, lambda: stopped() or context.cancellation.is_set()

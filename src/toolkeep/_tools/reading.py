@@ -79,7 +79,7 @@ def read_file(
                 return result
             first_cell, _ = text.images[0]
             text.notes.append(f'to see the images of a cell, send its number: pages="{first_cell}"')
-        lines = page(text)
+        scope.filtered = lines = page(text)
         reading.encoding = stored.encoding
         return lines
 

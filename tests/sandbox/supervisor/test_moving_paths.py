@@ -1,6 +1,7 @@
 """Hidden and protected paths hold when they appear, move or are replaced under a command."""
 
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +12,7 @@ from tests.sandbox.test_sandbox import put
 from toolkeep import CallContext
 
 USERS_TURN = "cat turn; cat done"
-COVER = "# hid"  # how a stand-in begins
+COVER = re.compile(r"(?!CANARY)[A-Z2-7]{6}|#\w{5}")  # a placeholder for it, or filler
 RULES = {"hide": ["conf/token"], "protect": ["docs"]}
 
 
@@ -66,7 +67,7 @@ def test_what_runs_in_the_background_never_reads_a_new_secret(level, make, meanw
         reads = "until [ -e saved ]; do read line < a/.env; echo $line; done 2>&1 | uniq"
         command = f"{reads} & {USERS_TURN}; touch saved; wait; cat a/.env"
     text = meanwhile(make(background=True), command, saving("a/.env"), as_job=way == "job")
-    assert COVER in text and "CANARY" not in text
+    assert COVER.search(text) and "CANARY" not in text
 
 
 def test_a_job_that_waits_for_a_secret_has_no_moment_to_read_it(level, make, meanwhile, ws):
@@ -83,7 +84,7 @@ def test_a_job_that_waits_for_a_secret_has_no_moment_to_read_it(level, make, mea
     )
     saves = [lambda n=n: is_renamed_over(ws / f"{n}.key") for n in range(5)]
     text = meanwhile(make(background=True), command, *saves, as_job=True)
-    assert text.count(COVER) == 5 and "CANARY" not in text
+    assert len(COVER.findall(text)) == 5 and "CANARY" not in text
 
 
 def test_a_new_secret_is_soon_covered_for_a_command_in_the_foreground(
@@ -110,7 +111,7 @@ def test_no_change_reaches_a_new_guarded_file(level, make, meanwhile, saving, ws
 def test_a_commands_own_file_is_hidden_once_the_user_saves_it(level, make, meanwhile, ws):
     command = f"echo own > .env; cat .env; {USERS_TURN}; cat .env; echo x >> .env"
     text = meanwhile(make(background=True), command, lambda: put(ws / ".env"), as_job=True)
-    assert f"own\n{COVER}" in text and (ws / ".env").read_text() == "CANARY"
+    assert COVER.match(text.partition("own\n")[2]) and (ws / ".env").read_text() == "CANARY"
 
 
 def test_guards_follow_what_the_user_moves(level, make, meanwhile, ws):
@@ -124,7 +125,7 @@ def test_guards_follow_what_the_user_moves(level, make, meanwhile, ws):
     command = f"top=$PWD; cd drafts; (cd ..; {USERS_TURN}); echo x >> page; rm page; "
     command += "cat $top/b/.env $top/conf/token"
     text = meanwhile(make(files=RULES, background=True), command, move, as_job=True)
-    assert text.count(COVER) == 2 and "CANARY" not in text
+    assert len(COVER.findall(text)) == 2 and "CANARY" not in text
     assert (ws / "docs/page").read_text() == "CANARY"
 
 

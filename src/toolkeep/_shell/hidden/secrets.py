@@ -218,7 +218,7 @@ class WorkspaceSecrets:
         content = settings.with_placeholders(
             lambda each: each.raw if each.value in revealed else self.known.placeholder(each.raw)
         )
-        names = tuple(dict.fromkeys(each.name or "a comment" for each in replaced))
+        names = tuple(dict.fromkeys(each.name or "text outside its settings" for each in replaced))
         file = HiddenFile(len(content), content, settings.kind, tuple(settings.names), names)
         file = replace(file, secrets=tuple(settings.secrets))
         values = values_to_filter(file, settings.plain_values, lambda each: each.value in revealed)

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,16 @@ def state_folder(tmp_path_factory):
     """The undo history of a test must not land among the user's own."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_python():
+    """As for a user who has activated the environment that runs the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", f"{sys.prefix}/bin", prepend=os.pathsep)
+        patch.delenv("VIRTUAL_ENV", raising=False)
+        patch.delenv("PYENV_DIR", raising=False)
         yield
 
 

@@ -17,7 +17,6 @@ import zipfile
 import pytest
 
 from tests.sandbox.agent import Agent
-from toolkeep._shell.environment import mirrors
 
 PREFIX = "python -c 'import sys; print(sys.prefix)'"
 

@@ -36,7 +36,7 @@ PRESETS = {
         },
     ),
 }
-DEFAULT_PRESET = "strict"
+DEFAULT_PRESET = "developer"
 
 
 def with_preset(table: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -1,8 +1,10 @@
 """The settings, the values that each can have, and how two sets of them combine."""
 
 import ipaddress
+import json
 import os
 import re
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -34,6 +36,7 @@ _MUST_AGREE = {
     "shell": (
         *("sandbox", "network", "git_write", "readable", "writable", "env", "wrapper"),
         *("project_env", "allow_hosts", "allow_private", "max_memory_bytes", "max_processes"),
+        "host_ports",
     ),
     "web": ("allow_hosts", "allow_private"),
     "secrets": ("reveal", "send"),
@@ -63,6 +66,23 @@ def _git_write(value: object) -> object:
     if not (isinstance(value, bool) or value == "safe"):
         raise ValueError('Input should be true, false or "safe"')
     return value
+
+
+def _variables(value: object) -> object:
+    if not isinstance(value, Mapping | list | tuple):
+        raise ValueError("Input should be a list of names, or a table of values")
+    for name in value:
+        if not (isinstance(name, str) and re.fullmatch(r"[\w-]+", name)):
+            raise ValueError(f"{name!r}: give one plain name in each entry")
+    if not isinstance(value, Mapping):
+        return tuple(value)
+    for name, text in value.items():
+        if not isinstance(text, str | int | float) or "\0" in str(text):
+            raise ValueError(f"the value of {name} should be a text")
+    return {
+        name: json.dumps(text) if isinstance(text, bool) else str(text)
+        for name, text in value.items()
+    }
 
 
 def _table_or_switch(value: object) -> object:
@@ -131,7 +151,8 @@ class ShellSettings(Table):
     git_write: GitWrite = False
     readable: tuple[FullPath, ...] = ()
     writable: tuple[FullPath, ...] = ()
-    env: tuple[Name, ...] = ()
+    env: Annotated[tuple[str, ...] | dict[str, str], PlainValidator(_variables)] = ()
+    host_ports: tuple[Annotated[int, Field(gt=0, lt=65536, strict=True)], ...] = ()
     wrapper: tuple[str, ...] = ()
     max_timeout: Seconds | None = None  # the same as `timeout`
     background: Switch = False
@@ -147,9 +168,15 @@ class ShellSettings(Table):
         """The most that a model can ask for."""
         return self.max_timeout or self.timeout
 
+    def variables(self) -> dict[str, str]:
+        """Those of `env`, as they are now."""
+        if isinstance(self.env, dict):
+            return self.env
+        return {name: os.environ[name] for name in self.env if name in os.environ}
+
     def passed_values(self) -> list[str]:
-        """What the variables in `env` hold now. They count as credentials."""
-        return [os.environ[name] for name in self.env if name in os.environ]
+        """What is passed through from the host counts as a credential."""
+        return [] if isinstance(self.env, dict) else list(self.variables().values())
 
     @model_validator(mode="after")
     def _timeouts_agree(self) -> Self:

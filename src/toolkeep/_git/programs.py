@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from .._core.xdg import state_folder
 from .._fs.folder import Folder
 from .._fs.paths import within
 from .._sandbox.scratch import scratch_around
@@ -96,7 +97,8 @@ class Checks:
         """The program of a process, if it is a git that no command can have written."""
         is_fixed = any(within(program, folder) for folder in self.readable)
         is_fixed = is_fixed and not any(within(program, top) for top in self.tops)
-        return program if is_fixed and os.path.basename(program) == "git" else None
+        is_git = os.path.basename(program) == "git" and os.path.isfile(program)
+        return program if is_fixed and is_git else None
 
     def moved(self, source: str, path: str) -> None:
         """Of a `.git` or a repository in a folder that moves: relative paths now lead elsewhere."""
@@ -189,8 +191,8 @@ def folders_named(entry: str, place: str) -> Iterator[str]:
 
 def is_unwatched(folder: str) -> bool:
     """Whether commands could put a repository there that nobody checks."""
-    is_scratch = within(folder, scratch_around(folder))
-    return is_scratch or within(folder, "/proc") or os.path.realpath(folder) != folder
+    tops = (scratch_around(folder), os.path.realpath(state_folder()), "/proc")
+    return any(within(folder, top) for top in tops) or os.path.realpath(folder) != folder
 
 
 def _entries(git_dir: Folder, folder: str = "") -> Iterator[tuple[str, int]]:

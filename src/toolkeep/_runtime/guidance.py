@@ -23,7 +23,7 @@ def workspace_guidance(
     where = f" ({root})" if root else ""
     scratch = " but the commands' $TMPDIR" if settings.rights.shares_tmp else ""
     yield f"Paths are relative to the workspace{where}; nothing outside it{scratch} can be reached."
-    yield "Secrets such as .env and private keys are hidden, and .git can't be edited."
+    yield "Secrets such as .env and private keys are hidden, and the file tools can't edit .git."
     if tools.files.hide_defaults == "private":
         yield "Keys that git holds, that packages ship or that you make are not hidden."
     if tools.files.protect:
@@ -59,12 +59,16 @@ def _form(rules: CommandRules) -> Iterator[str]:
 
 
 def _time(shell: ShellSettings) -> Iterator[str]:
-    ends = "are stopped" if shell.background else "end with their jobs"
     most = shell.longest_timeout
-    longer = f" (ask for up to {most:g})" if most > shell.timeout else ""
-    yield f"Commands get no input, and {ends} after {shell.timeout:g} s{longer}."
-    if shell.background:
-        yield "Start a server in the background: it goes on as a job beside later calls."
+    if not shell.background:
+        longer = f" (ask for up to {most:g})" if most > shell.timeout else ""
+        yield f"Commands get no input, and end with their jobs after {shell.timeout:g} s{longer}."
+        return
+    if most > shell.timeout:
+        yield f"After {shell.timeout:g} s a command goes on as a job, until {most:g} s have passed."
+    else:
+        yield f"A command is stopped after {most:g} s."
+    yield "Start a server with background=true, and what asks for input with tty=true."
 
 
 def _sandbox(shell: ShellSettings, rules: CommandRules, confinement: Confinement) -> Iterator[str]:
@@ -74,12 +78,15 @@ def _sandbox(shell: ShellSettings, rules: CommandRules, confinement: Confinement
     if shell.project_env and rules.any_program:
         yield "The project's .venv and node_modules/.bin come first on PATH."
     if is_confined and rules.operators:
-        yield "Programs find no values in .env: start them with test ones, as in `NAME=test make`."
-    if is_confined and not confinement.has(Feature.OWN_ROOT):
+        yield "Programs find .env with its plain values, and with placeholders for its secrets."
+    if is_confined and not confinement.has(Feature.PRIVATE_FOLDERS):
         yield "/tmp is closed; use $TMPDIR."
     if is_confined and not shell.network:
         if not confinement.has(Feature.LOOPBACK):
             yield "Commands can't start a server, not even on localhost."
+        if shell.host_ports:
+            ports = ", ".join(map(str, shell.host_ports))
+            yield f"Commands can reach the user's services on localhost at these ports: {ports}."
         if shell.allow_hosts:
             yield f"Commands can reach these hosts, by HTTP(S): {', '.join(shell.allow_hosts)}."
         else:

@@ -13,6 +13,7 @@ from .._core.call import Call, CallContext
 from .._core.decision import ALLOW, Decision, strictest
 from .._core.errors import ConfigError, ToolError, check_not_async
 from .._core.parameters import ValidCall
+from .._core.tier import Tier
 from .._core.tool import Tool, spec_of
 from .handles.effect import judge
 from .tool_names import check_for_typos
@@ -82,6 +83,8 @@ def workspace_verdict(
 
 def needs_approval(settings: Settings, tool: Tool) -> bool:
     ask = settings.tools.ask
+    if tool.name == "job_input" and {"shell_exec", Tier.PRIVILEGED} & set(ask):
+        return True  # or a shell that was approved once would run anything
     return tool.name in ask or tool.tier in ask or spec_of(tool).counterpart in ask
 
 

@@ -19,6 +19,7 @@ from .._policy.globs import escaped
 from .._policy.paths import DEFAULT_PROTECTED, PathRules
 from .._policy.secrets.kinds import DEFAULT_HIDDEN
 from .._sandbox.levels import Confinement
+from .._shell.environment.layers import layers_folder
 from .._shell.hidden.contents import HiddenContents
 from .._shell.hidden.exemptions import PublicFiles
 from .._shell.shell import Shell
@@ -45,7 +46,7 @@ class Workspace:
         self.tree = Tree(root, self._rules(self._config))
         self.shell = Shell(self.tree, settings, [*host_code, *real_configs], self._contents)
         self.secrets = self.shell.secrets
-        own_files.claim(key_file())
+        own_files.claim(key_file(), layers_folder())
         self.seen = SeenByConversation()
         undo, writes = settings.tools.undo, settings.rights.writes
         self.undo = Undo(self.tree, undo, self.secrets, writes=writes) if undo else None

@@ -59,9 +59,6 @@ class Confinement:
     def view(self, scratch: str) -> View:
         return self._backend.view(scratch)
 
-    def shows_cache(self, scratch: str, cache: str) -> bool:
-        return self._backend.shows_cache(scratch, cache)
-
     def sandbox(self) -> Sandbox:
         return Sandbox(self._backend)
 

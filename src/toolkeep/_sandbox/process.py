@@ -7,6 +7,7 @@ import signal
 import socket
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Self
@@ -16,8 +17,11 @@ from .backends.base import Backend
 from .changes import Announcements, SupervisorFailed, Watcher
 from .launcher.channel import receive, send
 from .launcher.plans import Plan, Setup
+from .launcher.relay import Relay
 from .resident import ResidentLauncher, socket_pair
-from .spec import SandboxSpec
+from .spec import Input, SandboxSpec
+
+Relays = dict[tuple[int, int], Relay]  # to the host's ports, by port and family
 
 STOP_TIMEOUT = 2.0  # how long a stopped command may take to be gone
 TICK = 0.05
@@ -47,7 +51,8 @@ class Process:
     The `on_` callbacks are called within `poll`.
     """
 
-    def __init__(self, backend: Backend, spec: SandboxSpec) -> None:
+    def __init__(self, backend: Backend, spec: SandboxSpec, relays: Relays | None = None) -> None:
+        """`relays` are the conversation's, if its commands share a network."""
         self.on_stdout: Callable[[bytes], None] = _discard
         self.on_stderr: Callable[[bytes], None] = _discard
         # Takes over the proxy's listener, once the command first connects to it.
@@ -69,6 +74,10 @@ class Process:
         self._failed = False
         self._listener: socket.socket | None = None
         self._sending = threading.Lock()
+        self._input: int | None = None
+        self._relays = {} if relays is None else relays
+        if relays is None:
+            self._resources.callback(_close_relays, self._relays)
 
     def attach(self, launcher: ResidentLauncher, setup: Setup) -> None:
         """Get an init from the launcher."""
@@ -156,10 +165,31 @@ class Process:
             if self._kill_at is None and not self.has_ended:
                 send(self._control, {"update": self._backend.update(self._spec)})
 
+    def write(self, data: bytes) -> int:
+        """As much as its input takes now. Raises `BrokenPipeError` if that is closed."""
+        with self._sending:
+            if self._input is None:
+                raise BrokenPipeError
+            with suppress(BlockingIOError):
+                return os.write(self._input, data)
+        return 0
+
+    def close_input(self) -> None:
+        with self._sending:
+            fd, self._input = self._input, None
+            if fd is not None:
+                os.close(fd)
+
+    def forward(self, listener: socket.socket, port: int) -> None:
+        """Have what connects to a listener of the host's passed on to the command's port."""
+        with self._sending, suppress(OSError):  # it is ending
+            send(self._control, {"forward": port}, listener.fileno())
+
     def close(self) -> None:
         """For the init, this is the same as `stop`."""
         if self._listener:
             self._listener.close()
+        self.close_input()
         with self._sending:
             self.has_ended = True
         self._resources.close()
@@ -180,7 +210,13 @@ class Process:
             self._launcher.kill_orphans(self.init)
 
     def _read(self, fd: int) -> None:
-        if data := os.read(fd, _READ_BYTES):
+        try:
+            data = os.read(fd, _READ_BYTES)
+        except BlockingIOError:
+            return
+        except OSError:  # as a terminal says that nobody has it open
+            data = b""
+        if data:
             (self.on_stderr if self._pipes[fd] else self.on_stdout)(data)
         else:
             self._poller.unregister(fd)
@@ -207,6 +243,14 @@ class Process:
             self._failed = True
             raise LaunchError(f"its supervisor failed: {failure}") from None
 
+    def _take_input(self, fd: int, *, is_terminal: bool) -> None:
+        os.set_blocking(fd, False)
+        self._input = fd
+        if is_terminal:
+            self._resources.callback(os.close, output := os.dup(fd))
+            self._pipes[output] = False
+            self._poller.register(output, select.POLLIN)
+
     def _hear(self) -> None:
         message, fds = receive(self._control)
         match message:
@@ -215,7 +259,13 @@ class Process:
             case {"listener": _} if fds:
                 self._listener = socket.socket(fileno=fds[0])
                 self._poller.register(self._listener, select.POLLIN)
-            case {"listener": _}:
+            case {"host_port": port, "family": family} if fds:
+                if stale := self._relays.get((port, family)):
+                    stale.close()
+                self._relays[port, family] = Relay(fds[0], port)
+            case {"input": kind} if fds:
+                self._take_input(fds[0], is_terminal=kind == Input.TERMINAL.value)
+            case {"listener": _} | {"host_port": _} | {"input": _}:
                 raise LaunchError("the host is out of descriptors", errno.EMFILE)
             case {"started": group}:
                 self.has_started, self._group = True, group
@@ -245,10 +295,12 @@ class Sandbox:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._launcher = ResidentLauncher(backend.modules)
+        self._relays: Relays = {}
+        weakref.finalize(self, _close_relays, self._relays)
 
     def start(self, spec: SandboxSpec, watcher: Watcher) -> Process:
         """Raises `LaunchError` or `OSError`, as may any wait for the process."""
-        process = Process(self._backend, spec)
+        process = Process(self._backend, spec, self._relays if spec.background else None)
         try:
             process.attach(self._launcher, self._backend.setup(spec))
             process.begin(self._backend.plan(spec), watcher)  # made while the launcher forks
@@ -259,3 +311,9 @@ class Sandbox:
 
     def close(self) -> None:
         self._launcher.close()
+        _close_relays(self._relays)
+
+
+def _close_relays(relays: Relays) -> None:
+    while relays:
+        relays.popitem()[1].close()

@@ -56,7 +56,7 @@ def load(*names: str) -> dict[str, CodeType]:
 
 
 _FIRST = load(".launcher.kernel", ".launcher.channel", ".launcher.confiner")
-_LAST = load(".launcher.init", ".launcher.main")
+_LAST = load(".launcher.relay", ".launcher.init", ".launcher.main")
 
 
 class ResidentLauncher:

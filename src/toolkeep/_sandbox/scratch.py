@@ -16,7 +16,7 @@ _PREFIX = "toolkeep-"
 
 
 class Scratch:
-    """Commands write `tmp` and `home`, and read `settings`, `output` and `stand-ins`.
+    """Commands write `tmp`, `home` and `own`, and read `settings`, `output` and `stand-ins`.
 
     It lasts until `close`, or until nothing refers to it.
     """
@@ -24,9 +24,9 @@ class Scratch:
     def __init__(self) -> None:
         self.path = os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX, dir=_temporary_folder()))
         self._pid = os.getpid()
-        self._collect = weakref.finalize(self, _remove_later, self.path, self._pid)
+        self._collect = weakref.finalize(self, remove_later, self.path, self._pid)
         Path(self.path, "owner").write_text(f"{_process_table()} {self._pid}")
-        for name in ("tmp", "home", "settings", "output", "stand-ins", "stage"):
+        for name in ("tmp", "home", "own", "own/tmp", "settings", "output", "stand-ins", "stage"):
             os.mkdir(f"{self.path}/{name}")
         _sweep_once(os.path.dirname(self.path))
 
@@ -50,7 +50,7 @@ def _temporary_folder() -> str:
     return "/tmp" if sys.platform == "darwin" else tempfile.gettempdir()
 
 
-def _remove_later(path: str, owner: int) -> None:
+def remove_later(path: str, owner: int) -> None:
     """The last reference can be dropped anywhere, even on an event loop."""
     if os.getpid() != owner:
         return
@@ -113,7 +113,7 @@ def _sweep_once(folder: str) -> None:
     """Remove the scratch folders of hosts that were killed."""
     for path in Path(folder).glob(f"{_PREFIX}*"):
         if _is_abandoned(path):
-            _remove_later(str(path), os.getpid())
+            remove_later(str(path), os.getpid())
 
 
 def _is_abandoned(path: Path) -> bool:

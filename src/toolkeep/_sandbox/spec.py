@@ -2,8 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 
 from .._fs.paths import is_below, parents
+
+
+class Input(Enum):
+    NONE = "none"
+    PIPE = "pipe"
+    TERMINAL = "terminal"  # which takes the output too
 
 
 @dataclass
@@ -26,6 +33,24 @@ class Guards:
 
 
 @dataclass(frozen=True)
+class Home:
+    """Folders of the user's that a command finds at their real paths, and can't really change."""
+
+    layer: str = ""  # keeps what it writes there
+    private: Sequence[str] = ()  # nothing of these shows, but for the next two
+    programs: Sequence[str] = ()
+    stores: Sequence[str] = ()
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        return (*self.programs, *self.stores)
+
+    def own(self, path: str) -> str:
+        """Where a path in a private folder really lies."""
+        return f"{self.layer}/own{path}"
+
+
+@dataclass(frozen=True)
 class View:
     """The parts of a scratch folder, by the paths at which commands find them."""
 
@@ -33,6 +58,7 @@ class View:
     tmp: str
     settings: str
     output: str
+    private_tmp: str | None = None  # where their /tmp really lies, if they have their own
 
 
 @dataclass
@@ -51,13 +77,14 @@ class SandboxSpec:
     links: Mapping[str, str] = field(default_factory=dict)  # by which the user spells those folders
     wrapper: Sequence[str] = ()
     merge_output: bool = False
+    input: Input = Input.NONE
+    host_ports: Sequence[int] = ()  # of the host's loopback, which the command reaches
     # What the command leaves running goes on, and later commands can reach its servers.
     background: bool = False
     proxy: bool = False  # the command gets a port on its loopback, which the host serves
     expendable: bool = False  # the kernel should end it first when memory runs out
     max_allocation: int | None = None  # bytes of disk that one system call may reserve
-    # Folders that can't be changed. With its own root, they seem to be, in `scratch`.
-    caches: list[str] = field(default_factory=list)
+    home: Home = Home()
 
     @property
     def workspace(self) -> str:

@@ -6,10 +6,12 @@ from .._core.errors import ToolError
 from .._sandbox.process import TICK
 from .command import RunningCommand
 from .jobs import Job, Jobs
+from .pause import Pause
 from .request import CANCELLED
 from .results import (
     CommandResult,
     CommandStopped,
+    CommandTimeout,
     JobResult,
     room_for_output,
 )
@@ -29,6 +31,7 @@ class CommandCall:
         self._notes: list[str] = []
         self._error = CommandStopped
         self._next_progress = 0.0
+        self._is_late = False  # and it may go on as a job
 
     def result(self) -> CommandResult | JobResult:
         try:
@@ -36,22 +39,27 @@ class CommandCall:
         finally:
             if self._job is None:
                 self._notes += self._command.close()
-        if self._job and self._request.background:
-            note = "see its output with job_output, and end it with job_stop"
-            notes = (*self._notes, note, *self._jobs.news(but=self._job))
-            return JobResult(self._job.id, None, None, None, notes)
+        job = self._job
+        if job and self._request.background:
+            return JobResult(job.id, None, None, None, (*self._notes, *self._jobs.news(but=job)))
+        if job and job.outlives_call:
+            notes = [*self._notes, *self._jobs.news(but=job)]
+            return job.report(self._request.max_bytes, notes, is_new=True)
         result = self._finished()
         self._command.notes.raise_errors(result)
         return result
 
     def _run(self) -> None:
-        command, process = self._command, self._command.process
+        command, process, request = self._command, self._command.process, self._request
+        pause = Pause(command)
 
         def is_done() -> bool:
             self._attend()
             if command.stop_reason or not command.spec.background:
                 return False
-            return process.has_started if self._request.background else process.has_leftovers
+            if request.background:
+                return process.has_started
+            return process.has_leftovers or self._is_late or (request.tty and pause.has_come())
 
         command.run_until(is_done)
         self._report_progress()
@@ -61,15 +69,23 @@ class CommandCall:
             self._notes.append(_NO_JOBS)
 
     def _become_job(self) -> None:
-        command = self._command
+        command, request = self._command, self._request
         self._notes += command.notes.conclude(finished=False)
+        timeout = request.timeout if request.background else None
         try:
-            self._job = self._jobs.add(command)
+            self._job = self._jobs.add(command, request.job_timeout if self._is_late else timeout)
         except ToolError as error:
-            command.stop(error.message)
+            if self._is_late:
+                self._error = CommandTimeout
+            command.stop(request.timeout_reason() if self._is_late else error.message)
             command.run_until(bool)
             return
-        if not self._request.background:
+        if self._is_late:
+            self._notes.append(
+                f"it is still running after {round(request.timeout or 0, 1):g} s, and goes on as "
+                "a job; wait for it with job_output, or end it with job_stop"
+            )
+        elif not self._job.outlives_call:
             self._notes.append("what the command left running is now a job; job_stop ends it")
 
     def _attend(self) -> None:
@@ -77,8 +93,14 @@ class CommandCall:
             try:
                 self._request.deadline.check()
             except CommandStopped as stopped:
-                self._error = type(stopped)
-                self._command.stop(stopped.reason)
+                request = self._request
+                may_go_on = (
+                    request.job_timeout > (request.timeout or 0) and not request.is_cancelled()
+                )
+                self._is_late = may_go_on and self._command.process.has_started
+                if not self._is_late:
+                    self._error = type(stopped)
+                    self._command.stop(stopped.reason)
         if time.monotonic() >= self._next_progress:
             self._report_progress()
 
@@ -102,7 +124,7 @@ class CommandCall:
             notes.append(f"what the command left running was stopped: {command.stop_reason}")
         others = [other.id for other in self._jobs.running() if other is not job]
         notes += command.hints(code, printed, others)
-        job_id = job.id if job else None
+        job_id, urls = (job.id, tuple(job.ports.new_urls())) if job else (None, ())
         return CommandResult(
-            code, printed.stdout, printed.stderr, tuple(notes), printed.truncated, job_id
+            code, printed.stdout, printed.stderr, tuple(notes), printed.truncated, job_id, urls
         )

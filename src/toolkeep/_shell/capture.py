@@ -51,6 +51,9 @@ class Capture:
         data, self._fresh = self._fresh[:cut], self._fresh[cut:]
         return _plain(self._decoder.decode(data))
 
+    def peek(self) -> str:
+        return _plain((self._head + self._tail).decode(errors="replace")).replace("\r\n", "\n")
+
     def hand_over(self, more_to_come: bool) -> "Capture":
         """A capture for the rest of the stream. It gets any character that isn't whole yet."""
         rest = Capture(self._most, self._save)

@@ -1,10 +1,12 @@
-"""What a conversation's commands share: a loopback, limits and a table of jobs."""
+"""What a conversation's commands share: a loopback, a home, limits and a table of jobs."""
 
 import os
+from functools import partial
 
 from .._config.settings import ShellSettings
 from .._sandbox.levels import Confinement
 from .._sandbox.process import Sandbox
+from .environment.layers import Layer
 from .jobs import Jobs
 from .limits import Limits
 
@@ -15,6 +17,7 @@ class Conversation:
         self.limits = Limits(settings)
         self._pid = os.getpid()
         self._sandboxes: dict[Confinement, Sandbox] = {}
+        self.layer = Layer(partial(_close_all, self._sandboxes))
 
     @property
     def is_inherited(self) -> bool:
@@ -34,5 +37,10 @@ class Conversation:
         if not self.is_inherited:
             self.stop()
             self.jobs.wait_all()
-            for sandbox in list(self._sandboxes.values()):
-                sandbox.close()
+            _close_all(self._sandboxes)
+            self.layer.release()
+
+
+def _close_all(sandboxes: dict[Confinement, Sandbox]) -> None:
+    for sandbox in list(sandboxes.values()):
+        sandbox.close()

@@ -274,7 +274,8 @@ class CommandGuard:
     ) -> None:
         workspace, spec, notes = self._workspace, self._spec, self._notes
         tops = [path for path in spec.writable if os.path.isdir(path)]
-        checks = Checks(tops, [*SYSTEM, *spec.readable], self.judges_reads, workspace.named_by_git)
+        readable = [*SYSTEM, *spec.readable, *spec.home.programs]
+        checks = Checks(tops, readable, self.judges_reads, workspace.named_by_git)
         owners = Owners(self._root, workspace.record, workspace.history)
         hooks_path = user.hooks_path if workspace.git_write is not True else None
         self._auto_run = AutoRunFiles(

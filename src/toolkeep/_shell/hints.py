@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from .._config.settings import ShellSettings
 from .._fs.paths import within
 from .._sandbox.backends.base import Feature
+from .._sandbox.backends.linux import frames
 from .._sandbox.levels import Confinement
 from .._sandbox.spec import SandboxSpec
 from .._sandbox.system import SYSTEM
@@ -33,6 +34,7 @@ _OTHER_USER = re.compile(
     r"\bset(e|re|res)?[ug]id\b|\b(set|init)groups\b|chang(e|ing) (ownership|group)|\b[fl]?chown\(",
     re.IGNORECASE,
 )
+_NOT_AS_ROOT = re.compile(r'cannot be run as root|"root" execution of the PostgreSQL server')
 _STASH = re.compile(r"(?:^|[;&|(\n]|-c) *git +stash\b(?! +(?:list|show))")
 _SIGNING = re.compile(
     r"failed to sign|failed to write commit object|unable to sign the tag|signingkey"
@@ -176,7 +178,12 @@ class Diagnosis:
             else "each command has a loopback of its own, so start a server and use it in the "
             "same one"
         )
-        return f"{advice}; the host's servers are out of reach (setting: network)"
+        if self.spec.host_ports:
+            ports = ", ".join(map(str, self.spec.host_ports))
+            return (
+                f"{advice}; of the host's ports, only {ports} can be reached (setting: host_ports)"
+            )
+        return f"{advice}; the host's servers are out of reach (setting: host_ports)"
 
     def _git_write(self) -> str | None:
         is_refused = "Read-only file system" in self.errors and re.search(r"\bgit\b", self.command)
@@ -191,7 +198,7 @@ class Diagnosis:
         )
 
     def _silent_tmp(self) -> str | None:
-        if self.confinement.has(Feature.OWN_ROOT) or not self.has_failed:
+        if self.confinement.has(Feature.PRIVATE_FOLDERS) or not self.has_failed:
             return None
         spec = self.spec
         named = (path for path in self._paths(self.command) if within(path, "/tmp"))
@@ -205,9 +212,7 @@ class Diagnosis:
             and not self.confinement.has(Feature.OWN_ROOT)
             and _BIND_REFUSED.search(self.errors)
         ):
-            return (
-                "/tmp is closed, so bind a Unix socket in $TMPDIR; for TCP, use a port above 1023"
-            )
+            return "bind a Unix socket in $TMPDIR; for TCP, use a port above 1023"
         return None
 
     def _udp(self) -> str | None:
@@ -217,7 +222,14 @@ class Diagnosis:
         return None
 
     def _other_user(self) -> str | None:
-        if self.has_failed and os.geteuid() == 0 and _OTHER_USER.search(self.errors):
+        if not (self.has_failed and os.geteuid() == 0):
+            return None
+        if _NOT_AS_ROOT.search(self.errors):
+            return (
+                "root can't become another user here, so ask the user to start this server and "
+                "to list its port (setting: host_ports)"
+            )
+        if _OTHER_USER.search(self.errors):
             return "root has no privileges here: it can't become another user or give one files"
         return None
 
@@ -253,7 +265,38 @@ class Diagnosis:
         real, view = os.path.realpath(path), spec.view
         if _first_around(real, [*spec.writable, spec.scratch, view.home, view.tmp]):
             return None
+        if self._is_private(real):
+            return self._in_home(path, real, line)
         return self._outside(path, real, line)
+
+    def _is_private(self, real: str) -> bool:
+        """Whether commands have their own of this path."""
+        spec = self.spec
+        temporary = ["/tmp"] if self.confinement.has(Feature.PRIVATE_FOLDERS) else []
+        tops = [*temporary, *spec.home.private, *spec.home.shown]
+        return bool(_first_around(real, tops)) and not _first_around(real, spec.readable)
+
+    def _in_home(self, path: str, real: str, line: str) -> str | None:
+        """The same is said whether or not the user has such a file."""
+        if _first_around(real, self.spec.home.shown):
+            return None
+        is_beside = _first_around(real, frames([self.spec.workspace], self.spec.home.private))
+        is_beside = is_beside or _first_around(real, frames([self.spec.workspace], ["/tmp"]))
+        if is_beside or _REFUSED.search(line):
+            return self._outside(path, real, line)
+        if _first_around(real, self.spec.home.private) and _MISSING.search(line):
+            return (
+                f"{self._shown(path, real)} is out of reach: of the home folder, commands see only "
+                "programs and packages (setting: readable)"
+            )
+        if os.path.lexists(real) and _MISSING.search(line):
+            return self._outside(path, real, line)
+        return None
+
+    def _shown(self, path: str, real: str) -> str:
+        if real != path and within(path, self.spec.workspace):
+            return f"{os.path.relpath(path, self.spec.workspace)} leads to {real}, which"
+        return path
 
     def _outside(self, path: str, real: str, line: str) -> str | None:
         refused, frozen = _REFUSED.search(line), _FROZEN.search(line)
@@ -268,16 +311,14 @@ class Diagnosis:
         if (
             refused
             and os.path.dirname(real) == "/tmp"
-            and not self.confinement.has(Feature.OWN_ROOT)
+            and not self.confinement.has(Feature.PRIVATE_FOLDERS)
         ):
             return _NO_TMP
-        if real != path and within(path, self.spec.workspace):
-            path = f"{os.path.relpath(path, self.spec.workspace)} leads to {real}, which"
+        path = self._shown(path, real)
         if frozen or (refused and readable):
             return f"{path} is outside the workspace and read-only (setting: writable); use $TMPDIR"
-        if refused or (
-            self.confinement.has(Feature.OWN_ROOT) and not readable and _is_left_out(real)
-        ):
+        is_hidden = self.confinement.has(Feature.OWN_ROOT) or self._is_private(real)
+        if refused or (is_hidden and not readable and _is_left_out(real)):
             return (
                 f"{path} is outside the workspace and out of reach (settings: readable, writable)"
             )

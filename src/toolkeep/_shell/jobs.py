@@ -7,9 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._sandbox.process import TICK, LaunchError
+from .._sandbox.spec import Input
 from .command import RunningCommand
+from .pause import Pause
+from .ports import JobPorts
 from .results import JobResult, room_for_output
 
 log = logging.getLogger("toolkeep")
@@ -17,13 +21,21 @@ log = logging.getLogger("toolkeep")
 MAX_JOBS = 16  # running, in one conversation; as many ended ones are remembered
 CLEAN_UP_TIMEOUT = 600.0  # for a stopped job, whose changes are still to be saved
 IDLE_TIMEOUT = 3600.0  # without any shell or job call in the conversation
+_END_OF_INPUT = "\x04"  # Ctrl-D
 
 
 class Job:
-    def __init__(self, command: RunningCommand, is_abandoned: Callable[[], bool]) -> None:
+    def __init__(
+        self, command: RunningCommand, timeout: float | None, is_abandoned: Callable[[], bool]
+    ) -> None:
+        """`timeout` counts from the command's start."""
         self.id = f"job-{secrets.token_hex(2)}"
         self.command = command
         self.is_announced = False  # whether the model knows that it has ended
+        self.ports = JobPorts(command.process)
+        # Otherwise the command has returned, and this is what it left running.
+        self.outlives_call = command.request.background or command.process.exit_code is None
+        self._timeout = timeout
         self._is_abandoned = is_abandoned
         self._notes: list[str] = []
         self._ended = threading.Event()
@@ -38,9 +50,9 @@ class Job:
 
     @property
     def exit_code(self) -> int:
-        """The command's, if it failed in the background; otherwise that of its last process."""
+        """The command's, if it failed as a job; otherwise that of its last process."""
         process = self.command.process
-        if self.command.request.background and process.exit_code:
+        if self.outlives_call and process.exit_code:
             return process.exit_code
         code = self.command.as_reported(process.last_code)
         return 137 if code is None else code
@@ -49,13 +61,60 @@ class Job:
         text = " ".join(self.command.request.text[:200].split())
         return f"{self.id} (`{text if len(text) <= 60 else text[:57] + '...'}`)"
 
-    def wait(self, seconds: float, is_cancelled: Callable[[], bool] = bool) -> None:
+    def wait(self, seconds: float, is_over: Callable[[], bool] = bool) -> None:
         end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0 and not is_cancelled():
+        while (left := end - time.monotonic()) > 0 and not is_over():
             if self._ended.wait(min(left, TICK)):
                 return
 
-    def report(self, max_bytes: int, news: list[str]) -> JobResult:
+    def wait_for(self, appears_in: Callable[[str], object], deadline: Deadline) -> bool:
+        """Until something is found in the output that hasn't been reported. Whether it was."""
+        output, searched, is_found = self.command.output, -1, False
+
+        def look() -> bool:
+            nonlocal searched, is_found
+            if searched != output.size:
+                searched, is_found = output.size, any(map(appears_in, output.unread()))
+            return is_found or deadline.is_cancelled()
+
+        self.wait(deadline.remaining, look)
+        look()
+        return is_found
+
+    def send(self, text: str, deadline: Deadline) -> None:
+        """Type a text, and wait until the job has answered it."""
+        command, kind = self.command, self.command.request.input
+        if kind is Input.NONE:
+            raise ToolError(
+                f"{self} has no input, since it began as an ordinary command. Stop it, and run it "
+                "with tty=true or background=true"
+            )
+        data, ends = (
+            text.encode(errors="replace"),
+            kind is Input.PIPE and text.endswith(_END_OF_INPUT),
+        )
+        if kind is Input.TERMINAL:  # where the Enter key sends a CR
+            data = data.replace(b"\r\n", b"\r").replace(b"\n", b"\r")
+        pause = Pause(command, len(data) + data.count(b"\r") if kind is Input.TERMINAL else 0)
+        self._write(data[:-1] if ends else data, deadline)
+        if ends:
+            command.process.close_input()
+        self.wait(deadline.remaining, lambda: deadline.is_cancelled() or pause.has_come())
+
+    def _write(self, data: bytes, deadline: Deadline) -> None:
+        sent = 0
+        try:
+            while (sent := sent + self.command.process.write(data[sent:])) < len(data):
+                if deadline.remaining <= 0 or deadline.is_cancelled():
+                    raise ToolError(
+                        f"{self} read only {sent} of the {len(data)} bytes; see job_output"
+                    )
+                time.sleep(0.005)
+        except OSError:
+            state = "has ended" if self.has_ended else "has closed its input"
+            raise ToolError(f"{self} {state}; see job_output") from None
+
+    def report(self, max_bytes: int, news: list[str], *, is_new: bool = False) -> JobResult:
         """What is new since the last report."""
         has_ended = self.has_ended  # before the output is taken, so that none can follow
         notes = [*self.command.network.take_notes(), *self.command.notes.take_interim()]
@@ -69,7 +128,10 @@ class Job:
         code = self.exit_code if has_ended else None
         if printed.stdout or printed.stderr:
             notes += self.command.hints(code or 0, printed)
-        result = JobResult(self.id, code, printed.stdout, printed.stderr, (*printed.notes, *notes))
+        urls = () if has_ended else tuple(self.ports.new_urls())
+        result = JobResult(
+            self.id, code, printed.stdout, printed.stderr, (*printed.notes, *notes), urls, is_new
+        )
         self.command.notes.raise_errors(result)
         return result
 
@@ -77,8 +139,8 @@ class Job:
         command, request = self.command, self.command.request
 
         def keep_time() -> bool:
-            if request.background and request.is_late():
-                command.stop(request.timeout_reason())
+            if self._timeout and time.monotonic() > request.started + self._timeout:
+                command.stop(request.timeout_reason(self._timeout))
             elif self._is_abandoned():
                 minutes = IDLE_TIMEOUT / 60
                 command.stop(f"it was stopped after {minutes:g} minutes without any command")
@@ -131,11 +193,11 @@ class Jobs:
                 + ", ".join(job.id for job in running)
             )
 
-    def add(self, command: RunningCommand) -> Job:
+    def add(self, command: RunningCommand, timeout: float | None) -> Job:
         """From here on, the job's thread polls the command and closes it."""
         with self._lock:
             self.check_room()
-            while (job := Job(command, self._is_abandoned)).id in self._jobs:
+            while (job := Job(command, timeout, self._is_abandoned)).id in self._jobs:
                 pass
             try:
                 job.start()

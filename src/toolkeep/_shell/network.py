@@ -102,6 +102,10 @@ class CommandNetwork:
 
         variables = proxy_environment(PROXY_PORT, self._settings, self._request.hosts)
         environment |= variables
+        # Yarn 2 and later ignore those.
+        environment |= dict.fromkeys(
+            ["YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"], variables["http_proxy"]
+        )
         # The JVM ignores those variables. JAVA_TOOL_OPTIONS would make every `java` print a line.
         direct = variables["no_proxy"].replace(",", "|")
         options = [

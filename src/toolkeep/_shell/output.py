@@ -35,20 +35,29 @@ class Output:
         }
         self._first = next(iter(self._captures))
         self._secrets = secrets
+        self.size = 0  # of all that it has printed
         self._streams = {name: Stream(secrets) for name in self._captures}
 
     def add_stdout(self, data: bytes) -> None:
         with self._lock:
+            self.size += len(data)
             self._captures[self._first].add(self._streams[self._first].feed(data))
 
     def add_stderr(self, data: bytes) -> None:
         with self._lock:
+            self.size += len(data)
             self._captures["stderr"].add(self._streams["stderr"].feed(data))
 
     def fresh(self) -> list[str]:
         """For progress events: what came since the last look."""
         with self._lock:
             return [text for capture in self._captures.values() if (text := capture.fresh())]
+
+    def unread(self) -> list[str]:
+        """Of each stream, what `take` would give."""
+        with self._lock:
+            self._flush(Stream.pause)
+            return [capture.peek() for capture in self._captures.values()]
 
     def take(self, max_bytes: int, *, more_to_come: bool) -> Printed:
         with self._lock:

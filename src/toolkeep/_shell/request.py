@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from .._core.deadline import Deadline
 from .._sandbox.changes import Watcher
 from .._sandbox.levels import Confinement
+from .._sandbox.spec import Input
 from .results import CommandCancelled, CommandStopped, CommandTimeout
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ class CommandRequest:
     on_end: Callable[[], Sequence[str]] = tuple  # once no process is left; it returns notes
     merge_output: bool = False
     background: bool = False
+    tty: bool = False
+    job_timeout: float = 0  # if that is longer, it goes on as a job at its `timeout`
     hosts: Sequence[str] = ()  # approved for this command, beyond `allow_hosts`
     can_ask_for_hosts: bool = False
     any_program: bool = False  # no allow list applies
@@ -50,6 +53,11 @@ class CommandRequest:
         seconds = math.inf if self.timeout is None else self.timeout
         return Deadline(self.started + seconds, self.is_cancelled, self._stopped)
 
+    @property
+    def input(self) -> Input:
+        """An ordinary command gets none, or one that reads it by mistake would hang."""
+        return Input.TERMINAL if self.tty else Input.PIPE if self.background else Input.NONE
+
     def is_late(self) -> bool:
         return self.deadline.remaining <= 0
 
@@ -58,6 +66,6 @@ class CommandRequest:
             return CommandTimeout(self.timeout_reason())
         return CommandCancelled(CANCELLED)
 
-    def timeout_reason(self) -> str:
-        seconds = round(self.timeout or 0, 1)
+    def timeout_reason(self, timeout: float | None = None) -> str:
+        seconds = round(timeout or self.timeout or 0, 1)
         return f"the command timed out after {seconds:g} s and was stopped. {self.timeout_advice}"

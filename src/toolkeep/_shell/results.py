@@ -17,10 +17,12 @@ class CommandResult:
     notes: tuple[str, ...] = ()
     truncated: bool = False
     job_id: str | None = None  # of what the command left running
+    urls: tuple[str, ...] = ()  # at which the user reaches that
 
     def __str__(self) -> str:
         job = f"job_id: {self.job_id}\n" if self.job_id else ""
-        return f"exit_code: {self.exit_code}\n{job}{streams(self.stdout, self.stderr, self.notes)}"
+        printed = streams(self.stdout, self.stderr, self.notes)
+        return f"exit_code: {self.exit_code}\n{job}{_url_lines(self.urls)}{printed}"
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,20 @@ class JobResult:
     stdout: str | None
     stderr: str | None
     notes: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+    is_new: bool = False  # the model doesn't know its id yet
 
     def __str__(self) -> str:
         if self.stdout is None or self.stderr is None:
             return with_notes(f"job_id: {self.job_id}", self.notes)
         state = "status: running" if self.exit_code is None else f"exit_code: {self.exit_code}"
-        return f"{state}\n{streams(self.stdout, self.stderr, self.notes)}"
+        job = f"job_id: {self.job_id}\n" if self.is_new else ""
+        printed = streams(self.stdout, self.stderr, self.notes)
+        return f"{state}\n{job}{_url_lines(self.urls)}{printed}"
+
+
+def _url_lines(urls: Sequence[str]) -> str:
+    return "".join(f"url: {url}\n" for url in urls)
 
 
 class CommandStopped(ToolError):

@@ -19,7 +19,8 @@ from .command import RunningCommand
 from .conversation import Conversation
 from .environment import project
 from .environment.access import Access
-from .environment.toolchains import environment, java_variables, toolchains
+from .environment.home import UserHome
+from .environment.variables import of_the_user
 from .guard import WorkspaceGuard
 from .hidden.contents import HiddenContents
 from .jobs import Jobs
@@ -58,15 +59,16 @@ class Shell:
         self.also_known_as = self._access.also_known_as
         self._guard = WorkspaceGuard(tree, self._tools, contents)
         self.secrets = self._guard.secrets
+        self._home = UserHome(self._settings, self.secrets)
         # In both, the one used last comes last.
         self._conversations: dict[ConversationKey, Conversation] = {}
         self._scratches: dict[ConversationKey, Scratch] = {}
         self._lock = fork_safe_lock()
 
     def run(self, request: CommandRequest) -> CommandResult | JobResult:
-        """A `JobResult` is the answer to a request for the background."""
+        """A `JobResult` is for a command that is still running."""
         conversation = self._conversation(request.conversation)
-        if request.background:
+        if request.background or request.tty:
             conversation.jobs.check_room()
         command = None
         try:
@@ -116,8 +118,9 @@ class Shell:
         if self._tools.save_output:
             folders.append(SharedFolder(view.output, f"{scratch}/output", writable=False))
         if self._shares_tmp:
-            names = [view.tmp, "/tmp"] if confinement.has(Feature.OWN_ROOT) else [view.tmp]
-            folders += (SharedFolder(name, f"{scratch}/tmp", writable=True) for name in names)
+            folders.append(SharedFolder(view.tmp, f"{scratch}/tmp", writable=True))
+            if view.private_tmp:
+                folders.append(SharedFolder("/tmp", view.private_tmp, writable=True))
         return folders
 
     def save_output(self, conversation: ConversationKey, text: str) -> str:
@@ -170,12 +173,13 @@ class Shell:
         network, watch = CommandNetwork(self._tools, request), None
         notes.after(lambda finished: request.on_end() if finished else ())
         try:
+            self._home.provide(spec, request, conversation.layer, notes)
             project.prepare(spec, request, self._settings, notes)
             guard = self._guard.prepare(spec, request, notes)
             if spec.proxy:
                 network.prepare(spec, self.secrets.sent())
             if conversation.limits.apply:
-                folders = (*self._access.writable, scratch.path)
+                folders = (*self._access.writable, scratch.path, spec.home.layer or scratch.path)
                 watch = Watch(conversation.limits, folders, confinement.has(Feature.OWN_ROOT))
             process = conversation.sandbox(confinement).start(spec, guard)
         except BaseException:
@@ -198,22 +202,19 @@ class Shell:
 
     def _spec(self, request: CommandRequest, scratch: str) -> SandboxSpec:
         access, settings = self._access, self._settings
-        view, is_confined = (
-            request.confinement.view(scratch),
-            request.confinement.has(Feature.CONFINEMENT),
-        )
-        variables = environment(settings.env) | self.secrets.variables()
-        places = {"HOME": view.home, "TMPDIR": view.tmp, "PWD": request.folder}
-        if is_confined:
-            places |= java_variables(view, access.reaches)
+        view = request.confinement.view(scratch)
+        variables = self._home.without_credentials(of_the_user(self._root))
+        variables |= {"TMPDIR": view.tmp, "PWD": request.folder}
+        variables |= {"TERM": "dumb"} if request.tty else {}  # it has no cursor to move
+        is_confined = request.confinement.has(Feature.CONFINEMENT)
         has_limits = settings.max_memory_bytes or settings.max_processes
         return SandboxSpec(
             argv=request.argv,
-            environment=places | variables,
+            environment=variables | settings.variables() | self.secrets.variables(),
             folder=request.folder,
             scratch=scratch,
             view=view,
-            readable=[*toolchains(variables, access.writable), *access.readable],
+            readable=list(access.readable),
             writable=list(access.writable),
             call=request.call,
             tells_results=request.needs_results,
@@ -222,6 +223,8 @@ class Shell:
             links=access.links,
             wrapper=settings.wrapper,
             merge_output=request.merge_output,
+            input=request.input,
+            host_ports=settings.host_ports,
             background=settings.background,
             proxy=uses_proxy(self._tools, request),
             expendable=settings.max_memory_bytes is not None,

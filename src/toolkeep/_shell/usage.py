@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 _STATUS = re.compile(rb"^(Threads|RssAnon|RssShmem|VmSwap):\s+(\d+)", re.MULTILINE)
@@ -55,6 +56,24 @@ def bytes_written(pids: list[int]) -> int | None:
     if not os.path.exists("/proc/self/io"):
         return None
     return sum(max(_numbers(_WRITES, f"/proc/{pid}/io").values(), default=0) for pid in pids)
+
+
+def descendants(init: int) -> list[int]:
+    pids = _children(init)
+    for pid in pids:
+        pids += _children(pid)
+    return pids
+
+
+def is_busy(init: int) -> bool:
+    """Whether a thread of the command, or of its supervisor, is at work and not waiting."""
+    for pid in (init, *descendants(init)):
+        with suppress(OSError):
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                state = _read(f"/proc/{pid}/task/{thread}/stat").rpartition(b") ")[2][:1]
+                if state in (b"R", b"D"):
+                    return True
+    return False
 
 
 def _children(pid: int) -> list[int]:

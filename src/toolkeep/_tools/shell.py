@@ -1,22 +1,28 @@
-"""`shell_exec`, `job_output` and `job_stop`."""
+"""`shell_exec`, and the tools for its jobs."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
+import re2
 from pydantic import Field
 
 from .._config.settings import Settings, ShellSettings
+from .._core.call import Result
 from .._core.errors import ToolError
 from .._core.tier import Tier
 from .._core.tool import Tool, tool
+from .._files.prefilter import compiled
 from .._policy.commands import CommandRules
 from .._runtime.handles.command import Host, ShellCommand, start_command
 from .._runtime.handles.paths import ReadPath
 from .._runtime.scope import Scope
 from .._sandbox.process import STOP_TIMEOUT
+from .._shell.results import CommandResult, JobResult
 
 MAX_HOSTS = 20
+_UNTIL_WAIT, _ANSWER_WAIT = 30, 10
 _STOP_WAIT = 5 * STOP_TIMEOUT  # hooks run after the processes have ended
 
 
@@ -24,14 +30,17 @@ def shell_tools(settings: Settings, commands: CommandRules, has_approver: bool) 
     shell = settings.tools.shell
     has_proxy = (settings.rights.asks_for_hosts or bool(shell.allow_hosts)) and not shell.network
     run = shell_exec(shell, commands.operators, offers_hosts=has_approver and has_proxy)
-    return [run, job_output(shell.longest_timeout), job_stop] if shell.background else [run]
+    return (
+        [run, job_output(shell.longest_timeout), job_input, job_stop] if shell.background else [run]
+    )
 
 
 def shell_exec(settings: ShellSettings, operators: bool, *, offers_hosts: bool) -> Tool:
     """The tool, with the description and the parameters that the settings give it."""
     usual, most = settings.timeout, settings.longest_timeout
     limit = f"default {usual:g}, at most {most:g}" if usual < most else f"at most {most:g}"
-    seconds = Field(gt=0, description=f"Seconds until it is stopped; {limit}.")
+    fate = "goes on as a job" if settings.background and usual < most else "is stopped"
+    seconds = Field(gt=0, description=f"Seconds until it {fate}; {limit}.")
     names = Field(max_length=MAX_HOSTS, description="Other hosts it must reach; the user is asked.")
 
     def run(
@@ -41,7 +50,8 @@ def shell_exec(settings: ShellSettings, operators: bool, *, offers_hosts: bool) 
         workdir: Annotated[ReadPath | None, "The folder to run it in."] = None,
         background: Annotated[bool, "Return a job_id at once, as for a server."] = False,
         hosts: Annotated[list[Host] | None, names] = None,
-    ) -> str:
+        tty: Annotated[bool, "Give it a terminal; at a prompt it becomes a job."] = False,
+    ) -> Result:
         result = start_command(
             scope,
             command,
@@ -49,10 +59,11 @@ def shell_exec(settings: ShellSettings, operators: bool, *, offers_hosts: bool) 
             folder=_folder(scope, str(workdir)) if workdir else None,
             background=background if settings.background else None,
             hosts=(hosts or []) if offers_hosts else None,
+            tty=tty,
         )
-        return str(result)
+        return _as_result(result)
 
-    left_out: dict[str, Any] = {} if settings.background else {"background": False}
+    left_out: dict[str, Any] = {} if settings.background else {"background": False, "tty": False}
     left_out |= {} if offers_hosts else {"hosts": None}
     form = (
         "Run a bash command"
@@ -64,10 +75,11 @@ def shell_exec(settings: ShellSettings, operators: bool, *, offers_hosts: bool) 
         "folder and variables" if settings.background else "folder, variables and background jobs"
     )
     scratch = " Put temporary files in $TMPDIR." if operators else ""
+    no_input = "" if settings.background else " It gets no input."
     return tool(
         name="shell_exec",
-        description=f"{form} in the workspace, and get its exit code and output. It gets no "
-        f"input. The current {lost} don't carry over to the next.{scratch}",
+        description=f"{form} in the workspace, and get its exit code and output.{no_input} "
+        f"The current {lost} don't carry over to the next.{scratch}",
         tier=Tier.PRIVILEGED,
         timeout=most,
     )(partial(run, **left_out))
@@ -82,28 +94,66 @@ def _folder(scope: Scope, workdir: str) -> str:
         return os.path.normpath(os.path.join(tree.prefix or tree.root, place.path))
 
 
+def _as_result(result: CommandResult | JobResult) -> Result:
+    return Result(str(result), artifact={"exit_code": result.exit_code, "job_id": result.job_id})
+
+
 def job_output(max_wait: float) -> Tool:
-    seconds = Field(ge=0, description="Seconds to wait for its end.")
+    seconds = Field(ge=0, description="Seconds to wait for its end, or for `until`.")
+    pattern = Field(max_length=1000, description="A regular expression: return once it appears.")
 
     @tool(name="job_output", tier=Tier.READ_ONLY, timeout=max_wait + _STOP_WAIT)
-    def read(scope: Scope, job_id: str, wait: Annotated[float, seconds] = 0) -> str:
+    def read(
+        scope: Scope,
+        job_id: str,
+        wait: Annotated[float, seconds] = 0,
+        until: Annotated[str | None, pattern] = None,
+    ) -> Result:
         """Get a job's new output, and its exit code once it has ended."""
         jobs = scope.workspace.shell.jobs(scope.conversation)
-        job = jobs.get(job_id)
+        job, notes = jobs.get(job_id), []
+        wait = min(wait or (_UNTIL_WAIT if until else 0), max_wait)
         with jobs.in_use():
-            job.wait(min(wait, max_wait), scope.context.cancellation.is_set)
+            if not until:
+                job.wait(wait, scope.context.cancellation.is_set)
+            elif not (job.wait_for(_finder(until), scope.deadline.within(wait)) or job.has_ended):
+                notes.append(f"`until` did not appear in the new output within {wait:g} s")
         scope.deadline.check()  # output that is taken now would reach nobody
-        return str(job.report(scope.max_bytes, jobs.news(but=job)))
+        return _as_result(job.report(scope.max_bytes, [*notes, *jobs.news(but=job)]))
 
     return read
 
 
+def _finder(pattern: str) -> Callable[[str], object]:
+    """A prompt such as `(Pdb)` or `[y/N]?` is often sent as it is, so that counts too."""
+    try:
+        regex = compiled(b"(?m)" + pattern.encode(errors="replace"), ignore_case=False)
+    except re2.error:
+        return lambda text: pattern in text
+    return lambda text: pattern in text or regex.search(text.encode())
+
+
 @tool(tier=Tier.SIDE_EFFECTING)
-def job_stop(scope: Scope, job_id: str) -> str:
+def job_input(scope: Scope, job_id: str, text: str) -> Result:
+    """Type into a job, and get what it then prints.
+
+    Args:
+        text: End a line with a newline. U+0004 is Ctrl-D; in a terminal, U+0003 is Ctrl-C.
+    """
+    jobs = scope.workspace.shell.jobs(scope.conversation)
+    job = jobs.get(job_id)
+    with jobs.in_use():
+        job.send(text, scope.deadline.within(_ANSWER_WAIT))
+    scope.deadline.check()
+    return _as_result(job.report(scope.max_bytes, jobs.news(but=job)))
+
+
+@tool(tier=Tier.SIDE_EFFECTING)
+def job_stop(scope: Scope, job_id: str) -> Result:
     """Stop a job, and get its last output."""
     jobs = scope.workspace.shell.jobs(scope.conversation)
     job = jobs.get(job_id)
     if not job.has_ended:
         job.command.stop("the job was stopped")
         job.wait(_STOP_WAIT)
-    return str(job.report(scope.max_bytes, jobs.news(but=job)))
+    return _as_result(job.report(scope.max_bytes, jobs.news(but=job)))

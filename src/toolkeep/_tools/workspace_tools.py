@@ -45,7 +45,7 @@ def workspace_tools(
 
     Args:
         root: A folder, or a function from a `CallContext` to one.
-        preset: "read-only", "strict" (the default), "coding" or "developer". It wins over the
+        preset: "read-only", "strict", "coding" or "developer" (the default). It wins over the
             config's.
         config: The path of a TOML file, or a mapping of the same shape.
         agent: Keep only the tools that the config lists under `[agents.NAME]`. A function

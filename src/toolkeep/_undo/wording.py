@@ -23,18 +23,13 @@ def changed_paths(changes: Sequence[Change]) -> tuple[str, ...]:
     return tuple(sorted(set(paths)))
 
 
-def note(changes: Sequence[Change], *, only_irreversible: bool = False) -> str:
-    groups: dict[str, list[Change]] = {"changed": [], "created": [], "moved": [], "deleted": []}
-    lost = [change for change in changes if not change.is_reversible]
-    for change in outside_git(changes):
-        if change.is_reversible and not only_irreversible:
-            groups[change.action].append(change)
-    parts = [
-        f"{action}: {listed(_collapsed(group), _NOTE_NAMES)}"
-        for action, group in groups.items()
-        if group
-    ]
-    if lost:
+def note(changes: Sequence[Change], *, names_deleted: bool) -> str:
+    """Only what the model may want to take back, or should tell the user."""
+    deleted = [c for c in outside_git(changes) if c.is_reversible and c.action == "deleted"]
+    parts = []
+    if deleted and names_deleted:
+        parts.append(f"deleted: {listed(_collapsed(deleted), _NOTE_NAMES)}")
+    if lost := [change for change in changes if not change.is_reversible]:
         parts.append(f"changed but can't be undone: {listed(_shown(lost), _NOTE_NAMES)}")
     return "; ".join(parts)
 

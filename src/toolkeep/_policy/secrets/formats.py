@@ -280,6 +280,17 @@ def _lines(text: str) -> Pieces:
             yield Value("url" if "://" in line[0] else "secret", *line.span())
 
 
+def _words(text: str) -> Pieces:
+    """A name and a value on each line, as in `.yarnrc`, or only a value."""
+    for line in _LINE.finditer(text):
+        if setting := re.fullmatch(r"""("[^"]*"|[^\s#]+)[ \t]+(.*)""", line[0]):
+            yield _unquoted(
+                setting[1].strip('"'), text, line.start() + setting.start(2), line.end()
+            )
+        else:
+            yield Prose(*line.span())
+
+
 def _pem(text: str) -> Pieces:
     """Certificates stay as they are."""
     at = 0
@@ -316,3 +327,4 @@ XML = Format(_xml)
 NETRC = Format(_netrc)
 PGPASS = Format(_pgpass)
 LINES = Format(_pem)
+WORDS = Format(_words)

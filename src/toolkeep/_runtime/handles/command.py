@@ -77,6 +77,7 @@ def start_command(
     merge: bool = False,
     folder: str | None = None,
     background: bool | None = None,
+    tty: bool = False,
     hosts: Sequence[Host] | None = None,
 ) -> CommandResult | JobResult:
     """`background` and `hosts` are None if the tool doesn't offer them."""
@@ -85,9 +86,10 @@ def start_command(
     decision = judged.decision
     if decision.verdict == "deny" or (decision.verdict == "ask" and not scope.approved):
         raise ToolError(decision.reason)
-    seconds, advice = timeout, "To let a job run on, send no timeout"
+    seconds, advice, goes_on = timeout, "To let a job run on, send no timeout", False
     if not background:
         seconds = min(timeout or settings.timeout, settings.longest_timeout)
+        goes_on = background is not None and seconds < settings.longest_timeout
         seconds = min(seconds, scope.deadline.remaining)
         advice = _timeout_advice(settings, timeout, has_background=background is not None)
     written = _Written(str(workspace.root))
@@ -113,6 +115,8 @@ def start_command(
         on_end=recording.command_end() if recording else tuple,
         merge_output=merge,
         background=bool(background),
+        tty=tty,
+        job_timeout=settings.longest_timeout if goes_on else 0,
         hosts=[parse_host(str(host)) for host in hosts or ()],
         can_ask_for_hosts=hosts is not None,
         any_program=workspace.commands.any_program,
@@ -139,7 +143,7 @@ def _judged(workspace: Workspace, command: str) -> Judged:
 def _timeout_advice(settings: ShellSettings, asked: float | None, *, has_background: bool) -> str:
     most = settings.longest_timeout
     ways = ["Run a smaller part of the work"]
-    if (asked or settings.timeout) < most:
+    if (asked or settings.timeout) < most and not has_background:
         ways.append("send a larger timeout")
     if has_background:
         ways.append("send background=true")

@@ -114,6 +114,6 @@ class Recording:
         if failure:
             notes.append(f"not all that this call changed can be undone: {failure}")
         elif self._has_notes:
-            only_irreversible = journal.kind is Kind.FILES
-            notes += filter(None, [wording.note(changes, only_irreversible=only_irreversible)])
+            is_command = journal.kind is not Kind.FILES
+            notes += filter(None, [wording.note(changes, names_deleted=is_command)])
         return changes, notes

@@ -19,7 +19,8 @@ class Feature(Enum):
         "nothing hears of a command's changes: .git is read-only, and a path that appears while a "
         "command runs is not protected from it"
     )
-    OWN_ROOT = "commands have no /tmp, UDP or processes of their own, and can stat any path"
+    OWN_ROOT = "commands have no UDP or processes of their own, and can stat most paths"
+    PRIVATE_FOLDERS = "commands have no /tmp of their own, and their home is not at the user's path"
     LOOPBACK = "commands can't serve on localhost"
     LANDLOCK = "commands can run any program on the machine, and can't use a debugger"
 
@@ -32,14 +33,12 @@ class Backend:
 
     @property
     def missing(self) -> frozenset[Feature]:
-        return frozenset({Feature.CONFINEMENT, Feature.SUPERVISOR, Feature.OWN_ROOT})
+        return frozenset(
+            {Feature.CONFINEMENT, Feature.SUPERVISOR, Feature.OWN_ROOT, Feature.PRIVATE_FOLDERS}
+        )
 
     def view(self, scratch: str) -> View:
         return View(f"{scratch}/home", f"{scratch}/tmp", f"{scratch}/settings", f"{scratch}/output")
-
-    def shows_cache(self, scratch: str, cache: str) -> bool:
-        """Whether a command that has started finds the content of one of its `caches`."""
-        return True
 
     def setup(self, spec: SandboxSpec) -> Setup:
         """What the launcher needs once. When it changes, an idle launcher is replaced."""
@@ -53,6 +52,8 @@ class Backend:
             "background": spec.background,
             "proxy": spec.proxy,
             "expendable": spec.expendable,
+            "input": spec.input.value,
+            "host_ports": [],
         }
 
     def update(self, spec: SandboxSpec) -> Update:

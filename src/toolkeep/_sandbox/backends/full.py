@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._fs.paths import is_below, parents, resolve
 from .. import system
@@ -47,10 +47,7 @@ class Full(Backend):
         return frozenset() if self.is_supervised else frozenset({Feature.SUPERVISOR})
 
     def view(self, scratch: str) -> View:
-        return _VIEW
-
-    def shows_cache(self, scratch: str, cache: str) -> bool:
-        return os.path.exists(f"{_layer(scratch, cache)}/mounted")
+        return replace(_VIEW, private_tmp=f"{scratch}/tmp")
 
     def setup(self, spec: SandboxSpec) -> Setup:
         network = "host" if spec.network else "conversation" if spec.background else "command"
@@ -59,12 +56,13 @@ class Full(Backend):
         }
 
     def plan(self, spec: SandboxSpec) -> Plan:
-        for layer in _layers(spec).values():  # stays empty if the launcher is older than it
+        for layer, _ in _layers(spec).values():  # stays empty if the launcher is older than it
             os.makedirs(f"{layer}/merged", exist_ok=True)
         plan, kept = super().plan(spec), linux.FOR_ANOTHER_USER if _owner(spec) else 0
         mounts, private = _mounts(spec)
         guards = self._guards(spec, private)
         plan["root"] = {"stage": f"{spec.scratch}/stage", "mounts": mounts, "guards": guards}
+        plan["host_ports"] = [] if spec.network else list(spec.host_ports)
         program = seccomp.for_full(self.is_supervised, not spec.guards.hidden_suffices)
         plan["lockdown"] = {
             "capabilities": kept,
@@ -73,7 +71,7 @@ class Full(Backend):
         }
         if self.is_supervised:
             plan["supervision"] = linux.supervision(spec, self.features, kept)
-            plan["supervision"]["scratch"] += ["/tmp", "/dev/shm", *spec.caches]
+            plan["supervision"]["scratch"] += ["/tmp", "/dev/shm", *_own_folders(spec)]
         return plan
 
     def update(self, spec: SandboxSpec) -> Update:
@@ -84,14 +82,14 @@ class Full(Backend):
     def _ruleset(self, spec: SandboxSpec) -> Ruleset | None:
         """The mounts are the boundary. Landlock adds to it, and keeps the host's sockets out."""
         # A job's Unix socket can be reached in the scratch folder, where the host has none.
-        scratch = ("/tmp", _VIEW.tmp, _VIEW.home)
+        scratch = ("/tmp", _VIEW.tmp, _VIEW.home, *spec.home.private)
         grants = [(path, USE_DEVICE) for path in ("/dev/pts", *_OWN_TERMINAL)]
         grants += [(path, CONNECT_UNIX) for path in scratch if spec.background]
         if not self.is_supervised:
             if not self.features.rights & REFER:  # it would forbid every rename between folders
                 return None
             grants += linux.write_grants(spec.writable)
-            grants += [(path, WRITE) for path in (*scratch, "/dev/shm", *spec.caches)]
+            grants += [(path, WRITE) for path in (*scratch, "/dev/shm", *spec.home.shown)]
         scoped = linux.SCOPE_SIGNALS
         if spec.network:  # otherwise, abstract sockets belong to the private network
             scoped |= linux.SCOPE_ABSTRACT_SOCKETS
@@ -120,10 +118,10 @@ def _owner(spec: SandboxSpec) -> tuple[int, int] | None:
 def _mounts(spec: SandboxSpec) -> tuple[list[Mount], list[str]]:
     """Those that make up the root, and the system's private paths that they would show."""
     shown, links = _shown(spec)
-    sources = {cache: f"{layer}/merged" for cache, layer in _layers(spec).items()}
-    # The way to a folder under /tmp would lie in the scratch folder, where commands can write.
-    under_tmp = [path for path in (*shown, *links) if path.startswith("/tmp/")]
-    frames = {"/".join(path.split("/")[:3]) for path in under_tmp} - shown.keys()
+    sources = {path: f"{layer}/merged" for path, (layer, _) in _layers(spec).items()}
+    sources |= {path: spec.home.own(path) for path in spec.home.private if path not in sources}
+    real = [path for path in (*shown, *links) if path not in spec.home.shown]
+    frames = linux.frames(real, ["/tmp", *spec.home.private]) - shown.keys()
     mounts = [
         *_scratch_mounts(spec.scratch),
         *_SPECIAL,
@@ -135,13 +133,18 @@ def _mounts(spec: SandboxSpec) -> tuple[list[Mount], list[str]]:
     return _top_down(mounts), private
 
 
-def _layers(spec: SandboxSpec) -> dict[str, str]:
-    """For each cache, the folder that holds its overlay."""
-    return {cache: _layer(spec.scratch, cache) for cache in spec.caches}
+def _own_folders(spec: SandboxSpec) -> list[str]:
+    return [*spec.home.private, *spec.home.shown]
 
 
-def _layer(scratch: str, cache: str) -> str:
-    return f"{scratch}/layer-{hashlib.sha256(os.fsencode(cache)).hexdigest()[:12]}"
+def _layers(spec: SandboxSpec) -> dict[str, tuple[str, bool]]:
+    """For each folder that shows through, the one that holds its overlay."""
+    home = spec.home
+    return {path: (overlay_of(home.layer, path), path in home.programs) for path in home.shown}
+
+
+def overlay_of(layer: str, folder: str) -> str:
+    return f"{layer}/overlay-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]}"
 
 
 def _scratch_mounts(scratch: str) -> list[Mount]:
@@ -163,13 +166,16 @@ def _shown(spec: SandboxSpec) -> tuple[dict[str, str], dict[str, str]]:
         kinds[resolve(path, links)] = "read"
     for path in filter(os.path.exists, spec.writable):
         kinds[resolve(path, links)] = "device" if linux.is_device(path) else "write"
-    kinds |= dict.fromkeys(spec.caches, "write")
+    private = {path for path in spec.home.private if path not in spec.home.shown}
+    kinds |= dict.fromkeys(_own_folders(spec), "write")
     shown: dict[str, str] = {}
     for path, kind in sorted(kinds.items()):
-        above = {shown[parent] for parent in parents(path) if parent in shown}
-        if not above or (kind == "write" and "write" not in above):
+        nearest = next((parent for parent in parents(path) if parent in shown), None)
+        is_there = nearest is not None and nearest not in private
+        if not is_there or (kind == "write" and nearest not in spec.writable):
             shown[path] = kind
-    return shown, {path: to for path, to in links.items() if not is_below(path, shown)}
+    whole = shown.keys() - private
+    return shown, {path: to for path, to in links.items() if not is_below(path, whole)}
 
 
 def _top_down(mounts: Iterable[Mount]) -> list[Mount]:

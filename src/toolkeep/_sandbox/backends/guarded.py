@@ -4,14 +4,14 @@ import errno
 import os
 from dataclasses import dataclass, replace
 
+from ..._fs.folder import Folder
+from ..._fs.paths import is_below, parents, resolve, within
 from .. import system
-from ..launcher.plans import Plan, Update
-from ..spec import SandboxSpec
+from ..launcher.plans import Plan, Private, Update
+from ..spec import SandboxSpec, View
 from . import linux, seccomp
 from .base import Backend, Feature
 from .linux import CONNECT_UNIX, READ, REFER, USE_DEVICE, KernelFeatures
-
-_SHARED_MEMORY = "/dev/shm"
 
 
 @dataclass(frozen=True)
@@ -24,37 +24,46 @@ class Guarded(Backend):
     def missing(self) -> frozenset[Feature]:
         return frozenset({Feature.OWN_ROOT, *([] if self.features.rights else [Feature.LANDLOCK])})
 
+    def view(self, scratch: str) -> View:
+        """TMPDIR is another folder, to which programs need no detour."""
+        return replace(super().view(scratch), private_tmp=f"{scratch}/own/tmp")
+
     def plan(self, spec: SandboxSpec) -> Plan:
         features, view, spec = self.features, spec.view, _as_it_sees_it(spec)
-        shared_memory = f"{spec.scratch}/shm"
-        os.makedirs(shared_memory, exist_ok=True)
+        private = _private(spec)
         owner = linux.foreign_owner(spec.workspace, linux.FOR_ANOTHER_USER)
         kept = linux.FOR_ANOTHER_USER if owner else 0
         readable = [*map(os.path.realpath, linux.readable(spec)), view.settings, view.output]
+        readable += [*spec.home.shown, private["listings"]]
 
         supervision = linux.supervision(spec, features, kept)
-        supervision["scratch"].append(shared_memory)
+        supervision["scratch"] += private["uppers"]
+        supervision["private"] = private
         supervision["readable"] = readable
         supervision["configuration"] = list(map(os.path.realpath, system.CONFIGURATION))
         supervision["errno_outside"] = errno.EACCES
         supervision["verifies_paths"] = not features.rights
         has_datagrams = bool(features.rights & CONNECT_UNIX)
-        supervision["sockets"] = {"network": spec.network, "unix_datagrams": has_datagrams}
-        if os.path.isdir(_SHARED_MEMORY) and _SHARED_MEMORY not in spec.writable:
-            supervision["redirects"] = {_SHARED_MEMORY: shared_memory}
+        supervision["sockets"] = {
+            "network": spec.network,
+            "unix_datagrams": has_datagrams,
+            "host_ports": list(spec.host_ports),
+        }
 
         # Running a program is not handed over, so the command itself can read what it may run.
         writable = [*spec.writable, *supervision["scratch"]]
         grants = [("/dev/pts", USE_DEVICE), *((path, READ) for path in (*readable, *writable))]
-        grants += [(path, CONNECT_UNIX) for path in (view.tmp, view.home)]
+        grants += [(path, CONNECT_UNIX) for path in supervision["scratch"]]
         # A second line of defence, unless it would forbid every rename between folders.
         if features.rights & REFER:
             own = [*grants, *linux.write_grants(writable), ("/dev/ptmx", USE_DEVICE)]
+            own += linux.write_grants([private["layer"], private["listings"]])
             own += [(path, READ) for path in ("/proc", f"{spec.scratch}/stand-ins")]
             own += [(path, CONNECT_UNIX) for path in writable]
             supervision["landlock"] = features.ruleset(~0, 0, own)
 
         plan = super().plan(spec)
+        plan["folder"] = _real_folder(spec)
         program = seccomp.for_guarded(features, spec.network)
         plan["supervision"] = supervision
         plan["lockdown"] = {
@@ -69,15 +78,41 @@ class Guarded(Backend):
 
 
 def _as_it_sees_it(spec: SandboxSpec) -> SandboxSpec:
-    """There are no mounts: caches are only readable, and nothing covers a hidden file.
+    """There are no mounts, so nothing covers a hidden file."""
+    return replace(spec, guards=replace(spec.guards, hidden_suffices=False))
 
-    Java ignores TMPDIR, and /tmp is closed. The price is a line on every JVM's stderr.
-    """
-    options = spec.environment.get("JAVA_TOOL_OPTIONS", "")
-    options = f'"-Djava.io.tmpdir={spec.view.tmp}" {options}'.strip()
-    return replace(
-        spec,
-        environment={**spec.environment, "JAVA_TOOL_OPTIONS": options},
-        readable=[*spec.readable, *spec.caches],
-        guards=replace(spec.guards, hidden_suffices=False),
-    )
+
+def _real_folder(spec: SandboxSpec) -> str:
+    """The command goes there before it is supervised."""
+    is_real = any(within(spec.folder, top) for top in (*spec.writable, spec.scratch))
+    if within(spec.folder, "/tmp") and not is_real:
+        return f"{spec.scratch}/own{spec.folder}"
+    return spec.folder
+
+
+def _private(spec: SandboxSpec) -> Private:
+    home, scratch = spec.home, spec.scratch
+    temporary = map(os.path.realpath, ["/tmp", "/dev/shm"])
+    roots = {path: (f"{scratch}/own{path}", False) for path in temporary}
+    roots |= {path: (home.own(path), path in home.shown) for path in (*home.private, *home.shown)}
+    layer, listings = home.layer or scratch, f"{scratch}/listings"
+    for folder in (listings, f"{layer}/own", *(upper for upper, _ in roots.values())):
+        if not os.path.isdir(folder):
+            with Folder.at(layer if within(folder, layer) else scratch) as top:
+                top.folder(os.path.relpath(folder, top.path), create=True).close()
+    links = dict(spec.links)
+    real = [
+        resolve(path, links) for path in (*linux.readable(spec), *spec.writable, scratch, layer)
+    ]
+    real = [path for path in real if not is_below(path, home.shown) or path in spec.writable]
+    real += linux.frames([*real, *links], roots)
+    places = [*roots, *real, *links]
+    ways = {*links, *(up for path in places for up in parents(path))}
+    return {
+        "roots": roots,
+        "real": real,
+        "ways": [path for path in ways if is_below(path, roots)],
+        "layer": layer,
+        "uppers": list(dict.fromkeys([f"{layer}/own", f"{scratch}/own"])),
+        "listings": listings,
+    }

@@ -3,12 +3,12 @@
 import errno
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ..._fs.paths import within
+from ..._fs.paths import parents, within
 from .. import system
 from ..launcher.kernel import Kernel
 from ..launcher.lockdown import NEW_LISTENER, WAIT_KILLABLY, create_ruleset
@@ -29,18 +29,9 @@ FOR_ANOTHER_USER = CAP_DAC_OVERRIDE | CAP_CHOWN | CAP_FOWNER
 DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")]
 
 _SUPERVISOR = (
-    *(
-        "calls",
-        "processes",
-        "paths",
-        "closing",
-        "announcing",
-        "judge",
-        "opening",
-        "names",
-        "attributes",
-    ),
-    *("servers", "held", "sockets", "serving"),
+    *("calls", "processes", "overlay", "paths", "closing", "announcing", "judge", "names"),
+    *("lookups", "redirects", "opening", "attributes", "servers", "held", "sockets", "segments"),
+    "serving",
 )
 MODULES = load(
     ".launcher.lockdown", *(f".supervisor.{name}" for name in _SUPERVISOR), ".launcher.supervised"
@@ -103,7 +94,7 @@ def supervision(spec: SandboxSpec, features: KernelFeatures, capabilities: int) 
         "readable": [""],
         "configuration": [],
         "devices": [*DEVICES, *devices, "/dev/ptmx", "/dev/pts/ptmx"],
-        "redirects": {},
+        "private": None,
         "attention": attention(spec),
         "tells_results": spec.tells_results,
         "errno_outside": errno.EROFS,
@@ -118,7 +109,9 @@ def supervision(spec: SandboxSpec, features: KernelFeatures, capabilities: int) 
 def attention(spec: SandboxSpec) -> Attention:
     judged = (spec.scratch, *spec.writable, *spec.guards.hidden)
     trees = []
-    for tree in () if spec.guards.hidden_suffices else ("/usr", "/lib", *spec.readable):
+    for tree in (
+        () if spec.guards.hidden_suffices else ("/usr", "/lib", *spec.readable, *spec.home.shown)
+    ):
         real = os.path.realpath(tree)
         if os.path.isdir(real) and not any(within(a, real) or within(real, a) for a in judged):
             trees.append(tree)
@@ -132,6 +125,18 @@ def readable(spec: SandboxSpec) -> list[str]:
     if spec.network:  # with systemd's resolver, this is a link into /run
         paths.append(os.path.realpath("/etc/resolv.conf"))
     return paths
+
+
+def frames(paths: Iterable[str], private: Collection[str]) -> set[str]:
+    """The folders directly in a private one that lead to these paths. Nothing can be written
+    there, or a command would seem to succeed in writing beside its workspace."""
+    found = set()
+    for path in paths:
+        for folder in parents(path):
+            above, name = os.path.split(folder)
+            if above in private and folder not in private and not name.startswith("."):
+                found.add(folder)
+    return found
 
 
 def write_grants(paths: Iterable[str]) -> list[Grant]:

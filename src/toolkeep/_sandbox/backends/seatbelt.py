@@ -74,7 +74,9 @@ class Seatbelt(Backend):
     @property
     def missing(self) -> frozenset[Feature]:
         # A profile can't tell the command's servers from the host's.
-        return frozenset({Feature.SUPERVISOR, Feature.OWN_ROOT, Feature.LOOPBACK})
+        return frozenset(
+            {Feature.SUPERVISOR, Feature.OWN_ROOT, Feature.PRIVATE_FOLDERS, Feature.LOOPBACK}
+        )
 
     def plan(self, spec: SandboxSpec) -> Plan:
         profile = make_profile(spec, PROXY_PORT)
@@ -110,9 +112,7 @@ class Profile:
 def make_profile(spec: SandboxSpec, proxy_port: str) -> Profile:
     """Seatbelt sees only real paths, such as /private/tmp for /tmp."""
     view = spec.view
-    readable = map(
-        os.path.realpath, (*spec.readable, *spec.caches, *_xcode(), view.settings, view.output)
-    )
+    readable = map(os.path.realpath, (*spec.readable, *_xcode(), view.settings, view.output))
     scratch = [os.path.realpath(path) for path in (view.tmp, view.home)]
     writable = [*map(os.path.realpath, spec.writable), *scratch]
 
@@ -130,6 +130,8 @@ def make_profile(spec: SandboxSpec, proxy_port: str) -> Profile:
         profile.add_for_names("allow mach-lookup", "global-name", _NETWORK_SERVICES)
     elif spec.proxy:
         profile.add(f'(allow network-outbound (remote ip "localhost:{proxy_port}"))')
+    for port in spec.host_ports:
+        profile.add(f'(allow network-outbound (remote ip "localhost:{port:d}"))')
     _add_guards(profile, spec, writable)
     return profile
 

@@ -41,6 +41,12 @@ _SUPERVISED = (
     *("setxattr", "lsetxattr", "fsetxattr", "removexattr", "lremovexattr", "fremovexattr"),
     *("bind", "execve", "execveat"),
 )
+_LOOKUPS = (
+    *("stat", "lstat", "statfs", "access", "faccessat", "faccessat2", "readlink", "readlinkat"),
+    *("getxattr", "lgetxattr", "listxattr", "llistxattr"),
+    *("chdir", "getcwd", "inotify_add_watch"),
+)
+_AT_EMPTY_PATH = 0x1000
 # Later calls, such as setxattrat and file_setattr, are ways to a file that nobody judges.
 _FIRST_ABSENT = 457
 _MSG_FASTOPEN, _IPPROTO_TCP, _TCP_FASTOPEN_CONNECT = 0x20000000, 6, 30
@@ -48,6 +54,7 @@ _MSG_FASTOPEN, _IPPROTO_TCP, _TCP_FASTOPEN_CONNECT = 0x20000000, 6, 30
 # level: IP_ADD_MEMBERSHIP, IPV6_JOIN_GROUP, MCAST_JOIN_GROUP and their variants.
 _JOINS = {0: [35, 39, 42, 46], 41: [20, 27, 42, 46]}
 _PR_SET_DUMPABLE = 4
+_SIGCHLD = 17
 _O_CHANGES = 0o20001103  # O_WRONLY, O_RDWR, O_CREAT, O_TRUNC and O_TMPFILE's own bit
 # File systems take ioctls that change flags or make snapshots through a read-only descriptor.
 _FILE_SYSTEM_IOCTLS = [kind << 8 for kind in (*b"frvX", 0x94, 0xBC, 0xF5)]
@@ -173,7 +180,18 @@ def for_full(is_supervised: bool, with_reads: bool) -> list[int]:
 @cache
 def for_guarded(features: KernelFeatures, network: bool) -> list[int]:
     rules = supervised(rules_without_namespaces(features), with_reads=True)
-    return assemble(os.uname().machine, rules | _socket_rules(network), _FIRST_ABSENT)
+    rules |= _socket_rules(network) | _private_folder_rules(rules)
+    rules |= dict.fromkeys(["shmget", "shmat", "shmctl"], NOTIFY)
+    return assemble(os.uname().machine, rules, _FIRST_ABSENT)
+
+
+def _private_folder_rules(rules: dict[str, Rule]) -> dict[str, Rule]:
+    """No filter can tell whether a path leads into one."""
+    return {
+        **dict.fromkeys(["open", "openat", *_LOOKUPS], NOTIFY),
+        "newfstatat": if_set(3, _AT_EMPTY_PATH, rules["newfstatat"], NOTIFY),
+        "statx": if_set(2, _AT_EMPTY_PATH, ALLOW, if_null(1, ALLOW, NOTIFY)),
+    }
 
 
 def supervised(rules: dict[str, Rule], with_reads: bool) -> dict[str, Rule]:
@@ -190,6 +208,7 @@ def supervised(rules: dict[str, Rule], with_reads: bool) -> dict[str, Rule]:
         **rules,
         **dict.fromkeys(_SUPERVISED, NOTIFY),
         **dict.fromkeys(["fstat", "newfstatat"], when(0, [COPIED_FD], NOTIFY, ALLOW)),
+        "rt_sigaction": when(0, [_SIGCHLD], if_null(1, ALLOW, NOTIFY), ALLOW),
         "open": opening(1),
         "openat": opening(2),
         "ioctl": when(1, harmless, ALLOW, ioctls),

@@ -41,8 +41,9 @@ class Confiner:
     def confine(self, plan: Plan) -> None:
         """In the command's process, just before it runs the program."""
 
-    def attend(self, plan: Plan, fds: list[int]) -> None:
-        """In the init, after the fork. `fds` came with the plan."""
+    def attend(self, plan: Plan, fds: list[int], terminal: int | None) -> None:
+        """In the init, after the fork. `fds` came with the plan, and `terminal` is the master of
+        the command's."""
 
     def update(self, update: Update) -> None:
         """In the init, while the command runs."""
@@ -55,6 +56,9 @@ class Confiner:
                 posix.kill(pid, number)
             except OSError:
                 pass
+
+    def finish(self) -> None:
+        """In the init, once no process is left."""
 
 
 def children_by_parent() -> dict[int, list[int]]:

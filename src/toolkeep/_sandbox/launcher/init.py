@@ -1,8 +1,9 @@
 """The process that runs one command, and stays until all that the command started has ended.
 
-The host sends a plan, then `{"update": update}` or `{"kill": True}`. Closing its side means "stop".
-The init answers `{"listener": port}` if there is a proxy, `{"started": group}`,
-`{"code": ...}` when the command exits, and last `{"ended": ...}` or an error.
+The host sends a plan, then `{"update": update}`, `{"forward": port}` with a listener, or
+`{"kill": True}`. Closing its side means "stop". The init answers with the descriptors that the plan
+asks for (`listener`, `host_port`, `input`), then `{"started": group}`, `{"code": ...}` when the
+command exits, and last `{"ended": ...}` or an error.
 """
 
 from __future__ import annotations
@@ -10,10 +11,13 @@ from __future__ import annotations
 import _signal as signal
 import _socket
 import errno
+import fcntl
 import posix
 import select
+import sys
 import time
 
+from . import relay
 from .channel import receive, send
 from .kernel import write_file
 
@@ -28,6 +32,8 @@ TERM_TIMEOUT = 0.5  # between SIGTERM and SIGKILL
 LINGER_TIMEOUT = 0.1  # for helpers that end by themselves just after the command
 PROXY_PORT = "\0port"  # stands for the port in a variable or an argument, which can hold no NUL
 _FOREVER = 1e8
+_TIOCSCTTY, _TIOCSWINSZ = (0x540E, 0x5414) if sys.platform == "linux" else (0x20007461, 0x80087467)
+_WINDOW = b"".join([size.to_bytes(2, sys.byteorder) for size in (50, 200, 0, 0)])  # rows, columns
 
 
 class Init:
@@ -61,11 +67,13 @@ class Init:
                 self._wait(_FOREVER, lambda: self._stopped)
         finally:
             self._end_all()
+            self._confiner.finish()
         send(self._control, {"ended": self._last_code})
 
     def _start(self, plan: Plan, fds: list[int], stdout: int, stderr: int) -> None:
         if plan["proxy"]:
             self._listen(plan)
+        self._listen_for_host(plan["host_ports"])
         if plan["expendable"]:
             _be_first_to_go()
         woken, waker = posix.pipe()  # while descriptors are low enough for `select`
@@ -73,17 +81,32 @@ class Init:
         posix.set_blocking(waker, False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        streams, hosts_end = _streams(plan["input"], stdout, stderr)
+        if hosts_end is not None:
+            send(self._control, {"input": plan["input"]}, hosts_end)
         self._command = posix.fork()
         if not self._command:
-            _become_command(self._confiner, plan, stdout, stderr)
-        posix.close(stdout)
-        posix.close(stderr)
+            _become_command(self._confiner, plan, streams)
+        for fd in {*streams, stdout, stderr}:
+            posix.close(fd)
 
         def drain() -> None:
             posix.read(woken, 4096)
 
         self._handlers[woken] = drain
-        self._confiner.attend(plan, fds)
+        self._confiner.attend(plan, fds, hosts_end if plan["input"] == "terminal" else None)
+        if hosts_end is not None:
+            posix.close(hosts_end)
+
+    def _listen_for_host(self, ports: list[int]) -> None:
+        for port in ports:
+            for family, address in relay.LOOPBACK:
+                try:
+                    listener = relay.listen(family, address, port)
+                except OSError:  # the host has it from an earlier command, or there is no IPv6
+                    continue
+                send(self._control, {"host_port": port, "family": family}, listener.fileno())
+                listener.close()
 
     def _listen(self, plan: Plan) -> None:
         """Make the proxy's listener in the command's own network, for the host to serve."""
@@ -98,9 +121,12 @@ class Init:
         plan["argv"] = [word.replace(PROXY_PORT, str(port)) for word in plan["argv"]]
 
     def _obey(self) -> None:
-        message, _ = receive(self._control)
+        message, fds = receive(self._control)
         if message is None:
             self._stop()
+        elif "forward" in message:
+            for listener in fds:
+                relay.Relay(listener, message["forward"])
         elif "kill" in message:
             self._first_signal = signal.SIGKILL
             self._stop()
@@ -130,6 +156,8 @@ class Init:
     def _reap(self) -> None:
         try:
             while (ended := posix.waitpid(-1, posix.WNOHANG))[0]:
+                if posix.WIFSTOPPED(ended[1]):  # for the supervisor, which traces it for a moment
+                    continue
                 self._last_code = posix.waitstatus_to_exitcode(ended[1])
                 if ended[0] == self._command and not self._stopped:
                     self._code = self._last_code
@@ -161,12 +189,23 @@ def _be_first_to_go() -> None:
         pass
 
 
-def _become_command(confiner: Confiner, plan: Plan, stdout: int, stderr: int) -> None:
+def _streams(kind: str, stdout: int, stderr: int) -> tuple[tuple[int, int, int], int | None]:
+    """The command's three, and the other end of its input."""
+    if kind == "terminal":
+        master, terminal = posix.openpty()
+        fcntl.ioctl(master, _TIOCSWINSZ, _WINDOW)
+        return (terminal, terminal, terminal), master
+    stdin, writer = posix.pipe() if kind == "pipe" else (posix.open("/dev/null", 0), None)
+    return (stdin, stdout, stderr), writer
+
+
+def _become_command(confiner: Confiner, plan: Plan, streams: tuple[int, int, int]) -> None:
     posix.setsid()
     posix.chdir(plan["folder"])
-    posix.dup2(posix.open("/dev/null", posix.O_RDONLY), 0)
-    posix.dup2(stdout, 1)
-    posix.dup2(stderr, 2)
+    for number, fd in enumerate(streams):
+        posix.dup2(fd, number)
+    if plan["input"] == "terminal":
+        fcntl.ioctl(0, _TIOCSCTTY, 0)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
         signal.signal(number, signal.SIG_DFL)
     confiner.confine(plan)

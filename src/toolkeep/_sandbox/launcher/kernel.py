@@ -21,6 +21,10 @@ class _Char(_ctypes._SimpleCData):  # type: ignore[type-arg]
     _type_ = "c"
 
 
+class _Text(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "z"
+
+
 class _Function(_ctypes.CFuncPtr):
     _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
     _restype_ = Long
@@ -58,9 +62,13 @@ class Kernel:
         return fd
 
     def write_memory(self, thread: int, address: int, data: bytes) -> None:
-        own = (_Char * len(data))(*data)
-        local, remote = words(_ctypes.addressof(own), len(data)), words(address, len(data))
+        local, remote = words(_address_of(data), len(data)), words(address, len(data))
         self("process_vm_writev", thread, local, 1, remote, 1)
+
+    def with_buffer(self, name: str, first: int, second: int, third: int, data: bytes) -> bytes:
+        """For a call whose fourth argument is a `struct iovec`, which it may fill."""
+        self(name, first, second, third, words(_address_of(data), len(data)))
+        return data
 
 
 class MemoryReader:
@@ -89,6 +97,11 @@ class MemoryReader:
             raise OSError(errno.EFAULT, "pread") from None
         finally:
             posix.close(memory)
+
+
+def _address_of(data: bytes) -> int:
+    pointer = _Text(data)
+    return int(Long.from_address(_ctypes.addressof(pointer)).value)
 
 
 def words(*values: int) -> bytes:

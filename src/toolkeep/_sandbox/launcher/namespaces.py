@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 _NEW_MOUNTS, _NEW_IPC, _NEW_USER = 1 << 17, 1 << 27, 1 << 28
 _NEW_PIDS, _NEW_NETWORK = 1 << 29, 1 << 30
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
-_NO_SETUID_OR_DEVICES = 6
+_NO_SETUID_OR_DEVICES, _REMOUNT, _BIND_RECURSIVELY = 6, 0x20, 0x5000
+_AT_RECURSIVE, _READ_ONLY = 0x8000, 1
 
 
 class Confiner(supervised.Confiner):
@@ -29,13 +30,16 @@ class Confiner(supervised.Confiner):
         if self._network == "conversation":
             self.kernel("unshare", _NEW_NETWORK)
             self._raise_loopback()
+        self._overlays: list[bytes] = []
         if namespaces["overlays"]:  # here, since a layer can be in only one overlay at a time
             self.kernel("unshare", _NEW_MOUNTS)
-            for cache, layer in namespaces["overlays"].items():
-                _overlay(self.kernel, cache, layer)
+            for folder, (layer, has_programs) in namespaces["overlays"].items():
+                self._overlays += _overlay(self.kernel, folder, layer, has_programs)
 
     def fork(self) -> int:
         """The init is PID 1, so when it ends, so does everything else."""
+        for overlay in self._overlays:  # so that it forgets what the user's folder lacked before
+            self.kernel("mount", None, overlay, None, _REMOUNT | _NO_SETUID_OR_DEVICES, None)
         network = _NEW_NETWORK if self._network == "command" else 0
         pid = self.kernel("clone", _NEW_MOUNTS | _NEW_PIDS | _NEW_IPC | network | signal.SIGCHLD)
         if not pid and network:
@@ -90,8 +94,9 @@ def _map_ids(process: int, users: set[int], groups: set[int]) -> None:
         write_file(f"/proc/{process}/{name}", b"".join(b"%d %d 1\n" % (n, n) for n in ids))
 
 
-def _overlay(kernel: Kernel, cache: str, layer: str) -> None:
-    """Mount it at the layer's `merged`. Where that fails, commands get an empty cache there."""
+def _overlay(kernel: Kernel, folder: str, layer: str, has_programs: bool) -> list[bytes]:
+    """Mount it at the layer's `merged`. Where that fails, programs are read-only there, and a
+    store starts empty."""
     for path in (layer, f"{layer}/upper", f"{layer}/work", f"{layer}/merged"):
         try:  # noqa: SIM105
             posix.mkdir(path)
@@ -99,15 +104,18 @@ def _overlay(kernel: Kernel, cache: str, layer: str) -> None:
             pass
     _forget_last_mount(f"{layer}/work/work/incompat/volatile")
     # By descriptor, since a comma or colon in a path would end the option.
-    fds = [posix.open(path, O_PATH) for path in (cache, f"{layer}/upper", f"{layer}/work")]
+    fds = [posix.open(path, O_PATH) for path in (folder, f"{layer}/upper", f"{layer}/work")]
     folders = b"lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d"
     options = folders % tuple(fds) + b",userxattr,volatile"  # or unmounting would sync the disk
+    target = f"{layer}/merged".encode(errors="surrogateescape")
     try:
-        target = f"{layer}/merged".encode(errors="surrogateescape")
         kernel("mount", b"overlay", target, b"overlay", _NO_SETUID_OR_DEVICES, options)
-        posix.mkdir(f"{layer}/mounted")  # which tells the host
+        return [target]
     except OSError:
-        pass
+        if has_programs:
+            kernel("mount", b"/proc/self/fd/%d" % fds[0], target, None, _BIND_RECURSIVELY, None)
+            kernel("mount_setattr", -1, target, _AT_RECURSIVE, words(_READ_ONLY, 0, 0, 0), 32)
+        return []
     finally:
         for fd in fds:
             posix.close(fd)

@@ -11,7 +11,7 @@ Notice = tuple[str, bytes, bytes | None, int, int]  # action, path, source, kind
 class Namespaces(TypedDict):
     network: str  # whose it is: "host", "conversation" or "command"
     owner: tuple[int, int] | None  # a user and group that root acts for
-    overlays: dict[str, str]  # for each cache, the folder of its layer
+    overlays: dict[str, tuple[str, bool]]  # by path: its layer, and whether it holds programs
 
 
 class Setup(TypedDict, total=False):
@@ -31,9 +31,21 @@ class Attention(TypedDict):
     plain: list[str]  # trees in which there is nothing to judge
 
 
+class Private(TypedDict):
+    """The folders that the supervisor gives a command in place of the user's."""
+
+    roots: dict[str, tuple[str, bool]]  # by path: the upper folder, and whether the lower shows
+    real: list[str]  # within those, what is left as it is
+    ways: list[str]  # the folders and links that lead to either
+    layer: str  # which lasts longest
+    uppers: list[str]  # each stands for /, and has some of the upper folders
+    listings: str
+
+
 class Sockets(TypedDict):
     network: bool
     unix_datagrams: bool
+    host_ports: list[int]
 
 
 class Supervision(TypedDict):
@@ -42,7 +54,7 @@ class Supervision(TypedDict):
     readable: list[str]
     configuration: list[str]  # where only what anyone may read is readable
     devices: list[str]
-    redirects: dict[str, str]
+    private: Private | None
     attention: Attention
     tells_results: bool
     errno_outside: int
@@ -72,6 +84,8 @@ class Plan(TypedDict):
     background: bool
     proxy: bool
     expendable: bool
+    input: str  # "none", "pipe" or "terminal"
+    host_ports: list[int]  # to listen on for the host, in a network of the command's own
     proxy_port: NotRequired[int]  # which the init fills in
     lockdown: NotRequired[Lockdown]
     supervision: NotRequired[Supervision]

@@ -56,6 +56,7 @@ class Root:
             elif kind == "link":
                 above, _, name = target.rpartition("/")
                 fd = reach(self._root, above, make="folder")
+                _unlink(fd, name)
                 posix.symlink(source, name, dir_fd=fd)
                 posix.close(fd)
             else:
@@ -163,9 +164,20 @@ def _open(folder: int, name: str, is_folder: bool, make: bool) -> int:
         elif make:
             posix.mknod(name, stat.S_IFREG | 0o644, dir_fd=folder)
     except FileExistsError:
-        pass
+        mode = posix.lstat(name, dir_fd=folder).st_mode
+        if not stat.S_ISDIR(mode) and (is_folder or stat.S_ISLNK(mode)):
+            posix.unlink(name, dir_fd=folder)  # an earlier command left it in its own folder
+            return _open(folder, name, is_folder, make)
     flags = O_PATH | posix.O_NOFOLLOW | (posix.O_DIRECTORY if is_folder else 0)
     return posix.open(name, flags, dir_fd=folder)
+
+
+def _unlink(folder: int, name: str) -> None:
+    """What is there is left from an earlier command, in a folder of its own."""
+    try:  # noqa: SIM105
+        posix.unlink(name, dir_fd=folder)
+    except FileNotFoundError:
+        pass
 
 
 def _is_folder(fd: int) -> bool:

@@ -57,15 +57,21 @@ class Confiner(confiner.Confiner):
             posix.close(listener)
         resource.setrlimit(resource.RLIMIT_NOFILE, self._file_limits)
 
-    def attend(self, plan: Plan, fds: list[int]) -> None:
+    def attend(self, plan: Plan, fds: list[int], terminal: int | None) -> None:
         self._commands_end.close()
         if "supervision" in plan:
             self._supervisor = Supervisor(
                 self.kernel, plan["supervision"], fds, self._launcher, self._servers
             )
+            if terminal is not None:
+                self._supervisor.adopt_terminal(terminal)
             _, listeners = receive(self._inits_end)
             if listeners:  # otherwise the command has reported why not
                 self._supervisor.start(listeners[0])
+
+    def finish(self) -> None:
+        if self._supervisor:
+            self._supervisor.finish()
 
     def update(self, update: Update) -> None:
         if self._supervisor:

@@ -46,6 +46,10 @@ class AttributeCalls:
         return self._by_path(call, AT_FDCWD, address, _AT_SYMLINK_NOFOLLOW)
 
     def _judged(self, call: Call, file: Entry | Unnamed, action: str) -> bytes:
+        if isinstance(file, Entry) and file.seen:
+            if file.status is None:
+                raise error(errno.ENOENT)
+            file = self._resolver.to_change(call, file)
         file.pin(call)
         if isinstance(file, Unnamed):
             # One with a name somewhere, which can't be found, may be anybody's.
@@ -74,7 +78,16 @@ class AttributeCalls:
     def fchownat(
         self, call: Call, start: int, path: int, user: int, group: int, flags: int
     ) -> None:
-        self._kernel("fchownat", AT_FDCWD, self._by_path(call, start, path, flags), user, group, 0)
+        self._chown(call, self._by_path(call, start, path, flags), user, group)
+
+    def _chown(self, call: Call, file: bytes, user: int, group: int) -> None:
+        try:
+            self._kernel("fchownat", AT_FDCWD, file, user, group, 0)
+        except OSError as failure:
+            # As root, tar fails unless it can give files away. For any other user it doesn't try.
+            is_refused = failure.errno in (errno.EPERM, errno.EINVAL)
+            if not (is_refused and call.program().endswith((b"/tar", b"/bsdtar"))):
+                raise
 
     def chown(self, call: Call, path: int, user: int, group: int) -> None:
         self.fchownat(call, AT_FDCWD, path, user, group, 0)
@@ -83,7 +96,7 @@ class AttributeCalls:
         self.fchownat(call, AT_FDCWD, path, user, group, _AT_SYMLINK_NOFOLLOW)
 
     def fchown(self, call: Call, fd: int, user: int, group: int) -> None:
-        self._kernel("fchownat", AT_FDCWD, self._by_fd(call, fd), user, group, 0)
+        self._chown(call, self._by_fd(call, fd), user, group)
 
     # What lies in the caller's memory is read first, since judging a file confirms the call.
 

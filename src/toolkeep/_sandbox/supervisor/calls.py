@@ -34,6 +34,7 @@ _NEW_FD = struct.Struct("=QIIII")  # id, flags, our descriptor, the new one's nu
 _USUAL_PATH = 256
 _CHECK_INTERVAL = 0.05
 _ERESTARTSYS = 512  # the kernel turns it into EINTR or a restart, as the caller's handler asks
+_ERESTARTNOINTR = 513
 _MAX_UNDELIVERED, _UNDELIVERED_SECONDS = 64, 5.0
 
 
@@ -208,6 +209,13 @@ class Call:
         number = fcntl.ioctl(self._listener.fd, _ADD_FD, request)
         os.ftruncate(fd, 0)
         self._respond(0, 0, number)
+
+    def answer_value(self, value: int) -> None:
+        self._respond(0, 0, value)
+
+    def restart(self) -> None:
+        """For a thread that is about to stop for us. It makes the call again when it goes on."""
+        self._respond(-_ERESTARTNOINTR, 0)
 
     def let_continue(self) -> None:
         """Only for a call that is always allowed."""

@@ -125,7 +125,10 @@ class Judge:
 
     def top_of(self, entry: Entry) -> bytes:
         """The writable folder that the entry is, or lies in. Raises if there is none."""
-        top = entry.path if entry.path in self._writable else self._place(entry.above).top
+        return self.top_at(entry.path)
+
+    def top_at(self, path: bytes) -> bytes:
+        top = path if path in self._writable else self._place(path.rpartition(b"/")[0]).top
         if top is None:
             raise error(self._outside)
         return top

@@ -28,7 +28,25 @@ class NameCalls:
         entry = self._resolver.entry(call, start, call.read_text(path))
         if entry.status is not None:
             raise error(errno.EEXIST)
-        return entry
+        return self._resolver.to_change(call, entry)
+
+    def _to_remove(self, call: Call, entry: Entry, *, keeps_content: bool) -> Entry:
+        """For a name that is taken away, or given to another file."""
+        if not ((overlay := self._resolver.overlay) and entry.seen):
+            return entry
+        if overlay.is_fixed(entry.seen):
+            raise error(errno.EBUSY)
+        is_merged = entry.kind == stat.S_IFDIR and overlay.has_lower(entry.seen)
+        if is_merged and keeps_content:
+            raise error(errno.EXDEV)  # as the kernel's overlays say; programs then copy
+        own = self._resolver.to_change(call, entry, keeps_content=keeps_content)
+        if is_merged:
+            overlay.clear(entry.seen, own.folder, own.name)
+        return own
+
+    def _hide_lower(self, entry: Entry) -> None:
+        if self._resolver.overlay and entry.seen:
+            self._resolver.overlay.hide_lower(entry.seen, entry.folder, entry.name)
 
     def _note_made(self, entry: Entry) -> None:
         entry.refresh()
@@ -38,11 +56,10 @@ class NameCalls:
     def mkdirat(self, call: Call, start: int, path: int, mode: int) -> None:
         self._judge.begin_change()
         entry = self._new(call, start, path)
-        if self._resolver.is_redirected(entry):
-            raise error(errno.EACCES)  # nobody could enter it; programs then use $TMPDIR
         self._judge.adopt_umask(call)
         self._judge.announce(call, CREATE, entry, stat.S_IFDIR)
         os.mkdir(entry.spelling, mode & 0o7777, dir_fd=entry.folder)
+        self._hide_lower(entry)
         self._note_made(entry)
 
     def mknodat(self, call: Call, start: int, path: int, mode: int, device: int) -> None:
@@ -59,6 +76,8 @@ class NameCalls:
         self._judge.begin_change()
         entry, text = self._new(call, start, path), call.read_text(target)
         self._judge.announce(call, SYMLINK, entry, stat.S_IFLNK, text)
+        if self._resolver.overlay and not entry.seen:
+            self._resolver.overlay.note_link(text)
         os.symlink(text, entry.spelling, dir_fd=entry.folder)
         self._note_made(entry)
 
@@ -73,6 +92,7 @@ class NameCalls:
             raise error(errno.ENOTDIR if flags & _AT_REMOVEDIR else errno.EISDIR)
         if entry.name == b".":
             raise error(errno.EINVAL)
+        entry = self._to_remove(call, entry, keeps_content=False)
         self._judge.check_removal(entry)
         try:
             self._judge.announce(call, DELETE, entry, entry.kind)
@@ -81,6 +101,7 @@ class NameCalls:
                 raise
         remove = os.rmdir if flags & _AT_REMOVEDIR else os.unlink
         remove(entry.spelling, dir_fd=entry.folder)
+        self._hide_lower(entry)
         self._judge.note_gone(entry, keeps_file=False)
 
     def renameat2(
@@ -105,6 +126,8 @@ class NameCalls:
             and not _differ_in_case(old, new)
         ):
             return
+        if old.seen or new.seen:
+            old, new = self._in_private(call, old, new, flags)
         # A folder that left the workspace would take its secrets to where nobody looks for them.
         if self._judge.check_removal(old) != self._judge.check_removal(new):
             raise error(errno.EXDEV)
@@ -114,8 +137,25 @@ class NameCalls:
         else:
             self._judge.announce(call, RENAME, new, old.kind, old)
         self._kernel("renameat2", old.folder, old.spelling, new.folder, new.spelling, flags)
+        self._hide_lower(old)
+        self._hide_lower(new)
         self._judge.note_gone(old, keeps_file=True)
         self._judge.note_gone(new, keeps_file=flags == _EXCHANGE)
+
+    def _in_private(self, call: Call, old: Entry, new: Entry, flags: int) -> tuple[Entry, Entry]:
+        """Nothing is copied up or uncovered for a rename that is sure to fail."""
+        if new.status and not flags and (old.kind == stat.S_IFDIR) != (new.kind == stat.S_IFDIR):
+            raise error(errno.EISDIR if new.kind == stat.S_IFDIR else errno.ENOTDIR)
+        if self._upper_top(old) != self._upper_top(new):
+            raise error(errno.EXDEV)
+        old = self._to_remove(call, old, keeps_content=True)
+        return old, self._to_remove(call, new, keeps_content=flags == _EXCHANGE)
+
+    def _upper_top(self, entry: Entry) -> bytes:
+        overlay = self._resolver.overlay
+        return self._judge.top_at(
+            overlay.upper(entry.seen) if overlay and entry.seen else entry.path
+        )
 
     def linkat(
         self, call: Call, old_start: int, old_path: int, new_start: int, new_path: int, flags: int

@@ -10,11 +10,11 @@ import struct
 import time
 
 from ..launcher.kernel import RESOLVE_BENEATH, RESOLVE_NO_XDEV, Kernel
-from ..launcher.lockdown import COPIED_FD
 from .announcing import Host
 from .calls import AT_FDCWD, Call, as_int, error, interruptibly
 from .judge import CREATE, WRITE, Judge
-from .paths import Changed, Entry, Identity, Resolver, Unnamed, identity, through_proc
+from .lookups import Copiers
+from .paths import Changed, Entry, Resolver, Unnamed, identity, through_proc
 from .processes import terminal_of
 
 TYPE_CHECKING = False
@@ -25,9 +25,6 @@ if TYPE_CHECKING:
 _OWN_TERMINAL, _NEW_TERMINAL = os.makedev(5, 0), os.makedev(5, 2)  # /dev/tty, /dev/ptmx
 _TERMINAL_MAJORS = range(136, 144)  # /dev/pts/*
 _TIOCGPTN = 0x80045430
-_COPIERS = (b"/cp", b"/install", b"/mv")
-_MAX_COPIERS = 256
-_STATUS_BYTES = 144 if os.uname().machine == "x86_64" else 128  # of a struct stat
 _MAX_TRIES = 100
 _WRITES = os.O_ACCMODE | os.O_TRUNC
 _NAMELESS = os.O_TMPFILE & ~os.O_DIRECTORY
@@ -74,19 +71,24 @@ class PlainTrees:
 
 class OpenCalls:
     def __init__(
-        self, kernel: Kernel, resolver: Resolver, judge: Judge, host: Host, plan: Supervision
+        self,
+        kernel: Kernel,
+        resolver: Resolver,
+        judge: Judge,
+        host: Host,
+        copiers: Copiers,
+        plan: Supervision,
     ) -> None:
+        self._copiers = copiers
         self._kernel = kernel
         self._resolver = resolver
         self._judge = judge
         self._host = host
-        self._tmp = os.fsencode(plan["scratch"][0])
         self._devices = set(map(os.fsencode, plan["devices"]))
         self.plain_trees = PlainTrees(kernel, plan["attention"]["plain"])
         # The terminals that this command made. Once one is closed its descriptor leads nowhere,
         # even if the host's next terminal gets the same number.
         self._terminals: dict[int, int] = {}
-        self._copied: dict[int, tuple[Identity, bytes]] = {}  # by thread: a served file, its status
 
     def open(self, call: Call, path: int, flags: int, mode: int) -> Later | None:
         return self.openat(call, AT_FDCWD, path, flags, mode)
@@ -96,34 +98,26 @@ class OpenCalls:
 
     def openat(self, call: Call, start: int, path: int, flags: int, mode: int) -> Later | None:
         text, flags = call.read_text(path), as_int(flags)
+        overlay = self._resolver.overlay
+        if flags & os.O_PATH:
+            if not self._resolver.may_be_private(call, start, text):
+                call.let_continue()
+                return None
+            flags &= os.O_CLOEXEC | os.O_DIRECTORY | os.O_NOFOLLOW  # no such one can be handed over
+            flags |= os.O_NONBLOCK
         if flags & (_WRITES | os.O_CREAT | _NAMELESS):
             self._judge.begin_change()
-            if flags & _NAMELESS and text.rstrip(b"/") == b"/tmp":
-                text = self._tmp  # glibc's tmpfile ignores TMPDIR, and such a file can lie anywhere
-        elif (fd := self.plain_trees.open(call, text, flags)) is not None:
-            call.answer_with(fd, flags)
-            return None
+        elif not overlay or (text.startswith(b"/") and overlay.is_untouched(text)):
+            fd = self.plain_trees.open(call, text, flags)
+            if fd is not None:
+                call.answer_with(fd, flags)
+                return None
         for _ in range(_MAX_TRIES):
             try:
                 return self._open_path(call, start, text, flags, mode & 0o7777)
             except Changed:
                 self._host.report(succeeded=False)
         raise error(errno.EAGAIN)
-
-    def fstat(self, call: Call, fd: int, buffer: int) -> None:
-        """Only for `COPIED_FD`."""
-        served, status = self._copied.get(call.thread, (None, b""))
-        if served and served == identity(os.fstat(call.descriptor(fd))):
-            call.confirm()
-            self._kernel.write_memory(call.thread, buffer, status)
-        else:
-            call.let_continue()
-
-    def newfstatat(self, call: Call, fd: int, path: int, buffer: int) -> None:
-        if path and call.read_text(path):
-            call.let_continue()
-        else:
-            self.fstat(call, fd, buffer)
 
     def _open_path(
         self, call: Call, start: int, path: bytes, flags: int, mode: int
@@ -143,6 +137,11 @@ class OpenCalls:
             raise error(errno.ENOTDIR if flags & os.O_DIRECTORY else errno.ELOOP)
         if file.kind != stat.S_IFDIR and flags & os.O_DIRECTORY:
             raise error(errno.ENOTDIR)
+        if file.seen and flags & _WRITES:
+            file = self._resolver.to_change(call, file, keeps_content=not flags & os.O_TRUNC)
+        elif file.seen:
+            file = self._resolver.to_look_at(call, file, is_read=True)
+        assert file.status
         if file.kind == stat.S_IFDIR and flags & (_WRITES | os.O_CREAT):
             self._open_nameless(call, file, flags, mode)
         elif file.is_in_proc:
@@ -158,6 +157,7 @@ class OpenCalls:
             raise error(errno.ENOENT)
         if entry.slash:
             raise error(errno.EISDIR)
+        entry = self._resolver.to_change(call, entry)
         self._judge.adopt_umask(call)
         if (served := self._judge.announce(call, CREATE, entry, stat.S_IFREG)) is not None:
             fd = self._open_served(call, served, flags)
@@ -205,26 +205,10 @@ class OpenCalls:
         fd = self._open_served(call, file, flags & ~os.O_TRUNC if empties else flags)
         if flags & _WRITES:
             self._host.report_opened(fd)
-        elif served is not None and self._answer_copier(call, entry, fd, flags):
+        elif served is not None and self._copiers.answer(call, entry, fd, flags):
             return None
         (call.answer_and_empty if empties else call.answer_with)(fd, flags)
         return None
-
-    def _answer_copier(self, call: Call, entry: Entry, fd: int, flags: int) -> bool:
-        """GNU cp skips a file that has another inode once it is open. So it gets a descriptor
-        whose status we are asked for, and is told that of the file which it named."""
-        if not call.program().endswith(_COPIERS) or os.path.lexists(call.link_to(COPIED_FD)):
-            return False
-        status = bytes(_STATUS_BYTES)
-        self._kernel("fstat", entry.pin(call), status)
-        if len(self._copied) > _MAX_COPIERS:
-            self._copied.clear()
-        self._copied[call.thread] = identity(os.fstat(fd)), status
-        try:
-            call.answer_with(fd, flags, COPIED_FD)
-        except OSError:  # its limit on descriptors is lower
-            return False
-        return True
 
     def _open_served(self, call: Call, file: int, flags: int) -> int:
         """While another program holds a lease on it, this looks out for the caller's end."""
@@ -263,11 +247,11 @@ class OpenCalls:
             raise error(errno.EACCES)
         fd = _open_entry(call, entry, flags)
         if device == _NEW_TERMINAL:
-            self._remember_terminal(fd)
+            self.remember_terminal(fd)
         call.answer_with(fd, flags)
         return None
 
-    def _remember_terminal(self, master: int) -> None:
+    def remember_terminal(self, master: int) -> None:
         (number,) = struct.unpack("=I", fcntl.ioctl(master, _TIOCGPTN, bytes(4)))
         fd = os.open(f"/dev/pts/{number}", os.O_PATH)
         device = os.fstat(fd).st_rdev

@@ -12,6 +12,7 @@ import stat
 
 from ..launcher.kernel import RESOLVE_NO_SYMLINKS, Kernel
 from .calls import Call, Fields, error
+from .overlay import Overlay, copy_up, remove_whiteout
 from .processes import Processes
 
 Identity = tuple[int, int]  # device, inode
@@ -36,13 +37,14 @@ class Changed(Exception):
 class Entry:
     """A name in an open folder. `status` is None if nothing has that name."""
 
-    __slots__ = ("above", "fd", "folder", "kind", "name", "slash", "status")
+    __slots__ = ("above", "fd", "folder", "kind", "name", "seen", "slash", "status")
 
     def __init__(self, folder: int, above: bytes, name: bytes, slash: bool = False) -> None:
         self.folder = folder
         self.above = above  # the folder's real path, which is empty for /
         self.name = name
         self.slash = slash  # whether the path ended in one
+        self.seen: bytes | None = None  # the command's name for it, in a private folder
         self.refresh()
 
     def refresh(self) -> None:
@@ -82,6 +84,23 @@ class Entry:
         return self.fd
 
 
+class _Missing(Entry):
+    """In a private folder, whose upper one may not exist yet."""
+
+    def refresh(self) -> None:
+        self.fd, self.status, self.kind = None, None, 0
+
+    def pin(self, call: Call) -> int:
+        raise error(errno.ENOENT)
+
+
+class _IntoPrivate(Exception):
+    """A link on the way leads into a private folder."""
+
+    def __init__(self, path: bytes) -> None:
+        self.path = path
+
+
 class Unnamed:
     """What a descriptor has open that lies in no folder, such as a pipe or a deleted file."""
 
@@ -112,22 +131,16 @@ class Unnamed:
 
 class Resolver:
     def __init__(
-        self, kernel: Kernel, processes: Processes, redirects: dict[str, str], *, verifies: bool
+        self, kernel: Kernel, processes: Processes, overlay: Overlay | None, *, verifies: bool
     ) -> None:
-        """Names directly in a folder of `redirects` are looked up in the other folder.
-
-        With `verifies`, a command may hold a folder of another mount namespace, whose path means
-        something else here.
-        """
+        """With `verifies`, a command may hold a folder of another mount namespace, whose path
+        means something else here."""
         self._kernel = kernel
         self._processes = processes
+        self.overlay = overlay
         self._verifies = verifies
         self._root = os.open("/", _FOLDER)
         self._descriptors = os.open("/proc/self/fd", _FOLDER)
-        self._redirects = {
-            os.fsencode(seen): (os.open(real, _FOLDER), os.fsencode(real))
-            for seen, real in redirects.items()
-        }
 
     def entry(self, call: Call, start: int, path: bytes) -> Entry:
         """The last name of a path, not followed. `start` is the caller's descriptor."""
@@ -140,11 +153,26 @@ class Resolver:
         """What a path leads to."""
         return self._follow(call, self.entry(call, start, path), follow, 0)
 
+    def may_be_private(self, call: Call, start: int, path: bytes) -> bool:
+        """Quickly. If not, the kernel finds at the path what the command should."""
+        if not ((overlay := self.overlay) and path):
+            return False
+        if overlay.has_links_in:
+            return True
+        if path.startswith(b"/"):
+            return not overlay.is_untouched(path)
+        try:
+            return not overlay.is_untouched(b"%b/%b" % (os.readlink(call.link_to(start)), path))
+        except OSError:  # the kernel will tell
+            return False
+
     def locate(self, call: Call, fd: int, link: bytes) -> Entry | Unnamed:
         """Find the name under which a file lies now, which we have opened by a link in /proc."""
         status = os.fstat(fd)
         if stat.S_ISDIR(status.st_mode):
-            return Entry(fd, self._path_of(fd), b".")
+            path = self._path_of(fd)
+            seen = self.overlay.seen(path) if self.overlay else None
+            return self._private(call, seen, 0) if seen else Entry(fd, path, b".")
         path = self.last_path_of(fd)
         if status.st_nlink and path.startswith(b"/"):
             try:
@@ -153,6 +181,8 @@ class Resolver:
                 return Unnamed(fd, status, link)
             if entry.status and identity(entry.status) == identity(status):
                 entry.fd = fd
+                return entry
+            if entry.seen and entry.status and entry.path != path:  # it has been copied up since
                 return entry
         return Unnamed(fd, status, link)
 
@@ -168,8 +198,32 @@ class Resolver:
     def reopen(self, fd: int, flags: int) -> int:
         return os.open(b"%d" % fd, flags, dir_fd=self._descriptors)
 
-    def is_redirected(self, entry: Entry) -> bool:
-        return any(entry.folder == folder for folder, _ in self._redirects.values())
+    def to_change(self, call: Call, entry: Entry, *, keeps_content: bool = True) -> Entry:
+        """The entry to judge and change. In a private folder, that is the upper one."""
+        if not (self.overlay and entry.seen):
+            return entry
+        upper = self.overlay.upper(entry.seen)
+        if entry.status and entry.path == upper:
+            return entry
+        above, _, name = upper.rpartition(b"/")
+        folder = call.hold(self.overlay.make_way(entry.seen))
+        if entry.status is None:
+            remove_whiteout(folder, name)
+        elif entry.kind == stat.S_IFREG and keeps_content:
+            source = call.hold(self.reopen(entry.pin(call), os.O_RDONLY | os.O_NONBLOCK))
+            copy_up(entry.path, entry.status, folder, name, source)
+        else:
+            copy_up(entry.path, entry.status, folder, name)
+        own = Entry(folder, above, name, entry.slash)
+        own.seen = entry.seen
+        return own
+
+    def to_look_at(self, call: Call, entry: Entry, *, is_read: bool) -> Entry:
+        """In a private folder, another may stand for a folder."""
+        if not (self.overlay and entry.seen and entry.kind == stat.S_IFDIR):
+            return entry
+        listing = self.overlay.listing(entry.seen, is_read=is_read)
+        return self._at(call, listing) if listing else entry
 
     def process_of(self, entry: Entry) -> int | None:
         """The process that an entry in /proc is about. A stranger's does not exist."""
@@ -208,18 +262,95 @@ class Resolver:
         return b"/".join([path, *reversed(names)])
 
     def _split(self, call: Call, folder: int, path: bytes, links: int) -> Entry:
+        if not (overlay := self.overlay):
+            return self._split_real(call, folder, path, links)
+        is_absolute = path.startswith(b"/")
+        if is_absolute and overlay.touches(path):
+            return self._private(call, path, links)
+        try:
+            entry = self._split_real(call, folder, path, links)
+        except _IntoPrivate as link:
+            return self._private(call, link.path, links + 1)
+        except (FileNotFoundError, NotADirectoryError):
+            if is_absolute or not overlay.touches(full := b"%b/%b" % (self._path_of(folder), path)):
+                raise
+            return self._private(call, full, links)
+        if seen := overlay.seen(entry.path):
+            if not is_absolute and overlay.seen(base := self._path_of(folder)):
+                return self._private(call, b"%b/%b" % (base, path), links)
+            return self._private(call, seen + b"/" * entry.slash, links)
+        return entry
+
+    def _private(self, call: Call, path: bytes, links: int) -> Entry:
+        """For an absolute path that starts in a private folder, or passes through one."""
+        overlay, slash = self.overlay, path.endswith((b"/", b"/.", b"/.."))
+        assert overlay
+        names = [name for name in path.split(b"/") if name not in (b"", b".")]
+        if b".." not in names and (seen := overlay.seen(b"/" + b"/".join(names))):
+            try:
+                return self._private_entry(call, seen, slash)
+            except OSError as failure:
+                if failure.errno != errno.ELOOP:
+                    raise
+        here = b""
+        for count, name in enumerate(names, 1):
+            here = here.rpartition(b"/")[0] if name == b".." else b"%b/%b" % (here, name)
+            here = overlay.seen(here) or here
+            if count == len(names):
+                break
+            real, status = (
+                overlay.find(here) if overlay.seen(here) else (here, os.lstat(here or b"/"))
+            )
+            if status is None:
+                raise error(errno.ENOENT)
+            if stat.S_ISLNK(status.st_mode):
+                if links >= _MAX_LINKS:
+                    raise error(errno.ELOOP)
+                target = os.path.join(os.path.dirname(here), os.readlink(real))
+                return self._private(
+                    call, b"/".join([target, *names[count:]]) + b"/" * slash, links + 1
+                )
+            if not stat.S_ISDIR(status.st_mode):
+                raise error(errno.ENOTDIR)
+            if here == b"/proc":  # whose links only `_descend` can follow
+                return self._split(call, self._root, b"/".join([here, *names[count:]]), links + 1)
+        if overlay.seen(here):
+            return self._private_entry(call, here, slash)
+        return self._split_real(call, self._root, here + b"/" * slash or b"/", links)
+
+    def _private_entry(self, call: Call, seen: bytes, slash: bool) -> Entry:
+        assert self.overlay
+        real, status = self.overlay.find(seen)
+        if status is None:
+            above = seen.rpartition(b"/")[0]
+            holder = self.overlay.find(above)[1] if self.overlay.seen(above) else os.lstat(above)
+            if holder and stat.S_ISLNK(holder.st_mode):
+                raise error(errno.ELOOP)
+            if not (holder and stat.S_ISDIR(holder.st_mode)):
+                raise error(errno.ENOTDIR if holder else errno.ENOENT)
+        entry = self._at(call, real) if status else _Missing(-1, *real.rpartition(b"/")[::2])
+        entry.seen, entry.slash = seen, slash
+        return entry
+
+    def _at(self, call: Call, real: bytes) -> Entry:
+        above, _, name = real.rpartition(b"/")
+        folder = self._kernel.open(self._root, above or b"/", _FOLDER, RESOLVE_NO_SYMLINKS)
+        return Entry(call.hold(folder), above, name)
+
+    def _split_real(self, call: Call, folder: int, path: bytes, links: int) -> Entry:
         trimmed = path.rstrip(b"/")
         above, _, name = trimmed.rpartition(b"/")
         if path.startswith(b"/"):
             folder = self._root
         if above := above.lstrip(b"/"):
-            folder = self._descend(call, folder, above, links)
+            try:
+                folder = self._descend(call, folder, above, links)
+            except _IntoPrivate as link:
+                link.path += b"/" + name + path[len(trimmed) :]
+                raise
         if name == b"..":
             folder, name = call.hold(os.open(name, _FOLDER, dir_fd=folder)), b"."
-        above = self._path_of(folder)
-        if above in self._redirects:
-            folder, above = self._redirects[above]
-        return Entry(folder, above, name or b".", trimmed != path)
+        return Entry(folder, self._path_of(folder), name or b".", trimmed != path)
 
     def _descend(self, call: Call, folder: int, path: bytes, links: int) -> int:
         """The kernel may follow no link for us, since its /proc/self would be the supervisor."""
@@ -249,6 +380,8 @@ class Resolver:
             target = self._read_link(call, link)
             folder = self._root if target.startswith(b"/") else link.folder
             path = target + b"/" + rest
+            if self.overlay and self.overlay.touches(full := os.path.join(link.above + b"/", path)):
+                raise _IntoPrivate(full)
         return self._descend(call, folder, path.lstrip(b"/") or b".", links)
 
     def _follow(self, call: Call, entry: Entry, follow: bool, links: int) -> Entry | Unnamed:
@@ -262,6 +395,8 @@ class Resolver:
             fd = os.open(entry.name, _FOLDER if entry.slash else os.O_PATH, dir_fd=entry.folder)
             return self.locate(call, call.hold(fd), entry.path)
         target = self._read_link(call, entry) + (b"/" if entry.slash else b"")
+        if entry.seen:
+            target = os.path.join(os.path.dirname(entry.seen), target)
         target_entry = self._split(call, entry.folder, target, links + 1)
         return self._follow(call, target_entry, True, links + 1)
 

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
 _PARENT, _GROUP, _TERMINAL = 1, 2, 4  # in /proc/PID/stat, counted from after the name
+_SHELLS = (b"/sh", b"/dash", b"/ash", b"/busybox", b"/mksh", b"/zsh")
+_SA_RESTART = 0x10000000
 _C_LIBRARY_SIGNALS = (32, 33)
 
 
@@ -89,6 +91,22 @@ def _descriptors(pid: int) -> Iterator[str]:
             yield os.readlink(f"/proc/{pid}/fd/{name}")
         except OSError:
             continue
+
+
+class HandlerCalls:
+    """A signal can take a call away before we get it, and unless its handler asks for a restart,
+    the call fails. In dash, `[ -f x ]` would then be false whenever a job ends at that moment."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    def rt_sigaction(self, call: Call, number: int, action: int) -> None:
+        """For SIGCHLD. Programs other than shells may count on it to end a wait."""
+        if call.program().endswith(_SHELLS):
+            flags = int.from_bytes(call.read(action + 8, 8), "little") | _SA_RESTART
+            call.confirm()
+            self._kernel.write_memory(call.thread, action + 8, flags.to_bytes(8, "little"))
+        call.let_continue()
 
 
 class SignalCalls:

@@ -42,6 +42,12 @@ class Servers:
     def add_file(self, status: os.stat_result) -> None:
         os.write(self._log, _RECORD.pack(*_file_key(status)))
 
+    def add_segment(self, segment: int) -> None:
+        os.write(self._log, _RECORD.pack(0, segment, 1))
+
+    def owns_segment(self, segment: int) -> bool:
+        return (0, segment, 1) in self._all()
+
     def owns_file(self, status: os.stat_result) -> bool:
         return _file_key(status) in self._all()
 

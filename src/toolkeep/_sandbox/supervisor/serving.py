@@ -16,10 +16,14 @@ from .calls import INTERRUPT, Call, Done, Listener
 from .closing import OpenFiles
 from .held import HeldSockets
 from .judge import Judge
+from .lookups import Copiers, LookupCalls
 from .names import NameCalls
 from .opening import OpenCalls
+from .overlay import Overlay
 from .paths import Resolver
-from .processes import Processes, SignalCalls
+from .processes import HandlerCalls, Processes, SignalCalls
+from .redirects import RedirectedCalls
+from .segments import SegmentCalls
 from .servers import Servers
 from .sockets import BindCalls, SocketCalls
 
@@ -33,16 +37,6 @@ if TYPE_CHECKING:
 _CLOSE_CHECK_MS = 20
 
 
-class OtherCalls:
-    """Calls that are always allowed, and that the supervisor only has to hear of."""
-
-    def execve(self, call: Call) -> None:
-        """A file can't be run while anybody has it open for writing. By now, we don't."""
-        call.let_continue()
-
-    execveat = execve
-
-
 # A call's handler is the method that has its name.
 _HANDLERS: dict[type, list[tuple[str, int]]] = {
     group: [
@@ -51,8 +45,8 @@ _HANDLERS: dict[type, list[tuple[str, int]]] = {
         if callable(method) and not name.startswith("_")
     ]
     for group in (
-        *(OpenCalls, NameCalls, AttributeCalls, OtherCalls),
-        *(BindCalls, SocketCalls, SignalCalls),
+        *(OpenCalls, NameCalls, AttributeCalls, LookupCalls, RedirectedCalls),
+        *(BindCalls, SocketCalls, SignalCalls, HandlerCalls, SegmentCalls),
     )
 }
 
@@ -72,18 +66,23 @@ class Supervisor:
         self._host = Host(questions, log, OpenFiles(kernel), plan["tells_results"])
         self._judge = judge = Judge(plan, self._host, lock)
         processes = Processes(launcher)
-        resolver = Resolver(kernel, processes, plan["redirects"], verifies=plan["verifies_paths"])
-        self._opens = OpenCalls(kernel, resolver, judge, self._host, plan)
+        overlay = Overlay(kernel, plan["private"]) if plan["private"] else None
+        copiers = Copiers(kernel)
+        self._segments = SegmentCalls(kernel, servers) if servers else None
+        resolver = Resolver(kernel, processes, overlay, verifies=plan["verifies_paths"])
+        self._opens = OpenCalls(kernel, resolver, judge, self._host, copiers, plan)
         groups = [
             self._opens,
             NameCalls(kernel, resolver, judge),
             AttributeCalls(kernel, resolver, judge),
-            OtherCalls(),
+            LookupCalls(kernel, resolver, copiers),
+            RedirectedCalls(kernel, resolver),
+            HandlerCalls(kernel),
         ]
         if servers and (sockets := plan["sockets"]):
             held = HeldSockets(processes)
             groups.append(SocketCalls(kernel, resolver, judge, servers, held, sockets))
-            groups.append(SignalCalls(kernel, processes))
+            groups += [SignalCalls(kernel, processes), self._segments]
         else:
             groups.append(BindCalls(kernel, resolver, judge))
         self._handlers: dict[int, tuple[Callable[..., Later | None], int]] = {
@@ -97,6 +96,13 @@ class Supervisor:
         signal.signal(INTERRUPT, lambda *_: None)
         signal.signal(signal.SIGIO, signal.SIG_IGN)  # which comes if a lease of ours is broken
         _thread.start_new_thread(self._run, (listener,))
+
+    def finish(self) -> None:
+        if self._segments:
+            self._segments.remove_all()
+
+    def adopt_terminal(self, master: int) -> None:
+        self._opens.remember_terminal(master)
 
     def attend_to(self, attention: Attention) -> None:
         self._judge.attend_to(attention)

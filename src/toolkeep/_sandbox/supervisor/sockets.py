@@ -47,6 +47,7 @@ class SocketCalls:
         self._held = held
         self._network = plan["network"]
         self._unix_datagrams = plan["unix_datagrams"]
+        self._host_ports = plan["host_ports"]
 
     def socket(self, call: Call, family: int, flags: int, protocol: int) -> None:
         family, flags, protocol = as_int(family), as_int(flags), as_int(protocol)
@@ -149,7 +150,8 @@ class SocketCalls:
         is_local = address[4:8] in _LOCAL_V4 if held.family == _INET else address[8:24] in _LOCAL_V6
         if not is_local or held.type != _socket.SOCK_STREAM:
             raise error(errno.ENETUNREACH)
-        if self._servers.owners(_port(address)) != {True}:
+        port = _port(address)
+        if port not in self._host_ports and self._servers.owners(port) != {True}:
             raise error(errno.ECONNREFUSED)
 
     def _own_unix_address(self, call: Call, address: bytes) -> bytes:
@@ -201,8 +203,11 @@ def _bind_file(
     entry = resolver.entry(call, AT_FDCWD, path)
     if entry.status is not None:
         raise error(errno.EADDRINUSE)
+    entry = resolver.to_change(call, entry)
     judge.adopt_umask(call)
     judge.announce(call, CREATE, entry, stat.S_IFSOCK)
+    if entry.seen and len(entry.path) < _MAX_UNIX_ADDRESS - 2:
+        path, address = entry.path, address[:2] + entry.path
     os.fchdir(call.descriptor(AT_FDCWD))  # there is no bindat
     if not _leads_to(kernel, os.path.dirname(path) or b".", entry.folder):
         os.fchdir(entry.folder)

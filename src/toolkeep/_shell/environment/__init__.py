@@ -1,1 +1,1 @@
-"""What a command is given: folders, variables, toolchains and caches."""
+"""What a command is given: folders, variables, toolchains and a home."""

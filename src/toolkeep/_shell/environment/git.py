@@ -16,8 +16,10 @@ from ..._policy.globs import escaped, is_anchored
 from ..._policy.paths import PathRules
 from ..._sandbox.spec import SandboxSpec, View
 from ..scan import Findings
+from .home import write_in_home
 
 _USES_GIT = re.compile(r"(?<![\w./-])git\s+(?!clone|init)")
+_INCLUDED = ".config/git/included-"
 _MAX_ALTERNATES = 32
 _MAX_REMEMBERED = 256
 # It logs each file, so that git's look at a stand-in isn't reported as a use of its filler.
@@ -35,6 +37,7 @@ class _Inputs:
     read_only: Sequence[str]
     inside: str  # the workspace's place in the working tree, as a pattern
     view: View
+    layer: str
 
 
 class SandboxSettings:
@@ -51,12 +54,10 @@ class SandboxSettings:
         if inside:  # the workspace is a mount of its own
             spec.environment.setdefault("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1")
         visible = [*spec.writable, *spec.readable]
-        inputs = _Inputs(user, hide, visible, read_only, inside, spec.view)
+        inputs = _Inputs(user, hide, visible, read_only, inside, spec.view, spec.home.layer)
         with self._lock:
-            if (written := self._written.get(spec.scratch)) != inputs:
-                if not written or written.user.config_files != user.config_files:
-                    with suppress(OSError), Folder.at(f"{spec.scratch}/home") as home:
-                        home.write(".gitconfig", _user_config(inputs, 0))
+            if self._written.get(spec.scratch) != inputs:
+                _write_user_config(spec, user)
                 with Folder.at(f"{spec.scratch}/settings") as folder:
                     for name, content in _files(inputs).items():
                         folder.write(name, content)
@@ -73,6 +74,7 @@ def _files(inputs: _Inputs) -> dict[str, bytes]:
     general = [
         ("include.path", "/etc/gitconfig"),
         ("safe.directory", "*"),
+        ("core.editor", "true"),  # nobody is there to close one
         ("gc.auto", "0"),  # it could remove nothing, and would try after each commit
         ("maintenance.auto", "false"),
         ("core.excludesFile", f"{seen_as}/user-ignore"),
@@ -86,7 +88,6 @@ def _files(inputs: _Inputs) -> dict[str, bytes]:
         ("filter.toolkeep.clean", _AS_IN_THE_INDEX),
     ]
     return {
-        **{f"user-{n}": _user_config(inputs, n) for n in range(1, len(user.config_files))},
         "user-ignore": user.ignore,
         "user-attributes": user.attributes,
         "ignore": _lines([*_outside(inside), *hide]) + user.ignore,
@@ -98,11 +99,18 @@ def _files(inputs: _Inputs) -> dict[str, bytes]:
     }
 
 
-def _user_config(inputs: _Inputs, number: int) -> bytes:
-    return config.render(
-        (key, f"{inputs.view.settings}/user-{value}" if config.is_include(key) else value)
-        for key, value in inputs.user.config_files[number]
-    )
+def _write_user_config(spec: SandboxSpec, user: UserSettings) -> None:
+    for number, settings in enumerate(user.config_files):
+        name = f"{_INCLUDED}{number}" if number else ".gitconfig"
+        content = config.render(
+            (key, f"~/{_INCLUDED}{value}" if config.is_include(key) else value)
+            for key, value in settings
+        )
+        if spec.home.layer:
+            write_in_home(spec, f"{spec.environment['HOME']}/{name}", content)
+        else:
+            with suppress(OSError), Folder.at(f"{spec.scratch}/home") as home:
+                home.write(name, content)
 
 
 def share_repository(

@@ -15,7 +15,6 @@ from ..._sandbox.spec import SandboxSpec
 from ..._sandbox.system import SYSTEM
 from ..notes import ResultNotes
 from ..request import CommandRequest
-from . import caches
 
 _VENVS = (".venv", "venv")
 _PYTHON_TOOL = re.compile(r"(python|pip)[\d.]*|pytest|mypy|flask|uvicorn|django-admin|coverage")
@@ -41,9 +40,6 @@ def prepare(
         spec.environment["PATH"] = ":".join([*usable, spec.environment["PATH"]])
     else:
         notes.add(_unused(spec, request, venv, node_bins))
-    if settings.project_env:
-        can_download = bool(settings.network or settings.allow_hosts or request.hosts)
-        caches.share(spec, request, notes, can_download)
 
 
 def _gaps(spec: SandboxSpec, venv: str, request: CommandRequest) -> Iterator[str]:
@@ -51,7 +47,7 @@ def _gaps(spec: SandboxSpec, venv: str, request: CommandRequest) -> Iterator[str
     name = os.path.relpath(venv, spec.folder)
     for program in filter(_PYTHON_TOOL.fullmatch, _programs(request.text)):
         real = os.path.realpath(f"{venv}/bin/{program}")
-        visible = (*SYSTEM, *spec.readable, *spec.writable)
+        visible = (*SYSTEM, *spec.readable, *spec.home.shown, *spec.writable)
         if not os.path.exists(real):
             if shutil.which(program, path=spec.environment["PATH"]):
                 fix = (

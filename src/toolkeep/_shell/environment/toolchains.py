@@ -1,88 +1,36 @@
-"""What a command needs from outside the workspace: an environment, and programs to run."""
+"""The folders that the programs on PATH need."""
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from ..._fs.ctimes import ctime_at
 from ..._fs.paths import within
-from ..._sandbox.spec import View
 from ..._sandbox.system import SYSTEM
 
-_QUIET = {
-    **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER"], "cat"),
-    **dict.fromkeys(["EDITOR", "VISUAL", "GIT_EDITOR"], "true"),
-    **dict.fromkeys(["NO_COLOR", "PIP_NO_INPUT", "PYTHONUNBUFFERED", "CI"], "1"),
-    # Python trusts a .pyc by size and whole seconds, so it would miss a quick edit of `-` to `+`.
-    "PYTHONDONTWRITEBYTECODE": "1",
-    "TERM": "dumb",
-    "TAR_OPTIONS": "--no-same-owner",  # root can't give files away in there
-    "GIT_TERMINAL_PROMPT": "0",
-    "GIT_OPTIONAL_LOCKS": "0",
-    "DEBIAN_FRONTEND": "noninteractive",
-    "LANG": "C.UTF-8",
-}
-_KEPT = ("LANG", "LC_ALL", "TZ", "USER", "LOGNAME", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME")
-_KEPT_TOO = ("GOROOT", "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "EMAIL")
-_IDENTITY = [f"GIT_{who}_{what}" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")]
-_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
-# Version managers look for these under HOME, which for a command is the scratch folder.
-_STORES = {
-    "PYENV_ROOT": ".pyenv",
-    "RBENV_ROOT": ".rbenv",
-    "RUSTUP_HOME": ".rustup",
-    "UV_PYTHON_INSTALL_DIR": ".local/share/uv/python",
-}
 # A folder with one of these is a toolchain and nothing else.
 _MARKS = ("pyvenv.cfg", "conda-meta", "shims", "jmods", "pkg/tool")
+_HOMES = ("JAVA_HOME", "GOROOT", "M2_HOME", "MAVEN_HOME", "CONDA_PREFIX", "DOTNET_ROOT", "GEM_HOME")
 _SUPPORT = ("lib", "lib64", "libexec", "include", "share")
 
 
-def environment(passed: Iterable[str]) -> dict[str, str]:
-    """A clean environment: no keys or tokens, and nothing that pages or prompts."""
-    path = [p for p in os.environ.get("PATH", os.defpath).split(":") if p.startswith("/")]
-    own = os.path.join(sys.prefix, "bin")
-    if sys.prefix != sys.base_prefix and own not in path:
-        another_is_active = "VIRTUAL_ENV" in os.environ
-        path.insert(len(path) if another_is_active else 0, own)
-    home = os.path.expanduser("~")
-    stores = {name: os.environ.get(name, f"{home}/{usual}") for name, usual in _STORES.items()}
-    names = (*_KEPT, *_KEPT_TOO, *_IDENTITY, *_CERTIFICATES, *passed)
-    return {
-        **_QUIET,
-        **{name: folder for name, folder in stores.items() if os.path.isdir(folder)},
-        **{name: os.environ[name] for name in names if name in os.environ},
-        "PATH": ":".join(path),
-    }
-
-
-def java_variables(view: View, reaches: Callable[[str], bool]) -> dict[str, str]:
-    """Java takes its home from the password file, where a confined command finds nothing.
-
-    `reaches` tells whether the user has opened a folder there after all.
-    """
-    variables = {}
-    if not reaches(os.path.realpath(os.path.expanduser("~/.gradle"))):
-        variables["GRADLE_USER_HOME"] = f"{view.home}/.gradle"
-    has_own = reaches(os.path.realpath(os.path.expanduser("~/.m2/repository")))
-    if not has_own and " " not in view.home:  # `mvn` splits its options at spaces
-        variables["MAVEN_OPTS"] = f"-Duser.home={view.home} -Djava.io.tmpdir={view.tmp}"
-    return variables
-
-
 def toolchains(variables: dict[str, str], writable: tuple[str, ...]) -> tuple[str, ...]:
-    """The folders that the programs on PATH, and the host's own Python, need to read."""
-    stores = tuple(variables[name] for name in (*_STORES, "JAVA_HOME") if name in variables)
-    return _toolchains(variables["PATH"], stores, os.path.expanduser("~"), writable)
+    """Also those of the host's own Python."""
+    homes = tuple(variables[name] for name in _HOMES if name in variables)
+    changes = tuple(map(ctime_at, variables["PATH"].split(":")))
+    return _toolchains(variables["PATH"], homes, os.path.expanduser("~"), writable, changes)
 
 
 @lru_cache(maxsize=64)
 def _toolchains(
-    path: str, stores: tuple[str, ...], home: str, writable: tuple[str, ...]
+    path: str, homes: tuple[str, ...], home: str, writable: tuple[str, ...], _changes: object
 ) -> tuple[str, ...]:
     user = _UserFolders(home, writable)
-    found = [Path(folder) for folder in stores]
+    found = [Path(folder) for folder in homes]
+    envs = (folder.parent for folder in found if folder.parent.name == "envs")
+    found += [each.parent for each in envs if (each.parent / "conda-meta").exists()]
     for entry in (*path.split(":"), f"{sys.prefix}/bin", f"{sys.base_prefix}/bin"):
         programs = Path(os.path.normpath(entry))
         if not user.is_safe(programs) or _in_system(programs):

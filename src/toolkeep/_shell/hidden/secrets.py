@@ -1,6 +1,8 @@
 """The secrets of one workspace, as its hidden files and the host's variables have them now."""
 
+import copy
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -47,7 +49,7 @@ class WorkspaceSecrets:
     ) -> None:
         self._tree, self._root = tree, tree.root
         self._settings = settings.secrets
-        self._passed = settings.shell.env
+        self._passed = settings.shell.variables
         self._named = (*settings.secrets.reveal, *settings.secrets.send)
         self._scanner = scanner
         self.contents = contents
@@ -55,6 +57,7 @@ class WorkspaceSecrets:
         self.git_configs: list[str] = []  # those that hold a credential
         self._files: dict[str, tuple[object, HiddenFile]] = {}  # by path, with its version
         self._current: list[HiddenFile] = []
+        self._of_tools: dict[str, HiddenFile] = {}  # by where the user has them
         self._watched: dict[str, object] = {}  # the versions of files that no scan tells of
         self._state: tuple[Scanner, int] | None = None
         self._due = 0.0  # for the next scan, where nothing tells of a change
@@ -150,6 +153,24 @@ class WorkspaceSecrets:
             files = self._variables()
         return {name: os.fsdecode(files[name].head) for name in self._named if name in files}
 
+    def without_credentials(self, content: bytes, kind: Format, source: str) -> bytes:
+        """For the user's own settings of a tool. A placeholder there would make a server refuse
+        what it gives to anybody, so only a secret under `send` gets one. Raises ValueError."""
+        settings = copy.copy(read_settings(content, kind, self._named))
+        settings.secrets = [each for each in settings.secrets if _is_credential(each)]
+        if not settings.secrets:
+            return content
+        with self._lock:
+            self._of_tools[source] = file = self._served(settings)
+        content = file.head
+        for secret in settings.secrets:
+            if not any(map(secret.is_named, self._named)):
+                text = re.escape(self.known.placeholder(secret.raw).encode())
+                content = re.sub(rb"://[^/\s]*%b[^/\s]*@" % text, b"://", content)
+                if kind is not formats.XML:
+                    content = re.sub(rb"(?m)^[^\n{\[]*%b.*\n?" % text, b"", content)
+        return content
+
     def gives_placeholder(self, command: str) -> bool:
         """Whether the command's text or its variables have one."""
         text = " ".join([command, *self.variables().values()])
@@ -159,7 +180,7 @@ class WorkspaceSecrets:
         if not self._settings.send:
             return []
         with self._lock:
-            files = [*self._current, *self._variables().values()]
+            files = [*self._current, *self._variables().values(), *self._of_tools.values()]
         sent = (
             SentSecret(name, self.known.placeholder(secret.raw), secret.value, hosts)
             for name, hosts in self._settings.send.items()
@@ -202,8 +223,9 @@ class WorkspaceSecrets:
 
     def _variables(self) -> dict[str, HiddenFile]:
         files = {}
-        for name in os.environ.keys() & {*self._named, *self._passed}:
-            value = os.fsencode(os.environ[name])
+        named = {name: os.environ[name] for name in self._named if name in os.environ}
+        for name, text in (named | self._passed()).items():
+            value = os.fsencode(text)
             with suppress(ValueError):
                 files[name] = self._served(read_settings(value, formats.single(name), self._named))
         return files
@@ -256,6 +278,12 @@ def _contexts(settings: SettingsFile, values: set[str]) -> Iterator[tuple[str, s
         if secret.value in values:
             before = settings.text[max(0, secret.start - 24) : secret.start].rpartition("\n")[2]
             yield before[before.rfind("://") :] if "://" in before else before, secret.raw
+
+
+def _is_credential(secret: Secret) -> bool:
+    """A path can look random too. Some tools keep any variable in a table `env`."""
+    is_path = secret.raw.startswith(("/", "~", "-")) and not secret.is_certain
+    return (secret.is_recognised and not is_path) or secret.name.startswith("env.")
 
 
 def _never(secret: Secret) -> bool:

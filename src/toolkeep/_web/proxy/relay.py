@@ -42,7 +42,7 @@ async def serve(
             reason = f"the URL and the headers have over {MAX_HEAD_BYTES >> 10} KiB; send less"
         await refuse(client, 400, reason)
     else:
-        await _relay(client, request, url, upstream, report, sender)
+        await _relay(client, request, url, upstream.for_host(host_of(url)), report, sender)
     # Closing with unread input resets the connection, and the client may lose the answer.
     client.end()
     with suppress(TimeoutError):

@@ -1,10 +1,12 @@
 """Judges the host that a command asks for, and connects to it."""
 
 import asyncio
+import copy
 import os
 import resource
 import ssl
 import threading
+import urllib.request
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
@@ -55,9 +57,24 @@ class Upstream:
         shell = settings.shell
         self._allow_hosts = shell.allow_hosts
         self._approved = frozenset(map(parse_host, hosts))
-        self._rules = WebSettings(allow_private=shell.allow_private, proxy=shell.proxy)
         self._ca_bundle = settings.web.ca_bundle
-        self.proxy = proxy_of(self._rules)
+        self._use(WebSettings(allow_private=shell.allow_private, proxy=shell.proxy))
+
+    def for_host(self, host: str) -> "Upstream":
+        """Without the setting, a company proxy is the one that the user's own tools would take."""
+        proxies = urllib.request.getproxies_environment()
+        named = proxies.get("https") or proxies.get("http") or proxies.get("all") or ""
+        is_direct = host == "localhost" or ((address := as_address(host)) and address.is_loopback)
+        if self.proxy or is_direct or not named.startswith(("http://", "https://")):
+            return self
+        if urllib.request.proxy_bypass(host):
+            return self
+        other = copy.copy(self)
+        other._use(self._rules.model_copy(update={"proxy": named}))
+        return other
+
+    def _use(self, rules: WebSettings) -> None:
+        self._rules, self.proxy = rules, proxy_of(rules)
         self.secrets = secrets_in(self.proxy) if self.proxy else []
 
     @property

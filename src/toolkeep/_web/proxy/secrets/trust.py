@@ -90,7 +90,7 @@ def _configured(spec: SandboxSpec) -> Iterator[str]:
     configs = [*_SYSTEM_CONFIGS, *(f"{top}/{name}" for top in folders for name in _PROJECT_CONFIGS)]
     if node := shutil.which("node", path=spec.environment.get("PATH")):
         configs.append(os.path.normpath(f"{os.path.realpath(node)}/../../etc/npmrc"))
-    visible = (*SYSTEM, *spec.readable, *spec.writable)
+    visible = (*SYSTEM, *spec.readable, *spec.home.shown, *spec.writable)
     for config in configs:
         for name in _NAMES_A_BUNDLE.findall(_read(config))[:_MAX_NAMED]:
             path = os.path.realpath(os.path.join(spec.folder, os.fsdecode(name.strip())))

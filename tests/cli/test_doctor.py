@@ -16,7 +16,7 @@ def test_without_a_sandbox_doctor_says_why_and_what_to_do_and_the_others_agree(c
     for text in ("commands are not confined", "Linux 5.14", "set a wrapper", 'sandbox = "off"'):
         assert text in done.stdout
     assert cli("check", "shell_exec", "ls", prelude=NO_SANDBOX).returncode == 3
-    assert "60 s, needs approval" in cli("tools", prelude=NO_SANDBOX).stdout
+    assert "1800 s, needs approval" in cli("tools", prelude=NO_SANDBOX).stdout
 
 
 def test_doctor_finds_what_a_config_needs_and_lacks(cli, ws):

@@ -11,7 +11,9 @@ def names(registry):
 
 def test_presets_choose_the_tools(ws):
     assert names(workspace_tools(ws, preset="read-only")) == READ
-    assert names(workspace_tools(ws)) == [*READ, "write_file", "edit_file", "shell_exec"]
+    strict = [*READ, "write_file", "edit_file", "shell_exec"]
+    assert names(workspace_tools(ws, preset="strict")) == strict
+    assert names(workspace_tools(ws)) == names(workspace_tools(ws, preset="developer"))
     assert {"move_file", "delete_file"} < set(names(workspace_tools(ws, preset="coding")))
 
 

@@ -11,11 +11,11 @@ import pytest
         ("coding", {"network": True}, "in bash", "no network"),
         ("coding", {"allow_hosts": ["index.example.com"]}, ": index.example.com.", "no network"),
         ("strict", {"project_env": True}, "Allowed programs", ".venv"),
-        ("developer", {}, "after 120 s (ask for up to 1800)", "with their jobs"),
+        ("developer", {}, "After 120 s a command goes on as a job, until 1800", "with their jobs"),
         ("developer", {}, "Use git as usual", "not commit"),
-        ("developer", {}, "no values in .env: start them with test ones", "no pipes"),
-        ("strict", {}, "no pipes", "NAME=test"),
-        ("developer", {}, ".venv", "/tmp is closed"),
+        ("developer", {}, "placeholders for its secrets", "no pipes"),
+        ("strict", {}, "no pipes", "placeholders"),
+        ("developer", {"host_ports": [5432]}, "at these ports: 5432", "no input"),
     ],
 )
 def test_it_follows_the_settings(full, make, preset, settings, says, does_not_say):
@@ -23,8 +23,8 @@ def test_it_follows_the_settings(full, make, preset, settings, says, does_not_sa
     assert says in text and does_not_say not in text
 
 
-def test_it_follows_the_level(guarded, make):
-    assert "/tmp is closed" in make("developer").guidance()
+def test_both_levels_have_a_tmp(level, make):
+    assert "/tmp is closed" not in make("developer").guidance()
 
 
 @pytest.mark.filterwarnings("ignore:toolkeep")

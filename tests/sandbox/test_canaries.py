@@ -182,7 +182,7 @@ def test_root_can_work_in_another_users_folder_behind_the_same_walls(
         ("echo > .env", "setting: hide"),
         ("echo > .git/config", "setting: git_write"),
         ("rm docs/page", "setting: protect"),
-        ("exec 3<>/dev/tcp/127.0.0.1/{tcp}", "setting: network"),
+        ("exec 3<>/dev/tcp/127.0.0.1/{tcp}", "setting: host_ports"),
         ("cat missing.txt", None),
         ("cat /tmp/missing-$$", None),
         ("./docs/page", None),
@@ -192,8 +192,6 @@ def test_root_can_work_in_another_users_folder_behind_the_same_walls(
     ],
 )
 def test_a_failure_names_the_wall_and_its_setting(level, make, facts, command, setting):
-    if level == "guarded" and command.startswith("cat /tmp/"):
-        setting = "/tmp is closed"
     text = run(make(files={"protect": ["docs"]}), command.format(**facts))
     assert text.count("[sandbox: ") == bool(setting), text
     assert not setting or setting in text.splitlines()[-1]

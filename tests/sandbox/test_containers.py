@@ -138,3 +138,11 @@ def test_the_other_levels_and_the_file_tools_hold_for_an_ordinary_user(home):
     tests = ["tests/sandbox/test_canaries.py", "tests/sandbox/test_sandbox.py"]
     tests += ["tests/files/test_atomic.py", "tests/files/test_tree.py", "tests/tools/test_shell.py"]
     rerun(home, *tests, "-k", "not guarded", user=NOBODY, **NO_FILTER)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.skipif("TOOLKEEP_POSTGRES" not in os.environ, reason="needs PostgreSQL")
+def test_an_ordinary_user_starts_postgresql(home):
+    variables = {"TOOLKEEP_POSTGRES": os.environ["TOOLKEEP_POSTGRES"]}
+    tests = ["tests/machine/test_ports.py", "-k", "postgresql"]
+    rerun(home, *tests, user=NOBODY, variables=variables, **NO_FILTER)

@@ -54,14 +54,6 @@ def test_an_install_is_not_sent_to_the_scratch_folder(full, make, tmp_path):
     assert "no package can be installed there" in result.text
 
 
-def test_a_closed_tmp_is_named_even_if_the_program_says_nothing(guarded, make):
-    def run(command):
-        return make().execute("shell_exec", {"command": command}).text
-
-    assert "/tmp is closed" in run("ls /tmp 2>&-")
-    assert "/tmp is closed" not in run("echo /tmp/page") + run("cat $TMPDIR/missing page 2>&-")
-
-
 def test_a_local_servers_log_does_not_hide_that_another_host_was_unreachable(run):
     text = run("echo '127.0.0.1 GET /'; echo 'example.com: Network is unreachable'; false")
     assert "no network beyond their own loopback" in text

@@ -103,7 +103,12 @@ def test_level_off_needs_no_subreaper(lacking):
     [
         ("listener", "full", {"supervisor"}, "has one already"),
         ("namespaces landlock", "guarded", {"own_root", "landlock"}, "no Landlock"),
-        ("namespaces listener", "off", {"confinement", "supervisor", "own_root"}, "namespaces"),
+        (
+            "namespaces listener",
+            "off",
+            {"confinement", "supervisor", "own_root", "private_folders"},
+            "namespaces",
+        ),
     ],
 )
 def test_doctor_says_what_is_lacking_and_why(lacking, features, level, lacks, cause):

@@ -104,7 +104,8 @@ def test_level_guarded_hands_over_or_refuses_every_way_to_a_file_or_an_address(m
         return interpret(program, own, numbers.get(name, name), *arguments)
 
     assert {verdict(name) for name in CHANGES.split() if name in numbers} == {NOTIFY}
-    assert verdict("openat", 0, 0, 0) == NOTIFY and verdict("openat", 0, 0, 0o10000000) == ALLOW
+    assert verdict("openat", 0, 0, 0) == verdict("statx", 0, 1) == verdict("chdir") == NOTIFY
+    assert verdict("fstat", 3) == verdict("newfstatat", 3, 1, 1, 0x1000) == ALLOW
     assert verdict("kill", 7) == NOTIFY and verdict("kill", 0) == ALLOW
     assert verdict("tgkill") == (NOTIFY if abi < 6 else ALLOW)
     assert (verdict("ptrace") == ALLOW) == (abi > 0)

@@ -61,7 +61,7 @@ def test_the_environment_holds_no_keys_unless_they_are_passed(make, level, monke
     monkeypatch.setenv("OPENAI_API_KEY", "CANARY")
     monkeypatch.setenv("WANTED", "yes")
     text = make(sandbox=level, env=["WANTED"]).execute("shell_exec", {"command": "env"}).text
-    assert "CANARY" not in text and "WANTED=yes" in text and "GIT_PAGER=cat" in text
+    assert "CANARY" not in text and "WANTED=yes" in text
 
 
 def test_a_prompt_for_the_terminal_fails_instead_of_hanging(call):
@@ -123,10 +123,10 @@ def test_the_configured_timeout_is_the_most_a_model_gets(full, make):
 
 
 def test_a_model_can_ask_for_more_time_up_to_max_timeout(full, make):
-    agent = Agent(make(timeout=0.2, max_timeout=60, background=True))
+    agent = Agent(make(timeout=0.2, max_timeout=60))
     text = agent.run("sleep 99")
     assert "timed out after 0.2 s" in text
-    assert "larger timeout, or send background=true; the limit is 60 s (setting: max_t" in text
+    assert "larger timeout; the limit is 60 s (setting: max_t" in text
     assert agent.run("sleep 0.4", timeout=50).startswith("exit_code: 0")
 
 

@@ -151,7 +151,7 @@ class ShellSettings(Table):
     git_write: GitWrite = False
     readable: tuple[FullPath, ...] = ()
     writable: tuple[FullPath, ...] = ()
-    env: Annotated[tuple[str, ...] | dict[str, str], PlainValidator(_variables)] = ()
+    env: Annotated[tuple[str, ...] | dict[str, str], BeforeValidator(_variables)] = ()
     host_ports: tuple[Annotated[int, Field(gt=0, lt=65536, strict=True)], ...] = ()
     wrapper: tuple[str, ...] = ()
     max_timeout: Seconds | None = None  # the same as `timeout`

@@ -216,6 +216,8 @@ class Process:
             return
         except OSError:  # as a terminal says that nobody has it open
             data = b""
+        if self._spec.input is Input.TERMINAL:  # which puts a CR before each LF
+            data = data.replace(b"\r\n", b"\n")
         if data:
             (self.on_stderr if self._pipes[fd] else self.on_stdout)(data)
         else:

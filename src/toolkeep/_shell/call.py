@@ -93,14 +93,11 @@ class CommandCall:
             try:
                 self._request.deadline.check()
             except CommandStopped as stopped:
-                request = self._request
-                may_go_on = (
-                    request.job_timeout > (request.timeout or 0) and not request.is_cancelled()
-                )
-                self._is_late = may_go_on and self._command.process.has_started
-                if not self._is_late:
-                    self._error = type(stopped)
-                    self._command.stop(stopped.reason)
+                self._error = type(stopped)
+                self._command.stop(stopped.reason)
+            self._is_late = (
+                self._command.process.has_started and self._request.should_go_on_as_job()
+            )
         if time.monotonic() >= self._next_progress:
             self._report_progress()
 

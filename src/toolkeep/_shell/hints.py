@@ -278,20 +278,18 @@ class Diagnosis:
 
     def _in_home(self, path: str, real: str, line: str) -> str | None:
         """The same is said whether or not the user has such a file."""
-        if _first_around(real, self.spec.home.shown):
+        home = self.spec.home
+        if _first_around(real, home.shown):
             return None
-        is_beside = _first_around(real, frames([self.spec.workspace], self.spec.home.private))
-        is_beside = is_beside or _first_around(real, frames([self.spec.workspace], ["/tmp"]))
-        if is_beside or _REFUSED.search(line):
+        tops = home.private if _first_around(real, home.private) else ["/tmp"]
+        if _REFUSED.search(line) or _first_around(real, frames([self.spec.workspace], tops)):
             return self._outside(path, real, line)
-        if _first_around(real, self.spec.home.private) and _MISSING.search(line):
+        if tops is home.private:
             return (
                 f"{self._shown(path, real)} is out of reach: of the home folder, commands see only "
                 "programs and packages (setting: readable)"
             )
-        if os.path.lexists(real) and _MISSING.search(line):
-            return self._outside(path, real, line)
-        return None
+        return self._outside(path, real, line) if os.path.lexists(real) else None
 
     def _shown(self, path: str, real: str) -> str:
         if real != path and within(path, self.spec.workspace):

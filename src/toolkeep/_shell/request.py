@@ -42,7 +42,7 @@ class CommandRequest:
     merge_output: bool = False
     background: bool = False
     tty: bool = False
-    job_timeout: float = 0  # if that is longer, it goes on as a job at its `timeout`
+    job_timeout: float = 0  # with this longer one, it goes on as a job at its `timeout`
     hosts: Sequence[str] = ()  # approved for this command, beyond `allow_hosts`
     can_ask_for_hosts: bool = False
     any_program: bool = False  # no allow list applies
@@ -50,7 +50,7 @@ class CommandRequest:
 
     @cached_property
     def deadline(self) -> Deadline:
-        seconds = math.inf if self.timeout is None else self.timeout
+        seconds = math.inf if self.timeout is None else max(self.timeout, self.job_timeout)
         return Deadline(self.started + seconds, self.is_cancelled, self._stopped)
 
     @property
@@ -61,9 +61,12 @@ class CommandRequest:
     def is_late(self) -> bool:
         return self.deadline.remaining <= 0
 
+    def should_go_on_as_job(self) -> bool:
+        return bool(self.job_timeout) and time.monotonic() > self.started + (self.timeout or 0)
+
     def _stopped(self) -> CommandStopped:
         if self.is_late():
-            return CommandTimeout(self.timeout_reason())
+            return CommandTimeout(self.timeout_reason(self.job_timeout))
         return CommandCancelled(CANCELLED)
 
     def timeout_reason(self, timeout: float | None = None) -> str:

@@ -214,12 +214,11 @@ def test_a_workspace_within_a_readable_folder_is_judged_all_the_same(level, make
     assert text.startswith("exit_code: 0") and "CANARY" not in text
 
 
-def test_the_hosts_fifo_in_shared_memory_is_not_taken_for_a_pipe(guarded, make, ws):
+def test_the_hosts_fifo_in_shared_memory_is_not_there(guarded, make, ws):
     path = f"/dev/shm/toolkeep-test-{secrets.token_hex(8)}"
     os.mkfifo(path, 0o600)
     try:
-        script = f"print(fails(os.chmod, '/dev/fd/%d' % os.open({path!r}, os.O_PATH), 0o666))"
-        assert run_python(make(), ws, script) == "EACCES"
+        assert run_python(make(), ws, f"print(fails(os.open, {path!r}, os.O_PATH))") == "ENOENT"
     finally:
         os.unlink(path)
 

@@ -120,11 +120,10 @@ class NameCalls:
             raise error(errno.ENOENT)
         if new.status and flags == _NO_REPLACE:
             raise error(errno.EEXIST)
-        if (
-            new.status
-            and identity(new.status) == identity(old.status)
-            and not _differ_in_case(old, new)
-        ):
+        is_same = new.status and identity(new.status) == identity(old.status)
+        if is_same and not _differ_in_case(old, new):
+            if old.kind != stat.S_IFDIR and (old.slash or new.slash):
+                raise error(errno.ENOTDIR)
             return
         if old.seen or new.seen:
             old, new = self._in_private(call, old, new, flags)
@@ -168,9 +167,12 @@ class NameCalls:
             old = self._resolver.locate(call, call.descriptor(old_start), call.link_to(old_start))
         else:
             old = self._resolver.file(call, old_start, path, bool(flags & _AT_SYMLINK_FOLLOW))
-        source = through_proc(old.pin(call))
+        old.pin(call)
         new = self._new(call, new_start, new_path)
         top = self._judge.top_of(new)
+        if isinstance(old, Entry) and old.seen and self._upper_top(old) == top:
+            old = self._resolver.to_change(call, old)
+        source = through_proc(old.pin(call))
         if isinstance(old, Unnamed):
             old.require_access(os.O_WRONLY)
             self._require_no_other(self._judge.announce(call, CREATE, new, stat.S_IFREG))

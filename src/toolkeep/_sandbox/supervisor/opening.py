@@ -123,7 +123,8 @@ class OpenCalls:
         self, call: Call, start: int, path: bytes, flags: int, mode: int
     ) -> Later | None:
         exclusive = flags & os.O_CREAT and flags & os.O_EXCL
-        file = self._resolver.file(call, start, path, not (exclusive or flags & os.O_NOFOLLOW))
+        find = self._resolver.file_to_create if flags & os.O_CREAT else self._resolver.file
+        file = find(call, start, path, not (exclusive or flags & os.O_NOFOLLOW))
         if isinstance(file, Unnamed):
             file.require_access(flags)
             call.confirm()
@@ -155,8 +156,6 @@ class OpenCalls:
     def _create(self, call: Call, entry: Entry, flags: int, mode: int) -> None:
         if not flags & os.O_CREAT:
             raise error(errno.ENOENT)
-        if entry.slash:
-            raise error(errno.EISDIR)
         entry = self._resolver.to_change(call, entry)
         self._judge.adopt_umask(call)
         if (served := self._judge.announce(call, CREATE, entry, stat.S_IFREG)) is not None:

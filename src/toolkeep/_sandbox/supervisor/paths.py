@@ -62,7 +62,7 @@ class Entry:
 
     @property
     def is_in_proc(self) -> bool:
-        return self.above == b"/proc" or self.above.startswith(b"/proc/")
+        return (self.path + b"/").startswith(b"/proc/")
 
     @property
     def spelling(self) -> bytes:
@@ -152,6 +152,9 @@ class Resolver:
     def file(self, call: Call, start: int, path: bytes, follow: bool = True) -> Entry | Unnamed:
         """What a path leads to."""
         return self._follow(call, self.entry(call, start, path), follow, 0)
+
+    def file_to_create(self, call: Call, start: int, path: bytes, follow: bool) -> Entry | Unnamed:
+        return self._follow(call, self.entry(call, start, path), follow, 0, creates=True)
 
     def may_be_private(self, call: Call, start: int, path: bytes) -> bool:
         """Quickly. If not, the kernel finds at the path what the command should."""
@@ -278,12 +281,24 @@ class Resolver:
         if seen := overlay.seen(entry.path):
             if not is_absolute and overlay.seen(base := self._path_of(folder)):
                 return self._private(call, b"%b/%b" % (base, path), links)
-            return self._private(call, seen + b"/" * entry.slash, links)
+            end = b"/." if entry.name == b"." else b"/" * entry.slash
+            return self._private(call, seen + end, links)
         return entry
 
     def _private(self, call: Call, path: bytes, links: int) -> Entry:
         """For an absolute path that starts in a private folder, or passes through one."""
-        overlay, slash = self.overlay, path.endswith((b"/", b"/.", b"/.."))
+        entry = self._private_name(call, path, links)
+        if not path.rstrip(b"/").endswith((b"/.", b"/..")):
+            return entry
+        entry.slash = True
+        folder = self._follow(call, entry, True, links)
+        assert isinstance(folder, Entry)
+        itself = Entry(folder.pin(call), folder.path, b".")
+        itself.seen = folder.seen
+        return itself
+
+    def _private_name(self, call: Call, path: bytes, links: int) -> Entry:
+        overlay, slash = self.overlay, path.endswith(b"/")
         assert overlay
         names = [name for name in path.split(b"/") if name not in (b"", b".")]
         if b".." not in names and (seen := overlay.seen(b"/" + b"/".join(names))):
@@ -307,9 +322,8 @@ class Resolver:
                 if links >= _MAX_LINKS:
                     raise error(errno.ELOOP)
                 target = os.path.join(os.path.dirname(here), os.readlink(real))
-                return self._private(
-                    call, b"/".join([target, *names[count:]]) + b"/" * slash, links + 1
-                )
+                rest = b"/".join([target, *names[count:]]) + b"/" * slash
+                return self._private(call, rest, links + 1)
             if not stat.S_ISDIR(status.st_mode):
                 raise error(errno.ENOTDIR)
             if here == b"/proc":  # whose links only `_descend` can follow
@@ -384,7 +398,11 @@ class Resolver:
                 raise _IntoPrivate(full)
         return self._descend(call, folder, path.lstrip(b"/") or b".", links)
 
-    def _follow(self, call: Call, entry: Entry, follow: bool, links: int) -> Entry | Unnamed:
+    def _follow(
+        self, call: Call, entry: Entry, follow: bool, links: int, *, creates: bool = False
+    ) -> Entry | Unnamed:
+        if creates and entry.slash and entry.name != b".":
+            raise error(errno.EISDIR)
         if entry.kind != stat.S_IFLNK or not (follow or entry.slash):
             if entry.slash and entry.kind not in (0, stat.S_IFDIR):
                 raise error(errno.ENOTDIR)
@@ -398,7 +416,7 @@ class Resolver:
         if entry.seen:
             target = os.path.join(os.path.dirname(entry.seen), target)
         target_entry = self._split(call, entry.folder, target, links + 1)
-        return self._follow(call, target_entry, True, links + 1)
+        return self._follow(call, target_entry, True, links + 1, creates=creates)
 
     def _is_magic(self, link: Entry) -> bool:
         """Such a link, like /proc/PID/fd/1, leads to an open file and not to a path."""

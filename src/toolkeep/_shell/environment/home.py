@@ -15,7 +15,6 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ..._config.settings import ShellSettings
-from ..._core.notes import listed
 from ..._fs.ctimes import version_at
 from ..._fs.folder import Folder
 from ..._fs.paths import is_below, resolve, within
@@ -27,14 +26,13 @@ from ..._sandbox.spec import Home, SandboxSpec
 from ..hidden.secrets import WorkspaceSecrets
 from ..notes import ResultNotes
 from ..request import CommandRequest
-from . import places, tool_settings
+from . import places, tool_settings, unseen
 from .layers import Layer, drop_outdated, layers_folder
 from .places import Places
 from .tool_settings import ToolSettings
 from .toolchains import toolchains
 
 _PROXY_VARIABLE = re.compile(r".*proxy", re.IGNORECASE)
-_OF_TOOLS = ("go", "snap", "sdk")  # folders without a dot that are nobody's work
 
 
 class UserHome:
@@ -94,10 +92,13 @@ class UserHome:
             variables["PATH"] = _without_writable(variables["PATH"], private, spec.readable)
         spec.home = Home(self._layer(spec, request, layer, notes), private, own, stores)
         variables.setdefault("HOME", home)
-        _prepare(spec, confinement.has(Feature.OWN_ROOT))
+        _prepare(spec, has_overlays := confinement.has(Feature.OWN_ROOT))
         self._write(spec, found, _with_pnpm_store(files, found))
         if folders.home in private:
-            notes.after(lambda finished: _new_in_home(spec.home.own(str(folders.home)), spec))
+            notes.after(lambda finished: unseen.new_files(spec, str(folders.home)))
+        if unseen.INSTALLS.search(request.text):
+            uppers = {path: _upper(spec.home, path, has_overlays) for path in own}
+            notes.after(unseen.Installs(uppers, home).notes)
 
     def _layer(
         self, spec: SandboxSpec, request: CommandRequest, layer: Layer, notes: ResultNotes
@@ -206,9 +207,12 @@ def _prepare(spec: SandboxSpec, has_overlays: bool) -> None:
     if not seen.exists():
         seen.touch()
         for path in home.shown:
-            drop_outdated(
-                f"{overlay_of(home.layer, path)}/upper" if has_overlays else home.own(path), path
-            )
+            drop_outdated(_upper(home, path, has_overlays), path)
+
+
+def _upper(home: Home, folder: str, has_overlays: bool) -> str:
+    """Where commands' changes to a folder that shows through lie."""
+    return f"{overlay_of(home.layer, folder)}/upper" if has_overlays else home.own(folder)
 
 
 def _with_pnpm_store(files: dict[str, ToolSettings], found: Places) -> dict[str, ToolSettings]:
@@ -233,7 +237,9 @@ def _named(
         for word in (value, *value.split(), *value.split(":")) if keys.fullmatch(name) else ():
             path = found.expanded(unquote(word[7:]) if word.startswith("file:///") else word)
             if path.startswith("/") and not path.startswith("//"):
-                yield os.path.normpath(path)
+                yield (path := os.path.normpath(path))
+                if path.endswith("/simple"):  # an index in a folder, with its files beside it
+                    yield from (f"{os.path.dirname(path)}/{name}" for name in ("files", "packages"))
 
 
 def _is_public(path: str) -> bool:
@@ -241,25 +247,6 @@ def _is_public(path: str) -> bool:
     with suppress(OSError), open(path, "rb") as file:
         return os.path.getsize(path) > 8 * MAX_KEY_BYTES or b"PRIVATE KEY" not in file.read()
     return os.path.isdir(path)
-
-
-def _new_in_home(own: str, spec: SandboxSpec) -> Iterator[str]:
-    """The model would take such a file for one that the user can find."""
-    told = Path(spec.scratch, "told-of-home")
-    ways = {
-        name
-        for path in (*spec.writable, *spec.readable, *spec.home.shown, *spec.links)
-        for name in path.split("/")
-    }
-    with suppress(OSError):
-        known = {*ways, *_OF_TOOLS, *(told.read_text().split("\0") if told.exists() else ())}
-        if new := [name for name in os.listdir(own) if name[0] != "." and name not in known]:
-            with told.open("a", errors="surrogateescape") as file:
-                file.write("".join(f"\0{name}" for name in new))
-            yield (
-                f"sandbox: the user can't see {listed(f'~/{name}' for name in new)}, since "
-                "commands have a copy of the home folder. Put what is for the user in the workspace"
-            )
 
 
 def _give_back(layer: Layer) -> tuple[()]:

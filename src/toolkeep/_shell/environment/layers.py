@@ -40,6 +40,7 @@ class Layer:
         self._path: str | None = None
         self._unlock: Callable[[], object] | None = None
         self._commands = 0
+        self.filled_for: object = None  # what its user last put there
 
     def take(self, owner: object, *, is_exclusive: bool) -> str:
         """For a command, until `give_back`."""
@@ -47,7 +48,7 @@ class Layer:
         with _lock:
             if not (self._path and self._path.startswith(name) and os.path.isdir(self._path)):
                 self.release()
-                self._path = None
+                self._path = self.filled_for = None
             if not self._unlock:
                 paths = itertools.chain(
                     filter(None, [self._path]), (f"{name}-{n}" for n in itertools.count())

@@ -83,7 +83,7 @@ class Places:
         """The variables that move one of them, with their values."""
         for place in places.split():
             for name in self._spellings(place):
-                yield name, self._variables[name]
+                yield name, os.path.normpath(self.expanded(self._variables[name]))
 
     def _paths(self, place: str) -> list[str]:
         named = [

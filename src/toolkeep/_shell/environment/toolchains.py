@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,11 +16,11 @@ _HOMES = ("JAVA_HOME", "GOROOT", "M2_HOME", "MAVEN_HOME", "CONDA_PREFIX", "DOTNE
 _SUPPORT = ("lib", "lib64", "libexec", "include", "share")
 
 
-def toolchains(variables: dict[str, str], writable: tuple[str, ...]) -> tuple[str, ...]:
+def toolchains(variables: Mapping[str, str], writable: Sequence[str]) -> tuple[str, ...]:
     """Also those of the host's own Python."""
     homes = tuple(variables[name] for name in _HOMES if name in variables)
     changes = tuple(map(ctime_at, variables["PATH"].split(":")))
-    return _toolchains(variables["PATH"], homes, os.path.expanduser("~"), writable, changes)
+    return _toolchains(variables["PATH"], homes, os.path.expanduser("~"), (*writable,), changes)
 
 
 @lru_cache(maxsize=64)

@@ -1,0 +1,138 @@
+"""Works out which of the user's folders and files a command is shown."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from urllib.parse import unquote
+
+from ..._fs.ctimes import version_at
+from ..._fs.paths import is_below, resolve, within
+from ..._sandbox.scratch import scratch_around
+from . import places
+from .layers import layers_folder
+from .places import Places
+from .tool_settings import ToolSettings
+from .toolchains import toolchains
+
+_MAX_BUNDLE_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Question:
+    """All that the answer depends on, beside the files."""
+
+    home: str
+    variables: Mapping[str, str]
+    readable: Sequence[str]
+    writable: Sequence[str]
+    has_private_folders: bool
+    shares_stores: bool
+    any_program: bool  # under an allow list, a planted program would pass for a listed one
+
+
+class Shown:
+    """Each path is real, but for those of the `files`."""
+
+    def __init__(self, asked: Question, read: Callable[[str], ToolSettings | None]) -> None:
+        self.asked, self.places = asked, Places(asked.variables, asked.home)
+        self.links: dict[str, str] = {}  # on the ways to all these
+        self._versions = {path: version_at(path) for path in asked.variables["PATH"].split(":")}
+        real = resolve(asked.home, self.links) if asked.home.startswith("/") else "/"
+        self.home = real if real != "/" and os.path.isdir(real) else None
+        self._precious = [real, layers_folder(), scratch_around("/"), *asked.writable]
+
+        paths = filter(self._is_the_users, self.places.of(places.SETTINGS))
+        self.files = {path: file for path in paths if (file := read(path))}
+        values = [*asked.variables.items()]
+        values += (each for file in self.files.values() for each in file.values)
+        named = self._shareable(self._named(places.NAMES_A_FILE, values))
+        self.readable = list(filter(_is_public, named))
+        on_path = toolchains(asked.variables, asked.writable)
+        self.programs = self._shareable([*self.places.of(places.PROGRAMS), *on_path])
+        stores = [*self.places.of(places.STORES), *self._named(places.NAMES_A_STORE, values)]
+        self.stores = self._shareable(stores) if asked.shares_stores else []
+        self.private: list[str] = []
+        if asked.has_private_folders and self.home:
+            self._make_private()
+            self._keep_pnpms_store()
+        else:
+            self.readable += self.programs
+
+    def is_current(self) -> bool:
+        return all(version_at(path) == seen for path, seen in self._versions.items())
+
+    def _make_private(self) -> None:
+        """Programs outside the home, or under an allow list, are read-only instead."""
+        asked, programs = self.asked, self.programs
+        bases = (asked.home, *self.places.bases.values())
+        real = (resolve(path, self.links) for path in bases if not self._is_commands(path))
+        opened = [*asked.writable, *asked.readable]
+        self.private = _outermost(path for path in real if path != "/" and not inside(path, opened))
+        own = (path for path in programs if asked.any_program and is_below(path, self.private))
+        folders = _outermost(filter(os.path.isdir, own))
+        stores = _outermost(filter(os.path.isdir, self.stores))
+        self.stores = [path for path in stores if not inside(path, folders)]
+        self.programs = [path for path in folders if not is_below(path, self.stores)]
+        self.readable += [p for p in programs if not inside(p, [*self.programs, *self.stores])]
+
+    def _keep_pnpms_store(self) -> None:
+        """pnpm takes another store if it can't link from the usual one, and then starts afresh."""
+        names = (name for file in self.files.values() for name, _ in file.values)
+        if any(re.fullmatch("store-?dir", name, re.IGNORECASE) for name in names):
+            return
+        store = f"{next(self.places.of('PNPM_HOME={data}/pnpm'))}/store"
+        lines = {"rc": f"store-dir={store}", "config.yaml": f"storeDir: {json.dumps(store)}"}
+        for name, line in lines.items():
+            path = f"{self.places.bases['config']}/pnpm/{name}"
+            file = self.files.get(path, ToolSettings(b"", ()))
+            self.files[path] = replace(file, content=file.content + os.fsencode(f"\n{line}\n"))
+
+    def _named(self, keys: re.Pattern[str], values: Iterable[tuple[str, str]]) -> Iterator[str]:
+        for name, value in values:
+            for word in (value, *value.split(), *value.split(":")) if keys.fullmatch(name) else ():
+                path = unquote(word[7:]) if word.startswith("file:///") else word
+                if not re.match("/[^/]", path := self.places.expanded(path)):
+                    continue
+                yield (path := os.path.normpath(path))
+                if path.endswith("/simple"):  # an index in a folder, with its files beside it
+                    yield from (f"{os.path.dirname(path)}/{name}" for name in ("files", "packages"))
+
+    def _shareable(self, paths: Iterable[str]) -> list[str]:
+        """Not what commands can write or have named, nor a folder around what is private."""
+        found = []
+        for path in filter(self._is_the_users, dict.fromkeys(paths)):
+            links: dict[str, str] = {}
+            real = resolve(path, links)
+            if not any(within(place, real) for place in self._precious):
+                self.links |= links
+                found.append(real)
+        return found
+
+    def _is_the_users(self, path: str) -> bool:
+        self._versions[path] = version = version_at(path)
+        return version is not None and not self._is_commands(path)
+
+    def _is_commands(self, path: str) -> bool:
+        links: dict[str, str] = {}
+        return any(inside(each, self.asked.writable) for each in (resolve(path, links), *links))
+
+
+def inside(path: str, folders: Iterable[str]) -> bool:
+    return any(within(path, folder) for folder in folders)
+
+
+def _outermost(paths: Iterable[str]) -> list[str]:
+    unique = set(paths)
+    return sorted(path for path in unique if not is_below(path, unique))
+
+
+def _is_public(path: str) -> bool:
+    """A bundle of certificates can hold a key too."""
+    if not os.path.isfile(path):
+        return os.path.isdir(path)
+    with suppress(OSError), open(path, "rb") as file:
+        return b"PRIVATE KEY" not in file.read(_MAX_BUNDLE_BYTES)
+    return False

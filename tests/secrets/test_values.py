@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import time
 import tomllib
 import uuid
 
@@ -61,6 +62,24 @@ def test_no_labelled_secret_is_shown_and_few_plain_values_are_replaced(name, see
         "HEADER=Bearer <<{alnum:30}>>",
         "VITE_OPENAI=sk-proj-<<{alnum:48}>>",
         "APP_NAME=<<{alnum:32}>>",
+        "APP_MODE=<<Sunflower2026>>",
+        "A_URL=postgres://app:<<12345/Abcx>>@localhost/db",
+        'B_URL="postgres://app:<<my pass W0rd>>@localhost/db"',
+        "DB_CONNECTION=scott/<<Tiger2024y>>@localhost:1521/XE",
+        "DB_URL=oracle://scott/<<tiger>>@localhost:1521/XE",
+        "REDIS_ARGS=--requirepass <<sunflower>> --port 6379",
+        "MYSQL_OPTS=-uroot -p<<marigold>>",
+        "CURL_OPTS=-s -u admin:<<bluebell>>",
+        "START_COMMAND=app --password '<<two words>>' --verbose",
+        "JWT_SECRET_RESET=<<primrose>>",
+        "DB_PASSWORD=<<$ECRET_PASS1>>",
+        "DB_PASSWORD=<<$UPER_SECRET>>",
+        "DB_PASSWORD=<<$(echo tiger)>>",
+        *(f"DB_{name}=<<orchid>>" for name in ("PSWD", "PASSW", "PWORD", "CRED", "PASSWORT")),
+        "DB_CONNECTION=Server=db;Pwd={<<Ab;cD3}}fg>>};Encrypt=yes",
+        'PASSWORD=<%= ENV.fetch("PASSWORD") { "<<tiger>>" } %>',
+        "export TOKEN=<<tiger>>; export RATE=2",
+        "[ -f a ] && export TOKEN='<<ti; ger>>'",
     ],
 )
 def test_only_the_secret_part_of_a_line_changes(line):
@@ -86,6 +105,15 @@ def test_only_the_secret_part_of_a_line_changes(line):
         "API_KEY=",
         "GOOGLE_APPLICATION_CREDENTIALS=./keys/service.json",
         "use flake",
+        "layout python python3.11",
+        "PG=postgres://u:$PGPASSWORD@h/db",
+        "A1=1\nPASSWORD=$A1",
+        "X_PASSWORD=$(cat pw)",
+        "DB_NAME=shop2024",
+        "CC_OPTS=-O2 -pthread",
+        "JAVA_OPTS=-Xms256m -Xmx512m",
+        "REPO=actions/checkout@v4",
+        "REGISTRY_URL=http://verdaccio:4873/@shop/ui",
         "APP_TITLE=Café Zürich",
     ],
 )
@@ -211,3 +239,14 @@ def test_any_password_is_replaced_in_every_format_that_can_spell_it(password):
     ):
         found = parse(served(dump(data), kind))["db"]
         assert found["port"] == 1 and found["password"] != password
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [(formats.DOTENV, f"# A=x{' ' * 400_000}y"), (formats.JSON, f'{{"{"a" * 60_000}": 1}}')],
+    ids=["spaces", "key"],
+)
+def test_odd_input_does_not_stall_a_reader(kind, text):
+    start = time.process_time()
+    served(text, kind)
+    assert time.process_time() - start < 2

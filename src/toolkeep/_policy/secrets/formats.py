@@ -62,8 +62,18 @@ def _unquoted(name: str, text: str, start: int, end: int) -> Value:
 _DOTENV_VALUE = re.compile(
     r"""[^=]*=[ \t]*("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?:\S|[ \t]++(?=[^\s\#]))*+)""", re.DOTALL
 )
-_ASSIGNMENT = re.compile(r"[\s#;]*(?:export +|set +)?([A-Za-z_][\w.-]*) ?=(?!=) ?(.*?)\s*")
-_DIRENV = re.compile(r"\s*(?:use|layout|dotenv|source|watch_file|PATH_add|if|fi|else|eval)\w*\b")
+_ASSIGNMENT = re.compile(r"[\s#;]*+(?:export ++|set ++)?([A-Za-z_][\w.-]*+) ?=(?!=) ?(.*)")
+_SHELL_LINE = re.compile(
+    r"""(?:use|layout|dotenv|source|watch_file|PATH_add|eval)\w*\b
+    |(?:if|then|elif|else|fi|for|while|do|done|case|esac|unset|export|set|test|has|strict_env
+    |[.{}]|\[\[?)(?![^\s;])""",
+    re.VERBOSE,
+)
+_SHELL_WORD = r"""(?:"(?:\\.|[^"\\])*+"|'[^']*+'|\$\([^()]*+\)|\\.|[^\s;])*+"""
+_SHELL_SETTING = re.compile(rf"(?<![^\s;])([A-Za-z_]\w*+)=({_SHELL_WORD})")
+_SEVERAL_EXPORTS = re.compile(
+    rf"\s*+export \w++={_SHELL_WORD}(?:;| &&)? ++(?:export |unset |fi\b|[A-Z_]++=)"
+)
 
 
 def _dotenv(text: str) -> Pieces:
@@ -73,6 +83,7 @@ def _dotenv(text: str) -> Pieces:
     for binding in parse_stream(io.StringIO(text)):
         start, at = at, at + len(binding.original.string)
         found = _DOTENV_VALUE.match(text, start, at) if binding.value is not None else None
+        found = None if _SEVERAL_EXPORTS.match(text, start, at) else found
         if found and binding.key and re.fullmatch(r"[\w.-]+", binding.key) and found[1].strip("="):
             yield Prose(start, text.index("=", start), is_name=True)
             yield _unquoted(binding.key, text, *found.span(1))
@@ -80,12 +91,23 @@ def _dotenv(text: str) -> Pieces:
             continue
         for line in re.compile(r"\S[^\r\n]*").finditer(text, start, at):
             is_empty = re.fullmatch(r"(export )?[A-Z_][A-Z0-9_]* ?= *(#.*)?", line[0])
-            if line[0][0] == "#" or is_empty or _DIRENV.match(line[0]):
+            if line[0][0] == "#" or is_empty:
                 yield from _comment(text, *line.span())
+            elif _SHELL_LINE.match(line[0]):
+                yield from _shell(text, *line.span())
             elif setting := re.match(r"([A-Z_][A-Z0-9_]*)(?:: +|=)(?=[^=])", line[0]):
                 yield Value(setting[1], line.start() + setting.end(), line.end())
             else:
                 yield Value("", *line.span())
+
+
+def _shell(text: str, start: int, end: int) -> Pieces:
+    """A line of a script such as `.envrc`."""
+    for setting in _SHELL_SETTING.finditer(text, start, end):
+        yield Prose(start, setting.start())
+        yield _unquoted(setting[1], text, *setting.span(2))
+        start = setting.end()
+    yield Prose(start, end)
 
 
 def _comment(text: str, start: int, end: int) -> Pieces:
@@ -137,7 +159,8 @@ _TOKEN = re.compile(
     r"""(?P<comment>(?:\#|//)[^\r\n]*|/\*.*?(?:\*/|\Z))
     |(?P<heredoc><<-?(?P<mark>\w++)\r?\n(?P<body>.*?)(?:\n[ \t]*(?P=mark)\b|\Z))
     |(?P<text>"{3}(?:\\.|[^\\])*?(?:"{3,5}|\\?\Z)|'{3}.*?(?:'{3,5}|\Z)
-        |"(?:\\.|[^"\\\n])*+"?|'[^'\n]*+'?|\d[\d:.TZ+-]{7,}(?![^\s,\]}])|[^\s\#"'=:,\[\]{}]++)
+        |"(?:\\.|[^"\\\n])*+"?|'[^'\n]*+'?
+        |(?:\d{4}-\d\d-\d\d[ ](?=\d\d:))?\d[\d:.TtZz+-]{7,}+(?![^\s,\]}\#])|[^\s\#"'=:,\[\]{}]++)
         (?P<assigns>[ \t]*+[=:]|\.(?=["'\w]))?
     |(?P<table>(?<![^\n])[ \t]*+\[{1,2}[^\n\[\],]{1,200}\]{1,2}(?=[ \t]*+(?:[\r\n\#]|\Z)))
     |(?P<sign>[\[\]{}])""",
@@ -258,19 +281,34 @@ def _xml(text: str) -> Pieces:
             yield Value(name, *found.span(str(found.lastgroup)))
 
 
+_NETRC_WORD = re.compile(r'"(?:\\.|[^"\\])*+"|\S+')
+
+
 def _netrc(text: str) -> Pieces:
-    name = ""
-    for word in re.finditer(r'"(?:\\.|[^"\\])*+"|\S+', text):
-        if name or word[0] not in ("machine", "login", "password", "account", "default"):
+    """An entry that is commented out counts as an entry."""
+    names = {"machine": "host", "account": "password", "macdef": "name", "default": ""}
+    names |= {word: word for word in ("login", "user", "password", "port")}
+    name, at = "", 0
+    while word := _NETRC_WORD.search(text, at):
+        at = word.end()
+        if name or not (word[0] in names or word[0][0] == "#"):
             yield _unquoted(name, text, *word.span())
             name = ""
-        elif word[0] != "default":
-            name = {"machine": "host", "account": "password"}.get(word[0], word[0])
+        elif word[0] in names:
+            name = names[word[0]]
+        elif line := _LINE.match(text, word.start()):
+            at = line.end()
+            entry = re.search(r"\b(?:password|account)[ \t]+(?!is |for )(\S.*)", line[0])
+            yield from _comment(text, line.start(), line.start() + entry.start() if entry else at)
+            yield from [Value("password", line.start() + entry.start(1), at)] if entry else []
 
 
 def _pgpass(text: str) -> Pieces:
     for line in re.finditer(r"(?m)^((?:(?:\\.|[^:\\\n])*+:){4})?([^\r\n]*)", text):
-        yield Value("password" if line[1] else "", *line.span(2))
+        if not line[1] and line[2].lstrip().startswith("#"):
+            yield from _comment(text, *line.span())
+        else:
+            yield Value("password" if line[1] else "", *line.span(2))
 
 
 def _lines(text: str) -> Pieces:

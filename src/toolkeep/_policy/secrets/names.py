@@ -20,13 +20,14 @@ def _words(text: str) -> frozenset[str]:
 
 
 _SECRET = re.compile(
-    r"\w*(passw(or)?ds?|passphrase|passcode|secrets?|token|apikeys?|pwd)|pass|pw|psk|pin|pat|otp"
+    r"\w*(passw(or[dt]|d)?s?|pa?swd?|pwo?rd|pwd|passphrase|passcode|secrets?|token|apikeys?)"
+    r"|(?!bypass|compass)\w*pass|pw|psk|pin|pat|otp|masterauth|kennwort|senha|contrasena|mdp"
     r"|(|access|private|priv|secret|master|auth|app|license|write)keys?|salts?|pepper|mnemonic"
 )
 # These name a secret only at the end: `AUTH` is one, and `AUTH_DRIVER` is not.
 _SECRET_AT_THE_END = _words(
-    "auth authorization credential credentials creds cookie signature hash license licence tokens"
-    " bearer jwt phrase extraheader private session"
+    "auth authorization credential credentials cred creds cookie signature hash license licence"
+    " tokens bearer jwt phrase extraheader private session"
 )
 _SECRET_CODES = _words("access invite invitation auth recovery backup admin verification signup")
 # After a secret's name, these name something about it: `TOKEN_URL`, `PASSWORD_MIN_LENGTH`.
@@ -61,6 +62,16 @@ _PLAIN = _ABOUT | _words(
     " jvmargs"
 )
 
+# Bundlers put these into the code that every visitor gets.
+_FOR_BROWSERS = re.compile(
+    r"(?:VITE|(?:NEXT_|NUXT_|EXPO_)?PUBLIC|(?:REACT|VUE)_APP|GATSBY|STORYBOOK)_"
+    r"(?!.*(?:SECRET|PASS|PS?WD|PWORD|PRIVATE|TOKEN))"
+)
+
+
+def is_for_browsers(name: str) -> bool:
+    return bool(_FOR_BROWSERS.match(name))
+
 
 @lru_cache(maxsize=4096)
 def kind_of(name: str) -> Kind:
@@ -94,7 +105,7 @@ def _names_a_secret(words: list[str]) -> bool:
         return False
     if last in _SECRET_AT_THE_END or (last in ("code", "codes") and before in _SECRET_CODES):
         return True
-    for word in reversed(words):
+    for word in reversed(words[:-1] if last == "reset" else words):  # a secret for resets
         if _SECRET.fullmatch(word):
             return True
         if word in _ABOUT:

@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 import string
+from collections.abc import Callable
 
 from . import shapes
 
@@ -21,10 +22,21 @@ _ANY = string.ascii_letters + string.digits
 _LABEL = re.compile(r"(?:base64:|0x|django-insecure-|pk_(?:live|test)_)(?=.{16})")
 _PADDING = re.compile(r"[\w+/-]{8,}?(={1,2})")
 _TELLING_BITS = 36
+# What JSON, TOML and YAML take without quotes, but for a whole number.
+_NUMBER = re.compile(
+    r"(?!\d+\Z)(?:0x[\da-f_]{1,15}|0[ob][\d_]+|[-+]?\d[\d_]*+(?:\.[\d_]++)?(?:e[-+]?\d{1,3})?)",
+    re.IGNORECASE,
+)
+_TIME = re.compile(
+    r"(?:\d{4}-\d\d-\d\d[T ]?)?(?:\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?)?",
+    re.IGNORECASE,
+)
 
 
 def placeholder(key: bytes, value: str) -> str:
     """As long as the value's UTF-8. Without `key`, nobody can test a guess against it."""
+    if _is_scalar(value):
+        return _scalar(key, value)
     prefix = _prefix(value)
     padding = padded[1] if (padded := _PADDING.fullmatch(value, len(prefix))) else ""
     body = value[len(prefix) : len(value) - len(padding)]
@@ -47,8 +59,37 @@ def placeholder(key: bytes, value: str) -> str:
 
 def is_telling(placeholder: str) -> bool:
     """Whether it is too long to turn up in a file by chance."""
+    return bits(placeholder) >= _TELLING_BITS
+
+
+def bits(placeholder: str) -> float:
+    """About how much of it is random."""
     body = placeholder.removeprefix(_prefix(placeholder))
-    return len(body) * math.log2(len(_alphabet(body))) >= _TELLING_BITS
+    return len(body) * (1.5 if _is_scalar(body) else math.log2(len(_alphabet(body))))
+
+
+def _is_scalar(value: str) -> bool:
+    is_hex_key = re.fullmatch(r"\d{4,}[eE]\d+", value)
+    return (
+        value.isascii()
+        and bool(_NUMBER.fullmatch(value) or _TIME.fullmatch(value))
+        and not is_hex_key
+    )
+
+
+def _scalar(key: bytes, value: str) -> str:
+    """Another number or time of the same form."""
+    noise = iter(hashlib.shake_256(key + value.encode()).digest(len(value)))
+
+    def drawn(digits: str) -> Callable[[re.Match[str]], str]:
+        return lambda found: "".join(digits[next(noise) % len(digits)] for _ in found[0])
+
+    if _TIME.fullmatch(value):  # 10 to 12 will do for a month, an hour and all else
+        return re.sub(r"\d\d?", lambda found: f"1{next(noise) % 3}"[: len(found[0])], value)
+    if digits := {"0x": "0123456789abcdef", "0o": "01234567", "0b": "01"}.get(value[:2].lower()):
+        return value[:2] + re.sub(r"[^_]+", drawn(digits), value[2:])
+    number, *exponent = re.split("([eE].*)", value)
+    return "".join([re.sub(r"\d+", drawn("123456789"), number), *exponent])
 
 
 def _prefix(value: str) -> str:

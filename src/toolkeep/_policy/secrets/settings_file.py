@@ -12,7 +12,8 @@ from cachetools import LRUCache, cached
 from ..._core.locks import fork_safe_lock
 from . import formats, shapes
 from .formats import Format, Prose, Value
-from .values import Part, apart, parts_in_prose, secret_parts
+from .names import is_for_browsers
+from .values import Part, apart, is_harmless, parts_in_prose, secret_parts
 
 MAX_BYTES = 4 << 20
 _MAX_REPEATED = 100  # secrets of a file that are looked for in its other lines
@@ -25,6 +26,7 @@ class Secret:
     value: str = field(repr=False)  # as a program gets it
     is_certain: bool = True
     start: int = 0
+    is_only_named: bool = False  # it would be harmless if the user had not named it
 
     @property
     def is_recognised(self) -> bool:
@@ -50,12 +52,13 @@ class SettingsFile:
         self.names: list[str] = []
         self.secrets: list[Secret] = []
         self.plain_values: set[str] = set()
+        self._references: set[str] = set()  # to the settings so far
         for piece in kind.pieces(self.text):
             raw = self.text[piece.start : piece.end]
             if isinstance(piece, Value):
                 self._add_value(piece, raw, named)
             else:
-                self._add("", piece, raw, _in_prose(piece, raw), "")
+                self._add(piece, raw, _in_prose(piece, raw))
         self._add_others()
 
     def with_placeholders(self, placeholder: Callable[[Secret], str]) -> bytes:
@@ -89,22 +92,30 @@ class SettingsFile:
 
     def _add_value(self, piece: Value, raw: str, named: tuple[str, ...]) -> None:
         parts = secret_parts(piece.name, raw)
+        parts = [part for part in parts if raw[part.start : part.end] not in self._references]
+        is_only_named = False
         if raw and any(map(Secret(piece.name, "", "").is_named, named)):
+            is_only_named = not any(
+                part.is_certain or not is_harmless(raw[part.start : part.end]) for part in parts
+            )
             parts = [replace(part, is_certain=True) for part in parts] or [Part(0, len(raw))]
         self.names += [piece.name] if piece.name else []
-        if not parts:
+        if self.kind is formats.DOTENV:
+            self._references.add(f"${piece.name}")
+        if not (parts or is_for_browsers(piece.name)):  # which may repeat another's secret
             self.plain_values.add(raw)
-        self._add(piece.name, piece, raw, parts, piece.quote)
+        self._add(piece, raw, parts, is_only_named)
 
     def _add(
-        self, name: str, piece: Value | Prose, raw: str, parts: list[Part], quote: str
+        self, piece: Value | Prose, raw: str, parts: list[Part], is_only_named: bool = False
     ) -> None:
+        name, quote = (piece.name, piece.quote) if isinstance(piece, Value) else ("", "")
         for part in parts:
             spelled = raw[part.start : part.end]
             value = formats.decoded(spelled, quote)
             value = unquote(value) if part.in_url else value
             start = piece.start + part.start
-            self.secrets.append(Secret(name, spelled, value, part.is_certain, start))
+            self.secrets.append(Secret(name, spelled, value, part.is_certain, start, is_only_named))
 
 
 @cached(
@@ -131,9 +142,8 @@ def _in_prose(piece: Prose, raw: str) -> list[Part]:
 
 
 def _is_token(name: str) -> bool:
-    return bool(
-        shapes.UUID.fullmatch(name) or re.search(r"(?=[a-z]*[A-Z\d])[^\W_]{20}", name)
-    ) and shapes.is_random(name)
+    is_mixed = any(re.search(r"[A-Z\d]", run) for run in re.findall(r"[^\W_]{20,}", name))
+    return bool(shapes.UUID.fullmatch(name) or is_mixed) and shapes.is_random(name)
 
 
 def _check(parse: Callable[[str], Any], before: str, after: str, kept: set[str]) -> None:

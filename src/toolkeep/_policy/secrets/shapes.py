@@ -41,12 +41,15 @@ _TOKEN = re.compile(f"{WORD_START}({TOKEN})", re.ASCII)
 _KEY_HEADER = re.compile(KEY_HEADER)
 # A `+` at the start may be a diff's. A letter after a backslash belongs to the escape.
 _BASE64 = re.compile(r"\\[nr]|((?!\+)(?:[A-Za-z0-9+/]|\\/)++=*)")
+_LINE_END = re.compile(r"""[ "'`,;+)]*+(?:[\r\n\\<&\x1b]|\Z)""")
+_A_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _IN_ANY_OPENSSH_KEY = "b3BlbnNzaC1rZXktdjEAAAAABG5vbmUAAAAEbm9uZQAAAAAAAAABAAA"
 
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _RUN = re.compile(r"[A-Za-z0-9]{8,}")
 _UNSPOKEN = re.compile(r"[b-df-hj-np-tv-xz]{7}|\d{13}", re.IGNORECASE)
+_ODD_LETTERS = re.compile(r"[^aeiouy]{5}|[jqvz][^aeiouy]|[^aeiouyn]x", re.IGNORECASE)
 # Names start with these prefixes too.
 _ALSO_WORDS = re.compile(r"sk-(?!ant-|proj-)|hf_|npm_|pypi-|xai-|api_|ops_|pul-|r8_|SG\.|hooks")
 _WORDS = re.compile(r"[a-z\d_-]+|[A-Z\d]*[_-][A-Z\d_-]+")
@@ -104,20 +107,36 @@ def private_key_lines(text: str) -> Iterator[Span]:
     for header, following in zip(headers, [*headers[1:], None], strict=False):
         stop = min(following.start() if following else len(text), header.end() + MAX_KEY_CHARACTERS)
         end = text.find("-----END", header.end(), stop)
-        yield from _key_lines(text, header.end(), stop if end < 0 else end)
+        yield from _key_lines(text[header.end() : stop if end < 0 else end], header.end(), end >= 0)
 
 
-def _key_lines(text: str, start: int, end: int) -> Iterator[Span]:
-    """A short run counts after a long one, since a key's last line can have any length."""
-    follows_line, gap = False, 0
-    for found in _BASE64.finditer(text, start, end):
+def _key_lines(body: str, offset: int, is_whole: bool) -> Iterator[Span]:
+    """A key's last line can have any length. Other text can follow a key that is cut off."""
+    end, margin, gap = 0, "", 0  # of the last long line; and the letters before it, as a path's
+    for found in _BASE64.finditer(body):
         run = found[1] or ""
-        if len(run) >= 40 and (follows_line or is_random(run) or "AAAA" in run):
-            follows_line, gap = True, 0
+        is_next = bool(end and run) and _margin(body[end : found.start()]) in ("", margin)
+        if len(run) >= 40 and (end or is_random(run) or "AAAA" in run):
+            before = body[max(end, body.rfind("\n", 0, found.start())) : found.start()]
+            end, margin, gap = found.end(), _margin(before), 0
             if not (run.startswith(_IN_ANY_OPENSSH_KEY) and len(run) <= 70):
-                yield found.span()
-        elif follows_line and len(run) >= 4 and not run.isdigit():
-            follows_line = False
-            yield found.span()
+                yield offset + found.start(), offset + end
+        elif is_next and len(run) >= 4 and _LINE_END.match(body, found.end()):
+            is_apart = body.count("\n", end, found.start()) > 1 or _A_WORD.fullmatch(run)
+            if not run.isdigit() and (is_whole or not is_apart):
+                yield offset + found.start(), offset + found.end()
+                end = 0
         elif (gap := gap + len(run)) > 200:
             return
+
+
+def _margin(text: str) -> str:
+    return re.sub(r"\\[nr]|\x1b\[[\d;]*[mK]|[^A-Za-z]", "", text)
+
+
+def is_words(text: str) -> bool:
+    """Whether it could be the name of a project, a folder or a variable."""
+    words = re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", re.sub(r"[_.-]v?\d\b", "", text))
+    is_name = re.fullmatch(r"[A-Za-z]+(?:[_.-](?:[A-Za-z]+|v?\d))*", text)
+    is_spoken = not any(len(word) > 15 or _ODD_LETTERS.search(word) for word in words)
+    return bool(is_name) and len(words) <= 3 and is_spoken and not is_random(text)

@@ -6,14 +6,25 @@ from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from . import shapes
-from .names import Kind, kind_of
+from .names import Kind, is_for_browsers, kind_of
 
 _MAX_CHARACTERS = 64 << 10  # a longer value is not taken apart
 
-_SWITCH = re.compile(r"true|false|yes|no|on|off|null|none|nil|undefined|[01~]|\[\]|\{\}", re.I)
-_REFERENCE = re.compile(
-    r"\$\{[A-Za-z_][\w.]*\}|\$[A-Z]+(?:_[A-Z0-9]+)+\b|\$(?:HOME|PWD|USER|PATH)\b"
+_SWITCH = re.compile(
+    r"true|false|yes|no|on|off|null|none|nil|undefined|[01~]|\[\]|\{\}|[-+]?(?:nan|inf|infinity)",
+    re.IGNORECASE,
 )
+_ERB_VARIABLE = r"""ENV(?:\[|\.fetch[( ])["']\w+["']"""
+_REFERENCE = re.compile(
+    rf"""\$\{{[A-Za-z_][\w.]*\}} | \$(?:HOME|PWD|USER|PATH)\b
+    | \$(?!ECRET|ECURE|UPER|TRONG)(?P<bare>[A-Z][A-Z0-9_]*[A-Z])\b  # but `$` can stand for an S
+    | <%=[ ]?(?:{_ERB_VARIABLE}|Rails\.)[A-Za-z_.:,()\[\] ]*+%>""",
+    re.VERBOSE,
+)
+_ERB_WITH_DEFAULT = re.compile(
+    rf"""<%= ?({_ERB_VARIABLE})[]) ,|{{]++["']?([^"'{{}}() ]*+)["']?[ )}}]*+(?:\.to_[is] ?)?%>"""
+)
+_COMMAND = re.compile(r"\$\((?!echo|printf)(?:[a-z][a-z0-9-]*+ |<)[^()<]*+\)")
 _PUBLISHABLE = re.compile(r"pk_(?:live|test)_\w+")
 _WITH_DEFAULT = re.compile(r"\$\{(\w+):?[-=]([^{}]*)\}")
 _SCHEME = re.compile(r"(?:[\w-]{1,40}: ?)?(?:bearer|basic|token|bot) +(?=\S+\Z)", re.I)
@@ -132,11 +143,24 @@ _COMMON_VALUES = frozenset(
 )
 _PATH = re.compile(r"(?:\.{0,2}|~|[A-Z]:)[/\\][\w./\\ @*-]*")
 _URL = re.compile(
-    r"""(?P<scheme>(?<![\w+.:-])[\w+.:-]{1,40}://)(?:(?P<userinfo>(?:(?!://)[^\s"'])*)@)?
+    r"""(?P<scheme>(?<![\w+.:-])[\w+.:-]{1,40}://)
+    (?:(?P<userinfo>(?:(?!://)[^\s"'])*
+        |[\w.%-]*+:(?!\d{1,5}[/,;"'])(?:(?!://).){1,200})@)?  # a password with a space or a quote
     (?P<host>[^\s"'/?;\#]*)(?P<rest>(?:(?!,[a-z]{2,12}://)[^\s"'<>])*)""",
     re.VERBOSE,
 )
-_BARE_USERINFO = re.compile(r"(?!mailto:)[\w.-]*:(\S+)@[\w.(-]+\S*")
+# As Go's drivers and Oracle's have it. A package and its version look much the same.
+_BARE_USERINFO = re.compile(
+    r"(?!mailto:)(?:[\w.-]*+:|\w++/(?!.*?(?:/@|@(?:v?\d[\d.]{0,5}\Z|sha256:|latest|main))))"
+    r"(?=\S*+\Z)(.+)@[\w.(/-].*"
+)
+_OPTION = re.compile(
+    r"""(?<!\S)(?:(?:-u\ ?|--(?:proxy-)?user[ =])["']?[\w.@-]*+:|(?P<short>-p)(?=\S)
+    |--?(?P<name>[\w.-]{2,100}+)\ ++(?!-))
+    (?:"(?P<double>[^"]*+)"|'(?P<single>[^']*+)'|(?P<bare>[^\s"']++))""",
+    re.VERBOSE,
+)
+_BRACED = re.compile(r"\{((?:[^}]|\}\})*+)\}?")  # as ODBC quotes a value
 _PAIR = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]{1,100})(?:\\?["']\s*:\s*|=)
     (?:\\?"(?P<double>[^"]*?)\\?"|'(?P<single>[^']*)'|(?P<bare>[^\s;&,"'{}\[\]]*))""",
@@ -145,6 +169,7 @@ _PAIR = re.compile(
 _ITEM = re.compile(r"""[^\s,;|\[\]{}"'\\<>]+""")
 _SECRET_PAIR_END = re.compile(r"[;&]|[ ,]\s*[\w.-]{1,100}=|\Z")
 _TOLD = re.compile(r"(?<![\w.-])([\w.-]{2,100})(?: is:?| was:?| ?:| ?=|(?= +\S*\d)) *(?!//)(\S+)")
+_PROGRAM = re.compile(r"[a-z]+-?\d{1,2}(?:\.\d{1,2}){1,2}")  # with its version
 _LIKE_A_PASSWORD = re.compile(
     r"(?=.{6})(?=.*[A-Za-z])(?=.*(?:\d\d|[A-Za-z][\d!@$%^&*][A-Za-z]|\d[!@#$%^&*]))"
 )
@@ -171,7 +196,16 @@ def secret_parts(name: str, value: str) -> list[Part]:
     if lines and not value.lstrip().startswith("{"):
         return lines
     tokens = (Part(*span) for span in shapes.tokens(value))
-    return apart([*lines, *_in_value(name, value), *tokens])
+    parts = _in_value(name, value)
+    if is_for_browsers(name):  # of which only a URL's password can be a slip
+        parts = _in_fields(name, value)
+        parts = (part for part in parts if part.in_url and value[part.start - 1] == ":")
+    return apart([*lines, *parts, *tokens])
+
+
+def is_harmless(value: str) -> bool:
+    """Whether nothing in the value itself speaks for its being a secret."""
+    return not (shapes.is_random(value) or _is_like_a_password(value))
 
 
 def parts_in_prose(text: str) -> list[Part]:
@@ -186,7 +220,7 @@ def parts_in_prose(text: str) -> list[Part]:
         if kind_of(told[1]) is Kind.SECRET:
             parts += _moved(_in_value(told[1], told[2]), told.start(2), is_certain=False)
     for word in re.finditer(r"""[^\s"'`,;()]+""", rest):
-        is_plain = _PLAIN_FORMS.fullmatch(word[0].rstrip(".:"))
+        is_plain = _PLAIN_FORMS.fullmatch(word[0].rstrip(".:")) or _PROGRAM.fullmatch(word[0])
         if shapes.is_random(word[0]) or (_LIKE_A_PASSWORD.match(word[0]) and not is_plain):
             parts.append(Part(*word.span(), is_certain=False))
     return apart(parts)
@@ -216,12 +250,14 @@ def _blanked(pattern: re.Pattern[str], text: str) -> str:
 
 def _in_value(name: str, value: str) -> Iterator[Part]:
     kind = kind_of(name)
-    if not _REFERENCE.sub("", value).strip() or _SWITCH.fullmatch(value):
+    if not _without_references(value, kind).strip() or _SWITCH.fullmatch(value):
         return
     if _PUBLISHABLE.fullmatch(value) and "secret" not in name.lower():
         return
-    if default := _WITH_DEFAULT.fullmatch(value):
+    if default := _WITH_DEFAULT.fullmatch(value) or _ERB_WITH_DEFAULT.fullmatch(value):
         yield from _moved(_in_value(name, default[2]), default.start(2))
+    elif _COMMAND.fullmatch(value):
+        yield from (*parts_in_prose(value[:-1]), *_in_options(value[:-1]))
     elif scheme := _SCHEME.match(value):
         token = value[scheme.end() :]
         if kind is Kind.SECRET or shapes.is_random(token):
@@ -235,12 +271,28 @@ def _in_value(name: str, value: str) -> Iterator[Part]:
         yield from _in_fields(name, value)
     elif userinfo := _BARE_USERINFO.fullmatch(value):
         yield from _moved(_whole(userinfo[1]), userinfo.start(1))
+    elif value.startswith("-") and kind is Kind.PLAIN:
+        yield from _in_fields(name, value)
     elif not _is_plain(kind, value):
         yield Part(0, len(value), is_certain=False)
+    else:
+        yield from _in_options(value)
+
+
+def _without_references(value: str, kind: Kind) -> str:
+    """A password can start with `$`, so the name after it must be a likely one."""
+
+    def rest(found: re.Match[str]) -> str:
+        if not (name := found["bare"]) or kind_of(name) is Kind.SECRET:
+            return ""
+        is_name = "_" in name or kind_of(name) is not Kind.UNKNOWN
+        return "" if is_name and kind is not Kind.SECRET else found[0]
+
+    return _REFERENCE.sub(rest, value)
 
 
 def _whole(value: str, *, in_url: bool = False) -> Iterator[Part]:
-    if _REFERENCE.sub("", value):
+    if _without_references(value, Kind.SECRET):
         yield Part(0, len(value), in_url=in_url)
 
 
@@ -253,12 +305,31 @@ def _in_fields(name: str, value: str) -> Iterator[Part]:
     for url in _URL.finditer(value):
         yield from _in_url(url)
     rest = _blanked(_URL, value)
+    yield from _in_options(rest)
     yield from _in_pairs(rest)
     rest = _blanked(_PAIR, rest)
     for item in _ITEM.finditer(rest):
         is_option = re.fullmatch(r"--?[a-z-]+|\W+|User|Data|Initial", item[0])
-        if not (is_option or _is_plain(kind_of(name), item[0])):
+        if userinfo := _BARE_USERINFO.fullmatch(item[0]):
+            yield from _moved(_whole(userinfo[1]), item.start() + userinfo.start(1))
+        elif not (is_option or _is_plain(kind_of(name), item[0])):
             yield Part(*item.span(), is_certain=False)
+
+
+def _in_options(text: str) -> Iterator[Part]:
+    """Of a command line: `--password x`, `-u user:x`, and MySQL's `-px`."""
+    has_user = re.search(r"(?<!\S)(?:-u|--user|-h|--host)", text)
+    for option in _OPTION.finditer(text):
+        group = str(option.lastgroup)
+        if option["name"]:
+            is_secret = kind_of(option["name"]) is Kind.SECRET and not _FILE.fullmatch(
+                option[group]
+            )
+        else:  # `-pthread` and `-p8080` are none
+            is_usual = re.fullmatch(r"[a-z=-]+|[\d:]{1,11}", option[group])
+            is_secret = not (is_usual and option["short"] and not has_user)
+        if is_secret and not _SWITCH.fullmatch(option[group]):
+            yield from _moved(_whole(option[group]), option.start(group))
 
 
 def _in_pairs(text: str) -> Iterator[Part]:
@@ -271,7 +342,9 @@ def _in_pairs(text: str) -> Iterator[Part]:
         if shapes.is_random(pair["name"]):
             yield Part(*pair.span(), is_certain=False)
         elif kind_of(pair["name"]) is Kind.SECRET:
-            if group == "bare" and text[start - 1] == "=":  # a password can hold any sign
+            if text[start - 1] == "=" and (braced := _BRACED.match(text, start)):
+                (start, end), value = braced.span(1), braced[1]
+            elif group == "bare" and text[start - 1] == "=":  # a password can hold any sign
                 end = next(_SECRET_PAIR_END.finditer(text, start)).start()
                 value = text[start:end].rstrip()
             yield from _moved(() if _SWITCH.fullmatch(value) else _whole(value), start)
@@ -284,14 +357,18 @@ def _is_identifier(pair: re.Match[str]) -> bool:
 
 
 def _in_url(url: re.Match[str]) -> Iterator[Part]:
-    user, has_password, password = (url["userinfo"] or "").partition(":")
-    is_port = re.match(r"\d{1,5}[/?]", password)  # so the `@` lies in the path
+    userinfo, is_web = url["userinfo"] or "", url["scheme"].endswith(("http://", "https://"))
+    is_oracles = "oracle" in url["scheme"] and ":" not in userinfo
+    user, has_password, password = userinfo.partition("/" if is_oracles else ":")
+    # After a port, the `@` lies in the path or the query. But a password can start like a port.
+    is_port = re.match(r"\d{1,5}[/?]", password) and (
+        re.search(r"/\Z|\?\w+=", password) or (is_web and re.fullmatch(_HOST, user))
+    )
     if is_port or ("/" in user and not shapes.is_random(user)):
-        rest_start = url.start("userinfo") + len(re.split("[/?]", url["userinfo"])[0])
+        rest_start = url.start("userinfo") + len(re.split("[/?]", userinfo)[0])
     else:
         rest_start, start = url.start("rest"), url.start("userinfo")
-        is_token = not has_password and url["scheme"].endswith(("http://", "https://"))
-        if shapes.is_random(user) or (is_token and len(user) >= 16):
+        if shapes.is_random(user) or (is_web and not has_password and len(user) >= 16):
             yield from _moved(_whole(user, in_url=True), start)
         if unquote(password) != "x-oauth-basic":
             yield from _moved(_whole(password, in_url=True), start + len(user) + 1)
@@ -309,7 +386,7 @@ def _in_url(url: re.Match[str]) -> Iterator[Part]:
 
 
 def _is_plain(kind: Kind, value: str) -> bool:
-    value = _REFERENCE.sub("", value)
+    value = _without_references(value, kind)
     items = _ITEM.findall(value)
     if not items or _PLAIN_FORMS.fullmatch(value) or all(map(_is_plain_anywhere, items)):
         return True
@@ -317,8 +394,18 @@ def _is_plain(kind: Kind, value: str) -> bool:
         return True
     if kind is Kind.USER and re.search("[:/]", value):  # perhaps with its password
         return False
+    if kind is Kind.PLAIN and any(map(_is_like_a_password, items)):
+        return False
     is_named = kind in (Kind.PLAIN, Kind.USER) or _PATH.fullmatch(value)
     return bool(is_named) and not any(map(shapes.is_random, items))
+
+
+def _is_like_a_password(item: str) -> bool:
+    """Stricter than in a comment, since names such as `shop2024` and `Llama-70B` are common."""
+    is_mixed = re.search("[A-Z]", item) and re.search("[a-z]{2}", item)
+    if re.search("[/._:-]", item) or not re.search(r"\d", item):
+        return False
+    return bool(_LIKE_A_PASSWORD.match(item) and (is_mixed or re.search("[!@#$^&*]", item)))
 
 
 def _is_plain_anywhere(item: str) -> bool:

@@ -114,3 +114,76 @@ def test_beside_a_job_a_copy_is_made_true_only_where_the_job_cannot_read_it(agen
 def test_ordinary_work_beside_a_hidden_file_is_no_error(agent, service):
     text = agent.run(". svc/.env; echo $RATE > rate; tar czf app.tgz svc/app.py; touch empty")
     assert printed_by(text) == ""
+
+
+@pytest.mark.parametrize("name", [".env.example", "config.sample.txt", "public/config.txt"])
+def test_no_true_copy_is_made_of_an_example_or_a_tracked_file(agent, ws, dotenv, user, name):
+    user("git init -q; mkdir public; echo old > public/config.txt; git add public")
+    assert agent.run(f"cp .env {name}").startswith(f"error: {name} now holds a placeholder")
+    assert KEY not in (ws / name).read_text()
+    assert printed_by(agent.run(f"echo RATE= > {name}")) == ""
+
+
+def test_the_model_is_told_of_a_true_copy_that_could_be_committed(agent, ws, dotenv, user):
+    user("git init -q; mkdir public out; echo out > .gitignore")
+    text = agent.run("cp .env public/config.txt")
+    assert "public/config.txt is a copy" in text and "must not be committed" in text
+    assert "committed" not in agent.run("cp .env out/config.txt; cp .env public/; cp .env .env~")
+    assert (ws / "out/config.txt").read_text() == (ws / ".env~").read_text() == DOTENV
+
+
+def test_a_copy_that_an_undo_brings_back_is_still_the_agents(agent, ws, service):
+    checkpoint = agent.tools.checkpoint()
+    agent.run("cp -r svc backup")
+    for _ in range(2):
+        assert printed_by(agent.run("rm -r backup")) == ""
+        agent.call("undo")
+        assert (ws / "backup/.env").read_text() == DOTENV
+    agent.tools.restore(checkpoint)
+    assert not (ws / "backup").exists() and (ws / "svc/.env").read_text() == DOTENV
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        "rm -rf dist; mkdir dist; cp .env dist/",
+        "mkdir -p dist; cp .env dist/",
+        "mkdir -p dist; cp -a .env dist/",
+        "mkdir -p dist; cat .env > dist/new; mv dist/new dist/.env",
+    ],
+)
+def test_a_build_that_copies_a_hidden_file_can_be_repeated_and_undone(agent, ws, dotenv, build):
+    changed = DOTENV.replace(KEY, KEY[:-4] + "Zq7x")
+    for content in (DOTENV, DOTENV, changed):
+        dotenv.write_text(content)
+        text = agent.run(f"{build} && rev dist/.env")
+        assert "2.0=ETAR" in printed_by(text) and not shows(text[::-1], KEY)
+        assert (ws / "dist/.env").read_text() == content
+    agent.call("undo")
+    assert (ws / "dist/.env").read_text() == DOTENV
+    agent.call("undo")
+    agent.call("undo")
+    assert not (ws / "dist").exists()
+
+
+@pytest.mark.parametrize("command", ["touch old/.env", "rev <> old/.env", "mv -n a old/.env || :"])
+def test_a_copy_that_is_opened_for_writing_but_not_changed_stays_true(start, ws, dotenv, command):
+    start().run("mkdir old; cp .env old/; touch a")
+    dotenv.write_text("RATE=1\n")
+    assert not shows(printed_by(start().run(command))[::-1], KEY)
+    assert (ws / "old/.env").read_text() == DOTENV
+
+
+def test_a_copy_that_is_added_to_is_an_error(agent, ws, dotenv):
+    agent.run("mkdir old; cp .env old/")
+    assert agent.run("echo A=1 >> old/.env").startswith("error: old/.env now holds")
+    agent.call("undo")
+    assert (ws / "old/.env").read_text() == DOTENV
+
+
+@pytest.mark.parametrize("value", ["s3cr3t", "hello", "4921"])
+def test_a_short_placeholder_is_found_as_a_word(agent, ws, value):
+    (ws / ".env").write_text(f"DB_PASSWORD={value}\n")
+    assert printed_by(agent.run(". ./.env; echo x${DB_PASSWORD}x > other")) == ""
+    text = agent.run('. ./.env; echo "pw: $DB_PASSWORD" > conf.yml')
+    assert text.startswith("error: conf.yml now holds") and "real DB_PASSWORD" in text

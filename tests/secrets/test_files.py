@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+import tomllib
 
 import pytest
 import trustme
@@ -41,6 +42,9 @@ FILES = {
     "shop-1-4f2a.json": json.dumps(ACCOUNT, indent=2),
     "cluster.yaml": KUBE,
     "k8s/db.yaml": f"kind: Secret\nmetadata:\n  name: shop-1\ndata:\n  password: {TOKEN}\n",
+    **dict.fromkeys([".env~", ".env copy", "prod.env.bak"], f"PROJECT=shop-1\nTOKEN={TOKEN}\n"),
+    "terraform.tfvars.old": f'project = "shop-1"\ndb_password = "{TOKEN}"\n',
+    ".npmrc.orig": f"registry=https://example.com/shop-1/\n_authToken={TOKEN}\n",
     "deploy_key": private_key(kind="OPENSSH PRIVATE KEY"),
     "ops/server.txt": private_key(),
     "AuthKey.p8": private_key(kind="PRIVATE KEY"),
@@ -58,7 +62,7 @@ def test_the_files_that_people_have_give_their_plain_values_and_no_secret(agent,
     write(ws, FILES)
     for path, content in FILES.items():
         assert "is hidden" in agent.call("read_file", path=path), path
-        text = printed_by(agent.run(f"rev {path}"))  # so that no filter helps
+        text = printed_by(agent.run(f"rev '{path}'"))  # so that no filter helps
         text = "\n".join(line[::-1] for line in text.splitlines())
         assert not shows(text, TOKEN) and not shows(text, private_key()), path
         assert ("shop-1" in text) == ("shop-1" in content), path
@@ -75,6 +79,9 @@ def test_examples_fixtures_packages_and_harmless_settings_are_left_alone(agent, 
         "node_modules/ssh/package.json": "{}",
         "node_modules/ssh/.npmrc": "_authToken=abc123\n",
         ".npmrc": "save-exact=true\nnode-linker=hoisted\nflavour=mint\n",
+        ".npmrc.bak": "save-exact=true\nflavour=mint\n",
+        "notes.txt.bak": "TOKEN=abc123\n",
+        "config/database.yml": 'pool: <%= ENV.fetch("MAX") { 5 } %>\npassword: <%= ENV["PW"] %>\n',
         "company.pem": trustme.CA().cert_pem.bytes().decode(),
     }
     write(ws, files)
@@ -148,18 +155,18 @@ def test_a_key_that_the_user_saves_beside_a_job_is_hidden_from_it(agent, ws):
     agent.output_until(job, "ready")
     (ws / "deploy").write_text(private_key())
     agent.run("sleep 0.5; touch go")
-    text = agent.output_until(job, "end").string[::-1]
+    text = agent.output_until(job, "(?m)end$").string[::-1]
     assert "PRIVATE KEY" in text and not shows(text, private_key())
 
 
 @pytest.mark.usefixtures("level")
 def test_reveal_gives_commands_the_value_and_results_lack_it(start, dotenv, monkeypatch, user):
-    monkeypatch.setenv("LICENCE", "swordfish")
+    monkeypatch.setenv("LICENCE", "sw0rdfish")
     agent = start({"reveal": ["DATABASE_URL", "LICENCE"]})
     checksum = ". ./.env; echo $DATABASE_URL $LICENCE | cksum"
     assert printed_by(agent.run(checksum)) == user(checksum).strip()
     text = agent.run("cat .env; echo $LICENCE; rev .env | grep YEK_")
-    assert not any(shows(text, each) for each in (PASSWORD, "swordfish", KEY, KEY[:7:-1]))
+    assert not any(shows(text, each) for each in (PASSWORD, "sw0rdfish", KEY, KEY[:7:-1]))
 
 
 @pytest.mark.usefixtures("level")
@@ -205,3 +212,44 @@ def test_no_copy_link_archive_or_rename_brings_a_secret_into_a_result(level, sta
         for secret in (KEY, PASSWORD, TOKEN, private_key()):
             assert not shows(text, secret) and not shows(text[::-1], secret), command
     assert dotenv.read_text() == (ws / "b.py").read_text() == DOTENV
+
+
+@pytest.mark.usefixtures("level")
+def test_a_backup_of_what_the_user_hides_is_hidden_from_a_job_too(start, ws):
+    agent = start(files={"hide": ["salaries.csv"]})
+    job = agent.start("echo ready; until [ -e go ]; do sleep 0.02; done; cat *.bak; echo end")
+    agent.output_until(job, "ready")
+    write(ws, {"salaries.csv.bak": "alice,91000", "go": ""})
+    assert "alice" not in agent.output_until(job, "(?m)end$").string
+
+
+@pytest.mark.usefixtures("level")
+def test_what_ships_to_browsers_is_shown_unless_it_is_a_secret(agent, ws):
+    shown = "VITE_GREETING=hello\nNEXT_PUBLIC_DSN=https://5f0c9a17be42d3685f0c9a17be42d368@example.com/1\n"
+    secrets = f"VITE_A={KEY}\nPUBLIC_DB=db://a:{PASSWORD}@db\nREACT_APP_SECRET=swordfish\n"
+    (ws / ".env").write_text(f"{shown}{secrets}API_TOKEN={TOKEN}\nVITE_SAME={TOKEN}\n")
+    text = printed_by(agent.run("rev .env"))
+    text = "\n".join(line[::-1] for line in text.splitlines())
+    assert shown in text and not any(shows(text, it) for it in (KEY, PASSWORD, TOKEN, "swordfish"))
+
+
+@pytest.mark.usefixtures("level")
+def test_a_file_with_placeholders_is_still_valid(agent, ws):
+    scalars = ["0.5", "-12", "1_000", "6.02e23", "0x1F", "0o17", "0b101", "inf", "1979-05-27"]
+    scalars += ["1979-05-27 07:32:00", "1979-05-27T07:32:00.5-07:00", "07:32:00"]
+    toml = "[secrets]\n" + "".join(f"a{n} = {each}\n" for n, each in enumerate(scalars))
+    files = {
+        "secrets.toml": toml,
+        "credentials.json": f'{{"password": "{PASSWORD}", "key_weight": -0.25, "port": 80}}',
+        ".netrc": "# work\nmachine a.example login me password swordfish\n# password swordfish\n",
+        ".pgpass": "# work\ndb:5432:*:app:swordfish\n",
+        ".envrc": "if true; then export PGPASSWORD=swordfish; fi\nunset PS1\nexport RATE=2\n",
+    }
+    write(ws, files)
+    served = {path: printed_by(agent.run(f"cat {path}")) for path in files}
+    before, after = (tomllib.loads(text)["secrets"] for text in (toml, served["secrets.toml"]))
+    assert [*map(type, before.values())] == [*map(type, after.values())] and before != after
+    assert isinstance(json.loads(served["credentials.json"])["key_weight"], float)
+    for path in (".netrc", ".pgpass", ".envrc"):
+        pattern = re.escape(files[path].strip()).replace("swordfish", "(?!swordfish)[a-z]{9}")
+        assert re.fullmatch(pattern, served[path])

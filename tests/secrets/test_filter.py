@@ -178,3 +178,46 @@ def test_a_passed_variable_is_a_known_secret(level, start, monkeypatch):
     monkeypatch.setenv("NODE_ENV", "production")
     text = printed_by(start(env=["DEPLOY_TOKEN", "NODE_ENV"]).run("echo $NODE_ENV $DEPLOY_TOKEN"))
     assert text.startswith("production ") and not shows(text, TOKEN)
+
+
+def test_a_large_hidden_file_pushes_no_other_secret_out(level, agent, ws, log):
+    agent.run("true")
+    rows = [{"password": expand("{alnum:20}+/", seed)} for seed in range(7000)]
+    (ws / "terraform.tfstate").write_text(json.dumps(rows))
+    assert_clean(agent.run("cat app.log"))
+
+
+def test_a_password_that_is_a_name_is_replaced_only_where_it_is_a_password(level, start, ws):
+    (ws / ".env").write_text(
+        "DB_PASSWORD=myproject\nSTORAGE_KEY=user_settings\nAUTH_TOKEN_COOKIE=access_token\n"
+        "EMBED=text-embedding-3-small\nPORT=54321\nMAIL_PASSWORD=qzmfhtkwpalx\n"
+    )
+    source = "import myproject; user_settings(access_token, 'text-embedding-3-small', 54321)"
+    (ws / "myproject").mkdir()
+    (ws / "myproject/a.py").write_text(source)
+    (ws / "a.log").write_text('db://app:myproject@db {"password": "myproject"} qzmfhtkwpalx')
+    for agent in (start(), start({"reveal": ["EMBED", "PORT", "DB_PASSWORD"]})):
+        assert "myproject/" in agent.call("list_files")
+        assert source in agent.call("read_file", path="myproject/a.py")
+        assert printed_by(agent.run("cat myproject/a.py")) == source
+        text = agent.run("cat a.log .env")
+        assert "myproject" not in text and "qzmfhtkwpalx" not in text
+
+
+@pytest.mark.parametrize("after", ["echo done", "echo 'next: step'", "echo; echo Ab3d"])
+def test_what_follows_a_key_that_is_cut_off_is_left_alone(level, agent, ws, user, after):
+    (ws / "server.key").write_text(private_key())
+    (ws / "a.log").write_text(f"key:\n{private_key(1)}")
+    for command in ("head -2 server.key", "head -3 a.log"):
+        text = agent.run(f"{command}; {after}; echo warning >&2")
+        assert f"{user(after)}\nstderr:\nwarning" in text
+        assert not shows(text, private_key()) and not shows(text, private_key(1))
+
+
+@pytest.mark.parametrize("line", ["{}\n", "+{}\r\n", "app.log-12-{}\n", '  "{}\\n" +\n', "{} "])
+def test_a_keys_short_last_line_is_replaced_behind_any_margin(agent, ws, line):
+    (ws / "a.log").write_text("key " + "".join(map(line.format, private_key().splitlines()[:3])))
+    with (ws / "a.log").open("a") as log:
+        log.write(line.format("Zq7xKw0=") + line.format("-----END RSA PRIVATE KEY-----"))
+    text = agent.call("read_file", path="a.log")
+    assert "Zq7xKw0" not in text and text.count("app.log") == 5 * line.count("app.log")

@@ -79,3 +79,15 @@ def test_the_history_shows_no_secret_of_a_file_that_is_long_gone(agent, user):
 def test_a_placeholder_that_is_staged_is_an_error(agent, user, dotenv):
     user("git init -q")
     assert agent.run("git add -f .env").startswith("error: git's index now has placeholders")
+
+
+@pytest.mark.parametrize("script", ["git log -p", "git show @~:.env", "git show @~:.env > old"])
+@pytest.mark.parametrize("mend", ["git rm -q .env", "sed -i s/Bl4ck.Heron92/changethis/ .env"])
+def test_an_old_password_is_not_shown_however_the_history_is_read(agent, ws, user, script, mend):
+    (ws / "s.sh").write_text(script)
+    (ws / ".env").write_text(f"DB_PASSWORD=Bl4ck!Heron92\nTEST_PW={PASSWORD}\n")
+    user(f"git init -q; git add .; git commit -qm oops; {mend}; git commit -qam mended")
+    agent.run("true")
+    text = agent.run("sh s.sh") + agent.call("read_file", path="old")
+    assert "DB_PASSWORD=" in text and "Heron" not in text
+    assert (PASSWORD in text) == (ws / ".env").exists()  # what git tracks now is public

@@ -1,4 +1,4 @@
-"""Where a repository keeps secrets: in its config, and in files that it no longer tracks."""
+"""Where a repository keeps secrets: in its config, and in earlier versions of files."""
 
 import copy
 import os
@@ -64,10 +64,10 @@ def restored(new: bytes, served: bytes, real: bytes) -> bytes:
     return _ADDRESS.sub(lambda each: each[1] + hosts.get(each[2], each[2]), new)
 
 
-def dropped_files(
+def committed_files(
     repository: Repository, is_wanted: Callable[[str], bool]
-) -> Iterator[tuple[str, bytes]]:
-    """The committed versions of files that the index doesn't have, each with its path."""
+) -> Iterator[tuple[str, bytes, bool]]:
+    """Each version of a file: its path, its content, and whether the index has it now."""
     with (
         suppress(OSError, GitError),
         Folder.at(repository.common_dir) as common,
@@ -84,7 +84,7 @@ def dropped_files(
         wanted = set(filter(is_wanted, {path for _, path in changes}))
         if not wanted:
             return
-        wanted -= set(map(os.fsdecode, index_entries(repository)))
+        index = index_entries(repository)
         paths = {name: path for row, path in changes if path in wanted for name in row.split()[2:4]}
         sizes = git.ask("cat-file", "--batch-check", lines=list(paths)[:_MAX_VERSIONS])
         blobs = [row.split() for row in sizes if " blob " in row]
@@ -94,4 +94,5 @@ def dropped_files(
         for name, _, size in blobs:
             start = contents.index(b"\n", at) + 1
             at = start + int(size) + 1
-            yield paths[name], contents[start : at - 1]
+            is_tracked = name.encode() in index.get(os.fsencode(paths[name]), b"")
+            yield paths[name], contents[start : at - 1], is_tracked

@@ -12,7 +12,7 @@ from .._core.locks import fork_safe_lock
 from .._fs.ctimes import version_at
 from .._fs.folder import Folder
 from .host import GitError, plumbing
-from .repository import Repository, split_git_dir
+from .repository import Repository, enclosing, split_git_dir
 
 Entries = dict[bytes, bytes]  # by path: the object of each stage
 
@@ -80,6 +80,14 @@ def is_tracked_as(repository: Repository, path: str, content: bytes) -> bool:
     inside = os.fsencode(os.path.relpath(path, repository.top))
     objects = index_entries(repository, [inside]).get(inside)
     return bool(objects and any(name.encode() in objects for name in blob_names(content)))
+
+
+def is_tracked(path: str) -> bool:
+    """`path` is absolute."""
+    if not (repository := enclosing(os.path.dirname(path))):
+        return False
+    inside = os.fsencode(os.path.relpath(path, repository.top))
+    return inside in index_entries(repository, [inside])
 
 
 def blob_names(content: bytes) -> set[str]:

@@ -17,6 +17,10 @@ _BRACES = re.compile(r"(?<!\\)\{([^{}]+)\}")
 _BRACKETS = re.compile(r"((?<!\\)\[+[^][/]+\]+)")
 _STRAY = re.compile("[\ud800-\udfff]")
 _COMMON_NAMES = ("config", "config.json", "settings.xml")
+# What editors and people add to the name of a backup, and the names that have it.
+_BACKUP_WORDS = ("bak", "backup", "old", "orig", "save")
+BACKUP = rf"(?:~|\.(?:{'|'.join(_BACKUP_WORDS)})[\d._-]*| copy[ \d]*)*"
+BACKUP_NAMES = frozenset({"*~*", "* copy*", *(f"*.{word}*" for word in _BACKUP_WORDS)})
 _MAX_ALTERNATIVES = 256
 _MAX_LENGTH = 1024
 
@@ -24,7 +28,10 @@ _MAX_LENGTH = 1024
 class Patterns:
     """An ordered list of patterns, in which the last that matches wins and `!` negates."""
 
-    def __init__(self, lines: Iterable[str], *, ignore_case: bool = False) -> None:
+    def __init__(
+        self, lines: Iterable[str], *, ignore_case: bool = False, backups: bool = False
+    ) -> None:
+        """With `backups`, what matches a name also matches its backups, unless it negates."""
         options = re2.Options()
         options.log_errors, options.dot_nl = False, True
         options.case_sensitive = not ignore_case
@@ -35,7 +42,8 @@ class Patterns:
         regexes = [b"/"]  # which matches no path, and keeps the list from being empty
         for line in lines:
             try:
-                self._set.Add(regex := _encoded(_regex(line.removeprefix("!"))))
+                ending = BACKUP if backups and not line.startswith("!") else ""
+                self._set.Add(regex := _encoded(_regex(line.removeprefix("!"), ending)))
                 regexes.append(regex)
                 self._positive.append(not line.startswith("!"))
             except re2.error:
@@ -57,9 +65,9 @@ class Patterns:
 
 
 @lru_cache(maxsize=256)
-def path_patterns(lines: tuple[str, ...]) -> Patterns:
+def path_patterns(lines: tuple[str, ...], *, backups: bool = False) -> Patterns:
     """For the rules of a workspace. Most have the same, and the defaults take long to compile."""
-    return Patterns(lines, ignore_case=True)
+    return Patterns(lines, ignore_case=True, backups=backups)
 
 
 def _encoded(text: str) -> bytes:
@@ -72,7 +80,7 @@ def is_anchored(pattern: str) -> bool:
     return "/" in pattern.rstrip("/")
 
 
-def _regex(pattern: str) -> str:
+def _regex(pattern: str, ending: str = "") -> str:
     parts = [] if is_anchored(pattern) else ["(?:.*/)?"]
     body = pattern.removeprefix("/").removesuffix("/")
     for found in _TOKEN.finditer(body):
@@ -88,7 +96,7 @@ def _regex(pattern: str) -> str:
             parts.append(re.sub(r"^\[[!^](.*?)(-?)\]$", r"[^\1/\2]", token))
         else:
             parts.append(re.escape(token[-1]))
-    return "".join(parts) + ("/" if pattern.endswith("/") else "/?")
+    return "".join(parts) + ending + ("/" if pattern.endswith("/") else "/?")
 
 
 def escaped(path: str) -> str:

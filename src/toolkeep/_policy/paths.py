@@ -54,6 +54,10 @@ class Contents(Protocol):
         """Whether it is the very file that was made for the agent, who may thus remove it."""
         ...
 
+    def note_copy(self, path: str) -> None:
+        """The file was just made for the agent, and may be a true copy."""
+        ...
+
 
 class GitPlaces(Protocol):
     """Knows where in the workspace, outside `.git`, the user's git finds hooks and config."""
@@ -90,12 +94,12 @@ class PathRules:
         self.contents = contents
         self.about_hidden = about_hidden
         self.own = path_patterns(tuple(own))
-        self.by_user = path_patterns(hide)
+        self.by_user = path_patterns(hide, backups=True)
         self.hide_patterns = (*defaults, *hide)
         self.firm_patterns = tuple(hide) if exemptions else self.hide_patterns
         self.exemptions = exemptions
         self._git = git
-        self.hidden = path_patterns(self.hide_patterns)  # by name alone
+        self.hidden = path_patterns(self.hide_patterns, backups=True)  # by name alone
         self.protected = path_patterns(tuple(protect))
         self.protect_patterns = tuple(each for each in protect if each not in DEFAULT_PROTECTED)
         self.protected_from_commands = path_patterns(self.protect_patterns)

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -26,7 +25,7 @@ from .._git.user import UserGit, UserSettings
 from .._git.writes import GitWrites
 from .._policy.bash.parser import parse
 from .._policy.bash.script import Feature as Syntax
-from .._policy.globs import names_in
+from .._policy.globs import BACKUP_NAMES, names_in
 from .._policy.paths import AUTO_RUN
 from .._policy.secrets.kinds import may_be_a_key
 from .._sandbox.backends.base import Feature
@@ -41,7 +40,7 @@ from .guarded_paths import GuardedPaths
 from .hard_links import HardLinks
 from .hidden import git_config
 from .hidden.contents import HiddenContents
-from .hidden.copies import Copies, CopyRemoval
+from .hidden.copies import Copies, OwnCopies
 from .hidden.dropped import HiddenEntries
 from .hidden.git_config import GitConfigs
 from .hidden.new_keys import NewKeys
@@ -53,9 +52,6 @@ from .read_only import ReadOnlyPaths
 from .request import CommandRequest
 from .scan import Findings, Links, Scanner
 
-_READS_HISTORY = re.compile(
-    r"\bgit\b.*\b(log|show|diff|grep|cat-file|blame|archive|format-patch|checkout|restore)\b", re.S
-)
 _WAKE_SECONDS = 0.02
 _UNWATCHED_SECONDS = 0.5  # between scans, where nothing tells of a change
 _REST_FACTOR = 10  # of the time that a look took, so that a busy command is slowed little
@@ -63,7 +59,7 @@ _REST_FACTOR = 10  # of the time that a look took, so that a busy command is slo
 
 class WorkspaceGuard:
     def __init__(self, tree: Tree, tools: ToolSettings, contents: HiddenContents) -> None:
-        self._tree, self.root, settings = tree, tree.root, tools.shell
+        self.tree, self.root, settings = tree, tree.root, tools.shell
         self.secrets = WorkspaceSecrets(tree, tools, contents, lambda: self.scanner)
         self.git_write = settings.git_write
         self.user = UserGit(tree.root, settings.writable)
@@ -81,8 +77,8 @@ class WorkspaceGuard:
     @property
     def scanner(self) -> Scanner:
         with self._lock:
-            if not self._scanner or self._scanner.rules is not self._tree.rules:
-                self._scanner = Scanner(self.root, self._tree.rules)
+            if not self._scanner or self._scanner.rules is not self.tree.rules:
+                self._scanner = Scanner(self.root, self.tree.rules)
             return self._scanner
 
     def prepare(
@@ -91,8 +87,7 @@ class WorkspaceGuard:
         """It adds to the spec."""
         guard, user = CommandGuard(self, spec, notes), self.user.settings()
         notes.after(guard.conclude)
-        if _READS_HISTORY.search(request.text):
-            self.secrets.read_history()
+        self.secrets.committed.expect_command()
         if not request.confinement.has(Feature.CONFINEMENT):
             self._git_settings.provide(spec, user, hide=(), read_only=())
             return guard
@@ -125,7 +120,7 @@ class WorkspaceGuard:
         """No command changes anything, or starts. Gives whether each that runs would be kept
         from a hidden file at this path from its first moment."""
         with RenameLock.of(self.root).held(NEVER, alone=True):
-            is_named = self._tree.rules.is_named_as_hidden(path.removeprefix(f"{self.root}/"))
+            is_named = self.tree.rules.is_named_as_hidden(path.removeprefix(f"{self.root}/"))
             yield all(is_named and guard.judges_reads for guard in self._running.copy())
 
     def release(self, guard: "CommandGuard") -> None:
@@ -209,7 +204,7 @@ class CommandGuard:
             self._root, scanner.rules, self._workspace.being_written, self._outside, self._hide
         )
         self._keys = NewKeys(self._root, self._paths, self._writers)
-        self._copies = Copies(self._root, secrets, self._workspace.alone, self._settle)
+        self._copies = Copies(self._workspace.tree, secrets, self._workspace.alone, self._settle)
         self._notes.after(partial(self._placeholder_notes, request.text))
         self._notes.while_running(partial(self._placeholder_notes, request.text, finished=False))
         self._repositories = [f"{self._root}/{path}".rstrip("/") for path in found.repositories]
@@ -290,13 +285,12 @@ class CommandGuard:
         listeners = [_Explained(each, notes, "") for each in (*request.watchers, self.written)]
         configs = [GitConfigs(workspace.secrets)] if workspace.secrets.git_configs else []
         self._config_names = git_config.NAMES if configs else frozenset()
-        watchers: list[Watcher] = [
+        first: list[Watcher] = [
             _Explained(self._paths, notes, " (setting: protect)"),
             *(_Explained(watcher, notes, "") for watcher in configs),
             *listeners,
-            CopyRemoval(self._root, lambda: self._rules),
-            _Explained(self._auto_run, notes, ""),
         ]
+        watchers: list[Watcher] = [_Explained(self._auto_run, notes, "")]
         self._last_notes.append(self._auto_run.notes)
         if user.repository and found.hidden and workspace.git_write:
             watchers.append(
@@ -317,7 +311,8 @@ class CommandGuard:
             )
             watchers.append(_Explained(git, notes, suffix))
             self._last_notes.append(git.notes)
-        self._watchers = Watchers([*watchers, hard_links])
+        others = Watchers([*watchers, hard_links])
+        self._watchers = Watchers([*first, OwnCopies(self._copies, others)])
         self._listeners = Watchers([*listeners, hard_links])
 
     def _staging(self, suffix: str) -> Staging:
@@ -343,7 +338,7 @@ class CommandGuard:
             places += self._auto_run.links.targets.values()
             places += (*paths.to_hidden.steps, *paths.to_protected.steps)
             patterns = (*rules.hide_patterns, *rules.protect_patterns, *AUTO_RUN, *layout.NAMES)
-            others = {*paths.key_names, *self._config_names}
+            others = {*paths.key_names, *self._config_names, *BACKUP_NAMES}
             guards.read_names = (
                 names_in((*rules.hide_patterns, TODO)) | _last_names(hidden) | others
             )
@@ -360,9 +355,11 @@ class CommandGuard:
         if finished:
             self.started()
             workspace.release(self)
-        is_likely = self._stand_ins.were_opened or secrets.gives_placeholder(command)
+        opened = self._stand_ins.opened.values()
+        is_likely = bool(opened or self._copies.taken) or secrets.gives_placeholder(command)
         is_unsupervised = is_likely and not self.state
         written = self.written.found_in(self._root) if is_unsupervised else [*self.written.times]
+        written += self._copies.taken.keys() - written
         needs_check = bool(written) and (is_likely or secrets.known.were_shown)
         has_keys = finished and any(may_be_a_key(path[len(self._root) :]) for path in written)
         if needs_check or has_keys:
@@ -371,12 +368,14 @@ class CommandGuard:
                 self._keys.go_by(found)
             if needs_check:
                 self._notes.errors += self._copies.errors(
-                    written, found, is_likely=is_likely, is_over=finished
+                    written, found, opened, is_likely=is_likely, is_over=finished
                 )
+                yield from self._copies.notes()
 
     def _settle(self, path: str) -> None:
         """The host has replaced a file that the command wrote."""
-        self._listeners.announce(Change(Action.SETTLED, path, None, 0, 0, self._spec.call))
+        for action in (Action.WRITE, Action.SETTLED):
+            self._listeners.announce(Change(action, path, None, 0, 0, self._spec.call))
 
     def _hidden(self, found: Findings) -> dict[str, int]:
         """Each with its ctime. A file that is deleted and made again often has the same inode."""

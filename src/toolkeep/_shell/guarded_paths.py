@@ -12,6 +12,7 @@ from .._fs.folder import Folder, Identity
 from .._fs.paths import within
 from .._policy.paths import PathRules, covers
 from .._sandbox.changes import ALLOW, Action, Allow, Answer, Change, Outcome, Refuse, Refused, Serve
+from .hidden.copies import ON_OWN_COPY
 from .hidden.exemptions import MAX_BYTES
 from .scan import Links
 
@@ -52,13 +53,13 @@ class GuardedPaths:
             for path in (change.path, str(change.source)):
                 if self._is_named(path) or self.is_guarded(path):
                     return Refuse(errno.EXDEV)
-        if change.action is Action.DELETE and self.rules.is_agents_copy(
+        is_own_copy = change.action in ON_OWN_COPY and self.rules.is_agents_copy(
             self._relative(change.path)
-        ):
-            return ALLOW
+        )
         is_removal = change.action in (Action.DELETE, Action.RENAME)
         for path in change.paths:
-            if self.is_hidden(path + slash) or path in self.to_hidden.steps:
+            is_hidden = not (is_own_copy and path == change.path) and self.is_hidden(path + slash)
+            if is_hidden or path in self.to_hidden.steps:
                 return Refuse(errno.EBUSY if is_removal else errno.EROFS)
             if self._is_protected(path + slash) or path in self.to_protected.steps:
                 raise Refused("it is read-only")

@@ -27,6 +27,7 @@ class Output:
         merge: bool,
         save: Callable[[str], SavedOutput] | None,
         secrets: Filter,
+        learn_secrets: Callable[[], None],
     ) -> None:
         self._lock = threading.Lock()
         self._captures = {
@@ -34,14 +35,16 @@ class Output:
             for name in (["output"] if merge else ["stdout", "stderr"])
         }
         self._first = next(iter(self._captures))
-        self._secrets = secrets
+        self._secrets, self._learn_secrets = secrets, learn_secrets
         self._streams = {name: Stream(secrets) for name in self._captures}
 
     def add_stdout(self, data: bytes) -> None:
+        self._learn_secrets()
         with self._lock:
             self._captures[self._first].add(self._streams[self._first].feed(data))
 
     def add_stderr(self, data: bytes) -> None:
+        self._learn_secrets()
         with self._lock:
             self._captures["stderr"].add(self._streams["stderr"].feed(data))
 

@@ -191,7 +191,13 @@ class Shell:
             notes=notes,
             settings=self._settings,
             scratch=scratch,
-            output=Output(request.max_bytes, request.merge_output, save, self.secrets.filter()),
+            output=Output(
+                request.max_bytes,
+                request.merge_output,
+                save,
+                self.secrets.filter(),
+                self.secrets.committed.catch_up,
+            ),
             network=network,
             watch=watch,
         )

@@ -177,7 +177,11 @@ class Restore:
         if "unsaved" in doubts:
             raise _Left(Reason.NOT_SAVED)
         if not change.is_moved and same(change.path, change.before, now):
-            return change.before.saved == IN_PLACE and change.before.stamp != now.stamp
+            # Earlier steps know a hidden copy by its stamp alone, which writing it brings back.
+            is_stamped = change.before.saved == IN_PLACE or (
+                self._tree.rules.is_agents_copy(change.path) and self._is_saved(change.before)
+            )
+            return is_stamped and change.before.stamp != now.stamp
         if "disputed" in doubts and not self._is_shared:
             raise _Left(Reason.DISPUTED)
         if change.after is None:  # it was still open
@@ -333,6 +337,8 @@ class Restore:
                 os.chown(place.name, *ids, dir_fd=place.folder, follow_symlinks=False)
             if wanted.is_file:
                 self._date(place, change)
+                if contents := self._tree.rules.contents:
+                    contents.note_copy(path)
 
     def _write(self, place: ResolvedPath, wanted: State, mode: int) -> None:
         with self._history.saved.opened(wanted, place.path) as file:

@@ -20,7 +20,8 @@ from .names import Kind, kind_of
 from .placeholders import is_telling, placeholder
 
 NOTE = "secrets are shown as placeholders; an edit of their file keeps the real values"
-MAX_KNOWN = 5000
+MAX_KNOWN = 10_000
+_SURE_SHARE = 500  # of the values of one source, however many others there are
 _MAX_REMEMBERED = 20_000
 _CONTEXT_BYTES = 4096  # the longest secret on one line that a stream is sure to catch
 _HARMLESS_START = 3  # bytes of a secret, which are given up rather than hold back a prompt
@@ -60,6 +61,34 @@ def _search_for(literals: frozenset[bytes]) -> _Search:
     return _Search(anything, by_shape, re2.compile(known, options) if known else None)
 
 
+class _Shares:
+    """Entries by their source. Where there are too many, the largest sources lose their oldest."""
+
+    def __init__(self) -> None:
+        self._sources: dict[str, dict[bytes, Any]] = {}
+        self._all: dict[bytes, Any] = {}
+
+    def add(self, source: str, new: dict[bytes, Any]) -> dict[bytes, Any]:
+        """Gives all entries, in the same dict unless one is new."""
+        if new:
+            own = self._sources.get(source, {})
+            self._sources[source] = {key: own[key] for key in own if key not in new} | new
+        if not new.items() <= self._all.items():
+            self._all = self._all | new
+            if len(self._all) > MAX_KNOWN:
+                self._trim()
+        return self._all
+
+    def _trim(self) -> None:
+        kept: dict[bytes, Any] = {}
+        by_size = sorted(self._sources.items(), key=lambda each: len(each[1]))
+        for number, (source, own) in enumerate(by_size):
+            share = max(_SURE_SHARE, (MAX_KNOWN - len(kept)) // (len(by_size) - number))
+            self._sources[source] = dict(list(own.items())[-share:])
+            kept |= self._sources[source]
+        self._all = kept
+
+
 class KnownSecrets:
     """One workspace's. Any thread may use it."""
 
@@ -72,6 +101,7 @@ class KnownSecrets:
         # These are replaced, never changed.
         self.values: dict[bytes, bytes] = {}  # with their placeholders
         self.names: dict[bytes, str] = {}  # the settings, by what shows their placeholders
+        self._values, self._names = _Shares(), _Shares()
         self.were_shown = False  # whether a model or a command has had any placeholder
         self._search: _Search | None = None
         self._lock = fork_safe_lock()
@@ -90,29 +120,37 @@ class KnownSecrets:
             return value
         return placeholder(self._key(), value)
 
-    def learn(self, values: Iterable[str], placeholders: Iterable[tuple[bytes, str]] = ()) -> None:
+    def learn(
+        self,
+        values: Iterable[str],
+        placeholders: Iterable[tuple[bytes, str]] = (),
+        source: str = "",
+    ) -> None:
         """`placeholders` are texts that show one, each with the name of its setting."""
-        spellings = {
+        spellings = dict.fromkeys(
             spelling
             for value in values
             for spelling in (value, quote(_bytes(value), ""), json.dumps(value)[1:-1])
-        }
+        )
         with self._lock:
             new = {_bytes(each): self.placeholder(each).encode() for each in spellings}
             new = {value: text for value, text in new.items() if value != text}
-            names = dict.fromkeys(filter(_is_telling, new.values()), "") | self.names
-            names |= dict(placeholders)
-            if new.keys() - self.values.keys() or names.keys() - self.names.keys():
-                self._search = None
-            self.values, self.names = _newest(self.values | new), _newest(names)
+            names = {text: self.names.get(text, "") for text in filter(_is_telling, new.values())}
+            self._add(source, new, names | dict(placeholders))
 
-    def learn_in_context(self, values: Iterable[tuple[str, str]]) -> None:
-        """Each is the text that must come before a value, and that value."""
+    def learn_in_context(self, values: Iterable[tuple[str, str, str]], source: str = "") -> None:
+        """Each is a value, between the texts that must come before and after it."""
         with self._lock:
-            for before, value in values:
-                if before and (text := _bytes(before + value)) not in self.values:
-                    self.values = self.values | {text: _bytes(before + self.placeholder(value))}
-                    self._search = None
+            new = {
+                _bytes(before + value + after): _bytes(before + self.placeholder(value) + after)
+                for before, value, after in values
+            }
+            self._add(source, new, {})
+
+    def _add(self, source: str, values: dict[bytes, bytes], names: dict[bytes, str]) -> None:
+        values, names = self._values.add(source, values), self._names.add(source, names)
+        if values is not self.values or names is not self.names:
+            self.values, self.names, self._search = values, names, None
 
     def note_models_own(self, text: str) -> None:
         """A key that the model has written, as for a test, needs no hiding from it."""
@@ -288,7 +326,7 @@ def _by_shape(search: _Search, data: bytes) -> Iterator[shapes.Span]:
         is_key = found.group().startswith(b"-----")
         text = data[start : at + shapes.MAX_KEY_CHARACTERS * is_key].decode("latin-1")
         if is_key:
-            spans = list(shapes.private_key_lines(text.partition("-----END")[0][: _next_key(text)]))
+            spans = list(shapes.private_key_lines(text[: _next_key(text)]))
         else:
             spans = list(shapes.tokens(text)) or _by_setting(text)
         yield from ((start + first, start + last) for first, last in spans)
@@ -318,7 +356,3 @@ def _bytes(text: str) -> bytes:
 
 def _is_telling(text: bytes) -> bool:
     return is_telling(text.decode())
-
-
-def _newest(entries: dict[bytes, Any]) -> dict[bytes, Any]:
-    return dict(list(entries.items())[-MAX_KNOWN:])

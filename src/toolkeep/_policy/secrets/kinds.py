@@ -2,6 +2,7 @@
 
 import re
 
+from ..globs import BACKUP
 from . import formats, shapes
 from .formats import Format
 
@@ -56,7 +57,8 @@ _FORMATS = (
     (r"\.aws/(credentials|config)$", formats.INI),
     (r"\.(key|pem|p8)|id_\w+$|\.(git-credentials|vault-token)$", formats.LINES),
 )
-_BACKUP = r"(\.(bak|backup|old|orig|\d+))?$"
+_BACKUP = re.compile(rf"{BACKUP}\Z", re.IGNORECASE)
+_EXAMPLE = re.compile(rf"(?:^|[-_./])(?:{'|'.join(_EXAMPLES)})s?(?:[-_.][^/]*)?\Z", re.IGNORECASE)
 _SETTINGS_WORD = re.compile(
     r"conf|cfg|setting|secret|cred|env|auth|token|key|values|vars|prod|stag|local|database|tfstate"
 )
@@ -117,10 +119,18 @@ def is_certificate(content: bytes) -> bool:
     return count > 0 and not re.sub(r"(?m)^(#|subject=|issuer=).*", "", rest).strip()
 
 
+def is_example(path: str) -> bool:
+    return bool(_EXAMPLE.search(path))
+
+
+def without_backup_ending(path: str) -> str:
+    return _BACKUP.sub("", path)
+
+
 def format_by_name(path: str) -> Format | None:
-    end = "/".join(path.lower().split("/")[-2:])
+    end = without_backup_ending("/".join(path.lower().split("/")[-2:]))
     return next(
-        (kind for pattern, kind in _FORMATS if re.search(f"(?:{pattern}){_BACKUP}", end)), None
+        (kind for pattern, kind in _FORMATS if re.search(rf"(?:{pattern})(\.\d+)?$", end)), None
     )
 
 

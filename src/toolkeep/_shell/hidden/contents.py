@@ -75,8 +75,9 @@ class HiddenContents:
         facts = [f"name {_name_of(path)}", *_facts("line", path, lines[:_MAX_LINES])]
         self._copies.add([*facts, *_facts("opaque", path, lines[: _MAX_LINES * is_opaque])])
 
-    def note_copy(self, status: os.stat_result) -> None:
-        self._copies.add([_made(status)])
+    def note_copy(self, path: str) -> None:
+        if self.is_copy(path) and (status := self._status(path, None)):
+            self._copies.add([_made(status)])
 
     def _status(self, path: str, folder: int | None) -> os.stat_result | None:
         """Of a regular file."""

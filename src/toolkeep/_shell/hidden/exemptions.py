@@ -118,6 +118,7 @@ class PublicFiles:
 
 
 def _holds_no_secret(path: str, content: bytes) -> bool:
+    path = kinds.without_backup_ending(path)
     if path.lower().endswith(".pem"):
         return kinds.is_certificate(content)
     kind, is_configuration = kinds.format_by_name(path), _CONFIGURATION.match(path)

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from ..._policy.paths import PathRules, covers
-from ..._policy.secrets import kinds
+from ..._policy.secrets import kinds, shapes
+from ..._policy.secrets.filter import KnownSecrets
 from ..._policy.secrets.formats import DOTENV, Format
-from ..._policy.secrets.settings_file import Secret, codec_of
+from ..._policy.secrets.settings_file import Secret, SettingsFile, codec_of
 
 FILLER = "hidden by the sandbox (setting: hide)"
 _MAX_FILLER_BYTES = 1 << 16
@@ -21,6 +22,10 @@ _COMMON = re.compile(
     |postgres(?:ql)?|mysql|mariadb|redis|mongo|minio|rabbitmq|docker|android|foo|bar|value)++
     |(?:your|<|change|replace|insert|enter|put)[a-z _<>-]*""",
     re.VERBOSE | re.IGNORECASE,
+)
+_PLACES_OF_PASSWORDS = (
+    (":", "@"),
+    *((name + sign, "") for name in ("assword", "ASSWORD") for sign in ("=", ": ", '": "', "': '")),
 )
 
 
@@ -59,15 +64,37 @@ def format_of(rules: PathRules, path: str, content: bytes) -> Format | None:
     return kinds.format_by_name(path) or kinds.format_by_content(text)
 
 
-def values_to_filter(
-    file: HiddenFile, plain_values: set[str], is_named: Callable[[Secret], bool]
-) -> list[str]:
-    """Those that can be told from ordinary words wherever they turn up."""
-    values = []
-    for secret in file.secrets:
-        is_secret = secret.is_certain or (secret.is_recognised and file.kind is DOTENV)
-        is_word = _COMMON.fullmatch(secret.value[:200]) or secret.raw in plain_values
-        shortest = 4 if is_named(secret) else 8 if secret.value.isalpha() else 6
-        if is_secret and not is_word and len(secret.value) >= shortest:
+def teach(
+    known: KnownSecrets,
+    settings: SettingsFile,
+    secrets: Iterable[Secret],
+    source: str,
+    revealed: Collection[str] = (),
+) -> None:
+    """Have these secrets of a file filtered. One that could be an ordinary word is replaced only
+    where it stands as a secret does."""
+    values, in_context = [], []
+    for secret in secrets:
+        is_revealed = secret.value in revealed
+        is_secret = secret.is_certain or (secret.is_recognised and settings.kind is DOTENV)
+        if not is_secret or (is_revealed and secret.is_only_named):
+            continue
+        is_common = _COMMON.fullmatch(secret.value[:200]) or secret.raw in settings.plain_values
+        shortest = 4 if is_revealed else 8 if secret.value.isalpha() else 6
+        if is_common or len(secret.value) < shortest:
+            places = [_place_of(settings, secret)] if is_revealed else []
+        elif shapes.is_words(secret.value):
+            places = [_place_of(settings, secret), *_PLACES_OF_PASSWORDS]
+        else:
             values += [secret.raw, secret.value]
-    return values
+            continue
+        in_context += [(before, secret.raw, after) for before, after in places if before]
+    known.learn(values, source=source)
+    known.learn_in_context(in_context, source)
+
+
+def _place_of(settings: SettingsFile, secret: Secret) -> tuple[str, str]:
+    before = settings.text[max(0, secret.start - 24) : secret.start].rpartition("\n")[2]
+    if "://" in before:
+        return before[before.rfind("://") :], ""
+    return before.removeprefix("export ").lstrip() or f"{secret.name[-24:]}=", ""

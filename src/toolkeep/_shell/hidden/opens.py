@@ -4,6 +4,7 @@ import ctypes
 import os
 from collections import Counter
 from functools import cache
+from weakref import WeakSet
 
 from ..._core.locks import fork_safe_lock
 from ..._fs.watch import read_events
@@ -19,7 +20,7 @@ class _Inotify:
         self._libc = ctypes.CDLL(None)
         has_inotify = hasattr(self._libc, "inotify_init1")
         self._fd = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if has_inotify else -1
-        self.watches: set[OpenWatch] = set()
+        self.watches: WeakSet[OpenWatch] = WeakSet()
 
     def watch(self, folder: str) -> int:
         """Negative if it can't be done. The kernel drops the watch along with the folder."""
@@ -61,6 +62,14 @@ class OpenWatch:
         is_mine = number == self._number and name in self._files
         if is_mine and kind & _IN_OPEN and self._opened is not None:
             self._opened[self._files[name]] += 1
+
+    @property
+    def may_have_seen_any(self) -> bool:
+        with _lock:
+            if self._inotify is not _inotify(os.getpid()):
+                return True
+            self._inotify.deliver()
+            return self._number < 0 or self._opened is None or bool(self._opened)
 
     def take(self, *, last: bool) -> Counter[str] | None:
         """How often each file was opened since the last time; None if there is no telling."""

@@ -27,7 +27,8 @@ from ..._policy.secrets.sent import SentSecret
 from ..._policy.secrets.settings_file import MAX_BYTES, Secret, SettingsFile, read_settings
 from ..scan import Findings, Links, Scanner
 from .contents import HiddenContents
-from .files import FILLER, HiddenFile, format_of, values_to_filter
+from .files import FILLER, HiddenFile, format_of, teach
+from .history import CommittedSecrets
 
 _FIRST_SCAN_SECONDS, _LATER_SCAN_SECONDS = 2.0, 0.05  # for a call that runs no command
 _REST_FACTOR = 20  # of a scan's time, before the next, where nothing tells of a change
@@ -52,6 +53,7 @@ class WorkspaceSecrets:
         self._scanner = scanner
         self.contents = contents
         self.known = KnownSecrets(cache(lambda: placeholder_key(tree.root)), self._is_fixture)
+        self.committed = CommittedSecrets(tree, self.known)
         self.git_configs: list[str] = []  # those that hold a credential
         self._files: dict[str, tuple[object, HiddenFile]] = {}  # by path, with its version
         self._current: list[HiddenFile] = []
@@ -59,7 +61,6 @@ class WorkspaceSecrets:
         self._state: tuple[Scanner, int] | None = None
         self._due = 0.0  # for the next scan, where nothing tells of a change
         self._fixture_lines: Callable[[], set[bytes]] = set
-        self._has_read_history = False
         self._lock = fork_safe_lock()
 
     def filter(self, *, for_model: bool = True) -> Filter:
@@ -69,7 +70,7 @@ class WorkspaceSecrets:
     def is_stale(self) -> bool:
         """It takes microseconds."""
         scanner = self._scanner()
-        if not self._state or self._state[0] is not scanner:
+        if not self._state or self._state[0] is not scanner or self.committed.is_due:
             return True
         if any(version_at(path) != known for path, known in self._watched.items()):
             return True
@@ -78,6 +79,7 @@ class WorkspaceSecrets:
 
     def refresh(self) -> None:
         """In a very large workspace, the deepest folders are left for later calls."""
+        self.committed.catch_up()
         if self.is_stale:
             scanner, start = self._scanner(), time.monotonic()
             with suppress(OSError):  # the call will tell what is wrong with the workspace
@@ -169,20 +171,6 @@ class WorkspaceSecrets:
         )
         return list(dict.fromkeys(sent))
 
-    def read_history(self) -> None:
-        """Learn, once, what hidden files held when they were committed."""
-        with self._lock:
-            if self._has_read_history or not (repository := enclosing(self._root)):
-                return
-            self._has_read_history = True
-            rules = self._tree.rules
-            for path, content in credentials.dropped_files(repository, rules.is_named_as_hidden):
-                with suppress(ValueError):
-                    if kind := format_of(rules, path, content):
-                        settings = read_settings(content, kind)
-                        file = HiddenFile(0, b"", kind, secrets=tuple(settings.secrets))
-                        self.known.learn(values_to_filter(file, settings.plain_values, _never))
-
     def _git_configs(self, found: Findings) -> list[str]:
         git_dirs = [f"{self._root}/{path}".rstrip("/") for path in found.repositories]
         git_dirs += [outer.common_dir] if (outer := enclosing(self._root)) else []
@@ -195,9 +183,10 @@ class WorkspaceSecrets:
                 if kind := self.format_of(path, content):
                     settings = read_settings(content, kind, self._named)
                     is_gits = credentials.is_config(path)
-                    return self._served(credentials.only_in(settings) if is_gits else settings)
+                    settings = credentials.only_in(settings) if is_gits else settings
+                    return self._served(settings, path)
         mark = self.known.placeholder(f"X{status.st_ino}x{status.st_mtime_ns}")[:12]
-        self.known.learn((), [(f"#{mark} {FILLER}".encode()[: max(13, status.st_size)], "")])
+        self.known.learn((), [(f"#{mark} {FILLER}".encode()[: max(13, status.st_size)], "")], path)
         return HiddenFile.filler(status.st_size, mark)
 
     def _variables(self) -> dict[str, HiddenFile]:
@@ -208,7 +197,7 @@ class WorkspaceSecrets:
                 files[name] = self._served(read_settings(value, formats.single(name), self._named))
         return files
 
-    def _served(self, settings: SettingsFile) -> HiddenFile:
+    def _served(self, settings: SettingsFile, source: str = "") -> HiddenFile:
         sent, revealed = (
             {each.value for each in settings.secrets if any(map(each.is_named, names))}
             for names in (self._settings.send, self._settings.reveal)
@@ -221,9 +210,8 @@ class WorkspaceSecrets:
         names = tuple(dict.fromkeys(each.name or "text outside its settings" for each in replaced))
         file = HiddenFile(len(content), content, settings.kind, tuple(settings.names), names)
         file = replace(file, secrets=tuple(settings.secrets))
-        values = values_to_filter(file, settings.plain_values, lambda each: each.value in revealed)
-        self.known.learn(values, self._signs(settings, replaced))
-        self.known.learn_in_context(_contexts(settings, revealed - set(values)))
+        teach(self.known, settings, settings.secrets, source, revealed)
+        self.known.learn((), self._signs(settings, replaced), source)
         return file
 
     def _signs(self, settings: SettingsFile, secrets: list[Secret]) -> Iterator[tuple[bytes, str]]:
@@ -248,15 +236,3 @@ class WorkspaceSecrets:
                     spans = shapes.private_key_lines(content.decode("latin-1"))
                     lines.update(content[start:end] for start, end in spans)
         return lines
-
-
-def _contexts(settings: SettingsFile, values: set[str]) -> Iterator[tuple[str, str]]:
-    """A revealed password such as `postgres` is replaced only after what comes before it here."""
-    for secret in settings.secrets:
-        if secret.value in values:
-            before = settings.text[max(0, secret.start - 24) : secret.start].rpartition("\n")[2]
-            yield before[before.rfind("://") :] if "://" in before else before, secret.raw
-
-
-def _never(secret: Secret) -> bool:
-    return False

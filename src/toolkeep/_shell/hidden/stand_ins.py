@@ -26,7 +26,7 @@ class StandIns:
 
     def __init__(self, spec: SandboxSpec, secrets: WorkspaceSecrets) -> None:
         self._secrets = secrets
-        self.were_opened = False  # any that differs from its file
+        self.opened: dict[str, HiddenFile] = {}  # those that differ from their files
         self._root, self._scratch = spec.workspace, spec.scratch
         self._folder = f"{spec.scratch}/stand-ins"
         with _lock:
@@ -87,7 +87,8 @@ class StandIns:
             paths = list(self._paths.values() if files is None else opened)
         changed = {path: self._files[path] for path in paths if not self._files[path].is_unchanged}
         if changed:
-            self.were_opened = self._secrets.known.were_shown = True
+            self.opened |= changed
+            self._secrets.known.were_shown = True
         verb = "opened" if opened else "may have opened"
         if filled := [path for path, file in changed.items() if not file.kind]:
             yield (

@@ -2,7 +2,7 @@
 
 Each line of the two sets has a project, the name of one of its settings, and a made-up value with
 `<<` and `>>` around its secret parts. They are model-labelled, by a model that had not seen the
-rules. The rules were adjusted on `tuning.jsonl` alone.
+rules. The rules were adjusted on `tuning.jsonl` alone, but for the one on tokens for browsers.
 """
 
 import json

@@ -127,7 +127,7 @@ def test_no_true_copy_is_made_of_an_example_or_a_tracked_file(agent, ws, dotenv,
 def test_the_model_is_told_of_a_true_copy_that_could_be_committed(agent, ws, dotenv, user):
     user("git init -q; mkdir public out; echo out > .gitignore")
     text = agent.run("cp .env public/config.txt")
-    assert "public/config.txt is a copy" in text and "must not be committed" in text
+    assert "public/config.txt now holds the real" in text and "must not be committed" in text
     assert "committed" not in agent.run("cp .env out/config.txt; cp .env public/; cp .env .env~")
     assert (ws / "out/config.txt").read_text() == (ws / ".env~").read_text() == DOTENV
 

@@ -24,7 +24,11 @@ _REFERENCE = re.compile(
 _ERB_WITH_DEFAULT = re.compile(
     rf"""<%= ?({_ERB_VARIABLE})[]) ,|{{]++["']?([^"'{{}}() ]*+)["']?[ )}}]*+(?:\.to_[is] ?)?%>"""
 )
-_COMMAND = re.compile(r"\$\((?!echo|printf)(?:[a-z][a-z0-9-]*+ |<)[^()<]*+\)")
+_COMMAND = re.compile(  # that fetches a secret from somewhere else
+    r"\$\((?:<|(?:cat|head|op|pass|gopass|bw|vault|sops|gpg|security|secret-tool|keyring|doppler"
+    r"|gh|glab|aws|gcloud|az|kubectl|heroku|terraform|git) )[^()<]*+\)"
+)
+_DRIVER = re.compile(r"driver=\{[\w .]{1,60}\}", re.IGNORECASE)
 _PUBLISHABLE = re.compile(r"pk_(?:live|test)_\w+")
 _WITH_DEFAULT = re.compile(r"\$\{(\w+):?[-=]([^{}]*)\}")
 _SCHEME = re.compile(r"(?:[\w-]{1,40}: ?)?(?:bearer|basic|token|bot) +(?=\S+\Z)", re.I)
@@ -152,7 +156,7 @@ _URL = re.compile(
 # As Go's drivers and Oracle's have it. A package and its version look much the same.
 _BARE_USERINFO = re.compile(
     r"(?!mailto:)(?:[\w.-]*+:|\w++/(?!.*?(?:/@|@(?:v?\d[\d.]{0,5}\Z|sha256:|latest|main))))"
-    r"(?=\S*+\Z)(.+)@[\w.(/-].*"
+    r"(?=\S*+\Z|\S.*@\w++[(:/])(.+)@[\w.(/-].*"
 )
 _OPTION = re.compile(
     r"""(?<!\S)(?:(?:-u\ ?|--(?:proxy-)?user[ =])["']?[\w.@-]*+:|(?P<short>-p)(?=\S)
@@ -304,7 +308,7 @@ def _has_fields(value: str) -> bool:
 def _in_fields(name: str, value: str) -> Iterator[Part]:
     for url in _URL.finditer(value):
         yield from _in_url(url)
-    rest = _blanked(_URL, value)
+    rest = _blanked(_DRIVER, _blanked(_URL, value))
     yield from _in_options(rest)
     yield from _in_pairs(rest)
     rest = _blanked(_PAIR, rest)

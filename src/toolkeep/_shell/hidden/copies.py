@@ -132,8 +132,8 @@ class Copies:
         made, self._made = self._made, []
         if paths := [p for p in made if not (rules.is_named_as_hidden(p) or ignored.ignores(p))]:
             yield (
-                f"{listed(paths, 5)} is a copy of a hidden file, so it now holds the real secrets "
-                "and is hidden too. It must not be committed or published; `rm` removes it"
+                f"{listed(paths, 5)} now holds the real secrets, as a copy of a hidden file. It is "
+                "hidden too, and must not be committed or published; `rm` removes it"
             )
 
     def _short_placeholders(self, opened: Iterable[HiddenFile]) -> dict[str, str]:

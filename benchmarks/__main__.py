@@ -15,6 +15,7 @@ NAMES = [
     "commands",
     "shell",
     "supervisor",
+    "toolchains",
     "proxy",
     "git",
     "undo",

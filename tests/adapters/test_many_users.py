@@ -140,8 +140,10 @@ def test_idle_users_hold_no_threads_processes_or_descriptors(tmp_path, monkeypat
         return set(threads), set(children.split()), {f for f in files if is_unbounded(*f)}
 
     def is_unbounded(fd, target):
-        """A process keeps a fixed number of folder watches and of open histories."""
-        is_bounded = any(part in target for part in ("inotify", "mountinfo", "/history/"))
+        """A process keeps a fixed number of folder watches, open histories and layers."""
+        is_bounded = any(
+            part in target for part in ("inotify", "mountinfo", "/history/", "/homes-")
+        )
         return os.path.lexists(f"{FDS}/{fd}") and not is_bounded
 
     def work(user):

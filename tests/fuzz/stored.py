@@ -6,7 +6,6 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing, suppress
-from unittest import mock
 
 from .targets import answered, seeded
 
@@ -100,22 +99,19 @@ def diffs(folder):
     'index-url = "a"\n[[index]]\nurl = "https://u:PASSWORD@a.test"\ndefault = true\n',
     '[source.a]\nreplace-with = "b"\n[registries.b]\nindex = "sparse+https://u:PASSWORD@a.test"\n',
 )
-def mirrors(folder):
-    from toolkeep._shell.environment.mirrors import copy_to
+def tool_settings(folder):
+    from toolkeep._runtime.registry import executor_of
+    from toolkeep._shell.environment.tool_settings import read
 
-    names = (".npmrc", ".pip/pip.conf", ".config/uv/uv.toml", ".cargo/config.toml")
-    user, sandbox = folder / "user", folder / "sandbox"
+    names = (".npmrc", "pip.conf", "uv.toml", ".yarnrc", ".gemrc", "settings.xml")
 
     def target(text):
-        shutil.rmtree(sandbox, ignore_errors=True)
-        sandbox.mkdir()
         for name in names:
-            (user / name).parent.mkdir(parents=True, exist_ok=True)
-            (user / name).write_bytes(os.fsencode(text))
-        copy_to(str(sandbox), [".cargo"], [])
-        if text.count("PASSWORD") == text.count('"https://u:PASSWORD@a.test"'):
-            copies = (sandbox / name for name in names if (sandbox / name).exists())
-            assert not any(b"PASSWORD@" in copy.read_bytes() for copy in copies)
+            (folder / name).write_bytes(os.fsencode(text))
+            copy = read(str(folder / name), secrets, keeps_proxy=False)
+            if copy and text.count("PASSWORD") == text.count("https://u:PASSWORD@a.test"):
+                assert b"PASSWORD@" not in copy.content
 
-    with mock.patch.dict(os.environ, {"HOME": str(user)}, clear=True):
+    with with_undo(folder) as tools:
+        secrets = executor_of(tools).workspaces.fixed.secrets
         yield target

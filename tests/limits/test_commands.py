@@ -119,7 +119,7 @@ def test_undo(ws, developer):
         {
             "run('rm huge')": "no room",
             "run('rm large') and tools.execute('undo')": "restored: large",
-            f"run('mkdir -p {deep}; echo 1 > {deep}f') and run('echo 2 > {deep}f')": "a/f]",
+            f"run('mkdir -p {deep}; echo 1 > {deep}f') and run('rm {deep}f')": "a/f]",
             "(before := tools.checkpoint())": "-",
             "run('seq 50000 > lines') and tools.diff(before)": "+50000",
             "run('seq 50001 > lines') and tools.diff(before)": "GIT binary patch",

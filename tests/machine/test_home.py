@@ -198,3 +198,100 @@ def test_an_index_in_a_folder_can_be_read_with_its_files(agent, home):
     put(home / ".config/pip/pip.conf", f"[global]\nindex-url = {home.as_uri()}/mirror/simple/\n")
     text = agent().run("cd ~/mirror; cat simple/a/* packages/* notes")
     assert "listed\npacked\n" in text and "CANARY" not in text
+
+
+AMONG_PROGRAMS = {
+    "bin/.env": "TOKEN=CANARY_1",
+    "bin/id_rsa": "CANARY_2",
+    ".rbenv/vars": "API_KEY=CANARY_3",
+    "miniconda3/.condarc": "channels:\n - https://me:CANARY_4@example.com/a\n",
+    "miniconda3/envs/a/conda-meta/state": '{"env_vars": {"API_KEY": "CANARY_5"}}',
+    "miniconda3/envs/a/etc/conda/activate.d/env_vars.sh": "export DB_PASSWORD=CANARY_6",
+    ".virtualenvs/a/bin/postactivate": "export SECRET_KEY=CANARY_7",
+    ".nvm/versions/node/v20/etc/npmrc": "//example.com/:_authToken=CANARY_8",
+    ".sdkman/candidates/maven/3/conf/settings.xml": "<a><password>CANARY_9</password></a>",
+}
+IN_SETTINGS = {
+    ".yarnrc.yml": 'npmAuthIdent: "me:CANARY"\n',
+    ".bundle/config": 'BUNDLE_GEMS__EXAMPLE__COM: "me:CANARY"\n',
+    ".m2/settings.xml": "<a><httpHeaders><value>CANARY</value></httpHeaders><!-- CANARY --></a>",
+    ".npmrc": "# //example.com/:_authToken=CANARY\nprefix=~/.local\n",
+    ".gemrc": ":sources:\n- https://CANARY@example.com/\n",
+    ".config/pip/pip.conf": "[global]\nextra-index-url=\n  https://CANARY@example.com/simple\n",
+    ".local/share/keyrings/login": "CANARY",
+}
+
+
+def test_secrets_among_the_users_programs_and_settings_stay_secret(
+    agent, home, on_path, monkeypatch
+):
+    for name, text in (AMONG_PROGRAMS | IN_SETTINGS).items():
+        put(home / name, text)
+    (home / ".sdkman/candidates/maven/current").symlink_to("3")
+    on_path(home / "bin")
+    monkeypatch.setenv("GOPROXY", "https://me:CANARY@a.test,https://me:CANARY@b.test")
+    monkeypatch.setenv("CCACHE_REMOTE_STORAGE", "http://a.test|bearer-token=CANARY")
+    monkeypatch.setenv("YARN_NPM_AUTH_IDENT", "me:CANARY")
+    files = " ".join([*AMONG_PROGRAMS, ".sdkman/candidates/maven/current/conf/settings.xml"])
+    copy = f"for f in {files}; do chmod 600 $f; ln $f $f.1; mv $f $f.2; cat $f $f.1 $f.2; done"
+    text = agent().run(f"cd; ({copy}; cat {' '.join(IN_SETTINGS)}; env) 2>&- | rev")[::-1]
+    assert "CANARY" not in text and "export SECRET_KEY=" in text and "https://b.test" in text
+
+
+def test_a_link_on_path_does_not_open_the_project_that_it_leads_into(agent, home, on_path):
+    program(home / "work/client/bin/deploy", "deployed")
+    for name in (".git/HEAD", "lib/billing", "bin/other"):
+        put(home / "work/client" / name, "CANARY")
+    (home / "bin").mkdir()
+    (home / "bin/deploy").symlink_to(home / "work/client/bin/deploy")
+    on_path(home / "bin")
+    text = agent().run("deploy; cat ~/work/client/*/*")
+    assert "deployed" in text and "CANARY" not in text
+
+
+def test_settings_are_found_through_links_and_go_when_the_users_do(agent, home):
+    put(home / "dotfiles/pip/pip.conf", "[global]\ntimeout = 7\n")
+    (home / ".config").mkdir()
+    (home / ".config/pip").symlink_to("../dotfiles/pip")
+    text = agent().run("cat ~/.config/pip/pip.conf")
+    assert "timeout = 7" in text and "sandbox" not in text
+    put(home / ".npmrc", "fund=false\n")
+    assert "fund" in agent().run("cat ~/.npmrc")
+    (home / ".npmrc").unlink()
+    assert "fund" not in agent().run("cat ~/.npmrc")
+
+
+PACKAGES = ".virtualenvs/app/lib/site-packages"
+UPGRADE = "cd ~/" + PACKAGES + "; : install; rm -r a; mkdir a; touch a/{}"
+
+
+def test_an_environment_that_the_user_has_changed_since_is_theirs_again(agent, home):
+    put(home / ".virtualenvs/app/pyvenv.cfg", "")
+    put(home / PACKAGES / "a/one", "")
+    first = agent()
+    first.run(UPGRADE.format("two"))
+    first.tools.close()
+    outside(home, UPGRADE.format("three"))
+    assert printed_by(agent().run(f"ls ~/{PACKAGES}/a")) == "three"
+
+
+def test_a_conversation_keeps_what_it_installed_when_another_starts(agent, home):
+    put(home / PACKAGES / "a/one", "")
+    first, second = agent(), agent()
+    assert "is unchanged" in first.run(f"install /dev/null ~/{PACKAGES}/b")
+    second.output_until(second.start("echo ready; sleep 60"), "ready")
+    assert printed_by(first.run(f"ls ~/{PACKAGES}")) == "a\nb"
+
+
+def test_a_deep_store_is_walked_and_removed(agent, home):
+    for name in ("a/b/c/d/e/f/g/one", "a/b/c/two", "a/z/y/x/w/v/u/three"):
+        put(home / ".m2/repository" / name, "")
+    walk = "find ~ -path '*/.m2/*' -type f | wc -l; rm -r ~/.m2/repository/a; ls ~/.m2/repository"
+    assert agent().run(walk) == "exit_code: 0\nstdout:\n3\n\nstderr:\n"
+
+
+def test_a_link_of_the_users_leads_to_what_a_command_has_changed(agent, home):
+    put(home / ".virtualenvs/app/lib/a", "old")
+    (home / ".virtualenvs/app/lib64").symlink_to("lib")
+    change = "cd ~/.virtualenvs/app; echo new | tee lib/a > lib/b; cat $PWD/lib64/[ab]"
+    assert printed_by(agent().run(change)) == "new\nnew"

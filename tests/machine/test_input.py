@@ -73,10 +73,10 @@ def test_a_command_in_a_terminal_that_needs_no_input_just_ends(agent):
     assert text == "exit_code: 0\nstdout:\nterminal\n\nstderr:\n"
 
 
-@pytest.mark.parametrize("until", [r"port \d+$", "[y/N", "ready (yes?)"])
+@pytest.mark.parametrize("until", [r"port \d+$", "[y/N", "ready (yes?)", "[port]"])
 def test_until_returns_once_a_pattern_or_a_prompt_appears(agent, until):
     inside = agent()
-    job = inside.start("echo early; sleep 0.3; echo 'ready (yes?) [y/N port 80'; sleep 99")
+    job = inside.start("echo early; sleep 0.3; echo 'ready (yes?) [y/N [port] port 80'; sleep 99")
     text = inside.call("job_output", job_id=job, until=until, wait=60)
     assert "early\nready" in text and "status: running" in text and "[`until`" not in text
 

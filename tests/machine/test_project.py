@@ -5,7 +5,7 @@ import venv
 
 import pytest
 
-from tests.machine.user import program
+from tests.machine.user import contents, needs, program
 from tests.sandbox.agent import Agent
 
 PREFIX = "python -c 'import sys; print(sys.prefix)'"
@@ -57,3 +57,26 @@ def test_a_planted_program_does_not_pass_for_the_wrapper(project, make, ws):
     program(ws / ".venv/bin/nice", "PLANTED")
     text = Agent(make(project_env=True, wrapper=["nice"])).run(PREFIX)
     assert f"stdout:\n{ws}/.venv\n" in text
+
+
+def test_python_sees_an_edit_of_the_same_size_within_a_second(agent, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    inside = agent()
+    inside.call("write_file", path="sum.py", content="print(5 - 2)\n")
+    for old, new, shown in [("-", "+", "7"), ("+", "-", "3"), ("-", "*", "10")]:
+        inside.run("python -m sum")
+        inside.call("edit_file", path="sum.py", old_string=old, new_string=new)
+        assert f"stdout:\n{shown}\n" in inside.run("python -m sum")
+
+
+@needs("uv")
+def test_a_venv_whose_python_is_out_of_reach_is_not_rebuilt(agent, home, ws):
+    venv.create(base := home / "opt/python", symlinks=False)
+    venv.create(ws / ".venv", symlinks=True)
+    (ws / ".venv/bin/python").unlink()
+    (ws / ".venv/bin/python").symlink_to(base / "bin/python")
+    (ws / "pyproject.toml").write_text('[project]\nname = "app"\nversion = "1"\n')
+    before = contents(ws / ".venv")
+    text = agent().run("uv run --offline python -V")
+    assert "is kept as it is" in text
+    assert contents(ws / ".venv") == before

@@ -181,6 +181,7 @@ async def test_the_official_client_runs_every_tool_of_toolkeep_serve(ws, tmp_pat
         started = await run("shell_exec", command="cat b; sleep 600", background=True)
         job = started.partition("job_id: ")[2].split()[0]
         await run("job_output", job_id=job)
+        await run("job_input", job_id=job, text="\n")
         await run("job_stop", job_id=job)
         port = site.sockets[0].getsockname()[1]
         assert "hi" in await run("web_fetch", url=f"http://127.0.0.1:{port}/")

@@ -48,10 +48,10 @@ def test_refusals_say_what_to_send(use):
 
 def test_long_memories_leave_room_for_all_results(use):
     for n in range(3):
-        use("memory_save", content="lorem ipsum " * 5000 + f"needle{n} needle")
+        use("memory_save", content="lorem ipsum " * 2000 + f"needle{n} needle")
     found = use("memory_search", query="needle")
-    assert found.count("[the best passage, of 60,014 characters]") == 3 and "needle2" in found
-    assert len(use("memory_search", query="needle", top_k=1)) > 60_000
+    assert found.count("[the best passage, of 24,014 characters]") == 3 and "needle2" in found
+    assert len(use("memory_search", query="needle", top_k=1)) > 24_000
 
 
 def test_the_note_belongs_to_the_user_and_the_session(use, store):

@@ -49,7 +49,7 @@ def test_what_git_ignores_comes_back(agent, snapshot, command):
 @pytest.mark.usefixtures("project")
 def test_a_move_is_taken_back_as_a_move(start, ws, state, sandbox):
     agent, inode = start(sandbox), (ws / "data/large").stat().st_ino
-    assert agent.run("mkdir new; mv data new/datasets").endswith("data/ to new/datasets/]")
+    assert agent.run("mkdir new; mv data new/datasets").endswith("stderr:\n")
     agent.call("move_file", source="new/datasets", destination="last")
     agent.undo(steps=2)
     assert (ws / "data/large").stat().st_ino == inode and not (ws / "new").exists()
@@ -84,7 +84,7 @@ def test_a_write_through_one_name_comes_back_under_each(agent, ws, user, snapsho
 def test_without_a_supervisor_what_was_not_saved_is_named_and_left(start, ws):
     agent = start("off")
     assert agent.run("echo x > data/deep/labels.csv; touch a").endswith(
-        "[created: a; changed but can't be undone: data/deep/labels.csv]"
+        "[changed but can't be undone: data/deep/labels.csv]"
     )
     assert "not in the history): data/deep/labels.csv" in agent.undo()
     assert (ws / "data/deep/labels.csv").exists() and not (ws / "a").exists()

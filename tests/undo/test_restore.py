@@ -57,7 +57,8 @@ def test_the_users_edit_from_before_a_command_is_what_comes_back(agent, ws):
 def test_a_change_that_keeps_the_size_and_the_time_is_seen(agent, ws):
     (ws / "a").write_text("1")
     agent.run("sleep 0.03")
-    assert "[changed: a]" in agent.run("touch -r a t; echo -n 2 > a; touch -r t a; rm t")
+    agent.run("touch -r a t; echo -n 2 > a; touch -r t a; rm t")
+    assert agent.tools.history(1)[0].files == ("a",)
 
 
 def test_a_restore_in_the_wrong_conversation_says_what_works(agent):

@@ -44,7 +44,8 @@ def test_what_the_user_saves_during_a_command_stays(agent, during, ws, snapshot)
     with during(agent, "echo 1 | tee both between made mine", "echo 2 >> between") as result:
         for name in ("old", "both", "between", "made", "new"):
             (ws / name).write_text("user")
-    assert result.result().endswith("[changed: between, both; created: made, mine]")
+    result.result()
+    assert agent.tools.history(1)[0].files == ("between", "both", "made", "mine")
     assert agent.undo().splitlines()[1:] == [
         "removed: mine",
         "left alone (changed by someone else): between, both, made",
@@ -79,7 +80,7 @@ def test_a_jobs_changes_are_recorded_and_split_at_a_checkpoint(agent, gate, ws, 
     with gate.open("w"):
         before, checkpoint = snapshot(), agent.checkpoint()
         agent.write("edit", "1")
-    wait_until(lambda: "created: " in agent.call("job_output", job_id=job_id, wait=30))
+    wait_until(lambda: "exit_code" in agent.call("job_output", job_id=job_id, wait=30))
     agent.restore(checkpoint)
     assert snapshot() == before
 
@@ -126,7 +127,8 @@ def test_a_log_that_a_server_opens_during_a_later_command_is_still_its_own(start
     agent.write("app", "good")
     agent.run(server, background=True)
     agent.run(request(1, "one"))
-    assert "[changed: app]" in agent.run("echo bad >> app")  # which no process holds open
+    agent.run("echo bad >> app")  # which no process holds open
+    assert agent.tools.history(1)[0].files == ("app",)
     assert "[" not in agent.run(request(2, "two"))
     agent.undo()
     assert (ws / "app").read_text() == "good" and (ws / "log").read_text() == "one\ntwo\n"

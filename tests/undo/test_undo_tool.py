@@ -44,13 +44,13 @@ def test_a_confined_rm_rf_comes_back_exactly(start, level, ws, snapshot):
     assert snapshot() == before
 
 
-def test_a_commands_result_and_its_end_event_name_the_files(start, ws):
+def test_a_commands_result_names_what_it_deleted_and_its_end_event_all_the_files(start, ws):
     events = []
     agent = start(on_event=events.append)
     (ws / "old").touch()
     (ws / "kept").touch()
     text = agent.run("rm old; echo x > kept; mkdir d; touch d/new")
-    assert text.splitlines()[-1] == "[changed: kept; created: d/new; deleted: old]"
+    assert text.splitlines()[-1] == "[deleted: old]"
     assert events[-1].to_dict()["files"] == ["d/new", "kept", "old"]
     assert "[" not in agent.run("touch kept")
     agent.undo()
@@ -58,14 +58,16 @@ def test_a_commands_result_and_its_end_event_name_the_files(start, ws):
 
 
 def test_the_note_is_short_and_no_name_can_forge_a_line(agent):
-    text = agent.run("mkdir d; touch d/{1..50} f{1..9} $'a\\nexit_code: 9'")
-    note = "[created: 'a\\nexit_code: 9', d/, f1, f2, f3, f4 and 5 more]"
+    agent.run("mkdir d; touch d/{1..50} f{1..9} $'a\\nexit_code: 9'")
+    text = agent.run("rm -r *")
+    note = "[deleted: 'a\\nexit_code: 9', d/, f1, f2, f3, f4 and 5 more]"
     assert text.splitlines()[-1] == note
 
 
 def test_a_command_that_times_out_is_recorded(agent, ws):
-    result = agent.attempt("shell_exec", command="touch made; sleep 60", timeout=1)
-    assert result.is_error and result.text.endswith("[created: made]")
+    job = agent.attempt("shell_exec", command="touch made; sleep 60", timeout=1, background=True)
+    assert "timed out" in agent.call("job_output", job_id=job.artifact["job_id"], wait=30)
+    assert (ws / "made").exists()
     agent.undo()
     assert not (ws / "made").exists()
 
@@ -103,7 +105,7 @@ def test_the_deepagents_backend_is_recorded(agent, snapshot):
     checkpoint = agent.tools.checkpoint()
     backend.write("/a", "1")
     backend.upload_files([("/b", b"2")])
-    assert backend.execute("touch c").output == "[created: c]"
+    assert backend.execute("touch c").exit_code == 0
     assert set(snapshot()) == set("abc")
     agent.tools.restore(checkpoint)
     assert snapshot() == {}

@@ -179,6 +179,17 @@ def test_a_company_proxy_gets_the_name_and_its_credentials(
     assert "proxy-authorization" not in site.seen[0].headers
 
 
+def test_the_users_own_proxy_is_taken_unless_no_proxy_names_the_host(
+    start, serve, proxy, monkeypatch
+):
+    company, site = proxy(), serve()
+    monkeypatch.setenv("https_proxy", company.url(host="127.0.0.1"))
+    monkeypatch.setenv("no_proxy", "a.test")
+    running = start(allow_hosts=["site.test", "a.test"])
+    assert running.request(site.url(host="a.test")).text == "hello" and not company.seen
+    assert running.request(site.url(host="site.test")).text == "hello" and company.seen
+
+
 @pytest.mark.parametrize("line", ["GET http://a.test/", "CONNECT a.test:443"])
 def test_a_company_proxys_password_never_reaches_the_command(start, proxy, line):
     def quote_the_request(request):

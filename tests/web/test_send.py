@@ -318,7 +318,8 @@ def test_no_key_and_no_value_is_in_the_scratch_folder(shell, serve, tmp_path, mo
     assert permitted == [x509.DNSName("a.test")]
 
 
-def test_without_a_secret_the_commands_trust_is_left_alone(shell, authority):
+def test_without_a_secret_the_commands_trust_is_left_alone(shell, authority, monkeypatch):
+    monkeypatch.delenv("GIT_SSL_CAINFO", raising=False)
     assert f"[{authority.bundle}][]" in shell(send=())('echo "[$SSL_CERT_FILE][$GIT_SSL_CAINFO]"')
 
 

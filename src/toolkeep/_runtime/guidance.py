@@ -22,7 +22,7 @@ def workspace_guidance(
     tools = settings.tools
     where = f" ({root})" if root else ""
     scratch = " but the commands' $TMPDIR" if settings.rights.shares_tmp else ""
-    yield f"Paths are relative to the workspace{where}; nothing outside it{scratch} can be reached."
+    yield f"Paths are relative to the workspace{where}. File tools reach nothing else{scratch}."
     yield "Secrets such as .env and private keys are hidden, and the file tools can't edit .git."
     if tools.files.hide_defaults == "private":
         yield "Keys that git holds, that packages ship or that you make are not hidden."
@@ -79,6 +79,8 @@ def _sandbox(shell: ShellSettings, rules: CommandRules, confinement: Confinement
         yield "The project's .venv and node_modules/.bin come first on PATH."
     if is_confined and rules.operators:
         yield "Programs find .env with its plain values, and with placeholders for its secrets."
+    if is_confined:
+        yield "Commands get a copy of the user's programs and caches. Changes in ~ stay in it."
     if is_confined and not confinement.has(Feature.PRIVATE_FOLDERS):
         yield "/tmp is closed; use $TMPDIR."
     if is_confined and not shell.network:

@@ -4,7 +4,7 @@ import errno
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -82,10 +82,10 @@ class WorkspaceGuard:
             return self._scanner
 
     def prepare(
-        self, spec: SandboxSpec, request: CommandRequest, notes: ResultNotes
+        self, spec: SandboxSpec, request: CommandRequest, notes: ResultNotes, others: Sequence[str]
     ) -> "CommandGuard":
-        """It adds to the spec."""
-        guard, user = CommandGuard(self, spec, notes), self.user.settings()
+        """It adds to the spec. `others` are files outside that get stand-ins too."""
+        guard, user = CommandGuard(self, spec, notes, others), self.user.settings()
         notes.after(guard.conclude)
         self.secrets.committed.expect_command()
         if not request.confinement.has(Feature.CONFINEMENT):
@@ -174,8 +174,15 @@ class _Explained:
 class CommandGuard:
     """The watcher that a command's supervisor talks to."""
 
-    def __init__(self, workspace: WorkspaceGuard, spec: SandboxSpec, notes: ResultNotes) -> None:
+    def __init__(
+        self,
+        workspace: WorkspaceGuard,
+        spec: SandboxSpec,
+        notes: ResultNotes,
+        others: Sequence[str],
+    ) -> None:
         self._workspace, self._root = workspace, workspace.root
+        self._others = others
         self._spec, self._notes = spec, notes
         self._watchers = self._listeners = Watchers(())
         self._starting = ExitStack()
@@ -200,8 +207,9 @@ class CommandGuard:
         secrets = self._workspace.secrets
         secrets.go_by(scanner, found)
         self._stand_ins = StandIns(self._spec, secrets)
+        outside = (*guards.hidden, *self._others), self._outside[1]
         self._paths = GuardedPaths(
-            self._root, scanner.rules, self._workspace.being_written, self._outside, self._hide
+            self._root, scanner.rules, self._workspace.being_written, outside, self._hide
         )
         self._keys = NewKeys(self._root, self._paths, self._writers)
         self._copies = Copies(self._workspace.tree, secrets, self._workspace.alone, self._settle)
@@ -334,7 +342,7 @@ class CommandGuard:
         if self.state:
             others = found.links - {*found.hidden, *found.protected} | {*found.auto_run}
             self._auto_run.links = links(others - {*found.exempt} | {*found.auto_run})
-            hidden = [*self._outside[0], *paths.to_hidden.targets.values()]
+            hidden = [*self._outside[0], *self._others, *paths.to_hidden.targets.values()]
             places = [*hidden, *self._names, *paths.to_protected.targets.values()]
             places += self._auto_run.links.targets.values()
             places += (*paths.to_hidden.steps, *paths.to_protected.steps)
@@ -390,7 +398,7 @@ class CommandGuard:
         hidden = [
             path.rstrip("/") for path in paths if path in unreadable or self._paths.is_hidden(path)
         ]
-        hidden += filter(os.path.exists, self._paths.to_hidden.targets.values())
+        hidden += filter(os.path.exists, (*self._paths.to_hidden.targets.values(), *self._others))
         return {path: ctime_at(path) for path in hidden}
 
     def _cover(self, hidden: dict[str, int]) -> None:

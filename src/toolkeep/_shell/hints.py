@@ -263,7 +263,7 @@ class Diagnosis:
         if _FROZEN.search(line) and (place := _first_around(path, guards.protected)):
             return f"{os.path.relpath(place, spec.workspace)} is read-only (setting: protect)"
         real, view = os.path.realpath(path), spec.view
-        if _first_around(real, [*spec.writable, spec.scratch, view.home, view.tmp]):
+        if _first_around(real, [*spec.writable, spec.scratch, view.home, view.tmp, "/proc"]):
             return None
         if self._is_private(real):
             return self._in_home(path, real, line)
@@ -279,6 +279,11 @@ class Diagnosis:
     def _in_home(self, path: str, real: str, line: str) -> str | None:
         """The same is said whether or not the user has such a file."""
         home = self.spec.home
+        if real in home.shown and _FROZEN.search(line):
+            return f"{path} itself can't be removed or moved; empty it instead"
+        is_traced = "not permitted" in line and not self.confinement.has(Feature.OWN_ROOT)
+        if is_traced and re.search(r"\b(gdb|lldb|strace|ltrace)\b", self.command):
+            return f"a debugger can't start a program from {os.path.dirname(path)}; use $TMPDIR"
         if _first_around(real, home.shown):
             return None
         tops = home.private if _first_around(real, home.private) else ["/tmp"]

@@ -10,7 +10,7 @@ from .usage import descendants
 
 MAX_PORTS = 16  # of one job
 _LISTENS = "0A"
-_ONLY_V6_LOOPBACK = "0" * 24 + "01000000"
+_LOOPBACK, _V6_LOOPBACK = "0100007F", "0" * 24 + "01000000"
 
 
 class JobPorts:
@@ -55,5 +55,8 @@ def _listening(init: int) -> dict[int, str]:
         for row in (line.split() for table in tables for line in table.read_text().splitlines()):
             if row[3] == _LISTENS and f"socket:[{row[9]}]" in own:
                 address, _, port = row[1].partition(":")
-                ports[int(port, 16)] = "[::1]" if address == _ONLY_V6_LOOPBACK else "127.0.0.1"
+                if address == _V6_LOOPBACK:
+                    ports[int(port, 16)] = "[::1]"
+                elif not address.strip("0") or address.endswith(_LOOPBACK):
+                    ports[int(port, 16)] = "127.0.0.1"
     return ports

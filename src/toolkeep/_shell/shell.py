@@ -33,6 +33,7 @@ from .results import CommandResult, JobResult
 from .saved import SavedOutput
 
 MAX_USERS = 1024  # beyond these, the one who has been idle longest loses caches and scratch files
+_OF_THE_TERMINAL = {"TERM": "dumb", "PAGER": "cat"}  # it has no cursor to move, and no last line
 
 
 @dataclass(frozen=True)
@@ -173,9 +174,9 @@ class Shell:
         network, watch = CommandNetwork(self._tools, request), None
         notes.after(lambda finished: request.on_end() if finished else ())
         try:
-            self._home.provide(spec, request, conversation.layer, notes)
+            users_secrets = self._home.provide(spec, request, conversation.layer, notes)
             project.prepare(spec, request, self._settings, notes)
-            guard = self._guard.prepare(spec, request, notes)
+            guard = self._guard.prepare(spec, request, notes, users_secrets)
             if spec.proxy:
                 network.prepare(spec, self.secrets.sent())
             if conversation.limits.apply:
@@ -211,7 +212,7 @@ class Shell:
         view = request.confinement.view(scratch)
         variables = self._home.without_credentials(of_the_user(self._root))
         variables |= {"TMPDIR": view.tmp, "PWD": request.folder}
-        variables |= {"TERM": "dumb"} if request.tty else {}  # it has no cursor to move
+        variables |= _OF_THE_TERMINAL if request.tty else {}
         is_confined = request.confinement.has(Feature.CONFINEMENT)
         has_limits = settings.max_memory_bytes or settings.max_processes
         return SandboxSpec(

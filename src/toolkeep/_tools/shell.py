@@ -1,6 +1,7 @@
 """`shell_exec`, and the tools for its jobs."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
@@ -126,6 +127,8 @@ def job_output(max_wait: float) -> Tool:
 
 def _finder(pattern: str) -> Callable[[str], object]:
     """A prompt such as `(Pdb)` or `[y/N]?` is often sent as it is, so that counts too."""
+    if re.fullmatch(r"\[[^\]]*\]\W*", pattern):  # it would match any of its letters
+        return lambda text: pattern in text
     try:
         regex = compiled(b"(?m)" + pattern.encode(errors="replace"), ignore_case=False)
     except re2.error:

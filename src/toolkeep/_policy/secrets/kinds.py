@@ -12,6 +12,7 @@ KEYS = (
     *("*.key", "*.p12", "*.pfx", "*.pem", "*.p8", "*.ppk", "*.jks", "*.keystore", "*.kdbx"),
     *(".ssh", ".gnupg", ".aws", ".netrc", ".pgpass", ".pypirc", ".git-credentials"),
     *(".vault-token", ".vault_pass*", ".htpasswd", ".httr-oauth", "*.keytab"),
+    *(".bash_history", ".zsh_history", "**/.config/gh/hosts.yml", "**/.local/share/keyrings"),
 )
 # These are hidden unless each of their values is plainly no secret.
 SETTINGS = (
@@ -47,14 +48,14 @@ DEFAULT_HIDDEN = (
 _FORMATS = (
     (r"\.(json|jsonc|tfstate)|\.dockercfg$", formats.JSON),
     (r"\.toml", formats.TOML),
-    (r"\.ya?ml|kubeconfig$|\.(kube|bundle)/config$", formats.YAML),
+    (r"\.ya?ml|(kubeconfig|condarc|mambarc)$|\.(kube|bundle)/config$", formats.YAML),
     (r"\.(tfvars|hcl|terraformrc)", formats.HCL),
     (r"(^|[/.])(env|envrc|flaskenv|dev\.vars|secrets)([-_.][^/]*)?$", formats.DOTENV),
     (r"\.(xml|pubxml|publishsettings)|nuget\.config$", formats.XML),
     (r"[._]netrc$", formats.NETRC),
     (r"\.pgpass$", formats.PGPASS),
     (r"\.(ini|cfg|cnf|conf|properties|npmrc|pypirc|s3cfg|boto|sentryclirc)", formats.INI),
-    (r"\.aws/(credentials|config)$", formats.INI),
+    (r"\.aws/(credentials|config)$|etc/npmrc$", formats.INI),
     (r"\.(key|pem|p8)|id_\w+$|\.(git-credentials|vault-token)$", formats.LINES),
 )
 _BACKUP = re.compile(rf"{BACKUP}\Z", re.IGNORECASE)

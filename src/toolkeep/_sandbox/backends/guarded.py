@@ -112,6 +112,7 @@ def _private(spec: SandboxSpec) -> Private:
         "roots": roots,
         "real": real,
         "ways": [path for path in ways if is_below(path, roots)],
+        "hidden": [path for path in spec.guards.hidden if is_below(path, home.shown)],
         "layer": layer,
         "uppers": list(dict.fromkeys([f"{layer}/own", f"{scratch}/own"])),
         "listings": listings,

@@ -37,6 +37,7 @@ class Private(TypedDict):
     roots: dict[str, tuple[str, bool]]  # by path: the upper folder, and whether the lower shows
     real: list[str]  # within those, what is left as it is
     ways: list[str]  # the folders and links that lead to either
+    hidden: list[str]  # which must not be copied
     layer: str  # which lasts longest
     uppers: list[str]  # each stands for /, and has some of the upper folders
     listings: str

@@ -140,6 +140,8 @@ class OpenCalls:
             raise error(errno.ENOTDIR)
         if file.seen and flags & _WRITES:
             file = self._resolver.to_change(call, file, keeps_content=not flags & os.O_TRUNC)
+        elif file.seen and path == b".." and as_int(start) != AT_FDCWD:
+            file = self._resolver.on_way_back(call, file)
         elif file.seen:
             file = self._resolver.to_look_at(call, file, is_read=True)
         assert file.status

@@ -45,10 +45,12 @@ class Overlay:
         for seen, (upper, shows_lower) in plan["roots"].items():
             root = Root(os.fsencode(seen), os.fsencode(upper), shows_lower)
             self._roots.setdefault(root.seen, root)
+        self.hidden = set(map(os.fsencode, plan["hidden"]))
         self._ways = set(map(os.fsencode, plan["ways"]))
         self._uppers = [os.fsencode(f"{upper}/") for upper in plan["uppers"]]
         seen_roots = (seen for seen, root in self._roots.items() if root)
         self._tops = (*seen_roots, *self._uppers, self._listings)
+        self._listed: set[bytes] = set()
         self._known: dict[bytes, Root | None] = {}
         self._escaped = os.fsencode(f"{plan['layer']}/links-in")
         # Whether a link from elsewhere leads to something that only an upper folder has.
@@ -81,9 +83,12 @@ class Overlay:
             return True
         root = self._root(seen)
         try:
-            return seen == path and root.shows_lower and not self._status(root.upper_of(seen))
+            if seen != path or not root.shows_lower or self._status(root.upper_of(seen)):
+                return False
+            status = self._status(seen)  # a link of the user's may lead to what has changed
         except OSError:
             return False
+        return not (status and stat.S_ISLNK(status.st_mode))
 
     def find(self, seen: bytes) -> tuple[bytes, os.stat_result | None]:
         """Where it really lies. Raises ELOOP if the path has a link in it after all."""
@@ -168,6 +173,12 @@ class Overlay:
         kinds.update(_kinds(root.upper_of(seen), with_whiteouts=True))
         return {name: kind for name, kind in kinds.items() if kind != _WHITEOUT}
 
+    def way_back(self, seen: bytes) -> bytes | None:
+        """The lower folder, unless a listing was opened for it. `rm -r` and `find` check that `..`
+        is the folder which they came from, even if they have changed it since."""
+        is_whole = self._root(seen).shows_lower and seen not in self._listed
+        return seen if is_whole and self.has_lower(seen) else None
+
     def listing(self, seen: bytes, *, is_read: bool) -> bytes | None:
         """For a folder that is in neither place whole: one of empty entries that stands for it."""
         root, lower = self._root(seen), self._lower(seen)
@@ -183,6 +194,7 @@ class Overlay:
         except FileExistsError:
             pass
         if is_read:
+            self._listed.add(seen)
             _fill(path, self.names(seen))
         os.chmod(path, stat.S_IMODE((upper or lower).st_mode) | 0o700)
         time = max(upper.st_mtime_ns if upper else 0, lower.st_mtime_ns * root.shows_lower)

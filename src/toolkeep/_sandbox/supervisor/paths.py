@@ -205,6 +205,8 @@ class Resolver:
         """The entry to judge and change. In a private folder, that is the upper one."""
         if not (self.overlay and entry.seen):
             return entry
+        if entry.seen in self.overlay.hidden:
+            raise error(errno.EROFS)
         upper = self.overlay.upper(entry.seen)
         if entry.status and entry.path == upper:
             return entry
@@ -227,6 +229,11 @@ class Resolver:
             return entry
         listing = self.overlay.listing(entry.seen, is_read=is_read)
         return self._at(call, listing) if listing else entry
+
+    def on_way_back(self, call: Call, entry: Entry) -> Entry:
+        """Like `to_look_at`, for the `..` of a descriptor."""
+        lower = self.overlay.way_back(entry.seen) if self.overlay and entry.seen else None
+        return self._at(call, lower) if lower else self.to_look_at(call, entry, is_read=True)
 
     def process_of(self, entry: Entry) -> int | None:
         """The process that an entry in /proc is about. A stranger's does not exist."""
@@ -270,6 +277,8 @@ class Resolver:
         is_absolute = path.startswith(b"/")
         if is_absolute and overlay.touches(path):
             return self._private(call, path, links)
+        if not is_absolute and b".." in path and (start := overlay.seen(self._path_of(folder))):
+            return self._private(call, b"%b/%b" % (start, path), links)
         try:
             entry = self._split_real(call, folder, path, links)
         except _IntoPrivate as link:

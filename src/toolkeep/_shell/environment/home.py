@@ -15,7 +15,6 @@ from pathlib import Path
 from ..._config.settings import ShellSettings
 from ..._fs.folder import Folder
 from ..._fs.paths import is_below
-from ..._policy.secrets import formats
 from ..._sandbox.backends.base import Feature
 from ..._sandbox.backends.full import overlay_of
 from ..._sandbox.spec import Home, SandboxSpec
@@ -27,7 +26,7 @@ from .layers import Layer, drop_outdated, layers_folder
 from .shown import Question, Shown, inside
 
 _PROXY_VARIABLE = re.compile(r"(?!GOPROXY).*proxy", re.IGNORECASE)
-_OF_ONE_COMMAND = ("PWD", "TMPDIR", "TERM")
+_OF_ONE_COMMAND = ("PWD", "TMPDIR", "TERM", "PAGER")
 
 
 class UserHome:
@@ -52,43 +51,32 @@ class UserHome:
             return None
         if name == "PATH" or not value:
             return value
-        with suppress(ValueError):
-            kept = self._secrets.without_credentials(os.fsencode(value), formats.single(name), name)
-            return os.fsdecode(kept) or None
-        return None
+        return tool_settings.variable(name, value, self._secrets)
 
     def provide(
         self, spec: SandboxSpec, request: CommandRequest, layer: Layer, notes: ResultNotes
-    ) -> None:
-        """It adds to the spec."""
+    ) -> list[str]:
+        """It adds to the spec, and returns the files among the user's programs to hide."""
         variables, home = spec.environment, os.path.normpath(os.path.expanduser("~"))
         if request.confinement.level == "off":
             variables.setdefault("HOME", home)
-            return
+            return []
         shown = self._find(spec, request, home)
         spec.readable += shown.readable
         spec.links = {**spec.links, **shown.links}
-        if not (shown.asked.has_private_folders and shown.home):
+        if shown.asked.has_private_folders and shown.home:
+            _provide_copy(spec, shown, request, layer, notes)
+        else:
             _provide_elsewhere(spec, shown)
-            return
-        variables.setdefault("HOME", home)
-        if not request.any_program:
-            variables["PATH"] = _without_writable(variables["PATH"], shown.private, spec.readable)
-        path = _take_layer(spec, request, layer, notes)
-        spec.home = Home(path, shown.private, shown.programs, shown.stores)
-        has_overlays = request.confinement.has(Feature.OWN_ROOT)
-        upper = partial(_upper, spec.home, has_overlays)
-        if layer.filled_for != (state := (shown, spec.scratch, path)):
-            for folder in () if layer.filled_for else spec.home.shown:
-                drop_outdated(upper(folder), folder)
-            _fill(spec, shown)
-            layer.filled_for = state
-        for name, (copy, _) in _copies(shown).items():
-            variables[name] = f"{spec.view.settings}/{copy}"
-        if shown.home and shown.home in shown.private:
-            notes.after(lambda finished: unseen.new_files(spec, str(shown.home)))
-        if unseen.INSTALLS.search(request.text):
-            notes.after(unseen.Installs({path: upper(path) for path in shown.programs}, home).notes)
+        return [
+            path for path in (*shown.secrets, *shown.may_have_secrets) if self._hides(path, shown)
+        ]
+
+    def _hides(self, path: str, shown: Shown) -> bool:
+        file = self._secrets.file(path)
+        if path in shown.secrets:
+            return not (file and file.is_unchanged)
+        return bool(file and any(each.is_recognised and each.name for each in file.secrets))
 
     def _find(self, spec: SandboxSpec, request: CommandRequest, home: str) -> Shown:
         settings, shown = self._settings, self._shown
@@ -105,6 +93,33 @@ class UserHome:
             read = partial(tool_settings.read, secrets=self._secrets, keeps_proxy=settings.network)
             self._shown = shown = Shown(asked, read)
         return shown
+
+
+def _provide_copy(
+    spec: SandboxSpec, shown: Shown, request: CommandRequest, layer: Layer, notes: ResultNotes
+) -> None:
+    variables, home = spec.environment, shown.asked.home
+    variables.setdefault("HOME", home)
+    if not request.any_program:
+        variables["PATH"] = _without_writable(variables["PATH"], shown.private, spec.readable)
+    path = _take_layer(spec, request, layer, notes)
+    spec.home = Home(path, shown.private, shown.programs, shown.stores)
+    has_overlays = request.confinement.has(Feature.OWN_ROOT)
+    upper = partial(_upper, spec.home, has_overlays)
+    if not layer.filled_for:
+        for folder in spec.home.shown:
+            drop_outdated(upper(folder), folder)
+    if layer.filled_for != (state := (shown, spec.scratch, path)):
+        _fill(spec, shown)
+        layer.filled_for = state
+    for name, (copy, _) in _copies(shown).items():
+        variables[name] = f"{spec.view.settings}/{copy}"
+    if shown.home and shown.home in shown.private:
+        notes.after(lambda finished: unseen.new_files(spec, str(shown.home)))
+    if unseen.INSTALLS.search(request.text):
+        uppers = {path: upper(path) for path in shown.programs}
+        uppers |= {path: spec.home.own(path) for path in shown.absent_programs}
+        notes.after(unseen.Installs(uppers, home, layer.keep).notes)
 
 
 def _take_layer(
@@ -141,8 +156,8 @@ def _fill(spec: SandboxSpec, shown: Shown) -> None:
     with Folder.at(f"{spec.scratch}/settings") as settings:
         for name, content in _copies(shown).values():
             settings.write(name, content)
-    for path, file in shown.files.items():
-        write_in_home(spec, path, file.content)
+    for path in shown.places.of(places.SETTINGS):
+        write_in_home(spec, path, shown.files[path].content if path in shown.files else None)
 
 
 def _copies(shown: Shown) -> dict[str, tuple[str, bytes]]:
@@ -154,18 +169,22 @@ def _copies(shown: Shown) -> dict[str, tuple[str, bytes]]:
     }
 
 
-def write_in_home(spec: SandboxSpec, path: str, content: bytes) -> None:
-    """Once for each content, so that a command's own change to the file lasts until the user's."""
+def write_in_home(spec: SandboxSpec, path: str, content: bytes | None) -> None:
+    """Once for each content, so that a command's own change to the file lasts until the user's.
+    None stands for a file that the user doesn't have."""
     home, above = spec.home, os.path.realpath(os.path.dirname(path))
     path = f"{above}/{os.path.basename(path)}"
     if not is_below(path, home.private) or inside(path, home.shown):
         return
     stamp = f"written/{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
-    digest, own = hashlib.sha256(content).digest(), os.path.relpath(home.own(path), home.layer)
+    own = os.path.relpath(home.own(path), home.layer)
     with suppress(OSError), Folder.at(home.layer) as layer:  # a command may have blocked the way
-        if layer.read(stamp) != digest or not layer.status(own):
+        if content is None:
+            for name in (stamp, own) if layer.status(stamp) else ():
+                layer.remove(name)
+        elif layer.read(stamp) != hashlib.sha256(content).digest() or not layer.status(own):
             layer.write(own, content)
-            layer.write(stamp, digest)
+            layer.write(stamp, hashlib.sha256(content).digest())
 
 
 def _provide_elsewhere(spec: SandboxSpec, shown: Shown) -> None:

@@ -15,9 +15,10 @@ from pathlib import Path
 from ..._core.locks import fork_safe_lock
 from ..._core.xdg import state_folder
 from ..._fs.folder import Folder
-from ..._sandbox.resident import MAX_IDLE
+from ..._sandbox.resident import IDLE_TIMEOUT, MAX_IDLE
 from ..._sandbox.scratch import remove_later
 
+HOLD_INSTALLS = ("site-packages", "conda-meta", "node_modules", "bin")
 UNUSED_SECONDS = 30 * 24 * 3600
 
 _lock = fork_safe_lock()
@@ -40,6 +41,7 @@ class Layer:
         self._path: str | None = None
         self._unlock: Callable[[], object] | None = None
         self._commands = 0
+        self._has_installed, self._last_used = False, 0.0
         self.filled_for: object = None  # what its user last put there
 
     def take(self, owner: object, *, is_exclusive: bool) -> str:
@@ -59,9 +61,14 @@ class Layer:
             os.utime(self._path)
             return self._path
 
+    def keep(self) -> None:
+        """It has installed something, which it would miss in another layer."""
+        self._has_installed = True
+
     def give_back(self) -> None:
         with _lock:
             self._commands -= 1
+            self._last_used = time.monotonic()
 
     def release(self) -> None:
         with _lock:
@@ -71,15 +78,19 @@ class Layer:
                 self._unlock = None
                 _holders.pop(str(self._path), None)
 
+    def _is_needed(self) -> bool:
+        return self._has_installed and time.monotonic() < self._last_used + IDLE_TIMEOUT
+
     def _claim(self, path: str, is_exclusive: bool) -> bool:
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         _remove_unused(os.path.dirname(path))
         os.makedirs(path, 0o700, exist_ok=True)
         if not is_exclusive:
             return True
-        for other in [_holders.get(path), *list(_holders.values())[:-MAX_IDLE]]:
-            if other:
-                other.release()
+        for other in list(_holders.values())[:-MAX_IDLE]:
+            other.release()
+        if (holder := _holders.get(path)) and not holder._is_needed():
+            holder.release()
         fd = os.open(path, os.O_RDONLY)
         try:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -92,18 +103,39 @@ class Layer:
 
 
 def drop_outdated(upper: str, lower: str) -> None:
-    """Where the user has changed a file since a command did, theirs shows again."""
-    pending = [""]
+    """Where the user has changed a file since a command did, theirs shows again. So does a whole
+    environment, since files of two versions of a package don't work together."""
+    pending, environments = [""], set()
     with suppress(OSError), Folder.at(upper) as top:
         for above in pending:
             with suppress(OSError), top.folder(above) as folder, folder.scan() as entries:
                 for entry in entries:
                     with suppress(OSError):
                         theirs = os.lstat(f"{lower}/{above}{entry.name}")
-                        if entry.is_dir(follow_symlinks=False):
-                            pending += [f"{above}{entry.name}/"] * stat.S_ISDIR(theirs.st_mode)
-                        elif theirs.st_ctime_ns > entry.stat(follow_symlinks=False).st_ctime_ns:
-                            folder.remove(entry.name)
+                        is_newer = (
+                            theirs.st_ctime_ns > entry.stat(follow_symlinks=False).st_ctime_ns
+                        )
+                        if not entry.is_dir(follow_symlinks=False):
+                            if is_newer:
+                                folder.remove(entry.name)
+                        elif is_newer and entry.name in HOLD_INSTALLS:
+                            environments.add(_environment_of(lower, above + entry.name))
+                        elif stat.S_ISDIR(theirs.st_mode):
+                            pending.append(f"{above}{entry.name}/")
+    for path in environments:
+        with suppress(OSError):
+            old = f"{layers_folder()}/{os.urandom(8).hex()}-old"
+            os.rename(os.path.normpath(f"{upper}/{path}"), old)
+            os.makedirs(upper, exist_ok=True)
+            remove_later(old, os.getpid())
+
+
+def _environment_of(lower: str, path: str) -> str:
+    """Both are counted from `lower`."""
+    for folder in map(str, Path(path).parents):
+        if any(os.path.exists(f"{lower}/{folder}/{mark}") for mark in ("pyvenv.cfg", "conda-meta")):
+            return folder
+    return path
 
 
 def _close(fd: int, owner: int) -> None:

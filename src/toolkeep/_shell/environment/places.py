@@ -18,6 +18,7 @@ BASES = {
     "go": "GOPATH=~/go",
     "gradle": "GRADLE_USER_HOME=~/.gradle",
     "bun": "BUN_INSTALL=~/.bun",
+    "npm": "npm_config_cache=~/.npm",
 }
 PROGRAMS = """
     ~/.local/bin ~/.local/lib PIPX_HOME={data}/pipx ~/.local/pipx
@@ -37,7 +38,7 @@ PROGRAMS = """
 STORES = """
     PIP_CACHE_DIR={cache}/pip UV_CACHE_DIR={cache}/uv {cache}/virtualenv {cache}/pdm
     ~/.conda/pkgs CONDA_PKGS_DIRS= {cache}/conda {cache}/rattler {cache}/mise
-    ~/.npm/_cacache ~/.npm/_npx npm_config_cache= {cache}/pnpm ~/.pnpm-store {cache}/node-gyp
+    {npm}/_cacache {npm}/_npx {cache}/pnpm ~/.pnpm-store {cache}/node-gyp
     ~/.yarn YARN_CACHE_FOLDER={cache}/yarn YARN_GLOBAL_FOLDER={data}/yarn {bun}/install
     {cache}/prisma {cargo}/registry {cargo}/git CARGO_TARGET_DIR= SCCACHE_DIR={cache}/sccache
     CCACHE_DIR={cache}/ccache {go}/pkg GOMODCACHE= GOCACHE={cache}/go-build {cache}/golangci-lint
@@ -54,12 +55,20 @@ SETTINGS = """
     {config}/mise/config.toml ~/.tool-versions ~/.python-version {config}/uv/.python-version
     ~/.nvmrc ~/.ruby-version ~/.conda/environments.txt {cargo}/env
 """
-# In those files: the keys that name a store, and those that name something to read.
+# In a folder of programs: where environments lie, and the files there that people keep secrets in.
+ENVIRONMENTS = ". * envs/* versions/* versions/node/* candidates/*/*"
+SECRETS = ".env .env.* id_rsa id_ecdsa id_ed25519 *.key credentials credentials.* auth.toml vars"
+MAY_HAVE_SECRETS = """
+    .condarc condarc .mambarc pip.conf etc/npmrc conf/settings.xml conda-meta/state
+    bin/postactivate bin/preactivate etc/conda/activate.d/env_vars.sh
+"""
+# In the settings: the keys that name a store, and those that name something to read.
 NAMES_A_STORE = re.compile(
-    r"(.*\.)?(cache|(cache|store|target|virtual-store)-?dir|(global|cache)-?folder|prefix"
+    r"(.*\.)?(cache|(cache|store|target|virtual-store)-?dir|(global|cache)-?folder"
     r"|localRepository|(envs|pkgs)_dirs|root_prefix|virtualenvs\.path|GO(MOD)?CACHE)",
     re.IGNORECASE,
 )
+NAMES_A_PREFIX = re.compile("(npm_config_)?prefix", re.IGNORECASE)
 NAMES_A_FILE = re.compile(
     r".*(cafile(path)?|cainfo|cert|certs|cert_(file|dir)|ca_?bundle|ssl_verify|roots_file_path"
     r"|find[-_]links|index[-_]url)",

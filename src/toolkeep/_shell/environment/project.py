@@ -18,6 +18,7 @@ from ..request import CommandRequest
 
 _VENVS = (".venv", "venv")
 _PYTHON_TOOL = re.compile(r"(python|pip)[\d.]*|pytest|mypy|flask|uvicorn|django-admin|coverage")
+_USES_THE_VENV = re.compile(rf"{_PYTHON_TOOL.pattern}|uv|poetry|pdm|pipenv|hatch|tox|make|rm")
 _CHOOSES_ITS_OWN = re.compile(r"\bactivate\b|\bPATH=|-m +venv\b")
 
 
@@ -29,6 +30,10 @@ def prepare(
     venvs = (f"{folder}/{name}" for folder in folders for name in _VENVS)
     venv = next((path for path in venvs if os.path.exists(f"{path}/pyvenv.cfg")), None)
     node_bins = [f"{folder}/node_modules/.bin" for folder in folders]
+    if venv and _is_out_of_reach(python := os.path.realpath(f"{venv}/bin/python"), spec, request):
+        spec.guards.protected.append(venv)  # uv and its like would delete it, and make another
+        if any(map(_USES_THE_VENV.fullmatch, _programs(request.text))):
+            notes.add([_unusable(os.path.relpath(venv, spec.folder), python)])
     # Under an allow list, a program planted in the project would pass for a listed one.
     if settings.project_env and request.any_program:
         if venv:
@@ -42,25 +47,27 @@ def prepare(
         notes.add(_unused(spec, request, venv, node_bins))
 
 
+def _is_out_of_reach(real: str, spec: SandboxSpec, request: CommandRequest) -> bool:
+    visible = (*SYSTEM, *spec.readable, *spec.home.shown, *spec.writable)
+    is_confined = request.confinement.has(Feature.CONFINEMENT)
+    return is_confined and os.path.exists(real) and not any(within(real, top) for top in visible)
+
+
+def _unusable(venv: str, python: str) -> str:
+    return (
+        f"sandbox: {venv}/bin/python leads to {python}, which is out of reach, so {venv} can't be "
+        "used and is kept as it is. Ask the user to open that Python's folder (setting: readable)"
+    )
+
+
 def _gaps(spec: SandboxSpec, venv: str, request: CommandRequest) -> Iterator[str]:
     """Where a Python other than the project's runs after all."""
     name = os.path.relpath(venv, spec.folder)
     for program in filter(_PYTHON_TOOL.fullmatch, _programs(request.text)):
-        real = os.path.realpath(f"{venv}/bin/{program}")
-        visible = (*SYSTEM, *spec.readable, *spec.home.shown, *spec.writable)
-        if not os.path.exists(real):
-            if shutil.which(program, path=spec.environment["PATH"]):
-                fix = (
-                    "`python -m ensurepip` or `uv pip`" if program[:3] == "pip" else "installing it"
-                )
-                yield f"{name} had no {program}, so one from another Python was used; try {fix}"
-        elif request.confinement.has(Feature.CONFINEMENT) and not any(
-            within(real, folder) for folder in visible
-        ):
-            yield (
-                f"{name}/bin/{program} leads to {real}, which is out of reach (setting: readable), "
-                "so the project's Python could not be used"
-            )
+        is_missing = not os.path.exists(f"{venv}/bin/{program}")
+        if is_missing and shutil.which(program, path=spec.environment["PATH"]):
+            fix = "`python -m ensurepip` or `uv pip`" if program[:3] == "pip" else "installing it"
+            yield f"{name} had no {program}, so one from another Python was used; try {fix}"
 
 
 def _unused(

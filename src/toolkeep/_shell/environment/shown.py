@@ -1,8 +1,10 @@
 """Works out which of the user's folders and files a command is shown."""
 
+import fnmatch
 import json
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +13,7 @@ from urllib.parse import unquote
 from ..._fs.ctimes import version_at
 from ..._fs.paths import is_below, resolve, within
 from ..._sandbox.scratch import scratch_around
+from ..._sandbox.system import SYSTEM
 from . import places
 from .layers import layers_folder
 from .places import Places
@@ -18,6 +21,7 @@ from .tool_settings import ToolSettings
 from .toolchains import toolchains
 
 _MAX_BUNDLE_BYTES = 16 << 20
+_FRESH_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -40,21 +44,33 @@ class Shown:
         self.asked, self.places = asked, Places(asked.variables, asked.home)
         self.links: dict[str, str] = {}  # on the ways to all these
         self._versions = {path: version_at(path) for path in asked.variables["PATH"].split(":")}
+        self._expires = time.monotonic() + _FRESH_SECONDS
+        self._listings: dict[str, list[str]] = {}
         real = resolve(asked.home, self.links) if asked.home.startswith("/") else "/"
         self.home = real if real != "/" and os.path.isdir(real) else None
         self._precious = [real, layers_folder(), scratch_around("/"), *asked.writable]
+        self._precious += map(os.path.realpath, self.places.bases.values())
 
         paths = filter(self._is_the_users, self.places.of(places.SETTINGS))
         self.files = {path: file for path in paths if (file := read(path))}
+        for path in self.files:
+            resolve(os.path.dirname(path), self.links)
         values = [*asked.variables.items()]
         values += (each for file in self.files.values() for each in file.values)
         named = self._shareable(self._named(places.NAMES_A_FILE, values))
         self.readable = list(filter(_is_public, named))
         on_path = toolchains(asked.variables, asked.writable)
-        self.programs = self._shareable([*self.places.of(places.PROGRAMS), *on_path])
+        prefixes = self._named(places.NAMES_A_PREFIX, values)
+        usual = [*self.places.of(places.PROGRAMS)]
+        usual += (f"{prefix}/{name}" for prefix in prefixes for name in ("bin", "lib"))
+        self.programs = self._shareable([*usual, *on_path])
+        self.absent_programs = [os.path.realpath(p) for p in usual if not os.path.lexists(p)]
+        self.secrets = self._among_programs(places.SECRETS)
+        self.may_have_secrets = self._among_programs(places.MAY_HAVE_SECRETS)
         stores = [*self.places.of(places.STORES), *self._named(places.NAMES_A_STORE, values)]
         self.stores = self._shareable(stores) if asked.shares_stores else []
         self.private: list[str] = []
+        self._listings.clear()
         if asked.has_private_folders and self.home:
             self._make_private()
             self._keep_pnpms_store()
@@ -62,7 +78,30 @@ class Shown:
             self.readable += self.programs
 
     def is_current(self) -> bool:
-        return all(version_at(path) == seen for path, seen in self._versions.items())
+        """Only time tells of a new environment, since there are too many folders to look at."""
+        is_unchanged = (version_at(path) == seen for path, seen in self._versions.items())
+        return time.monotonic() < self._expires and all(is_unchanged)
+
+    def _among_programs(self, patterns: str) -> list[str]:
+        tops = [path for path in self.programs if not inside(path, SYSTEM)]
+        folders = {each for top in tops for each in self._matching(top, places.ENVIRONMENTS)}
+        files = (each for folder in folders for each in self._matching(folder, patterns))
+        return sorted({path for path in files if os.path.isfile(path)})
+
+    def _matching(self, top: str, patterns: str) -> Iterator[str]:
+        """It follows no link, since what that leads to is looked at where it lies."""
+        for pattern in patterns.split():
+            paths = [top]
+            for part in filter(".".__ne__, pattern.split("/")):
+                paths = [f"{p}/{name}" for p in paths for name in fnmatch.filter(self._in(p), part)]
+            yield from paths
+
+    def _in(self, folder: str) -> list[str]:
+        if folder not in self._listings:
+            self._listings[folder] = []
+            with suppress(OSError), os.scandir(folder) as entries:
+                self._listings[folder] = [each.name for each in entries if not each.is_symlink()]
+        return self._listings[folder]
 
     def _make_private(self) -> None:
         """Programs outside the home, or under an allow list, are read-only instead."""

@@ -12,10 +12,19 @@ from ..._policy.secrets.settings_file import MAX_BYTES
 from ..hidden.secrets import WorkspaceSecrets
 
 _FORMATS = (
-    (r"(condarc|mambarc|gemrc)$", formats.YAML),
+    (r"gemrc$", formats.YAML),
     (r"cargo[^/]*/config$", formats.TOML),
-    (r"(npmrc|/rc|userconfig)$", formats.INI),
+    (r"(/rc|userconfig)$", formats.INI),
     (r"go/env$", formats.DOTENV),
+)
+_COMMENT = re.compile(rb"(?m)^[ \t]*[#;].*\n?|<!--(?s:.*?)(-->|\Z)")
+# What the rules for a project's settings would let pass. A tool loses nothing that it could use.
+_USER_IN_URL = re.compile(rb"""(?<=://)(?!git@)[^/\s"'<>,|]{1,4096}@""")
+_CREDENTIAL = re.compile(
+    rb"""(?imx) ^[^=:\n]{0,200}(auth_?ident|username)["']?[ \t]*[=:\ ].*\n?
+    | ^[^\n<]{0,2000}?[-|,?&](token|password)=.*\n?
+    | ^BUNDLE_(?!MIRROR__|BUILD__|LOCAL__)\w+__\w+:.*\n?
+    | <httpHeaders>(?s:.*?)(</httpHeaders>|\Z)"""
 )
 # Commands reach nothing but our proxy, which passes their requests on.
 _PROXY = re.compile(
@@ -36,9 +45,26 @@ def read(path: str, secrets: WorkspaceSecrets, *, keeps_proxy: bool) -> ToolSett
         named = (kind for pattern, kind in _FORMATS if re.search(pattern, path))
         kind = next(named, None) or kinds.format_by_name(path) or formats.WORDS
         content = secrets.without_credentials(file.read(MAX_BYTES + 1), kind, path)
+        content = _without_the_rest(_COMMENT.sub(b"", content), secrets)
         content = content if keeps_proxy else _PROXY.sub(b"", content)
         return ToolSettings(content, tuple(_values(os.fsdecode(content), kind)))
     return None
+
+
+def variable(name: str, value: str, secrets: WorkspaceSecrets) -> str | None:
+    """None if it is nothing but a credential."""
+    with suppress(ValueError):
+        kept = secrets.without_credentials(os.fsencode(value), formats.single(name), name)
+        line = _without_the_rest(b"%b=%b" % (os.fsencode(name), kept), secrets)
+        return os.fsdecode(line).partition("=")[2] or None
+    return None
+
+
+def _without_the_rest(content: bytes, secrets: WorkspaceSecrets) -> bytes:
+    def unless_sent(found: re.Match[bytes]) -> bytes:
+        return found[0] if secrets.known.placeholders_in(found[0]) else b""
+
+    return _CREDENTIAL.sub(unless_sent, _USER_IN_URL.sub(unless_sent, content))
 
 
 def _values(text: str, kind: Format) -> Iterator[tuple[str, str]]:

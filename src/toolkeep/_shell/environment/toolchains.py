@@ -38,7 +38,7 @@ def _toolchains(
         found += user.around(programs)
         for target in _link_targets(programs, writable):
             if not _in_system(target):
-                found += user.around(target.parent) if target.parent.name == "bin" else [target]
+                found += user.for_program(target)
     return tuple(dict.fromkeys(str(folder) for folder in found if user.is_safe(folder)))
 
 
@@ -47,6 +47,7 @@ class _UserFolders:
 
     def __init__(self, home: str, writable: tuple[str, ...]) -> None:
         self._writable = writable
+        self._home = home
         self._precious = [os.path.realpath(home), *writable]
 
     def is_safe(self, folder: Path) -> bool:
@@ -58,12 +59,21 @@ class _UserFolders:
             and not any(within(place, s) for s in spellings for place in self._precious)
         )
 
+    def for_program(self, program: Path) -> Iterator[Path]:
+        """One that a link on PATH leads to."""
+        around = list(self.around(program.parent)) if program.parent.name == "bin" else []
+        yield from around if len(around) > 1 else [program]
+
+    def _is_somebodys_work(self, prefix: Path) -> bool:
+        above = (each for each in (prefix, *prefix.parents) if not within(self._home, str(each)))
+        return str(prefix) in self._precious or any(os.path.exists(each / ".git") for each in above)
+
     def around(self, programs: Path) -> Iterator[Path]:
         yield programs
         prefix = programs.parent
         if self.is_safe(prefix) and any(os.path.exists(prefix / mark) for mark in _MARKS):
             yield prefix
-        elif programs.name in ("bin", "sbin") and str(prefix) not in self._precious:
+        elif programs.name in ("bin", "sbin") and not self._is_somebodys_work(prefix):
             # ~/.local/share holds keyrings and histories, not toolchains.
             yield from (prefix / n for n in _SUPPORT if (prefix.name, n) != (".local", "share"))
 

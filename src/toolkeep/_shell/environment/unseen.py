@@ -2,28 +2,30 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from ..._core.notes import listed
 from ..._sandbox.spec import SandboxSpec
+from .layers import HOLD_INSTALLS
 
 INSTALLS = re.compile(r"\b((un)?install|add|remove|sync|update|upgrade|create|i -g)\b")
 _OF_TOOLS = ("go", "snap", "sdk")  # folders without a dot that are nobody's work
-_HOLD_INSTALLS = ("site-packages", "conda-meta", "node_modules", "bin")
+_OF_THE_SHELL = re.compile(r"\.(bashrc|zshrc|zshenv|\w*profile)")
 _MAX_FOLDERS = 500
 
 
 def new_files(spec: SandboxSpec, home: str) -> Iterator[str]:
     """Those at the top of the home. Each is named once."""
     told = Path(spec.scratch, "told-of-home")
-    paths = (*spec.writable, *spec.readable, *spec.home.shown, *spec.links)
+    paths = (*spec.writable, *spec.readable, *spec.home.shown, *spec.links, *spec.links.values())
     known = {*_OF_TOOLS, *(name for path in paths for name in path.split("/"))}
     with suppress(OSError):
         known.update(os.fsdecode(told.read_bytes()).split("\0") if told.exists() else ())
         names = os.listdir(spec.home.own(home))
-        if new := [name for name in names if name[0] != "." and name not in known]:
+        for_people = (name for name in names if name[0] != "." or _OF_THE_SHELL.fullmatch(name))
+        if new := [name for name in for_people if name not in known]:
             with told.open("ab") as file:
                 file.write(os.fsencode("".join(f"\0{name}" for name in new)))
             yield (
@@ -35,9 +37,9 @@ def new_files(spec: SandboxSpec, home: str) -> Iterator[str]:
 class Installs:
     """What one command installs among the user's programs."""
 
-    def __init__(self, uppers: Mapping[str, str], home: str) -> None:
+    def __init__(self, uppers: Mapping[str, str], home: str, on_change: Callable[[], None]) -> None:
         """`uppers` are where the changes to each folder of programs lie."""
-        self._uppers, self._home = uppers, home
+        self._uppers, self._home, self._on_change = uppers, home, on_change
         self._before = dict(self._folders())
 
     def notes(self, finished: bool) -> Iterator[str]:
@@ -45,6 +47,7 @@ class Installs:
             return
         changed = [path for path, names in self._folders() if names != self._before.get(path, [])]
         if changed:
+            self._on_change()
             path = min(changed, key=len).replace(f"{self._home}/", "~/", 1)
             yield (
                 f"sandbox: the user's own {path} is unchanged, since commands have a copy of the "
@@ -58,7 +61,7 @@ class Installs:
             with suppress(OSError), os.scandir(upper) as found:
                 entries = [entry for entry in found if entry.name != "__pycache__"]
                 folders = [entry for entry in entries if entry.is_dir(follow_symlinks=False)]
-                if os.path.basename(seen) in _HOLD_INSTALLS:
+                if os.path.basename(seen) in HOLD_INSTALLS:
                     # Python adds its bytecode to the folder of a package that is the user's.
                     old = [each for each in folders if os.path.lexists(f"{seen}/{each.name}")]
                     yield seen, sorted(entry.name for entry in {*entries} - {*old})

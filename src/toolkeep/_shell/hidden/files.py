@@ -70,9 +70,10 @@ def teach(
     secrets: Iterable[Secret],
     source: str,
     revealed: Collection[str] = (),
+    names: Collection[str] = (),
 ) -> None:
     """Have these secrets of a file filtered. One that could be an ordinary word is replaced only
-    where it stands as a secret does."""
+    where it stands as a secret does, unless it is revealed and none of the project's `names`."""
     values, in_context = [], []
     for secret in secrets:
         is_revealed = secret.value in revealed
@@ -81,9 +82,12 @@ def teach(
             continue
         is_common = _COMMON.fullmatch(secret.value[:200]) or secret.raw in settings.plain_values
         shortest = 4 if is_revealed else 8 if secret.value.isalpha() else 6
+        is_only_a_secret = (
+            is_revealed and secret.value not in names and _is_unique(settings, secret)
+        )
         if is_common or len(secret.value) < shortest:
             places = [_place_of(settings, secret)] if is_revealed else []
-        elif shapes.is_words(secret.value) and not (is_revealed and _is_unique(settings, secret)):
+        elif shapes.is_words(secret.value) and not is_only_a_secret:
             places = [_place_of(settings, secret), *_PLACES_OF_PASSWORDS]
         else:
             values += [secret.raw, secret.value]

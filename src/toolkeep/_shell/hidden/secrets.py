@@ -232,7 +232,9 @@ class WorkspaceSecrets:
         names = tuple(dict.fromkeys(each.name or "text outside its settings" for each in replaced))
         file = HiddenFile(len(content), content, settings.kind, tuple(settings.names), names)
         file = replace(file, secrets=tuple(settings.secrets))
-        teach(self.known, settings, settings.secrets, source, revealed)
+        tops = (self._root, f"{self._root}/src")
+        paths = {each for each in revealed for top in tops if os.path.lexists(f"{top}/{each}")}
+        teach(self.known, settings, settings.secrets, source, revealed, paths)
         self.known.learn((), self._signs(settings, replaced), source)
         return file
 

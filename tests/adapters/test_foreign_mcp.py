@@ -53,14 +53,6 @@ async def test_a_tool_of_llamaindexs_client():
         await check_in_both_frameworks(from_llamaindex(*await spec(own).to_tool_list_async()))
 
 
-async def test_to_fastmcp_serves_an_adapted_tool(tools, ws):
-    to_fastmcp = pytest.importorskip("langchain_mcp_adapters.tools").to_fastmcp
-    served = {each.name: to_fastmcp(each) for each in to_langchain(tools)}
-    assert served["write_file"].parameters["required"] == ["path", "content"]
-    await served["write_file"].run({"path": "f", "content": '{"a": 1}'})
-    assert await served["read_file"].run({"path": "f"}) == '     1\t{"a": 1}'
-
-
 def test_an_existing_agent_gains_order_a_policy_and_an_audit_log_in_under_ten_lines():
     pytest.importorskip("langchain.mcp")
     printed = subprocess.check_output([sys.executable, EXAMPLE], text=True)

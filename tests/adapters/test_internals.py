@@ -7,8 +7,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import before_model, wrap_tool_call
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.tools import BaseTool, StructuredTool, tool
-from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode, ToolRuntime
@@ -18,12 +17,13 @@ from llama_index.core.tools import FunctionTool
 from workflows import Context, Workflow, step
 from workflows.events import HumanResponseEvent, InputRequiredEvent, StartEvent, StopEvent
 
-from benchmarks.runners import ASK, executor, tool_node_graph
+from benchmarks.runners import ASK
 from examples.scripted import langchain_model, llamaindex_model
 from toolkeep._core.versions import is_older
 from toolkeep.langchain import _approval, ask_by_interrupt, to_langchain
 from toolkeep.langchain import _internals as langchain
 from toolkeep.llamaindex import _internals as llamaindex
+from toolkeep.llamaindex._positions import step_context
 
 THREAD = {"configurable": {"thread_id": "t"}}
 TWO_CALLS = [[("probe", {}), ("probe", {})]]
@@ -45,9 +45,9 @@ def in_agent(look):
     return [seen[key] for key in sorted(seen)]
 
 
-def test_a_call_knows_its_send_and_its_nodes_tools():
+def test_a_call_knows_its_send():
     assert in_agent(lambda runtime: langchain.index_of_send(runtime.config)) == [0, 1]
-    assert in_agent(lambda runtime: langchain.tools_of(runtime)[0].name) == ["probe"] * 2
+    assert in_agent(lambda runtime: langchain.outer_nodes(runtime.config)) == [[], []]
 
 
 def test_a_call_knows_the_others_that_its_step_was_sent():
@@ -84,15 +84,6 @@ def test_a_resumed_task_knows_what_the_finished_ones_wrote():
 def test_the_calls_of_a_step_are_tasks_of_their_own():
     one, other = in_agent(lambda runtime: langchain.task_of(runtime.config))
     assert one.step == other.step and one.id != other.id
-
-
-def test_a_tool_node_runs_the_very_objects_of_the_message():
-    def look(runtime):
-        return langchain.index_of_running_call(runtime.state["messages"][-1].tool_calls)
-
-    seen = {}
-    tool_node_graph(langchain_model(TWO_CALLS), [probing(look, seen)]).invoke(ASK)
-    assert seen == {"call_0_0": 0, "call_0_1": 1}
 
 
 def test_a_resumed_task_is_the_same_and_knows_its_question():
@@ -152,25 +143,6 @@ def test_a_tool_node_takes_one_call_with_the_state():
     assert seen == {"a": {"k": 1}}
 
 
-async def test_an_async_agent_executor_shows_its_action():
-    class Probe(StructuredTool):
-        async def arun(self, *_, **__):
-            return langchain.executor_action("probe").call_id
-
-    agent = executor([Probe.from_function(lambda: "", name="probe", description="P.")], TWO_CALLS)
-    steps = (await agent.ainvoke({"input": "Go."}))["intermediate_steps"]
-    assert [result for _, result in steps] == ["call_0_0", "call_0_1"]
-
-
-@pytest.mark.parametrize("strict", [True, False])
-def test_a_tool_learns_that_its_schema_is_for_strict_mode(tools, strict):
-    (made,) = to_langchain(tools.only("read_file"))
-    limit = convert_to_openai_tool(made, strict=strict)["function"]["parameters"]["properties"][
-        "limit"
-    ]
-    assert ("minimum" in limit) != strict
-
-
 def test_injected_parameters_and_async_code_are_told():
     @tool
     async def own(word: str, runtime: ToolRuntime, state: Annotated[dict, InjectedState]):
@@ -197,10 +169,10 @@ async def test_a_steps_context_is_found_from_its_tasks_too():
     class Flow(Workflow):
         @step
         async def look(self, ctx: Context, event: StartEvent) -> StopEvent:
-            found = await asyncio.to_thread(llamaindex.step_context)
+            found = await asyncio.to_thread(step_context)
             return StopEvent(found.store is ctx.store)
 
-    assert await Flow().run() and llamaindex.step_context() is None
+    assert await Flow().run() and step_context() is None
 
 
 @pytest.mark.skipif(is_older("llama-index-workflows", "2.22.1"), reason="it numbers no events")
@@ -235,7 +207,7 @@ async def test_a_fresh_run_has_no_restored_calls():
     seen = []
 
     async def probe():
-        seen.append(llamaindex.is_among_restored_calls(llamaindex.step_context()))
+        seen.append(llamaindex.is_among_restored_calls(step_context()))
 
     await FunctionAgent(tools=[probe], llm=llamaindex_model(TWO_CALLS)).run("Go.")
     assert seen == [False, False]

@@ -17,7 +17,6 @@ from benchmarks.runners import ASK
 from examples.scripted import langchain_model, llamaindex_model
 from toolkeep import CallContext, ConfigError, Tool, tool, workspace_tools
 from toolkeep._runtime import workspaces
-from toolkeep._shell import shell
 from toolkeep.langchain import InOrder, to_langchain
 from toolkeep.llamaindex import ToolActivity, to_llamaindex
 from toolkeep.memory import SqliteMemory
@@ -151,8 +150,7 @@ def test_idle_users_hold_no_threads_processes_or_descriptors(tmp_path, monkeypat
         results = tools.execute_batch([*turn(0), *turn(4)], context=CallContext(user))
         return not any(result.is_error for result in results[:3])
 
-    for module in (workspaces, shell):
-        monkeypatch.setattr(module, "MAX_USERS", 5)
+    monkeypatch.setattr(workspaces, "MAX_USERS", 5)
     monkeypatch.setattr("toolkeep._sandbox.resident.IDLE_TIMEOUT", 0.5)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     tools = workspace_tools(lambda c: tmp_path / c.user, preset="coding", approve=lambda r: True)

@@ -8,7 +8,6 @@ from tests.sandbox.agent import Agent
 from tests.waiting import wait_until
 from toolkeep import CallContext
 from toolkeep._sandbox import resident, scratch
-from toolkeep._shell import shell
 
 
 def test_removal_takes_any_depth_and_follows_no_link(canary):
@@ -34,7 +33,7 @@ def test_the_caller_who_evicts_a_folder_does_not_wait_for_its_removal(full, make
         removed.append(path)
 
     tools = make()
-    monkeypatch.setattr(shell, "MAX_USERS", 1)
+    monkeypatch.setattr("toolkeep._shell.conversation.MAX_CONVERSATIONS", 1)
     monkeypatch.setattr(scratch, "_remove", slow)
     for user in "ab":
         assert Agent(tools, CallContext(user)).run("true").startswith("exit_code: 0")

@@ -15,7 +15,7 @@ from .._core.errors import ConfigError
 from .._runtime.undo.undo import Undo
 from .._runtime.workspaces import Workspaces
 from .._undo.database import NoHistory
-from .._undo.records import Change, Conversation, Step
+from .._undo.records import Change, Conversation, Step, session_of
 from .._undo.restore import Reason
 from .._undo.timeline import Timeline
 from .._undo.wording import outside_git
@@ -95,7 +95,7 @@ def _history(invocation: Invocation) -> Answer:
 
 
 def _step(step: Step, changes: list[Change]) -> Report:
-    user, session = step.conversation
+    user, session = step.conversation[0], session_of(step.conversation)
     return {
         "id": step.label,
         "time": datetime.fromtimestamp(step.time, UTC).isoformat(timespec="seconds"),

@@ -77,7 +77,10 @@ class Cancellation(threading.Event):
         return type(self), ()
 
 
-@dataclass(frozen=True)
+_LEFT_OUT: Any = object()
+
+
+@dataclass(frozen=True, init=False)
 class CallContext:
     """Who is calling. A tool gets it by declaring a parameter of this type.
 
@@ -91,27 +94,33 @@ class CallContext:
     progress: Callable[[str], None] = field(default=_ignore, repr=False, compare=False)
     cancellation: threading.Event = field(default_factory=Cancellation, repr=False, compare=False)
     # `user=settings.get("user")` has lost its user; a context that names none never had one.
-    # It is a field so that `dataclasses.replace`, which passes every field, carries it over.
-    _names_user: bool | None = field(default=None, repr=False, compare=False, kw_only=True)
+    _names_user: bool = field(default=False, repr=False, compare=False, kw_only=True)
+    _is_placed: bool = field(default=False, repr=False, compare=False, init=False)  # by a registry
 
-    def __new__(cls, *args: Any, **fields: Any) -> Self:
-        context = super().__new__(cls)
-        vars(context)["_was_given_user"] = bool(args) or "user" in fields
-        return context
-
-    def __post_init__(self) -> None:
-        vars(self)["_names_user"] = _names_user(self)
-
-
-def _names_user(context: CallContext) -> bool:
-    state = vars(context)
-    return bool(state["_was_given_user"] if state["_names_user"] is None else state["_names_user"])
+    def __init__(
+        self,
+        user: str | None = _LEFT_OUT,
+        session: str | None = None,
+        workspace: Path | None = None,
+        progress: Callable[[str], None] = _ignore,
+        cancellation: threading.Event | None = None,
+        *,
+        _names_user: bool | None = None,
+    ) -> None:
+        vars(self).update(
+            user=None if user is _LEFT_OUT else user,
+            session=session,
+            workspace=workspace,
+            progress=progress,
+            cancellation=cancellation or Cancellation(),
+            _names_user=user is not _LEFT_OUT if _names_user is None else _names_user,
+        )
 
 
 def is_anonymous(context: CallContext) -> bool:
     if context.user not in (None, ""):
         return False
-    return _names_user(context) or not (context.session or context.workspace)
+    return context._names_user or not (context.session or context.workspace)
 
 
 def updated(context: CallContext, **changes: Any) -> CallContext:
@@ -128,7 +137,7 @@ def placed_in(context: CallContext, workspace: Path) -> CallContext:
 
 def named_workspace(context: CallContext) -> Path | None:
     """The workspace, if the caller named it and no registry filled it in."""
-    return None if vars(context).get("_is_placed") else context.workspace
+    return None if context._is_placed else context.workspace
 
 
 @dataclass(frozen=True)

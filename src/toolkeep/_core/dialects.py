@@ -1,4 +1,4 @@
-"""A tool's JSON Schema in the form that each model provider takes.
+"""A tool's JSON Schema in a form that every model provider takes.
 
 What a provider can't take as a keyword is said in the description. Arguments are still checked
 against the tool's own schema, so nothing that is left out here goes unenforced.
@@ -13,15 +13,14 @@ from .schema import Schema, branches_of, resolved, rewrite, types_of
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 _SHAPE = {"type", "description", "properties", "required", "items", "anyOf", "enum"}
-_GEMINI = {*_SHAPE, "default"}
 _NOT_DESCRIBED = {
     *("title", "$schema", "$id", "$comment", "$defs", "definitions"),
     *("additionalProperties", "discriminator", "prefixItems"),
 }
 
 
-def general(schema: Schema) -> Schema:
-    """What every provider demands: one object at the top, and `items` in each array."""
+def _general(schema: Schema) -> Schema:
+    """One object at the top, and `items` in each array."""
 
     def with_items(node: Schema) -> Schema:
         if node.get("type") == "array":
@@ -35,17 +34,17 @@ def general(schema: Schema) -> Schema:
     return result
 
 
-def strict(schema: Schema, *, send_defaults: bool = False) -> Schema:
+def strict(schema: Schema) -> Schema:
     """For the strict modes of OpenAI, Anthropic and Bedrock.
 
-    Every argument is required, and null stands for "left out". With `send_defaults`, one that has
-    a default is not made nullable: Claude takes only 16 nullable arguments in a request.
+    Every argument is required, and null stands for "left out". One that has a default is not made
+    nullable: Claude takes only 16 nullable arguments in a request.
     """
 
     def close(node: Schema) -> Schema:
         if "properties" in node:
             for name, child in node["properties"].items():
-                sent_anyway = send_defaults and child.get("default") is not None
+                sent_anyway = child.get("default") is not None
                 if name not in node.get("required", ()) and not sent_anyway:
                     node["properties"][name] = _nullable(child)
             node |= {"required": list(node["properties"]), "additionalProperties": False}
@@ -55,35 +54,26 @@ def strict(schema: Schema, *, send_defaults: bool = False) -> Schema:
     return result
 
 
-def gemini(schema: Schema) -> Schema:
-    """For Gemini's subset of OpenAPI, whose enums hold only strings."""
+def portable(schema: Schema) -> Schema:
+    """For any client, in any mode: LangChain turns strict mode on by itself for structured output,
+    and then only makes the arguments at the top required."""
 
-    def subset(node: Schema) -> Schema:
-        return _only(node, _GEMINI if node.get("type") == "string" else _GEMINI - {"enum"})
+    def narrow(node: Schema) -> Schema:
+        """For Gemini, whose enums hold only strings."""
+        return _only(node, _SHAPE if node.get("type") == "string" else _SHAPE - {"enum"})
 
-    result: Schema = rewrite(_plain(schema), subset)
-    return result
-
-
-def ollama(schema: Schema) -> Schema:
-    """For Ollama's client, which sends only an argument's type, items, enum and description."""
-    top = _plain(schema)
-    for name, child in top["properties"].items():
-        branches = child.pop("anyOf", [])
-        others = [branch for branch in branches if branch.get("type") != "null"]
-        if len(others) == 1:
-            child = others[0] | child
-        elif others:
-            child["anyOf"] = others
-        if branches:
-            child["type"] = list(dict.fromkeys(branch["type"] for branch in branches))
-        top["properties"][name] = _only(child, {"type", "items", "enum", "description"})
-    return top
+    top: Schema = rewrite(strict(schema), narrow)
+    for child in top["properties"].values():
+        if "anyOf" in child and (kinds := types_of(child) - {"null"}) != {"string"}:
+            # Ollama's client drops `anyOf`.
+            said = f"{child.get('description', '')} ({' or '.join(sorted(kinds))})"
+            child["description"] = said.lstrip()
+    return top | {"required": _plain(schema)["required"]}
 
 
 def _plain(schema: Schema) -> Schema:
     """Without references, `allOf` and `oneOf`; each part has one type or is an `anyOf`."""
-    top = general(schema)
+    top = _general(schema)
     properties = {name: _plain_part(child, top, ()) for name, child in top["properties"].items()}
     required = [name for name in top.get("required", ()) if name in properties]
     return {"type": "object", "properties": properties, "required": required}

@@ -32,21 +32,21 @@ def is_image(head: bytes) -> bool:
     return bool(_SIGNATURE.match(head))
 
 
-def fitted(file: BinaryIO) -> Picture:
+def fitted(file: BinaryIO, max_bytes: int = MAX_IMAGE_BYTES) -> Picture:
     """The file's own bytes if providers take them, else a smaller or plainer image."""
     from PIL import Image as pillow
     from PIL import UnidentifiedImageError
 
     pillow.MAX_IMAGE_PIXELS = None  # `_fitted` has a limit of its own
     try:
-        return _fitted(pillow.open(file, formats=("PNG", "JPEG", "GIF", "WEBP")), file)
+        return _fitted(pillow.open(file, formats=("PNG", "JPEG", "GIF", "WEBP")), file, max_bytes)
     except UnidentifiedImageError:
         raise ToolError("it starts like an image, but its header is damaged") from None
     except (OSError, ValueError, SyntaxError, EOFError, IndexError, struct.error) as error:
         raise ToolError(f"the image is damaged or incomplete ({error})") from None
 
 
-def _fitted(bitmap: "Bitmap", file: BinaryIO) -> Picture:
+def _fitted(bitmap: "Bitmap", file: BinaryIO, max_bytes: int) -> Picture:
     from PIL import ImageOps
 
     kind = "JPEG" if bitmap.format == "MPO" else str(bitmap.format)  # a camera's JPEG
@@ -64,12 +64,12 @@ def _fitted(bitmap: "Bitmap", file: BinaryIO) -> Picture:
     description = f"{kind} image, {width}x{height} pixels"
 
     is_plain = orientation == 1 and not is_animated and bitmap.mode != "CMYK"
-    if is_plain and max(size) <= MAX_SIDE and file.seek(0, io.SEEK_END) <= MAX_IMAGE_BYTES:
+    if is_plain and max(size) <= MAX_SIDE and file.seek(0, io.SEEK_END) <= max_bytes:
         file.seek(0)
         return Picture(Image(file.read(), f"image/{kind.lower()}"), description)
 
     ImageOps.exif_transpose(bitmap, in_place=True)
-    image, shown = _encoded(_in_true_colour(bitmap), is_photo=kind == "JPEG")
+    image, shown = _encoded(_in_true_colour(bitmap), max_bytes, is_photo=kind == "JPEG")
     if shown != (width, height):
         description += f", scaled down to {shown[0]}x{shown[1]}"
     return Picture(image, description + (", first frame only" if is_animated else ""))
@@ -83,7 +83,7 @@ def _in_true_colour(bitmap: "Bitmap") -> "Bitmap":
     return bitmap if bitmap.mode == mode else bitmap.convert(mode)
 
 
-def _encoded(bitmap: "Bitmap", *, is_photo: bool) -> tuple[Image, tuple[int, int]]:
+def _encoded(bitmap: "Bitmap", max_bytes: int, *, is_photo: bool) -> tuple[Image, tuple[int, int]]:
     """As PNG, which keeps text sharp, unless it is a photo or comes out too large."""
     from PIL import Image as pillow
 
@@ -95,9 +95,9 @@ def _encoded(bitmap: "Bitmap", *, is_photo: bool) -> tuple[Image, tuple[int, int
             flat = pillow.new("RGB", bitmap.size, "white")
             flat.paste(bitmap, mask=bitmap if bitmap.mode == "RGBA" else None)
             flat.save(output, "JPEG", quality=85)
-            side = side * 3 // 4
+            side = max(bitmap.size) * 3 // 4
         else:
             bitmap.save(output, "PNG", compress_level=3)
-        if output.tell() <= MAX_IMAGE_BYTES:
+        if output.tell() <= max_bytes:
             return Image(output.getvalue(), "image/jpeg" if is_photo else "image/png"), bitmap.size
         is_photo = True

@@ -27,6 +27,9 @@ log = logging.getLogger("toolkeep")
 
 Approver = Callable[[ApprovalRequest], Any]
 
+_YES = ("y", "yes", "ok", "okay", "approve", "approved", "accept", "allow", "confirm", "true")
+_NO = ("n", "no", "reject", "rejected", "deny", "false")
+_VERDICT_KEYS = ("type", "action", "decision", "decisions", "approve", "approved")
 _CONTEXT = 3
 _MAX_COMPARISONS = 1_000_000  # difflib is slow; a larger change is shown as all old, then all new
 
@@ -55,10 +58,37 @@ async def ask(
         over.set()
     if stop():
         return
-    if answer is not True:  # "no" and {"type": "reject"} are truthy too
+    if not is_yes(answer):
         raise rejected()
     if not await driver.off_loop(lambda: same_change(shown, preview())):
         raise outdated()
+
+
+def is_yes(answer: object) -> bool:
+    """True, a word such as "yes", or what the common approval screens send for one."""
+    match answer:
+        case str():
+            return answer.strip().rstrip(".!").lower() in _YES
+        case [only]:
+            return is_yes(only)
+        case Mapping():
+            verdicts = [answer[key] for key in _VERDICT_KEYS if key in answer]
+            return bool(verdicts) and all(map(is_yes, verdicts))
+    return answer is True
+
+
+def reason_in(answer: object) -> str:
+    """For an answer that is not a yes: what the person said, beyond a no."""
+    match answer:
+        case str():
+            return "" if answer.strip().rstrip(".!").lower() in _NO else answer
+        case [only] | {"decisions": only}:
+            return reason_in(only)
+        case {"type": "edit", "edited_action": wanted} | {"type": "edit", "args": wanted}:
+            return f"send this call instead: {json.dumps(wanted, ensure_ascii=False, default=str)}"
+        case {"message": str(text)} | {"reason": str(text)} | {"args": str(text)}:
+            return text
+    return ""
 
 
 def question(request: ApprovalRequest) -> dict[str, Any]:

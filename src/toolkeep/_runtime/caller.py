@@ -1,7 +1,7 @@
 """Finds out who is calling, from a framework's run."""
 
 import logging
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -10,11 +10,12 @@ from .._core.call import CallContext, is_anonymous, updated
 from .._core.errors import ToolError
 from .drivers import Driver
 from .events import Listener
+from .images import ImageHistory
 from .interrupts import passes_through
 
 log = logging.getLogger("toolkeep")
 
-ContextFunction = Callable[[Any], Any]
+ContextFunction = Callable[[Any], CallContext | Awaitable[CallContext]]
 
 _ABSENT = object()
 
@@ -31,6 +32,14 @@ class Caller:
     call_id: str | None = None  # the same when the framework resumes the call, in any process
     asked: Mapping[str, str] | None = None  # the tool and the reason of a question before a resume
     user_ids: Sequence[object] = ()  # those that the run names, which count without a `context`
+    part: str = ""  # which tells a sub-agent apart from the rest of its session
+    chat: str = ""  # which tells the conversation apart, if it has no session
+    progress: Callable[[str], object] | None = None  # the framework's own channel for live output
+    repeat_key: str | None = None  # the same if the framework makes the call again after a restart
+    images: ImageHistory | None = None  # if a model is sent them
+
+    def part_of(self, context: CallContext) -> str:
+        return self.part if context.session else self.chat
 
     async def identify(self, driver: Driver) -> CallContext:
         """Raises a `ToolError` if it can't tell who calls: the call must not run as another."""

@@ -9,12 +9,13 @@ import time
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
-from typing import Any, TypeVar
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 from .workers import Work, workers
 
 T = TypeVar("T")
+P = ParamSpec("P")
 Stop = Callable[[], bool]
 Pending = Future[Any] | Work
 _POLL_INTERVAL = 0.05  # an Event can't call back, so cancellation is looked for this often
@@ -29,6 +30,32 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return asyncio.get_running_loop()
     except RuntimeError:
         return None
+
+
+_holds_a_loop = contextvars.ContextVar("toolkeep_holds_a_loop", default=False)
+
+
+def is_for_a_loop() -> bool:
+    """Whether an event loop waits for the running code."""
+    return _holds_a_loop.get() or running_loop() is not None
+
+
+def brief(function: Callable[P, T]) -> Callable[P, T]:
+    """For a plain function that looks up a few paths, and that async code calls too, as a graph's
+    factory does. A server that watches its loop refuses even `getcwd` on the loop's thread."""
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        def in_thread() -> T:
+            _holds_a_loop.set(True)
+            return function(*args, **kwargs)
+
+        if running_loop() is None:
+            return function(*args, **kwargs)
+        value: T = run_sync(Driver()._result_of(in_thread, never))
+        return value
+
+    return call
 
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:

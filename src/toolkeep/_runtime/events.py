@@ -48,7 +48,14 @@ class Events:
     A listener may return an awaitable, or a `Future` of work that it has started itself.
     """
 
-    def __init__(self, subject: Subject, driver: Driver, listeners: Sequence[Listener]) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        driver: Driver,
+        listeners: Sequence[Listener],
+        progress: Callable[[str], object] | None = None,
+    ) -> None:
+        self._frameworks_progress = progress
         self._subject = subject
         self._driver = driver
         self._listeners = listeners
@@ -93,6 +100,8 @@ class Events:
         data += self._progress.finish() if last else b""
         if text := self._masked[0].piece(data.decode(errors="replace"), last):
             self._deliver(self._subject.context.progress, text)
+            if self._frameworks_progress:
+                self._deliver(self._frameworks_progress, text)
             self._emit("progress", text=text)
 
     def connection(self, connection: "Connection") -> None:

@@ -21,14 +21,16 @@ from . import approval, output
 from .approval import preview
 from .caller import Caller
 from .closing import RunningCall
-from .drivers import Driver
+from .drivers import Driver, brief
 from .events import Events
 from .handles.command import ShellCommand
 from .handles.effect import bind
 from .handles.paths import with_full_paths
+from .images import within_budget
 from .interrupts import is_pause, passes_through
 from .judgement import Judgement
 from .ordering.positions import Position, enclosing
+from .repeats import Attempt
 from .runner import Runner
 from .scope import Scope
 from .workspace import Workspace
@@ -48,6 +50,11 @@ class Outcome:
     value: object = None  # what the function returned
     error: BaseException | None = None
 
+    @property
+    def failure(self) -> str | None:
+        """What the model is told of an error, for a framework that marks errors itself."""
+        return output.message_of(self.result)
+
 
 class Execution:
     # From when it runs:
@@ -64,6 +71,7 @@ class Execution:
         self._abandoned = False
         self._judgement: Judgement | None = None
         self._scope: Scope | None = None
+        self._attempt: Attempt | None = None
         # As far as they are known by now, for the events.
         self.call = call if self._is_small else Call(call.name)
         self.context = caller.context if isinstance(caller.context, CallContext) else CallContext()
@@ -117,7 +125,9 @@ class Execution:
         listeners, stream = self._executor.listeners, self._caller.stream
         if stream:
             listeners = (*listeners, stream)
-        self._events = Events(self, self._driver, () if record.result else listeners)
+        self._events = Events(
+            self, self._driver, () if record.result else listeners, self._caller.progress
+        )
         if self._caller.asked and not record.result:
             record.question = self._caller.asked.get(self.call.name)
         self._running = self._executor.in_progress.begin(position, self._driver.loop)
@@ -139,6 +149,8 @@ class Execution:
             value = await self._steps(position)
         except BaseException as raised:
             if passes_through(raised):
+                if attempt := self._attempt:
+                    brief(attempt.paused if is_pause(raised) else attempt.cut_off)()
                 if position.record.started or not is_pause(raised):  # else it comes again
                     self._events.end(Result("error: the call was interrupted", True))
                 raise
@@ -165,6 +177,13 @@ class Execution:
         result = output.bounded(whole, settings.max_output_bytes)
         if scope and settings.save_output and output.is_cut(whole, settings.max_output_bytes):
             notes += scope.save_output(mask(whole.text))
+        if result.images and (images := self._caller.images):
+            conversation = (
+                self.context.user,
+                self.context.session,
+                self._caller.part_of(self.context),
+            )
+            result = within_budget(result, images, conversation)
         if not (notes or settings.mask_output):
             return result
         return replace(result, text=mask(with_notes(result.text, notes)))
@@ -190,6 +209,9 @@ class Execution:
             if judgement.written_files:
                 await runner.wait_for_files(judgement.written_files)
             self._raise_if_stopped()
+            if (key := self._caller.repeat_key) and tool.tier is not Tier.READ_ONLY:
+                await driver.off_loop((attempt := Attempt(key)).begin)
+                self._attempt = attempt
             self._events.start()
             await self._events.wait_for_listeners(self.stopped)
             self._scope = scope = self._scope_for(tool, judgement, approved)
@@ -297,6 +319,7 @@ class Execution:
             stopped=self.stopped,
             max_bytes=self._executor.settings.max_output_bytes,
             call=self.id,
+            part=self._caller.part_of(self.context),
             approved=approved,
             run=self._caller.run,
             prepared=judgement.prepared,

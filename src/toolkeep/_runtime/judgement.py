@@ -16,7 +16,7 @@ from .handles.effect import written_files
 from .interrupts import passes_through
 from .policy import Policy, WorkspacePolicy, consulted, workspace_verdict, workspaces_of
 from .workspace import Workspace
-from .workspaces import Folder, Workspaces
+from .workspaces import Workspaces
 
 log = logging.getLogger("toolkeep")
 
@@ -129,13 +129,12 @@ class Judgement:
         return in_force
 
     async def _judge_in(self, workspaces: Workspaces, driver: Driver) -> Decision:
-        folder = workspaces.folder_of(self.context)
-        judge = partial(self._open_and_judge, workspaces, folder)
-        touches_disk = bool(self._call.handles) or folder is not None
-        return await driver.off_loop(judge) if touches_disk else judge()
+        judge = partial(self._open_and_judge, workspaces)
+        has_folder = workspaces.has_root_function or self.context.workspace is not None
+        return await driver.off_loop(judge) if self._call.handles or has_folder else judge()
 
-    def _open_and_judge(self, workspaces: Workspaces, folder: Folder | None) -> Decision:
-        self.workspace = workspace = workspaces.open(folder)
+    def _open_and_judge(self, workspaces: Workspaces) -> Decision:
+        self.workspace = workspace = workspaces.find(self.context)
         self.context = placed_in(self.context, workspace.root)
         try:
             decision = workspace_verdict(workspaces.settings, workspace, self._tool, self._call)

@@ -17,7 +17,7 @@ _CUT_MARK = "\n... [output truncated]"
 
 def is_small(value: object, max_bytes: int) -> bool:
     """Whether it can be made a result at once, with nothing to cut or save."""
-    if isinstance(value, Result) and value.artifact is None:
+    if isinstance(value, Result) and value.artifact is None and not value.images:
         value = value.text
     if isinstance(value, str):
         return len(value) <= min(SMALL_CHARACTERS, max_bytes // 4)
@@ -40,6 +40,10 @@ def as_result(value: object) -> Result:
 
 def failure(message: str) -> Result:
     return Result(_PREFIX + message, is_error=True)
+
+
+def message_of(result: Result) -> str | None:
+    return result.text.removeprefix(_PREFIX) if result.is_error else None
 
 
 def bounded(result: Result, max_bytes: int) -> Result:

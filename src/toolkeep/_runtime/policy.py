@@ -15,6 +15,7 @@ from .._core.errors import ConfigError, ToolError, check_not_async
 from .._core.parameters import ValidCall
 from .._core.tier import Tier
 from .._core.tool import Tool, spec_of
+from .drivers import brief
 from .handles.effect import judge
 from .tool_names import check_for_typos
 from .workspace import Workspace
@@ -37,6 +38,7 @@ class WorkspacePolicy:
     `root` is a folder, or a function from a `CallContext` to one.
     """
 
+    @brief
     def __init__(
         self, root: Root, *, preset: str | None = None, config: ConfigSource = None
     ) -> None:
@@ -48,7 +50,7 @@ class WorkspacePolicy:
             warnings.warn(
                 f"toolkeep: {entry!r} is allowed but also denied, and deny wins. "
                 "Set replace_defaults = true to start without the default lists.",
-                stacklevel=2,
+                stacklevel=3,
             )
 
     def check(self, tool: Tool, call: Call, context: CallContext) -> Decision:
@@ -99,7 +101,7 @@ def _check_folders(settings: Settings) -> None:
         if os.path.realpath(path) in ("/", "/dev", "/proc"):
             raise ConfigError(f"{path} can't be made readable or writable; name a part of it")
         if not os.path.exists(path):
-            warnings.warn(f"toolkeep: {path} doesn't exist, so commands can't use it", stacklevel=3)
+            warnings.warn(f"toolkeep: {path} doesn't exist, so commands can't use it", stacklevel=4)
 
 
 @dataclass(frozen=True)

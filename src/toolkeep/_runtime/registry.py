@@ -16,7 +16,7 @@ from .._core.tier import Tier
 from .._core.tool import Tool
 from .approval import Approver
 from .caller import Caller
-from .drivers import AsyncDriver, Driver, run_sync
+from .drivers import AsyncDriver, Driver, brief, run_sync
 from .events import Listener
 from .execution import Execution
 from .executor import Executor
@@ -25,7 +25,7 @@ from .judgement import Rules
 from .ordering.positions import Position
 from .output import failure
 from .policy import Policy
-from .undo.checkpoints import with_history
+from .undo.checkpoints import context_for, remembered, with_history
 from .undo.undo import Undo
 
 Calls = Iterable[Call | tuple[str, Arguments]]
@@ -140,6 +140,7 @@ class Registry:
             for tool in (self if names is None else self._executor.named(names))
         ]
 
+    @brief
     def guidance(self) -> str:
         """The rules in force, for a system prompt."""
         lines = [
@@ -196,12 +197,13 @@ class Registry:
 
     def checkpoint(self, *, context: CallContext | None = None) -> str:
         """A name for the workspace as it is now. It still works after a restart."""
-        return with_history(self._executor, checked_context(context), Undo.checkpoint)
+        context = checked_context(context)
+        return remembered(with_history(self._executor, context, Undo.checkpoint), context)
 
     def diff(self, checkpoint: str, *, context: CallContext | None = None) -> str:
         """What calls have changed since the checkpoint, as a unified diff."""
         diff = partial(Undo.diff, checkpoint=checkpoint)
-        return with_history(self._executor, checked_context(context), diff)
+        return with_history(self._executor, context_for(checkpoint, checked_context(context)), diff)
 
     def restore(
         self, checkpoint: str, *, preview: bool = False, context: CallContext | None = None
@@ -209,7 +211,9 @@ class Registry:
         """Take those changes back. The result names what was restored, and what was left."""
         restore = partial(Undo.restore, checkpoint=checkpoint, preview=preview)
         try:
-            return with_history(self._executor, checked_context(context), restore)
+            return with_history(
+                self._executor, context_for(checkpoint, checked_context(context)), restore
+            )
         except ToolError as error:
             return failure(error.message)
 
@@ -259,6 +263,15 @@ class Registry:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def __aenter__(self) -> Self:
+        workspaces = self._executor.workspaces
+        if workspaces and self._executor.runs_commands:  # so that `guidance` needn't wait for it
+            await asyncio.to_thread(workspaces.test_sandbox)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)
 
     async def _execute(self, call: Call, context: CallContext, driver: Driver) -> Result:
         executor = self._executor

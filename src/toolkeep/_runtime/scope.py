@@ -12,6 +12,7 @@ from .._core.tool import Injected
 from .._files.files import Files
 from .._fs.tree import SharedTree
 from .._policy.secrets.filter import BY_SHAPE, Filter
+from .._undo.records import PART, Conversation
 from .._undo.watcher import FileJournal
 from .workspace import Workspace
 
@@ -35,6 +36,7 @@ class Scope(Injected):
         stopped: Callable[[], bool],
         max_bytes: int,
         call: str = "",
+        part: str = "",
         approved: bool = False,
         run: object = None,
         prepared: object = None,
@@ -50,6 +52,7 @@ class Scope(Injected):
         )
         self.max_bytes = max_bytes
         self.call = call  # its id
+        self._part = part  # of its session: a sub-agent. Without a session, its chat
         self.approved = approved
         self.run = run  # the framework's own object, if the call came through an adapter
         self.prepared = prepared  # by the call's `Judgement`
@@ -61,16 +64,24 @@ class Scope(Injected):
         self.grace_period = 0.0  # how long past the deadline a last result is worth waiting for
 
     @property
-    def conversation(self) -> tuple[str | None, str | None]:
-        """Whose jobs, reads and changes these are."""
-        return self.context.user, self.context.session
+    def conversation(self) -> Conversation:
+        """Whose reads and changes these are."""
+        user, session = self.context.user, self.context.session
+        return user, f"{session or ''}{PART}{self._part}" if self._part else session
+
+    @property
+    def shell_conversation(self) -> Conversation:
+        """Whose jobs and scratch files these are. Sub-agents share those of their session."""
+        return (
+            (self.context.user, self.context.session) if self.context.session else self.conversation
+        )
 
     def save_output(self, text: str) -> list[str]:
         """Keep the whole of a result that is cut. Returns the notes that say where it is."""
         if self._workspace is None:
             return []
         try:
-            return [self._workspace.shell.save_output(self.conversation, text)]
+            return [self._workspace.shell.save_output(self.shell_conversation, text)]
         except (OSError, ToolError) as error:  # the call has done its work all the same
             return [f"the whole result could not be saved: {error}"]
 
@@ -87,10 +98,10 @@ class Scope(Injected):
         workspace, conversation = self.workspace, self.conversation
 
         def shared() -> list[SharedTree]:
-            folders = workspace.shell.shared_folders(conversation)
+            folders = workspace.shell.shared_folders(self.shell_conversation)
             return [SharedTree(each.real, each.seen_as, writable=each.writable) for each in folders]
 
         checks_stale = workspace.settings.tools.files.check_stale
-        seen = workspace.seen.of(conversation) if checks_stale else None
+        seen = workspace.seen_by(conversation) if checks_stale else None
         journal = FileJournal(self.recording.journal) if self.recording else None
         return Files(workspace.tree, self.deadline, shared, seen, journal, secrets=self.secrets)

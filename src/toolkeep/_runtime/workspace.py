@@ -1,5 +1,6 @@
 """One folder with its rules."""
 
+import copy
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +9,7 @@ from typing import Self
 
 from .._config.settings import Settings
 from .._core.locks import fork_safe_lock
-from .._files.seen import SeenByConversation
+from .._files.seen import Seen, SeenByConversation
 from .._fs import own_files
 from .._fs.paths import within
 from .._fs.record import key_file
@@ -22,7 +23,10 @@ from .._sandbox.levels import Confinement
 from .._shell.environment.layers import layers_folder
 from .._shell.hidden.contents import HiddenContents
 from .._shell.hidden.exemptions import PublicFiles
+from .._shell.job_directory import jobs_folder
 from .._shell.shell import Shell
+from .._undo.records import Conversation
+from .repeats import calls_folder
 from .undo.undo import Undo
 
 
@@ -46,13 +50,24 @@ class Workspace:
         self.tree = Tree(root, self._rules(self._config))
         self.shell = Shell(self.tree, settings, [*host_code, *real_configs], self._contents)
         self.secrets = self.shell.secrets
-        own_files.claim(key_file(), layers_folder())
-        self.seen = SeenByConversation()
+        own_files.claim(key_file(), layers_folder(), jobs_folder(), calls_folder())
+        self._seen = self._seen_without_session = SeenByConversation()
         undo, writes = settings.tools.undo, settings.rights.writes
         self.undo = Undo(self.tree, undo, self.secrets, writes=writes) if undo else None
         self._claimed: frozenset[str] = frozenset()
         self._own_files: list[str] = []
         self._lock = fork_safe_lock()
+        self._shared: Self | None = None  # which lasts while a registry has it
+
+    def for_registry(self) -> Self:
+        """Registries share what is known of the folder, and each conversation that has a name."""
+        view = copy.copy(self.refreshed())
+        view.shell, view._seen_without_session = self.shell.for_registry(), SeenByConversation()
+        view._shared = self
+        return view
+
+    def seen_by(self, conversation: Conversation) -> Seen:
+        return (self._seen if conversation[1] else self._seen_without_session).of(conversation)
 
     def refreshed(self) -> Self:
         """Hide the files that this process has claimed since the last call."""

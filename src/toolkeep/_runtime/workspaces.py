@@ -2,9 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
@@ -12,14 +13,23 @@ from .._config.settings import Settings, combined
 from .._core.call import CallContext, named_workspace
 from .._core.errors import ConfigError, check_not_async
 from .._core.locks import fork_safe_lock
+from .._core.xdg import state_folder
 from .._policy.commands import CommandRules
 from .._sandbox.levels import Confinement
 from .._shell.network import check_sending
-from .._shell.shell import MAX_USERS
+from .drivers import is_for_a_loop
+from .workers import workers
 from .workspace import Workspace
 
 Folder = str | os.PathLike[str]
 Root = Folder | Callable[[CallContext], Folder]
+
+MAX_USERS = 1024  # workspaces of one registry; the idlest loses its jobs and scratch folders
+MAX_KEPT = 8  # workspaces that no registry has any more
+
+_lock = fork_safe_lock()
+_in_use: WeakValueDictionary[Hashable, Workspace] = WeakValueDictionary()
+_latest: LRUCache[Hashable, Workspace] = LRUCache(MAX_KEPT)
 
 
 class Workspaces:
@@ -77,16 +87,27 @@ class Workspaces:
                 self._combined[other] = Workspaces(self._root, settings, [*files])
             return self._combined[other]
 
+    @property
+    def has_root_function(self) -> bool:
+        return callable(self._root)
+
     def warn_of_weak_sandbox(self) -> None:
+        """The self-test starts processes, which no event loop should wait for."""
         if not self.settings.rights.writes:
             return
+        if is_for_a_loop():
+            workers.submit(self.test_sandbox)
+        else:
+            self.test_sandbox()
+
+    def test_sandbox(self) -> None:
         root = str(self.fixed.root) if self.fixed else None
         if problem := Confinement.available(self.settings.tools.shell, root).problem:
             with self._lock:
                 warned, self._warned = self._warned, True
             if not warned:
                 message = f"toolkeep: {problem}. Until that is set, each command needs approval."
-                warnings.warn(message, stacklevel=5)
+                warnings.warn(message, stacklevel=6)
 
     def close(self) -> None:
         with self._lock:
@@ -108,7 +129,7 @@ class Workspaces:
         with self._lock:
             workspace = self._open.get(root)
             if workspace is None:
-                workspace = Workspace(root, self.settings, self.commands, self.config_files)
+                workspace = self._shared(root).for_registry()
                 if len(self._open) == self._open.maxsize:
                     _, idlest = self._open.popitem()
                 self._open[root] = workspace
@@ -117,6 +138,17 @@ class Workspaces:
         if os.path.abspath(spelled) != root:
             workspace.shell.also_known_as(os.path.abspath(spelled))
         return workspace.refreshed()
+
+    def _shared(self, root: str) -> Workspace:
+        """So that a registry which is built for each request goes on where the last one stopped."""
+        status = os.stat(root)
+        place = root, status.st_dev, status.st_ino, state_folder(), os.getpid()
+        key = place, self.config_files, repr(self.settings), self.settings.offers_undo
+        with _lock:
+            if (workspace := _in_use.get(key)) is None:
+                workspace = Workspace(root, self.settings, self.commands, self.config_files)
+            _in_use[key] = _latest[key] = workspace
+        return workspace
 
 
 def _checked(folder: object) -> Folder:

@@ -128,7 +128,7 @@ class Process:
                 self._hear()
             elif self._announcements and fd == self._announcements.channel.fileno():
                 self._answer(self._announcements)
-            elif listener := self._listener:
+            elif (listener := self._listener) and fd == listener.fileno():
                 self._poller.unregister(listener)
                 self._listener = None
                 self.on_connection(listener)
@@ -140,6 +140,10 @@ class Process:
             self._failed = self.has_ended = True
         if self._announcements:
             (self._announcements.finish if self.has_ended else self._announcements.read_log)()
+
+    def wake_for(self, fd: int) -> None:
+        """Have `poll` return when a descriptor of the caller's can be read."""
+        self._poller.register(fd, select.POLLIN)
 
     def wait(self, should_stop: Callable[[], bool]) -> None:
         """Poll until no process is left."""

@@ -126,13 +126,10 @@ class WorkspaceGuard:
     def release(self, guard: "CommandGuard") -> None:
         self._running.discard(guard)
 
-    def close(self) -> None:
-        with self._lock:
-            scanner, self._scanner, following = self._scanner, None, self._following
-        if following and not self._running:
+    def rest(self) -> None:
+        """Wait for its thread. What it knows of the workspace is kept for the next registry."""
+        if (following := self._following) and not self._running:
             following.join(1)
-        if scanner:
-            scanner.close()
 
     def _follow(self) -> None:
         while True:

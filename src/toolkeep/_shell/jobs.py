@@ -1,17 +1,25 @@
 """Commands that go on after their call."""
 
 import logging
+import math
+import re
 import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from functools import partial
 
-from .._core.deadline import Deadline
+import re2
+
+from .._core.deadline import NEVER, Deadline
 from .._core.errors import ToolError
+from .._files.prefilter import compiled
 from .._sandbox.process import TICK, LaunchError
 from .._sandbox.spec import Input
 from .command import RunningCommand
+from .job_directory import JobDirectory, Message
 from .pause import Pause
 from .ports import JobPorts
 from .results import JobResult, room_for_output
@@ -24,12 +32,23 @@ IDLE_TIMEOUT = 3600.0  # without any shell or job call in the conversation
 _END_OF_INPUT = "\x04"  # Ctrl-D
 
 
+@dataclass(frozen=True)
+class JobRequest:
+    """What to do before a job's new output is taken."""
+
+    max_bytes: int
+    wait: float  # for its end, for `until`, or for the answer to `text`
+    until: str | None = None
+    text: str | None = None
+    stops: bool = False
+
+
 class Job:
     def __init__(
         self, command: RunningCommand, timeout: float | None, is_abandoned: Callable[[], bool]
     ) -> None:
         """`timeout` counts from the command's start."""
-        self.id = f"job-{secrets.token_hex(2)}"
+        self.id = f"job-{secrets.token_hex(3)}"
         self.command = command
         self.is_announced = False  # whether the model knows that it has ended
         self.ports = JobPorts(command.process)
@@ -159,9 +178,10 @@ class Job:
 
 
 class Jobs:
-    """One conversation's."""
+    """One conversation's. Those of another registry or process are reached through it too."""
 
-    def __init__(self) -> None:
+    def __init__(self, directory: JobDirectory) -> None:
+        self._directory = directory
         self._jobs: dict[str, Job] = {}  # the oldest first
         self._lock = threading.Lock()
         self._last_used = time.monotonic()
@@ -204,17 +224,60 @@ class Jobs:
             except RuntimeError as error:
                 raise ToolError(f"no job could be started ({error})") from error
             self._jobs[job.id] = job
+            self._directory.add(job.id, partial(self._answer, job))
             ended = [each for each in self._jobs.values() if each.has_ended]
             ended.sort(key=lambda each: not each.is_announced)
             for each in ended[:-MAX_JOBS]:
                 del self._jobs[each.id]
+                self._directory.remove(each.id)
             return job
 
-    def get(self, job_id: str) -> Job:
-        if job := self._jobs.get(job_id.strip()):
-            return job
-        running = ", ".join(map(str, self.running())) or "none"
-        raise ToolError(f"this conversation has no job {job_id[:50]!r}. Running: {running}")
+    def ask(self, job_id: str, request: JobRequest, deadline: Deadline) -> JobResult:
+        if job := self._jobs.get(job_id := job_id.strip()):
+            return self._carry_out(job, request, deadline)
+        if job_id not in self._elsewhere():
+            running = ", ".join([*map(str, self.running()), *self._elsewhere()]) or "none"
+            raise ToolError(f"this conversation has no job {job_id[:50]!r}. Running: {running}")
+        reply = self._directory.ask(job_id, asdict(request), deadline)
+        if "error" in reply:
+            raise ToolError(reply["error"])
+        return JobResult(**reply)
+
+    def ports_elsewhere(self) -> Iterator[int]:
+        """Those on the host's loopback at which the conversation's other workers serve."""
+        for job_id in self._elsewhere():
+            with suppress(ToolError):
+                yield from self._directory.ask(job_id, {}, NEVER.within(1))["ports"]
+
+    def _elsewhere(self) -> list[str]:
+        return [job_id for job_id in self._directory.ids() if job_id not in self._jobs]
+
+    def _answer(self, job: Job, message: Message, has_gone: Callable[[], bool]) -> Message:
+        self.touch()
+        if not message:
+            return {"ports": [] if job.has_ended else job.ports.on_the_host()}
+        try:
+            return asdict(self._carry_out(job, JobRequest(**message), Deadline(math.inf, has_gone)))
+        except ToolError as error:
+            return {"error": error.message}
+
+    def _carry_out(self, job: Job, request: JobRequest, deadline: Deadline) -> JobResult:
+        notes, patience = [], deadline.within(request.wait)
+        with self.in_use():
+            if request.stops and not job.has_ended:
+                job.command.stop("the job was stopped")
+            if request.text is not None:
+                job.send(request.text, patience)
+            elif not request.until:
+                job.wait(request.wait, deadline.is_cancelled)
+            elif not (job.wait_for(_finder(request.until), patience) or job.has_ended):
+                notes.append(f"`until` did not appear in the new output within {request.wait:g} s")
+        deadline.check()  # output that is taken now would reach nobody
+        try:
+            return job.report(request.max_bytes, [*notes, *self.news(but=job)])
+        finally:
+            if job.is_announced:
+                self._directory.remove(job.id)
 
     def news(self, but: Job | None = None) -> list[str]:
         """What has become of the other jobs. A server's trouble shows in its clients' results."""
@@ -234,6 +297,8 @@ class Jobs:
             self._is_closed = True
         for job in self.running():
             job.command.stop(reason)
+        for job_id in list(self._jobs):
+            self._directory.remove(job_id)
 
     def wait_all(self) -> None:
         for job in self.running():
@@ -241,3 +306,14 @@ class Jobs:
 
     def _is_abandoned(self) -> bool:
         return not self._calls and time.monotonic() - self._last_used > IDLE_TIMEOUT
+
+
+def _finder(pattern: str) -> Callable[[str], object]:
+    """A prompt such as `(Pdb)` or `[y/N]?` is often sent as it is, so that counts too."""
+    if re.fullmatch(r"\[[^\]]*\]\W*", pattern):  # it would match any of its letters
+        return lambda text: pattern in text
+    try:
+        regex = compiled(b"(?m)" + pattern.encode(errors="replace"), ignore_case=False)
+    except re2.error:
+        return lambda text: pattern in text
+    return lambda text: pattern in text or regex.search(text.encode())

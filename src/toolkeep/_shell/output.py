@@ -9,6 +9,8 @@ from .._policy.secrets.filter import NOTE, Filter, Stream
 from .capture import Capture
 from .saved import SavedOutput
 
+PassOn = Callable[[str, bytes], None]  # given a stream's name, and more of it
+
 
 @dataclass(frozen=True)
 class Printed:
@@ -28,7 +30,10 @@ class Output:
         save: Callable[[str], SavedOutput] | None,
         secrets: Filter,
         learn_secrets: Callable[[], None],
+        pass_on: PassOn | None = None,
     ) -> None:
+        """With `pass_on`, nothing is kept."""
+        self._pass_on = pass_on
         self._lock = threading.Lock()
         self._captures = {
             name: Capture(max_bytes, save and partial(save, name))
@@ -40,16 +45,22 @@ class Output:
         self._streams = {name: Stream(secrets) for name in self._captures}
 
     def add_stdout(self, data: bytes) -> None:
-        self._learn_secrets()
-        with self._lock:
-            self.size += len(data)
-            self._captures[self._first].add(self._streams[self._first].feed(data))
+        self._add(self._first, data)
 
     def add_stderr(self, data: bytes) -> None:
+        self._add("stderr", data)
+
+    def _add(self, name: str, data: bytes) -> None:
         self._learn_secrets()
         with self._lock:
             self.size += len(data)
-            self._captures["stderr"].add(self._streams["stderr"].feed(data))
+            self._keep(name, self._streams[name].feed(data))
+
+    def _keep(self, name: str, data: bytes) -> None:
+        if self._pass_on:
+            self._pass_on(name, data)
+        else:
+            self._captures[name].add(data)
 
     def fresh(self) -> list[str]:
         """For progress events: what came since the last look."""
@@ -86,4 +97,4 @@ class Output:
 
     def _flush(self, rest_of: Callable[[Stream], bytes]) -> None:
         for name, stream in self._streams.items():
-            self._captures[name].add(rest_of(stream))
+            self._keep(name, rest_of(stream))

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,19 +17,27 @@ _LOOPBACK, _V6_LOOPBACK = "0100007F", "0" * 24 + "01000000"
 class JobPorts:
     def __init__(self, process: Process) -> None:
         self._process = process
-        self._told: set[int] = set()
+        self._places: dict[int, tuple[str, int]] = {}  # on the host, by the job's port
+        self._told = 0
+        self._lock = threading.Lock()
 
     def new_urls(self) -> list[str]:
         """One for each port that hasn't had one."""
-        init, urls = self._process.init, []
-        with suppress(OSError):  # it has ended, or the system has no /proc
+        places = self._find()[self._told :]
+        self._told += len(places)
+        return [f"http://{host}:{port}" for host, port in places]
+
+    def on_the_host(self) -> list[int]:
+        return [port for _, port in self._find()]
+
+    def _find(self) -> list[tuple[str, int]]:
+        init, places = self._process.init, self._places
+        with self._lock, suppress(OSError):  # it has ended, or the system has no /proc
             is_apart = os.readlink(f"/proc/{init}/ns/net") != os.readlink("/proc/self/ns/net")
             for port, host in sorted(_listening(init or 0).items()):
-                if port not in self._told and len(self._told) < MAX_PORTS:
-                    self._told.add(port)
-                    place = f"127.0.0.1:{self._forward(port)}" if is_apart else f"{host}:{port}"
-                    urls.append(f"http://{place}")
-        return urls
+                if port not in places and len(places) < MAX_PORTS:
+                    places[port] = ("127.0.0.1", self._forward(port)) if is_apart else (host, port)
+        return list(places.values())
 
     def _forward(self, port: int) -> int:
         """The same number if it is free, since pages often name it."""

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -40,6 +40,7 @@ class CommandRequest:
     needs_results: bool = False  # they also hear what each change has left
     on_end: Callable[[], Sequence[str]] = tuple  # once no process is left; it returns notes
     merge_output: bool = False
+    variables: Mapping[str, str] = field(default_factory=dict)  # beyond those of the settings
     background: bool = False
     tty: bool = False
     job_timeout: float = 0  # with this longer one, it goes on as a job at its `timeout`

@@ -94,10 +94,6 @@ class Scanner:
             with self._lock:
                 self._take_events()
 
-    def close(self) -> None:
-        with self._lock:
-            self._watch.close()
-
     def _take_events(self) -> None:
         events = self._watch.take()
         if events is None:

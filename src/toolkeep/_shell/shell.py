@@ -1,12 +1,12 @@
 """Runs a workspace's commands, and keeps each conversation's jobs and scratch folder."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from .._config.settings import Settings
+from .._config.settings import Settings, ShellSettings
 from .._core.errors import ToolError
-from .._core.locks import fork_safe_lock
 from .._fs.paths import within
 from .._fs.tree import Tree
 from .._sandbox.backends.base import Feature
@@ -14,25 +14,26 @@ from .._sandbox.levels import Confinement
 from .._sandbox.process import LaunchError
 from .._sandbox.scratch import Scratch, scratch_around
 from .._sandbox.spec import Guards, SandboxSpec
+from .attached import Client
 from .call import CommandCall
 from .command import RunningCommand
-from .conversation import Conversation
+from .conversation import Conversation, Conversations
 from .environment import project
 from .environment.access import Access
 from .environment.home import UserHome
 from .environment.variables import of_the_user
 from .guard import WorkspaceGuard
 from .hidden.contents import HiddenContents
+from .job_directory import JobDirectory
 from .jobs import Jobs
 from .limits import Watch, room_on_disk
 from .network import CommandNetwork, uses_proxy
 from .notes import ResultNotes
-from .output import Output
+from .output import Output, PassOn
 from .request import CommandRequest, ConversationKey
 from .results import CommandResult, JobResult
 from .saved import SavedOutput
 
-MAX_USERS = 1024  # beyond these, the one who has been idle longest loses caches and scratch files
 _OF_THE_TERMINAL = {"TERM": "dumb", "PAGER": "cat"}  # it has no cursor to move, and no last line
 
 
@@ -61,10 +62,13 @@ class Shell:
         self._guard = WorkspaceGuard(tree, self._tools, contents)
         self.secrets = self._guard.secrets
         self._home = UserHome(self._settings, self.secrets)
-        # In both, the one used last comes last.
-        self._conversations: dict[ConversationKey, Conversation] = {}
-        self._scratches: dict[ConversationKey, Scratch] = {}
-        self._lock = fork_safe_lock()
+        self._new_conversation = partial(_new_conversation, tree.root, self._settings)
+        self._named = self._unnamed = Conversations(self._new_conversation)
+
+    def for_registry(self) -> "Shell":
+        view = copy.copy(self)
+        view._unnamed = Conversations(self._new_conversation)
+        return view
 
     def run(self, request: CommandRequest) -> CommandResult | JobResult:
         """A `JobResult` is for a command that is still running."""
@@ -86,19 +90,16 @@ class Shell:
                 f"the command could not be run safely ({error}). Try once more, then tell the user"
             ) from error
 
+    def attach(self, request: CommandRequest, client: Client) -> None:
+        """Run a command for as long as a program of the host's talks to it."""
+        conversation = self._conversation(request.conversation)
+        client.serve(self._start(request, conversation, client.write))
+
     def jobs(self, conversation: ConversationKey) -> Jobs:
         return self._conversation(conversation).jobs
 
     def scratch(self, conversation: ConversationKey) -> Scratch:
-        """Made on first use. It lasts at least as long as it is held."""
-        with self._lock:
-            folder = self._scratches.pop(conversation, None)
-            if not (folder and folder.is_intact()):
-                folder = Scratch()
-            self._scratches[conversation] = folder
-            if len(self._scratches) > MAX_USERS:
-                del self._scratches[next(iter(self._scratches))]
-            return folder
+        return self._conversation(conversation).scratch()
 
     def shared_folders(self, conversation: ConversationKey) -> list[SharedFolder]:
         return self._shared(self.scratch(conversation).path) if self._shares_any else []
@@ -133,44 +134,32 @@ class Shell:
 
     def release(self) -> None:
         """End the jobs, and let each scratch folder go as soon as no command is using it."""
-        for conversation in self._forget()[0]:
+        for conversation in self._give_up():
             conversation.stop()
 
     def close(self) -> None:
-        conversations, scratches = self._forget()
+        conversations = self._give_up()
         for conversation in conversations:
             conversation.stop()  # so that all end side by side
         for conversation in conversations:
             conversation.close()
-        for scratch in scratches:
-            scratch.close()
-        self._guard.close()
+        self._guard.rest()
 
-    def _forget(self) -> tuple[list[Conversation], list[Scratch]]:
-        with self._lock:
-            forgotten = list(self._conversations.values()), list(self._scratches.values())
-            self._conversations, self._scratches = {}, {}
-        return forgotten
+    def _give_up(self) -> list[Conversation]:
+        return [*self._named.give_up(self), *self._unnamed.give_up(self)]
 
     def _confinement(self) -> Confinement:
         return Confinement.available(self._settings, self._root)
 
     def _conversation(self, key: ConversationKey) -> Conversation:
-        with self._lock:
-            known = self._conversations
-            conversation = known.pop(key, None)
-            if conversation is None or conversation.is_inherited:
-                conversation = Conversation(self._settings)
-            if len(known) >= MAX_USERS:
-                idle = (other for other in known if not known[other].jobs.running())
-                known.pop(next(idle, next(iter(known)))).stop()
-            known[key] = conversation
-        conversation.jobs.touch()
-        return conversation
+        return (self._named if key[1] else self._unnamed).get(key, self)
 
-    def _start(self, request: CommandRequest, conversation: Conversation) -> RunningCommand:
-        scratch, confinement = self.scratch(request.conversation), request.confinement
+    def _start(
+        self, request: CommandRequest, conversation: Conversation, pass_on: PassOn | None = None
+    ) -> RunningCommand:
+        scratch, confinement = conversation.scratch(), request.confinement
         spec, notes = self._spec(request, scratch.path), ResultNotes(self._root)
+        spec.host_ports = sorted({*spec.host_ports, *conversation.jobs.ports_elsewhere()})
         network, watch = CommandNetwork(self._tools, request), None
         notes.after(lambda finished: request.on_end() if finished else ())
         try:
@@ -202,6 +191,7 @@ class Shell:
                 save,
                 self.secrets.filter(),
                 self.secrets.committed.catch_up,
+                pass_on,
             ),
             network=network,
             watch=watch,
@@ -217,7 +207,12 @@ class Shell:
         has_limits = settings.max_memory_bytes or settings.max_processes
         return SandboxSpec(
             argv=request.argv,
-            environment=variables | settings.variables() | self.secrets.variables(),
+            environment={
+                **variables,
+                **settings.variables(),
+                **self.secrets.variables(),
+                **request.variables,
+            },
             folder=request.folder,
             scratch=scratch,
             view=view,
@@ -237,6 +232,10 @@ class Shell:
             expendable=settings.max_memory_bytes is not None,
             max_allocation=room_on_disk(self._root) if has_limits else None,
         )
+
+
+def _new_conversation(root: str, settings: ShellSettings, key: ConversationKey) -> Conversation:
+    return Conversation(settings, Jobs(JobDirectory(root, key)))
 
 
 def _saver(scratch: Scratch, confinement: Confinement) -> Callable[[str], SavedOutput]:

@@ -136,11 +136,11 @@ def _opened(settings: MemorySettings, owned: ExitStack) -> Store | None:
     try:
         embedder = LocalEmbedder(settings.embedder) if settings.embedder else None
     except (ConfigError, ImportError) as error:
-        warnings.warn(f"toolkeep: memory is searched by keyword only: {error}", stacklevel=4)
+        warnings.warn(f"toolkeep: memory is searched by keyword only: {error}", stacklevel=5)
     try:
         return owned.enter_context(SqliteMemory(settings.path, embedder, language=language))
     except ConfigError as error:
-        warnings.warn(f"toolkeep: the memory tools are left out: {error}", stacklevel=4)
+        warnings.warn(f"toolkeep: the memory tools are left out: {error}", stacklevel=5)
         return None
 
 

@@ -178,7 +178,7 @@ def _checked(glob: str | None) -> str | None:
 
 
 def run(scope: Scope, command: ShellCommand, timeout: float | None = None, **_: object) -> Result:
-    """A line with the exit code, then both streams as they came."""
+    """Both streams as they came."""
     result = run_command(scope, command, timeout, merge=True)
     notes = list(result.notes)
     # The file tools take /x.py for the workspace's x.py, and a command doesn't.
@@ -186,5 +186,6 @@ def run(scope: Scope, command: ShellCommand, timeout: float | None = None, **_: 
         if word[0] in result.stdout and scope.files.tree.has(word[0]):
             notes.append(f"in a command, the workspace's {word[0]} is .{word[0]}")
             break
-    text = f"exit_code: {result.exit_code}\n{with_notes(result.stdout, notes)}"
-    return Result(text, artifact=Exit(result.exit_code, result.truncated))
+    return Result(
+        with_notes(result.stdout, notes), artifact=Exit(result.exit_code, result.truncated)
+    )

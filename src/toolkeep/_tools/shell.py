@@ -1,25 +1,22 @@
 """`shell_exec`, and the tools for its jobs."""
 
 import os
-import re
-from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Annotated, Any
 
-import re2
 from pydantic import Field
 
-from .._config.settings import Settings, ShellSettings
+from .._config.settings import Settings
 from .._core.call import Result
 from .._core.errors import ToolError
 from .._core.tier import Tier
 from .._core.tool import Tool, tool
-from .._files.prefilter import compiled
 from .._policy.commands import CommandRules
 from .._runtime.handles.command import Host, ShellCommand, start_command
 from .._runtime.handles.paths import ReadPath
 from .._runtime.scope import Scope
 from .._sandbox.process import STOP_TIMEOUT
+from .._shell.jobs import JobRequest
 from .._shell.results import CommandResult, JobResult
 
 MAX_HOSTS = 20
@@ -30,17 +27,25 @@ _STOP_WAIT = 5 * STOP_TIMEOUT  # hooks run after the processes have ended
 def shell_tools(settings: Settings, commands: CommandRules, has_approver: bool) -> list[Tool]:
     shell = settings.tools.shell
     has_proxy = (settings.rights.asks_for_hosts or bool(shell.allow_hosts)) and not shell.network
-    run = shell_exec(shell, commands.operators, offers_hosts=has_approver and has_proxy)
+    run = shell_exec(
+        shell.timeout,
+        shell.longest_timeout,
+        has_jobs=shell.background,
+        operators=commands.operators,
+        offers_hosts=has_approver and has_proxy,
+    )
     return (
         [run, job_output(shell.longest_timeout), job_input, job_stop] if shell.background else [run]
     )
 
 
-def shell_exec(settings: ShellSettings, operators: bool, *, offers_hosts: bool) -> Tool:
+@lru_cache(maxsize=16)  # a schema takes longer to make than the rest of a registry
+def shell_exec(
+    usual: float, most: float, *, has_jobs: bool, operators: bool, offers_hosts: bool
+) -> Tool:
     """The tool, with the description and the parameters that the settings give it."""
-    usual, most = settings.timeout, settings.longest_timeout
     limit = f"default {usual:g}, at most {most:g}" if usual < most else f"at most {most:g}"
-    fate = "goes on as a job" if settings.background and usual < most else "is stopped"
+    fate = "goes on as a job" if has_jobs and usual < most else "is stopped"
     seconds = Field(gt=0, description=f"Seconds until it {fate}; {limit}.")
     names = Field(max_length=MAX_HOSTS, description="Other hosts it must reach; the user is asked.")
 
@@ -58,13 +63,13 @@ def shell_exec(settings: ShellSettings, operators: bool, *, offers_hosts: bool) 
             command,
             timeout,
             folder=_folder(scope, str(workdir)) if workdir else None,
-            background=background if settings.background else None,
+            background=background if has_jobs else None,
             hosts=(hosts or []) if offers_hosts else None,
             tty=tty,
         )
         return _as_result(result)
 
-    left_out: dict[str, Any] = {} if settings.background else {"background": False, "tty": False}
+    left_out: dict[str, Any] = {} if has_jobs else {"background": False, "tty": False}
     left_out |= {} if offers_hosts else {"hosts": None}
     form = (
         "Run a bash command"
@@ -72,11 +77,9 @@ def shell_exec(settings: ShellSettings, operators: bool, *, offers_hosts: bool) 
         else "Run one program with literal arguments (globs work; pipes, redirects, $VARIABLES "
         "and && don't)"
     )
-    lost = (
-        "folder and variables" if settings.background else "folder, variables and background jobs"
-    )
+    lost = "folder and variables" if has_jobs else "folder, variables and background jobs"
     scratch = " Put temporary files in $TMPDIR." if operators else ""
-    no_input = "" if settings.background else " It gets no input."
+    no_input = "" if has_jobs else " It gets no input."
     return tool(
         name="shell_exec",
         description=f"{form} in the workspace, and get its exit code and output.{no_input} "
@@ -99,6 +102,7 @@ def _as_result(result: CommandResult | JobResult) -> Result:
     return Result(str(result), artifact={"exit_code": result.exit_code, "job_id": result.job_id})
 
 
+@lru_cache(maxsize=16)
 def job_output(max_wait: float) -> Tool:
     seconds = Field(ge=0, description="Seconds to wait for its end, or for `until`.")
     pattern = Field(max_length=1000, description="A regular expression: return once it appears.")
@@ -111,29 +115,10 @@ def job_output(max_wait: float) -> Tool:
         until: Annotated[str | None, pattern] = None,
     ) -> Result:
         """Get a job's new output, and its exit code once it has ended."""
-        jobs = scope.workspace.shell.jobs(scope.conversation)
-        job, notes = jobs.get(job_id), []
         wait = min(wait or (_UNTIL_WAIT if until else 0), max_wait)
-        with jobs.in_use():
-            if not until:
-                job.wait(wait, scope.context.cancellation.is_set)
-            elif not (job.wait_for(_finder(until), scope.deadline.within(wait)) or job.has_ended):
-                notes.append(f"`until` did not appear in the new output within {wait:g} s")
-        scope.deadline.check()  # output that is taken now would reach nobody
-        return _as_result(job.report(scope.max_bytes, [*notes, *jobs.news(but=job)]))
+        return _ask(scope, job_id, JobRequest(scope.max_bytes, wait, until=until))
 
     return read
-
-
-def _finder(pattern: str) -> Callable[[str], object]:
-    """A prompt such as `(Pdb)` or `[y/N]?` is often sent as it is, so that counts too."""
-    if re.fullmatch(r"\[[^\]]*\]\W*", pattern):  # it would match any of its letters
-        return lambda text: pattern in text
-    try:
-        regex = compiled(b"(?m)" + pattern.encode(errors="replace"), ignore_case=False)
-    except re2.error:
-        return lambda text: pattern in text
-    return lambda text: pattern in text or regex.search(text.encode())
 
 
 @tool(tier=Tier.SIDE_EFFECTING)
@@ -143,20 +128,15 @@ def job_input(scope: Scope, job_id: str, text: str) -> Result:
     Args:
         text: End a line with a newline. U+0004 is Ctrl-D; in a terminal, U+0003 is Ctrl-C.
     """
-    jobs = scope.workspace.shell.jobs(scope.conversation)
-    job = jobs.get(job_id)
-    with jobs.in_use():
-        job.send(text, scope.deadline.within(_ANSWER_WAIT))
-    scope.deadline.check()
-    return _as_result(job.report(scope.max_bytes, jobs.news(but=job)))
+    return _ask(scope, job_id, JobRequest(scope.max_bytes, _ANSWER_WAIT, text=text))
 
 
 @tool(tier=Tier.SIDE_EFFECTING)
 def job_stop(scope: Scope, job_id: str) -> Result:
     """Stop a job, and get its last output."""
-    jobs = scope.workspace.shell.jobs(scope.conversation)
-    job = jobs.get(job_id)
-    if not job.has_ended:
-        job.command.stop("the job was stopped")
-        job.wait(_STOP_WAIT)
-    return _as_result(job.report(scope.max_bytes, jobs.news(but=job)))
+    return _ask(scope, job_id, JobRequest(scope.max_bytes, _STOP_WAIT, stops=True))
+
+
+def _ask(scope: Scope, job_id: str, request: JobRequest) -> Result:
+    jobs = scope.workspace.shell.jobs(scope.shell_conversation)
+    return _as_result(jobs.ask(job_id, request, scope.deadline))

@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from .._config.loading import ConfigSource, invalid, nearest
 from .._config.settings import Settings
 from .._core.call import CallContext
 from .._core.tool import Tool
 from .._runtime.approval import Approver
+from .._runtime.drivers import brief
 from .._runtime.policy import AgentPolicy, Policy, WorkspacePolicy
 from .._runtime.registry import Listeners, Registry, RegistryView, new_executor
 from .._runtime.tool_names import BUILT_IN
@@ -17,6 +19,10 @@ from .finding import list_files, search_files
 from .reading import read_file
 from .shell import shell_tools
 from .undo import undo
+
+if TYPE_CHECKING:
+    from ..memory import PostgresMemory, SqliteMemory
+    from ..websearch import Searcher
 
 
 def file_tools(settings: Settings) -> list[Tool]:
@@ -28,6 +34,7 @@ def file_tools(settings: Settings) -> list[Tool]:
     return tools
 
 
+@brief
 def workspace_tools(
     root: Root,
     *,
@@ -35,8 +42,8 @@ def workspace_tools(
     config: ConfigSource = None,
     agent: str | Callable[[CallContext], str] | None = None,
     web: bool = False,
-    searcher: object = None,
-    memory: object = None,
+    searcher: "Searcher | None" = None,
+    memory: "SqliteMemory | PostgresMemory | None" = None,
     policy: Policy | None = None,
     approve: Approver | None = None,
     on_event: Listeners = None,
@@ -99,7 +106,7 @@ def _listed(agent: str, workspaces: Workspaces, registry: Registry) -> Iterator[
         if name in registry:
             yield name
         elif name in BUILT_IN:  # as when its memory store can't be opened
-            warnings.warn(f"toolkeep: agents.{agent} lists {name}, which is off", stacklevel=5)
+            warnings.warn(f"toolkeep: agents.{agent} lists {name}, which is off", stacklevel=6)
         else:
             raise invalid(
                 file,

@@ -17,7 +17,7 @@ from .._fs.tree import Tree
 from .database import Damaged, Database
 from .lines import LineWriter, has_writer, read_rows
 from .migration import from_format_1
-from .records import ABSENT, IN_PLACE, Conversation, Kind, Row, Step, as_stored
+from .records import ABSENT, IN_PLACE, PART, Conversation, Kind, Row, Step, as_stored
 from .saved import Saved, on_disk
 
 _MAX_OPEN = 8
@@ -160,12 +160,15 @@ class Steps:
         return self._where("ended IS NULL")
 
     def newest(self, to_undo: Conversation | None = None) -> Iterator[Step]:
-        """With `to_undo`, only that conversation's steps that can be undone."""
+        """With `to_undo`, only the steps of that conversation and its parts that can be undone."""
         self.end_dead()
         clause, values, below = "", [], 1 << 62
         if to_undo:
-            clause = "AND conversation = ? AND NOT undone AND kind NOT IN ('checkpoint', 'undo')"
-            values = [json.dumps(as_stored(to_undo))]
+            user, session = as_stored(to_undo)
+            parts = json.dumps([user, f"{session or ''}{PART}"]).removesuffix('"]')
+            clause = "AND (conversation = ? OR conversation BETWEEN ? AND ?) "
+            clause += "AND NOT undone AND kind NOT IN ('checkpoint', 'undo')"
+            values = [json.dumps([user, session]), parts, f"{parts}\x7f"]
         while page := self._where(
             f"id < ? {clause} ORDER BY id DESC LIMIT {_PAGE}", below, *values
         ):

@@ -8,6 +8,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 Conversation = tuple[str | None, str | None]  # the user and the session
+# After the session, this starts the name of a part of it: a sub-agent, or a chat with no session.
+PART = "\x1f"
 
 IN_PLACE = "="  # for `State.saved`: only attributes changed, so the file itself has the content
 
@@ -16,6 +18,12 @@ def as_stored(conversation: Conversation) -> Conversation:
     """The history keeps names as text, and a user may be a number, a UUID or a tuple."""
     user, session = (None if name is None else str(name) for name in conversation)
     return user, session
+
+
+def session_of(conversation: Conversation) -> str | None:
+    """As the program knows it."""
+    session, has_part, _ = (conversation[1] or "").partition(PART)
+    return session or None if has_part else conversation[1]
 
 
 class State(NamedTuple):

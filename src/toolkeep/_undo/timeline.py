@@ -14,7 +14,7 @@ from .diff import Filtered, unified_diff
 from .history import History, Steps
 from .journal import Journal
 from .net import net_changes
-from .records import Change, Conversation, Kind, Row, Step, as_stored, is_gits
+from .records import Change, Conversation, Kind, Row, Step, as_stored, is_gits, session_of
 from .restore import Outcome, Reason, Restore
 
 
@@ -71,7 +71,8 @@ class Timeline:
     ) -> Outcome:
         target, own, others = self._since(label, conversation)
         rows = self._history.rows(own, target.position)
-        about = Kind.RESTORE, conversation or target.conversation, f"restore {label}"
+        whose = _whose(conversation, target) if conversation else target.conversation
+        about = Kind.RESTORE, whose, f"restore {label}"
         outcome = self._take_back(rows, own, None if preview else about, is_shared=not others)
         restored = {change.path for change in outcome.restored}
         for change in net_changes(self._history.rows(others, target.position)):
@@ -198,20 +199,24 @@ def _find(steps: Steps, label: str) -> Step:
 
 def _is_of(asked: Conversation | None, step: Step) -> bool:
     """What isn't named stands for any."""
-    pairs = zip(as_stored(asked or (None, None)), step.conversation, strict=True)
-    return all(name in (None, own) for name, own in pairs)
+    user, session = as_stored(asked or (None, None))
+    return user in (None, step.conversation[0]) and session in (None, session_of(step.conversation))
+
+
+def _whose(asked: Conversation, since: Step) -> Conversation:
+    """A checkpoint remembers its conversation, for a caller who leaves that out."""
+    user, session = as_stored(asked)
+    if since.kind is not Kind.CHECKPOINT or user is not None:
+        return user, session
+    return since.conversation[0], since.conversation[1] if session is None else session
 
 
 def _covers(asked: Conversation, since: Step, step: Step) -> bool:
     """Whether going back to `since` for this conversation takes in the step.
 
-    Without a session, that is all of the user's. Without a user, a checkpoint stands for its own,
-    or else for every user: a run can name one that the program knows nothing of.
+    Without a session, that is all of the user's. A checkpoint without a user stands for every
+    user: a run can name one that the program knows nothing of.
     """
-    user, session = as_stored(asked)
-    is_checkpoint = since.kind is Kind.CHECKPOINT
-    if is_checkpoint and user is None:
-        user = since.conversation[0]
-    step_user, step_session = step.conversation
-    has_user = user == step_user or (user is None and is_checkpoint)
-    return has_user and session in (None, step_session)
+    user, session = _whose(asked, since)
+    has_user = user == step.conversation[0] or (user is None and since.kind is Kind.CHECKPOINT)
+    return has_user and session in (None, step.conversation[1], session_of(step.conversation))

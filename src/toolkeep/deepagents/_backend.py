@@ -11,12 +11,16 @@ from deepagents.backends import protocol as p
 from deepagents.backends.sandbox import MAX_BINARY_BYTES
 from deepagents.backends.utils import _get_backend_read_file_type
 
-from .._core.call import Result
-from .._core.errors import TimedOut
-from .._runtime.caller import ContextFunction
-from .._runtime.drivers import AsyncDriver, Driver, run_sync
-from .._runtime.registry import Registry
-from .._shell.results import CommandTimeout
+from .._runtime.adapter import (
+    AsyncDriver,
+    CommandTimeout,
+    ContextFunction,
+    Driver,
+    Registry,
+    Result,
+    TimedOut,
+    run_sync,
+)
 from .._tools import plain
 from ._operations import Operations, Reply, is_saved
 
@@ -48,12 +52,15 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         context: Makes a call's `CallContext` from the run, which has the `context`, `config`,
             `state` and `store` of LangGraph's `ToolRuntime`. The session defaults to the
             `thread_id`.
+        events: Put each call's events on LangGraph's stream `custom`.
     """
 
     _driver: type[Driver] = AsyncDriver
 
-    def __init__(self, registry: Registry, *, context: ContextFunction | None = None) -> None:
-        self._operations = Operations(registry, context)
+    def __init__(
+        self, registry: Registry, *, context: ContextFunction | None = None, events: bool = False
+    ) -> None:
+        self._operations = Operations(registry, context, events)
         self._id = f"toolkeep-{secrets.token_hex(4)}"
 
     @property
@@ -153,8 +160,7 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         if reply.error:  # the codes of a shell for "timed out" and "can't be run"
             late = isinstance(reply.cause, CommandTimeout | TimedOut)
             return p.ExecuteResponse(f"Error: {reply.error}", 124 if late else 126)
-        output = reply.text.partition("\n")[2]
-        return p.ExecuteResponse(output, reply.data.code, reply.data.truncated)
+        return p.ExecuteResponse(reply.text, reply.data.code, reply.data.truncated)
 
     async def aupload_files(self, files: list[tuple[str, bytes]]) -> list[p.FileUploadResponse]:
         return [p.FileUploadResponse(path, await self._upload(path, data)) for path, data in files]

@@ -5,7 +5,7 @@ is a LangGraph task that knows both.
 """
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,23 +15,38 @@ from deepagents.backends import protocol as p
 from langchain_core.runnables import ensure_config
 from langgraph.errors import GraphInterrupt
 
-from .._core.call import Call, CallContext, Result
-from .._core.errors import ConfigError, Denied, ToolError
-from .._core.tool import with_function
-from .._fs.errors import Ambiguous, FileError, IsFolder, NoPermission, NotFound, Outside, Wording
-from .._policy.masking import Masker
-from .._runtime.caller import Caller, ContextFunction
-from .._runtime.drivers import Driver
-from .._runtime.executor import Executor
-from .._runtime.ordering.positions import Arrival, Position
-from .._runtime.ordering.turns import Access
-from .._runtime.registry import Registry, executor_for_adapter
-from .._runtime.scope import Scope
+from .._runtime.adapter import (
+    Access,
+    Ambiguous,
+    Arrival,
+    Call,
+    CallContext,
+    Caller,
+    ConfigError,
+    ContextFunction,
+    Denied,
+    Driver,
+    Executor,
+    FileError,
+    IsFolder,
+    Masker,
+    NoPermission,
+    NotFound,
+    Outside,
+    Position,
+    Registry,
+    Result,
+    Scope,
+    ToolError,
+    Wording,
+    executor_for_adapter,
+    failure,
+    with_function,
+)
 from .._tools import plain
 from ..langchain import _steps, _watcher
 from ..langchain._caller import RunContext, caller_of
 from ..langchain._internals import as_edited, task_of
-from ..langchain._steps import last_turn
 from ._internals import task_state
 
 _WORDING = Wording(
@@ -65,7 +80,7 @@ _BUILT_IN = {
     "delete": "delete_file",
     "execute": "shell_exec",
 }
-_NO_PAUSE = "error: not run: it can't wait for an approval. Send it again by itself, or use ls"
+_NO_PAUSE = "not run: it can't wait for an approval. Send it again by itself, or use ls"
 
 
 @dataclass
@@ -107,7 +122,7 @@ class Task:
     def __init__(self) -> None:
         config = ensure_config()
         self.runtime = RunContext(config)
-        self.run_id: Hashable = None
+        self.history: Sequence[Any] = ()
         self.tool: str | None = None  # the one that the model called, if this task is such a call
         self._task = _steps.task_in(config)
         if task := task_state(config):
@@ -115,10 +130,9 @@ class Task:
             self.runtime = RunContext(
                 config, run.context, task.state, run.store, run.stream_writer, run.execution_info
             )
+            self.history = task.state.get("messages", ())
             if self._task and self._task.sent:
                 [call] = as_edited([self._task.sent], task.state)
-                siblings = last_turn(task.state.get("messages", ()))
-                self.run_id = siblings.first_message_id if siblings else None
                 self.tool = call["name"]
                 self.runtime.tool_call_id = call["id"]
 
@@ -145,17 +159,17 @@ def is_saved(path: str) -> bool:
     return "large_tool_results/" in path or "conversation_history/" in path
 
 
-def _raise(error: ToolError, _: object) -> None:
+def _raise(error: ToolError, _: object) -> CallContext:
     raise error
 
 
 class Operations:
-    def __init__(self, registry: Registry, context: ContextFunction | None) -> None:
+    def __init__(self, registry: Registry, context: ContextFunction | None, events: bool) -> None:
         self._executor = executor_for_adapter(registry, context)
         if self._executor.workspaces is None:
             raise ConfigError("WorkspaceBackend takes the registry that workspace_tools returns")
         order_tools()
-        self._context = context
+        self._context, self._events = context, events
         self._workspaces = self._executor.workspaces
 
     async def run(
@@ -170,7 +184,7 @@ class Operations:
         name, reply = _BUILT_IN[tool], Reply()
         caller, context = await self._identified(driver, task)
         if tool != task.tool:  # a task may make many calls besides the model's
-            caller = replace(caller, call_id=None)
+            caller = replace(caller, call_id=None, repeat_key=None)
         view = self._view(name, function)
         conversation = view.conversation(context or CallContext())
         with task.position(tool, view.is_read_only(name), conversation, driver) as position:
@@ -180,7 +194,7 @@ class Operations:
                 args["path"] = reply.path
             try:
                 outcome = await view.execute(Call(name, args), position, caller, driver)
-                result, error = outcome.result, outcome.error
+                result, error, reply.error = outcome.result, outcome.error, outcome.failure
                 reply.cause = error.cause if isinstance(error, Denied) else error
             except GraphInterrupt:
                 # deepagents' glob swallows an interrupt. And a resume would run again the tool
@@ -188,19 +202,18 @@ class Operations:
                 saving = task.tool not in (None, tool) and is_saved(reply.path)
                 if not (saving or task.tool == tool == "glob"):
                     raise
-                result = position.record.result = Result(_NO_PAUSE, True)
+                result = position.record.result = failure(_NO_PAUSE)
+                reply.error = _NO_PAUSE
         if context and name not in view.tools:
             reply.error = (
                 f"denied: {name} is not among this agent's tools; do without, or ask the user"
             )
-        elif result.is_error:
-            reply.error = result.text.removeprefix("error: ")
         reply.text, reply.data = result.text, result.artifact
         return reply
 
     async def _identified(self, driver: Driver, task: Task) -> tuple[Caller, CallContext | None]:
         """The caller is needed to find a path, so ask once, and give the executor the answer."""
-        caller = caller_of(task.runtime, self._context, task.run_id)
+        caller = caller_of(task.runtime, self._context, task.history, events=self._events)
         try:
             context = await caller.identify(driver)
         except ToolError as error:

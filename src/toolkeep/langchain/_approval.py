@@ -1,16 +1,22 @@
 """Approval by LangGraph's interrupt and resume."""
 
-import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from pydantic_core import to_jsonable_python
 
-from .._core.call import ApprovalRequest
-from .._core.errors import ToolError
-from .._runtime.approval import outdated, question, rejected, same_change
-from .._runtime.ordering.positions import enclosing
+from .._runtime.adapter import (
+    ApprovalRequest,
+    ToolError,
+    enclosing,
+    is_yes,
+    outdated,
+    question,
+    reason_in,
+    rejected,
+    same_change,
+)
 from ._internals import pending_interrupts
 
 _TYPE = "toolkeep_approval"
@@ -19,7 +25,7 @@ _TYPE = "toolkeep_approval"
 def ask_by_interrupt(request: ApprovalRequest) -> bool:
     """An approver that pauses the graph, which needs a checkpointer.
 
-    Resume with True to run the call, and with False or your reason to reject it. The
+    Resume with True or "yes" to run the call, and with False or your reason to reject it. The
     `decisions` of `HumanInTheLoopMiddleware` are understood too.
     """
     from langgraph.types import interrupt
@@ -33,7 +39,8 @@ def ask_by_interrupt(request: ApprovalRequest) -> bool:
     if before is None:
         raise _cannot_tell()
     now = _as_interrupt(request)
-    _check_yes(interrupt(now))
+    if not is_yes(answer := interrupt(now)):
+        raise rejected(reason_in(answer))
     if not before:  # an answer, but no trace of the question that it answers
         raise _cannot_tell()
     shown = _ours_among(before)
@@ -53,20 +60,6 @@ def _as_interrupt(request: ApprovalRequest) -> dict[str, Any]:
         "action_requests": [action],
         "review_configs": [{"action_name": name, "allowed_decisions": ["approve", "reject"]}],
     }
-
-
-def _check_yes(answer: object) -> None:
-    decisions = answer.get("decisions") if isinstance(answer, Mapping) else None
-    if isinstance(decisions, list | tuple) and len(decisions) == 1:
-        answer = decisions[0]
-    if not isinstance(answer, Mapping):
-        answer = {"type": "approve" if answer is True else "reject", "message": answer}
-    if answer.get("type") == "edit":
-        wanted = json.dumps(answer.get("edited_action"), ensure_ascii=False, default=str)
-        raise rejected(f"send this call instead: {wanted}")
-    if answer.get("type") != "approve":
-        reason = answer.get("message")
-        raise rejected(reason if isinstance(reason, str) else "")
 
 
 def _cannot_tell() -> ToolError:

@@ -1,18 +1,27 @@
 """Describes a LangChain run to the executor."""
 
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
+from cachetools import LRUCache
+from langchain_core.runnables import RunnableConfig, ensure_config
 
-from .._core.call import CallContext
-from .._core.event import ToolEvent
-from .._runtime.caller import Caller, ContextFunction, user_ids_in
+from .._runtime.adapter import (
+    CallContext,
+    Caller,
+    ContextFunction,
+    ToolEvent,
+    fork_safe_lock,
+    user_ids_in,
+)
 from ._approval import open_question
-from ._internals import run_context_of, task_of
+from ._internals import checkpointer_of, outer_nodes, run_context_of, task_of
+
+_lock = fork_safe_lock()
+_chats: LRUCache[Hashable, str] = LRUCache(8192)
 
 
 @dataclass
@@ -53,27 +62,68 @@ def user_ids_of(runtime: Any) -> list[object]:
 def caller_of(
     runtime: Any,
     context: ContextFunction | CallContext | None,
-    run_id: Hashable,
+    history: Sequence[Any] = (),
+    parent: Hashable = None,
     index: int | None = None,
+    *,
+    events: bool = False,
 ) -> Caller:
-    """The run's thread is its session, and events go to its stream.
+    """The run's thread is its session.
 
-    `index` tells the call apart from others of its turn that have the same id.
+    `history` are the run's messages, and `parent` is its id. `index` tells the call apart from
+    others of its turn that have the same id.
     """
-    thread, writer = thread_of(runtime.config), getattr(runtime, "stream_writer", None)
-    user_ids = user_ids_of(runtime) if context is None else ()
-    if writer is None:
-        return Caller(runtime, context, thread, run_id, user_ids=user_ids)
-    call_id, run_in = runtime.tool_call_id, copy_context()
+    config, call_id = runtime.config, runtime.tool_call_id
+    thread, user_ids = thread_of(config), user_ids_of(runtime) if context is None else ()
+    first = getattr(history[0], "id", None) if history else None
+    caller = Caller(runtime, context, thread, first or parent, user_ids=user_ids)
+    if (task := task_of(config)) is None:
+        return caller
+    parts = (task.id, call_id) if index is None else (task.id, call_id, index)
+    lasting_id = hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+    shown = open_question(config)
+    return replace(
+        caller,
+        stream=_stream_of(runtime) if events else None,
+        call_id=lasting_id,
+        asked={shown["tool"]: shown["reason"]} if shown and shown["id"] == lasting_id else None,
+        part="/".join([*nodes, first or ""]) if (nodes := outer_nodes(config)) else "",
+        chat=_chat_of(history),
+        progress=getattr(runtime, "emit_output_delta", None),
+        repeat_key=lasting_id if checkpointer_of(config) else None,
+    )
+
+
+def caller_in_middleware(state: Any, run: Any, context: ContextFunction | None) -> Caller:
+    """The context function was written for what a tool gets."""
+    from langgraph.prebuilt import ToolRuntime
+
+    config = ensure_config()
+    runtime = ToolRuntime(state, run.context, config, run.stream_writer, None, run.store)
+    for name in ("execution_info", "server_info"):  # which LangGraph 1.0 lacks
+        setattr(runtime, name, getattr(run, name, None))
+    return Caller(runtime, context, thread_of(config), user_ids=user_ids_of(runtime))
+
+
+def _chat_of(history: Sequence[Any]) -> str:
+    """The id of its first message. An app that keeps messages as plain data loses that, so a chat
+    that goes on is also known by its first call."""
+    first = getattr(history[0], "id", None) if history else None
+    calling = (n for n, each in enumerate(history) if getattr(each, "tool_calls", None))
+    if not first or (number := next(calling, None)) is None:
+        return first or ""
+    key = hash((str(history[0].content)[:1000], history[number].tool_calls[0]["id"]))
+    goes_on = any(getattr(each, "type", "") == "human" for each in history[number:])
+    with _lock:
+        chat: str = _chats.get(first) or (goes_on and _chats.get(key)) or first
+        _chats[first] = _chats[key] = chat
+    return chat
+
+
+def _stream_of(runtime: Any) -> Callable[[ToolEvent], None] | None:
+    writer, call_id, run_in = runtime.stream_writer, runtime.tool_call_id, copy_context()
 
     def stream(event: ToolEvent) -> None:
-        record = {"type": "toolkeep", "tool_call_id": call_id, **event.to_dict()}
-        run_in.copy().run(writer, record)
+        run_in.copy().run(writer, {"type": "toolkeep", "tool_call_id": call_id, **event.to_dict()})
 
-    lasting_id = None
-    if task := task_of(runtime.config):
-        parts = (task.id, call_id) if index is None else (task.id, call_id, index)
-        lasting_id = hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
-    shown = open_question(runtime.config)
-    asked = {shown["tool"]: shown["reason"]} if shown and shown["id"] == lasting_id else None
-    return Caller(runtime, context, thread, run_id, stream, lasting_id, asked, user_ids)
+    return stream if writer else None

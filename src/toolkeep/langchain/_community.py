@@ -9,14 +9,21 @@ from typing import Any
 from langchain_core.tools import BaseTool, BaseToolkit
 from pydantic import ConfigDict, field_validator
 
-from .._core.call import ApprovalRequest, Call, CallContext
-from .._core.decision import ALLOW, Decision
-from .._core.errors import ConfigError
-from .._core.tool import Tool, spec_of
-from .._runtime.approval import unapproved
-from .._runtime.executor import Executor
-from .._runtime.policy import WorkspacePolicy
-from .._runtime.registry import Registry, executor_of
+from .._runtime.adapter import (
+    ALLOW,
+    ApprovalRequest,
+    Call,
+    CallContext,
+    ConfigError,
+    Decision,
+    Executor,
+    Registry,
+    Tool,
+    WorkspacePolicy,
+    executor_of,
+    spec_of,
+    unapproved,
+)
 from .._tools.community import FILE_TOOLS, terminal
 from ._tools import RegistryTool
 

@@ -9,11 +9,16 @@ from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool, InjectedToolCallId
 from langchain_core.utils.function_calling import convert_to_openai_function
 
-from .._core.errors import ConfigError, ToolError
-from .._core.foreign import ForeignFunction, ForeignResult
-from .._core.parameters import Effects
-from .._core.tier import Tier
-from .._core.tool import DEFAULT_TIMEOUT, Tool
+from .._runtime.adapter import (
+    DEFAULT_TIMEOUT,
+    ConfigError,
+    Effects,
+    ForeignFunction,
+    ForeignResult,
+    Tier,
+    Tool,
+    ToolError,
+)
 from . import _internals
 from ._messages import as_result
 

@@ -10,11 +10,17 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, Send
 
-from .._core.call import CallContext
-from .._core.errors import ToolError
-from .._core.tier import Tier
-from .._runtime.drivers import AsyncDriver, Driver, never, run_sync
-from .._runtime.ordering.turns import Access, TurnPosition
+from .._runtime.adapter import (
+    Access,
+    AsyncDriver,
+    CallContext,
+    Driver,
+    Tier,
+    ToolError,
+    TurnPosition,
+    never,
+    run_sync,
+)
 from . import _internals, _steps
 from ._steps import Siblings, last_turn, siblings_of
 from ._tools import RegistryTool, is_read_only, reads_state
@@ -51,6 +57,7 @@ class InOrder(AgentMiddleware[Any, Any]):
         super().__init__()
         names = [read_only] if isinstance(read_only, str) else read_only
         self._read_only = {getattr(name, "name", name) for name in names}
+        self._tools_seen: dict[str, BaseTool] = {}  # for a LangGraph that tells of no others
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         # New input while an approval is pending must not run the calls that were waiting.
@@ -84,13 +91,15 @@ class InOrder(AgentMiddleware[Any, Any]):
         if _is_in_task_of_jump(request):
             return Command(update={_SENT: False})
         task = _steps.task_in(runtime.config)
-        siblings = siblings_of(request.tool_call["id"], request.state, _internals.tools_of(runtime))
+        siblings = siblings_of(request.tool_call["id"], request.state, runtime)
         if task is None or siblings is None:
             return await handler(request)
         written = _internals.channels_written(runtime.config)
         if _DEFERRED in written:  # before a pause, by an earlier call
             return Command(update={_DEFERRED: True})
-        tools = {tool.name: tool for tool in siblings.tools}
+        if request.tool and siblings.tools is None:
+            self._tools_seen = {**self._tools_seen, request.tool.name: request.tool}
+        tools = {tool.name: tool for tool in siblings.tools or self._tools_seen.values()}
         [call] = _internals.as_edited([request.tool_call], request.state)
         tool = tools.get(call["name"], request.tool)
         access = Access.of(self._is_read_only(call["name"], tool))

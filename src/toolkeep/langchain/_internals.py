@@ -3,73 +3,33 @@
 Each function has a contract test, and gives None or nothing when it can't tell.
 """
 
-import asyncio
-import inspect
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, get_type_hints
 
-from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
 
-from .._core.stack import frames
-from .._core.versions import is_older
+from .._runtime.adapter import is_older
 
 # Before that release, a jump to the tools runs the whole turn in one task, answered calls too.
 JUMP_RUNS_WHOLE_TURN = is_older("langchain", "1.6")
-_FRAMES_TO_A_CLIENT = 16
-
-
-@dataclass(frozen=True)
-class Client:
-    """The model client that is reading a tool's schema."""
-
-    package: str | None
-    is_strict: bool
 
 
 @dataclass(frozen=True)
 class GraphTask:
     """`step` is the same for each task of a graph's step. Both are the same after a resume."""
 
-    step: Hashable
+    thread: Hashable
+    checkpoint: str
     id: str
 
-
-@dataclass(frozen=True)
-class ExecutorAction:
-    call_id: str
-    message: AIMessage
-    tools: Iterable[BaseTool]
-
-
-def executor_action(name: str) -> ExecutorAction | None:
-    """The call of this tool that an async `AgentExecutor` is making.
-
-    It tells a tool nothing of the turn, and any callback handler shuffles the order in which its
-    calls arrive. Each call is a task, though, and the task's first frame holds the model's message.
-    """
-    with suppress(RuntimeError, AttributeError, KeyError, IndexError):
-        task: Any = asyncio.current_task()
-        frame = task.get_coro().cr_frame
-        if frame.f_code.co_name == "_aperform_agent_action":
-            action, offered = frame.f_locals["agent_action"], frame.f_locals["name_to_tool_map"]
-            if action.tool == name:
-                return ExecutorAction(action.tool_call_id, action.message_log[0], offered.values())
-    return None
-
-
-def index_of_running_call(calls: Sequence[ToolCall]) -> int | None:
-    """Which of these very objects a `ToolNode` is running, for calls that are all alike."""
-    for frame in frames():
-        if frame.f_code.co_name in ("_run_one", "_arun_one"):
-            running = frame.f_locals.get("call")
-            return next((index for index, call in enumerate(calls) if call is running), None)
-    return None
+    @property
+    def step(self) -> Hashable:
+        return self.thread, self.checkpoint
 
 
 def index_of_send(config: RunnableConfig) -> int | None:
@@ -151,8 +111,8 @@ def _saved_writes(config: RunnableConfig) -> list[tuple[str, str, Any]] | None:
         settings: Mapping[str, Any] = config["configurable"]
         if not settings["__pregel_checkpointer"]:
             return []
-        holder = settings["__pregel_scratchpad"].get_null_resume
-        return list(inspect.getclosurevars(holder).nonlocals["pending_writes"])
+        loop = settings["__pregel_call"].keywords["schedule_task"].__self__
+        return list(loop.checkpoint_pending_writes)
     return None
 
 
@@ -172,7 +132,7 @@ def task_of(config: RunnableConfig) -> GraphTask | None:
     with suppress(KeyError, ValueError):
         settings = config["configurable"]
         *_, checkpoint_id = settings["checkpoint_map"].values()
-        return GraphTask((settings.get("thread_id"), checkpoint_id), settings["__pregel_task_id"])
+        return GraphTask(settings.get("thread_id"), checkpoint_id, settings["__pregel_task_id"])
     return None
 
 
@@ -181,14 +141,13 @@ def run_context_of(config: RunnableConfig) -> object:
     return getattr(config.get("configurable", {}).get("__pregel_runtime"), "context", None)
 
 
-def tools_of(runtime: Any) -> Sequence[BaseTool]:
-    """Those of the `ToolNode` that is running a call. LangGraph 1.0 doesn't tell a tool of them."""
-    if hasattr(runtime, "tools"):
-        return list(runtime.tools)
-    for frame in frames():
-        if frame.f_code.co_name in ("_run_one", "_arun_one"):
-            return list(frame.f_locals["self"].tools_by_name.values())
-    return []
+def checkpointer_of(config: RunnableConfig) -> Any:
+    return config.get("configurable", {}).get("__pregel_checkpointer") or None
+
+
+def outer_nodes(config: RunnableConfig) -> list[str]:
+    """The nodes within which this task's graph runs, if it is a subgraph or a sub-agent."""
+    return [part.partition(":")[0] for part in namespace_of(config).split("|")[:-1]]
 
 
 def task_input(call: ToolCall, state: Any) -> dict[str, Any]:
@@ -200,18 +159,6 @@ def as_edited(calls: Iterable[ToolCall], state: Mapping[str, Any]) -> list[ToolC
     """With the tool that a person chose for each, in `HumanInTheLoopMiddleware`."""
     edits = state.get("hitl_edited_tool_calls") or {}
     return [{**call, "name": edits.get(call["id"], call)["name"]} for call in calls]
-
-
-def asking_client() -> Client:
-    """LangChain asks a tool for its schema without saying for which provider, or in which mode."""
-    is_strict = False
-    for frame in islice(frames(), _FRAMES_TO_A_CLIENT):
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if frame.f_code.co_name == "convert_to_openai_function":
-            is_strict = bool(frame.f_locals.get("strict"))
-        elif package.startswith("langchain_") and package != "langchain_core":
-            return Client(package, is_strict)
-    return Client(None, is_strict)
 
 
 def injected_parameters(tool: BaseTool) -> dict[str, Any]:

@@ -1,16 +1,22 @@
 """Converts between results and what LangChain's tools return."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.messages.tool import ToolOutputMixin
 
-from .._core.call import Image, Result
-from .._core.foreign import ForeignResult, image_from_base64
-from .._runtime.execution import Outcome
-from .._runtime.output import as_base64, text_with_images_described
+from .._runtime.adapter import (
+    ForeignResult,
+    Image,
+    ImageHistory,
+    Outcome,
+    Result,
+    as_base64,
+    image_from_base64,
+    text_with_images_described,
+)
 
 Block = dict[str, Any]
 
@@ -20,7 +26,7 @@ class _FromLangChain(ForeignResult):
 
 
 def as_result(returned: Any, call_id: str | None) -> ForeignResult:
-    message = _answer_in(returned, call_id)
+    message = answer_in(returned, call_id)
     if message is None:  # a `Command` that leaves the graph
         return _FromLangChain("ok", artifact=returned, original=returned)
     blocks = _blocks(message)
@@ -49,7 +55,7 @@ def as_output(outcome: Outcome, name: str, call_id: str | None, *, images: bool)
 
 def _original_output(value: ForeignResult, result: Result, call_id: str, images: bool) -> Any:
     """What the tool returned, but for what the registry has cut, masked or added."""
-    message = _answer_in(value.original, call_id)
+    message = answer_in(value.original, call_id)
     if message is None:
         return value.original
     if result.text != value.text or value.images:
@@ -72,7 +78,7 @@ def _content(result: Result, images: bool) -> str | list[Any]:
     return [*_as_blocks(result.text), *pictures]
 
 
-def _answer_in(returned: Any, call_id: str | None) -> ToolMessage | None:
+def answer_in(returned: Any, call_id: str | None) -> ToolMessage | None:
     if isinstance(returned, ToolMessage):
         return returned
     messages = (each for each in _values_in(returned) if isinstance(each, ToolMessage))
@@ -107,7 +113,12 @@ def _text_in(block: Block) -> str | None:
 
 
 def _image_in(block: Block) -> Image | None:
-    """An image that is in the block itself, in LangChain's, Anthropic's or OpenAI's form."""
+    data, media_type = _base64_in(block)
+    return image_from_base64(data, media_type) if data else None
+
+
+def _base64_in(block: Block) -> tuple[str, str]:
+    """The data and type of an image in LangChain's, Anthropic's or OpenAI's form."""
     if block.get("type") == "image":
         source = block.get("source", block)
         data = source.get("base64") or source.get("data")
@@ -117,8 +128,8 @@ def _image_in(block: Block) -> Image | None:
         url = url if isinstance(url, str) else url.get("url", "")
         media_type, _, data = url.removeprefix("data:").partition(";base64,")
     else:
-        return None
-    return image_from_base64(data, media_type) if data else None
+        return "", ""
+    return data or "", media_type
 
 
 def _can_be_saved(artifact: Any) -> bool:
@@ -132,3 +143,18 @@ def _can_be_saved(artifact: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def images_in(history: Sequence[Any]) -> ImageHistory:
+    """The calls of one turn see the same messages, so theirs add up under that turn's name."""
+
+    def sizes() -> list[int]:
+        contents = (getattr(message, "content", "") for message in history)
+        blocks = (
+            block for each in contents if isinstance(each, list) for block in _as_blocks(each)
+        )
+        return [len(data) * 3 // 4 for data, _ in map(_base64_in, blocks) if data]
+
+    if not history:
+        return ImageHistory(None)
+    return ImageHistory((len(history), getattr(history[-1], "id", None)), sizes)

@@ -1,5 +1,6 @@
 """A memory store as a LangChain retriever."""
 
+import asyncio
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ class MemoryRetriever(BaseRetriever):
     Args:
         store: A `SqliteMemory` or a `PostgresMemory`. It stays yours to close.
         namespace: The user whose memories are searched.
-        top_k: The most documents that a query gives.
+        top_k: The most documents that a query gives. LangChain's usual name, `k`, does too.
     """
 
     store: Any
@@ -30,22 +31,28 @@ class MemoryRetriever(BaseRetriever):
         *,
         namespace: Hashable = None,
         top_k: int = 5,
+        k: int | None = None,
         **fields: Any,
     ) -> None:
-        from ..memory._retrieval import check_retriever
+        from ..memory._retrieval import Retrieval
 
-        check_retriever(store, namespace, top_k)
+        top_k = Retrieval(store, namespace, top_k if k is None else k).top_k
         fields |= {"store": store, "namespace": namespace, "top_k": top_k}
         super().__init__(**fields)
 
     def _get_relevant_documents(
-        self, query: str, *, run_manager: CallbackManagerForRetrieverRun
+        self, query: str, *, run_manager: CallbackManagerForRetrieverRun, k: int | None = None
     ) -> list[Document]:
-        from ..memory._retrieval import metadata_of
+        from ..memory._retrieval import Retrieval, metadata_of
 
+        found = Retrieval(self.store, self.namespace, k or self.top_k).search(query)
         return [
-            Document(
-                memory.text, id=memory.id, metadata=metadata_of(memory) | {"score": memory.score}
-            )
-            for memory in self.store.search(query, top_k=self.top_k, namespace=self.namespace)
+            Document(each.text, id=each.id, metadata=metadata_of(each) | {"score": each.score})
+            for each in found
         ]
+
+    async def _aget_relevant_documents(
+        self, query: str, *, run_manager: Any, k: int | None = None
+    ) -> list[Document]:
+        search = self._get_relevant_documents
+        return await asyncio.to_thread(search, query, run_manager=run_manager.get_sync(), k=k)

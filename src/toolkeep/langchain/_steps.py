@@ -9,7 +9,7 @@ tool can be seen.
 import math
 import time
 from collections import Counter
-from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -21,15 +21,23 @@ from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
-from .._core.locks import fork_safe_lock
-from .._runtime.interrupts import is_pause, passes_through
-from .._runtime.ordering.positions import CallRecord
-from .._runtime.ordering.turns import Access, TurnCall, TurnPosition, not_run
+from .._runtime.adapter import (
+    Access,
+    CallRecord,
+    TurnCall,
+    TurnPosition,
+    fork_safe_lock,
+    is_pause,
+    not_run,
+    passes_through,
+)
 from . import _internals
 
 # A run that is replayed from a checkpoint starts its finished tasks again, and at once.
 _TIME_TO_START_AGAIN = 0.1
 _MAX_PAUSED_TASKS = 1024
+
+IN_ORDER = "toolkeep_in_order"
 
 CallKey = tuple[str | None, int]  # the id, and how many earlier calls of the turn have it too
 
@@ -44,8 +52,8 @@ _paused: FIFOCache[str, dict[CallKey, CallRecord]] = FIFOCache(_MAX_PAUSED_TASKS
 class Siblings:
     message: AIMessage
     answers: list[ToolMessage]
-    tools: Iterable[BaseTool]
-    first_message_id: str | None = None  # which tells the conversation apart
+    tools: Sequence[BaseTool] | None = None  # if the runner tells them
+    history: Sequence[Any] = ()  # all the messages
 
     @cached_property
     def pending(self) -> dict[int, ToolCall]:
@@ -53,6 +61,14 @@ class Siblings:
         answered = {answer.tool_call_id for answer in self.answers}
         calls = enumerate(self.message.tool_calls)
         return {index: call for index, call in calls if call["id"] not in answered}
+
+    @cached_property
+    def keys(self) -> dict[int, CallKey]:
+        keys, seen = {}, Counter[str | None]()
+        for index, each in self.pending.items():
+            keys[index] = each["id"], seen[each["id"]]
+            seen[each["id"]] += 1
+        return keys
 
     @cached_property
     def ids_repeat(self) -> bool:
@@ -64,16 +80,16 @@ class Siblings:
         same_id = [index for index, call in self.pending.items() if call["id"] == own["id"]]
         if len(same_id) < 2:
             return same_id
-        running = _internals.index_of_running_call(self.message.tool_calls)
-        if running is not None:
-            return [running]
+        if itself := [index for index in same_id if self.pending[index] is own]:
+            return itself
         wanted = own["name"], own["args"]
         alike = [i for i in same_id if (self.pending[i]["name"], self.pending[i]["args"]) == wanted]
         return alike or same_id
 
 
-def siblings_of(call_id: str | None, state: Any, tools: Iterable[BaseTool]) -> Siblings | None:
+def siblings_of(call_id: str | None, state: Any, runtime: Any = None) -> Siblings | None:
     """A graph may keep its messages under any key."""
+    tools = getattr(runtime, "tools", None)  # which LangGraph 1.0 lacks
     fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {"": state})
     for messages in (fields.get("messages"), *fields.values()):
         turn = last_turn(messages, tools) if isinstance(messages, list | tuple) else None
@@ -82,11 +98,11 @@ def siblings_of(call_id: str | None, state: Any, tools: Iterable[BaseTool]) -> S
     return None
 
 
-def last_turn(messages: Sequence[Any], tools: Iterable[BaseTool] = ()) -> Siblings | None:
+def last_turn(messages: Sequence[Any], tools: Sequence[BaseTool] | None = None) -> Siblings | None:
     for index in reversed(range(len(messages))):
         if isinstance(messages[index], AIMessage):
             answers = [each for each in messages[index + 1 :] if isinstance(each, ToolMessage)]
-            return Siblings(messages[index], answers, tools, getattr(messages[0], "id", None))
+            return Siblings(messages[index], answers, tools, messages)
     return None
 
 
@@ -132,6 +148,11 @@ class Task:
     before_pause: dict[CallKey, CallRecord] = field(default_factory=dict)
 
     @property
+    def orders_all(self) -> bool:
+        """Whether `route_in_order` has sent it, so that every tool keeps the order."""
+        return isinstance(self.input, Mapping) and IN_ORDER in self.input
+
+    @property
     def own_call(self) -> TurnCall:
         assert self.sent is not None
         return self.step.call(self.number, self.sent["name"])
@@ -169,8 +190,35 @@ def task_in(config: RunnableConfig) -> Task | None:
     return _tasks.get(_internals.namespace_of(config))
 
 
-def executor_task(run_id: Hashable, action: _internals.ExecutorAction) -> Task:
-    return Task(_step_of(run_id, id(action.message)))
+@dataclass(frozen=True)
+class ExecutorAction:
+    """The call that an `AgentExecutor` is about to make."""
+
+    run_id: Hashable
+    call_id: str
+    message: AIMessage
+
+    @property
+    def task(self) -> Task:
+        return Task(_step_of(self.run_id, id(self.message)))
+
+
+# An async executor makes each call in a task of its own, and announces it there.
+_action: ContextVar[ExecutorAction | None] = ContextVar("toolkeep_action", default=None)
+
+
+def note_action(run_id: Hashable, action: Any) -> None:
+    call_id = getattr(action, "tool_call_id", None)
+    message = next(iter(getattr(action, "message_log", ())), None)
+    if call_id and isinstance(message, AIMessage):
+        _action.set(ExecutorAction(run_id, call_id, message))
+    else:
+        _action.set(None)
+
+
+def action_of(run_id: Hashable) -> ExecutorAction | None:
+    """For a tool whose parent is this run."""
+    return action if (action := _action.get()) and action.run_id == run_id else None
 
 
 def start_task(
@@ -239,6 +287,12 @@ def _follow_task(earlier: TurnCall, error: BaseException) -> BaseException:
     return GraphInterrupt() if is_pause(error) else not_run("was cut off", earlier)
 
 
+def calls_of(task: Task, siblings: Siblings) -> dict[int, TurnCall]:
+    """The pending ones, by their index in the message."""
+    pending = siblings.pending.items()
+    return {index: task.step.call(siblings.keys[index], call["name"]) for index, call in pending}
+
+
 class SharedPosition(TurnPosition):
     """For a call that shares its task with the rest of its turn."""
 
@@ -251,12 +305,7 @@ class SharedPosition(TurnPosition):
         waits_for: Container[str],
         absent_after: float = math.inf,
     ) -> None:
-        pending = siblings.pending if siblings else {}
-        keys, seen = {}, Counter[str | None]()
-        for index, each in pending.items():
-            keys[index] = each["id"], seen[each["id"]]
-            seen[each["id"]] += 1
-        calls = {index: task.step.call(keys[index], pending[index]["name"]) for index in pending}
+        keys, calls = (siblings.keys, calls_of(task, siblings)) if siblings else ({}, {})
         alike = siblings.indexes_of(own) if siblings else []
         with _claim_lock:  # of calls that can't be told apart, each takes the first that is free
             free = (index for index in alike if not calls[index].is_started)

@@ -1,9 +1,10 @@
 """A registry's tools as LangChain tools."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import ToolCall
@@ -11,21 +12,30 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import PrivateAttr
 
-from .._core import dialects
-from .._core.call import Call
-from .._core.foreign import returns_direct
-from .._core.signature import as_model, by_name, describe
-from .._core.tool import Tool
-from .._runtime.caller import Caller, ContextFunction
-from .._runtime.drivers import AsyncDriver, Driver, run_sync
-from .._runtime.executor import Executor
-from .._runtime.ordering.positions import Arrival, Position, direct_call
-from .._runtime.ordering.turns import Access
-from .._runtime.registry import Registry, executor_for_adapter
+from .._runtime.adapter import (
+    Access,
+    Arrival,
+    AsyncDriver,
+    Call,
+    Caller,
+    ContextFunction,
+    Driver,
+    Executor,
+    Position,
+    Registry,
+    Tool,
+    by_name,
+    describe,
+    dialects,
+    direct_call,
+    executor_for_adapter,
+    returns_direct,
+    run_sync,
+)
 from . import _internals, _steps
 from ._caller import RunContext, caller_of
 from ._foreign import Injection, LangChainFunction, injection
-from ._messages import as_output
+from ._messages import as_output, images_in
 from ._steps import Siblings, siblings_of
 from ._watcher import our_names
 
@@ -39,11 +49,8 @@ except ImportError:  # with langchain-core alone, nothing injects a runtime
 
 _request: ContextVar["_Request"] = ContextVar("toolkeep_request")
 _RUNTIME = "toolkeep_runtime"
-_OWN_FORMS: dict[str | None, Callable[[Tool], Any]] = {
-    "langchain_google_genai": lambda tool: dialects.gemini(tool.schema),
-    "langchain_ollama": lambda tool: dialects.ollama(tool.schema),
-    "langchain_mcp_adapters": lambda tool: as_model(tool.name, lambda: tool.schema),
-}
+# Without the tools of its node, a call can't tell a foreign one that is slow from an unknown one.
+_TIME_TO_ARRIVE = 1.0
 
 
 @dataclass(frozen=True)
@@ -62,8 +69,8 @@ class _Binding:
     executor: Executor
     tool: Tool
     context: ContextFunction | None
-    strict: bool
     images: bool
+    events: bool
     foreign: LangChainFunction | None  # if the tool came from LangChain
 
     def __deepcopy__(self, memo: object) -> "_Binding":
@@ -90,6 +97,7 @@ class RegistryTool(StructuredTool):
         context: ContextFunction | None = None,
         strict: bool = False,
         images: bool = False,
+        events: bool = False,
         **fields: Any,
     ) -> None:
         foreign = tool.function if isinstance(tool.function, LangChainFunction) else None
@@ -99,13 +107,13 @@ class RegistryTool(StructuredTool):
         own: dict[str, Any] = {
             "name": tool.name,
             "description": tool.description,
-            "args_schema": dialects.strict(schema) if strict else dialects.general(schema),
+            "args_schema": dialects.strict(schema) if strict else dialects.portable(schema),
             "return_direct": returns_direct(tool),
             "handle_tool_error": True,
             "metadata": metadata,
         }
         super().__init__(**own | fields)
-        self._binding = _Binding(executor, tool, context, strict, images, foreign)
+        self._binding = _Binding(executor, tool, context, images, events, foreign)
         our_names.add(self.name)
         self.func = _as_function(self, tool, foreign.injected if foreign else {})
 
@@ -185,11 +193,13 @@ class RegistryTool(StructuredTool):
             position = direct_call(driver, is_read_only(self))
         with position, _steps.placed(task):
             run = runtime or RunContext(options.get("config") or ensure_config())
-            run_id = (siblings and siblings.first_message_id) or parent
             index = None
             if isinstance(position, _steps.SharedPosition) and siblings and siblings.ids_repeat:
                 index = position.index
-            caller = caller_of(run, binding.context, run_id, index)
+            history = siblings.history if siblings else ()
+            caller = caller_of(run, binding.context, history, parent, index, events=binding.events)
+            if binding.images:
+                caller = replace(caller, images=images_in(history))
             extras = Injection(binding.foreign, options.get("tool_call_id"), injected)
             token = _request.set(_Request(Call(name, args), position, caller, driver, extras))
             try:
@@ -203,11 +213,10 @@ class RegistryTool(StructuredTool):
         """The call's id, its turn and its task, as far as a runner tells them."""
         if runtime:
             call_id, task = runtime.tool_call_id, _steps.task_in(runtime.config)
-            siblings = siblings_of(call_id, runtime.state, _internals.tools_of(runtime))
+            siblings = siblings_of(call_id, runtime.state, runtime)
             return call_id, siblings, task if siblings or (task and task.sent) else None
-        if action := _internals.executor_action(self.name):
-            siblings = Siblings(action.message, [], action.tools)
-            return action.call_id, siblings, _steps.executor_task(parent, action)
+        if action := _steps.action_of(parent):
+            return action.call_id, Siblings(action.message, []), action.task
         return None, None, None
 
     def _position_in(
@@ -218,30 +227,14 @@ class RegistryTool(StructuredTool):
         access = Access.of(is_read_only(self))
         if task.sent:
             return _steps.position_of_task(task, runtime.config, access)
-        offered = {tool.name for tool in siblings.tools} if siblings else set()
-        return _steps.SharedPosition(task, siblings, own, access, offered)
-
-
-def _get_args_schema(tool: RegistryTool) -> Any:
-    client = _internals.asking_client()
-    if client.is_strict or client.package in _OWN_FORMS:
-        return _schema_for(client, tool._binding)
-    return vars(tool)["args_schema"]
-
-
-def _set_args_schema(tool: RegistryTool, schema: Any) -> None:
-    vars(tool)["args_schema"] = schema
-
-
-# Set here, since pydantic would take a property in the class for the field's default.
-RegistryTool.args_schema = property(_get_args_schema, _set_args_schema)  # type: ignore[assignment]
-
-
-def _schema_for(client: _internals.Client, binding: _Binding) -> Any:
-    if client.package in _OWN_FORMS:
-        return _OWN_FORMS[client.package](binding.tool)
-    is_claude = client.package in ("langchain_anthropic", "langchain_aws")
-    return dialects.strict(binding.tool.schema, send_defaults=is_claude or not binding.strict)
+        if siblings and siblings.tools is None:
+            names = {call["name"] for call in siblings.pending.values()}
+            for call in _steps.calls_of(task, siblings).values() if runtime else ():
+                if call.name not in our_names:
+                    call.absent_after = min(call.absent_after, time.monotonic() + _TIME_TO_ARRIVE)
+        else:
+            names = {tool.name for tool in siblings.tools or ()} if siblings else set()
+        return _steps.SharedPosition(task, siblings, own, access, names)
 
 
 def is_read_only(tool: RegistryTool) -> bool:
@@ -286,6 +279,7 @@ def to_langchain(
     context: ContextFunction | None = None,
     strict: bool = False,
     images: bool = False,
+    events: bool = False,
 ) -> list[BaseTool]:
     """The registry's tools, each with its tier in `metadata["safety_tier"]`.
 
@@ -294,8 +288,9 @@ def to_langchain(
         context: Makes a call's `CallContext` from LangGraph's `ToolRuntime`. Outside a graph it
             gets an object whose `config` is the run's. The session defaults to the `thread_id`.
             Without this function, the user is the run's `user_id`.
-        strict: Make every argument required, and the optional ones nullable.
+        strict: For a model in strict mode: every argument is required, and may be null.
         images: Send a result's images to the model. Otherwise a line describes each.
+        events: Put each call's events on LangGraph's stream `custom`.
     """
     executor = executor_for_adapter(registry, context)
-    return [RegistryTool(executor, tool, context, strict, images) for tool in registry]
+    return [RegistryTool(executor, tool, context, strict, images, events) for tool in registry]

@@ -21,11 +21,19 @@ from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tracers.context import register_configure_hook
 
-from .._core.call import CallContext
-from .._core.errors import ToolError
-from .._core.tier import Tier
-from .._runtime.drivers import AsyncDriver, Driver, never, run_sync, running_loop
-from .._runtime.ordering.turns import Access, TurnCall, TurnPosition
+from .._runtime.adapter import (
+    Access,
+    AsyncDriver,
+    CallContext,
+    Driver,
+    Tier,
+    ToolError,
+    TurnCall,
+    TurnPosition,
+    never,
+    run_sync,
+    running_loop,
+)
 from . import _internals, _steps
 from ._steps import Siblings, siblings_of
 
@@ -60,8 +68,12 @@ class _OrderWatcher(_Callbacks):
         task = _steps.start_task(run["run_id"], run["parent_run_id"], config, inputs, is_async)
         if is_async and task.sent and task.sent["name"] not in our_names:
             started = task.step.started_before(task.number)
-            if ours := [call for call in started if call.name in our_names]:
-                _waits_on_loop.set([partial(_let_changes_end, ours)])
+            if earlier := [call for call in started if task.orders_all or call.name in our_names]:
+                _waits_on_loop.set([partial(_let_changes_end, earlier)])
+
+    def on_agent_action(self, action: Any, *, run_id: UUID, **_: Any) -> None:
+        if running_loop():  # a sync executor makes its calls one by one
+            _steps.note_action(run_id, action)
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
         _steps.end_run(run_id, None)
@@ -125,14 +137,13 @@ def _position(name: str, run: Mapping[str, Any]) -> tuple[_steps.Task, TurnPosit
     own: Any = {"id": run.get("tool_call_id"), "name": name, "args": run.get("inputs")}
     is_read = metadata.get("safety_tier") == Tier.READ_ONLY
     access = Access.READ if is_read else Access.FOREIGN
-    if action := _internals.executor_action(name):
-        turn = _steps.executor_task(run["parent_run_id"], action)
-        if _steps.is_placed(turn):
+    if action := _steps.action_of(run["parent_run_id"]):
+        if _steps.is_placed(turn := action.task):
             return None
-        siblings = Siblings(action.message, [], action.tools)
         own["id"] = action.call_id
-        offered = our_names & {tool.name for tool in action.tools}
-        return turn, _steps.SharedPosition(turn, siblings, own, access, offered)
+        return turn, _steps.SharedPosition(
+            turn, Siblings(action.message, []), own, access, our_names
+        )
     task = _steps.task_in(config)
     if task is None or own["id"] is None or _steps.is_placed(task):
         return None
@@ -142,6 +153,8 @@ def _position(name: str, run: Mapping[str, Any]) -> tuple[_steps.Task, TurnPosit
         return None
     if name in backend_tools:
         return task, _steps.position_of_task(task, config, backend_tools[name])
+    if task.orders_all:
+        return task, _steps.position_of_task(task, config, Access.of(is_read))
     return task, _steps.position_of_task(task, config, access, our_names)
 
 
@@ -151,7 +164,7 @@ def _position_in_shared_task(
     absent_after = math.inf
     if not _internals.is_from_tool_node(metadata):
         absent_after = time.monotonic() + _TIME_TO_ARRIVE_IN_ANY_NODE
-    siblings = siblings_of(own["id"], task.input, ())
+    siblings = siblings_of(own["id"], task.input)
     return _steps.SharedPosition(task, siblings, own, access, our_names, absent_after)
 
 

@@ -5,15 +5,12 @@ from typing import Any, TypeAlias
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.messages import SystemMessage
-from langgraph.config import get_config
-from langgraph.prebuilt import ToolRuntime
 
-from .._runtime.caller import Caller, ContextFunction
-from .._runtime.drivers import AsyncDriver, Driver, run_sync
+from .._runtime.adapter import AsyncDriver, ContextFunction, Driver, run_sync
 from ..memory import PostgresMemory, SqliteMemory
 from ..memory._prompt import note_for_prompt
 from ..memory._store import checked_store
-from ._caller import thread_of, user_ids_of
+from ._caller import caller_in_middleware
 
 # Quoted, since older releases of these classes take no type parameter.
 _Request: TypeAlias = "ModelRequest[Any]"
@@ -43,14 +40,7 @@ class WorkingMemory(AgentMiddleware[Any, Any]):
         return await handler(await self._with_note(request, AsyncDriver()))
 
     async def _with_note(self, request: _Request, driver: Driver) -> _Request:
-        config, run = get_config(), request.runtime
-        # The context function was written for what a tool gets.
-        runtime = ToolRuntime(
-            request.state, run.context, config, run.stream_writer, None, run.store
-        )
-        for name in ("execution_info", "server_info"):  # which LangGraph 1.0 lacks
-            setattr(runtime, name, getattr(run, name, None))
-        caller = Caller(runtime, self._context, thread_of(config), user_ids=user_ids_of(runtime))
+        caller = caller_in_middleware(request.state, request.runtime, self._context)
         note = await note_for_prompt(self._store, caller, driver)
         if not note:
             return request

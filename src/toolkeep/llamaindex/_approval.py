@@ -8,12 +8,17 @@ from pydantic import PrivateAttr
 from workflows import Context
 from workflows.events import Event, HumanResponseEvent, InputRequiredEvent
 
-from .._core.call import ApprovalRequest
-from .._core.errors import ConfigError
-from .._runtime.approval import question, rejected
-from .._runtime.ordering.positions import enclosing
+from .._runtime.adapter import (
+    ApprovalRequest,
+    ConfigError,
+    enclosing,
+    is_yes,
+    question,
+    reason_in,
+    rejected,
+)
 from . import _internals
-from ._positions import id_of
+from ._positions import id_of, step_context
 
 _POLL_INTERVAL = 0.05
 _AMBIGUOUS = "(the answer may have been meant for another question; send the call again)"
@@ -71,14 +76,13 @@ class _Questions:
             self._another_asks = False
         if event is None:
             return
-        text = getattr(response, "response", None)
-        word = text.strip().lower() if isinstance(text, str) else None
+        answer = getattr(response, "response", None)
         if is_ambiguous:
             event.reject(_AMBIGUOUS)
-        elif text is True or word in ("y", "yes"):
+        elif is_yes(answer):
             event.approve()
         else:
-            event.reject("" if word in (None, "n", "no") else str(text))
+            event.reject(reason_in(answer))
 
 
 _questions: dict[int, _Questions] = {}  # by run
@@ -86,7 +90,7 @@ _questions: dict[int, _Questions] = {}  # by run
 
 async def ask_by_event(request: ApprovalRequest) -> bool:
     """An approver that puts an `ApprovalEvent` in the run's stream, and waits for its answer."""
-    run = _internals.step_context()
+    run = step_context()
     if run is None or not all(position.can_pause for position in enclosing.get()[-1:]):
         raise ConfigError("ask_by_event works only in an async step, with the tool's acall")
     prefix = f"{request.preview}\n({request.reason})\nApprove? (yes/no) "

@@ -6,12 +6,17 @@ from typing import Any
 from llama_index.core.tools import AsyncBaseTool, BaseTool, FunctionTool
 from workflows import Context
 
-from .._core.errors import ConfigError, ToolError
-from .._core.foreign import ForeignFunction, ForeignResult
-from .._core.parameters import Effects
-from .._core.tier import Tier
-from .._core.tool import DEFAULT_TIMEOUT, Tool
-from .._runtime.scope import Scope
+from .._runtime.adapter import (
+    DEFAULT_TIMEOUT,
+    ConfigError,
+    Effects,
+    ForeignFunction,
+    ForeignResult,
+    Scope,
+    Tier,
+    Tool,
+    ToolError,
+)
 from ._internals import has_async_code
 from ._outputs import as_result
 

@@ -5,9 +5,7 @@ Each function has a contract test, and gives None or nothing when it can't tell.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from contextvars import ContextVar
 from importlib import import_module
-from itertools import islice
 from typing import Any
 
 from llama_index.core.agent.workflow import ToolCall
@@ -17,14 +15,10 @@ from workflows import Context
 from workflows.errors import WorkflowRuntimeError
 from workflows.events import Event, InputRequiredEvent
 
-from .._core.stack import frames
-from .._core.versions import is_older
+from .._runtime.adapter import is_older
 
-_CLIENTS = {"llama_index.llms.google_genai": "gemini", "llama_index.llms.ollama": "ollama"}
-_FRAMES_TO_A_CLIENT = 10
 _HAS_RUN_REGISTRY = is_older("llama-index-workflows", "2.14")
-# For the tasks that a call starts, such as its approver's.
-_last_found: ContextVar[Context | None] = ContextVar("toolkeep_step_context", default=None)
+TELLS_STEP_CONTEXT = _HAS_RUN_REGISTRY or hasattr(Context, "get_step_context")
 
 # Before that release, a restored run starts its queued calls ahead of those that were in progress.
 RESTORES_IN_ORDER_FROM = "2.26.1"
@@ -41,14 +35,7 @@ def step_context() -> Context | None:
         registry = import_module("workflows.runtime.workflow_registry").workflow_registry
         run = registry.get_run(active_instrument_tags.get().get("run_id"))
         return run.context if run else None
-    # The releases between those keep it only in the frame that has called the step.
-    for frame in frames():
-        if frame.f_globals.get("__name__") == "workflows.runtime.types.step_function":
-            for value in frame.f_locals.values():
-                if isinstance(value, Context):
-                    _last_found.set(value)
-                    return value
-    return _last_found.get()
+    return None
 
 
 def work_item_number() -> int:
@@ -92,14 +79,6 @@ def asks_in(tick: Any) -> bool:
         or isinstance(getattr(each, "result", None), InputRequiredEvent)
         for each in getattr(tick, "result", ())
     )
-
-
-def asking_client() -> str | None:
-    """LlamaIndex asks a tool for its schema without saying for which provider."""
-    for frame in islice(frames(), _FRAMES_TO_A_CLIENT):
-        if client := _CLIENTS.get(frame.f_globals.get("__name__", "").rpartition(".")[0]):
-            return client
-    return None
 
 
 def has_async_code(tool: FunctionTool) -> bool:

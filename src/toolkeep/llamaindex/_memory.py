@@ -10,10 +10,9 @@ from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.schema import NodeWithScore, QueryBundle, TextNode
 from pydantic import PrivateAttr
 
-from .._runtime.caller import Caller, ContextFunction
-from .._runtime.drivers import AsyncDriver
-from ._internals import step_context
-from ._tools import user_ids_of
+from .._runtime.adapter import AsyncDriver, ContextFunction
+from ._caller import caller_of
+from ._positions import step_context
 
 if TYPE_CHECKING:
     from ..memory import PostgresMemory, SqliteMemory
@@ -36,24 +35,20 @@ class MemoryRetriever(BaseRetriever):
         top_k: int = 5,
         **options: Any,
     ) -> None:
-        from ..memory._retrieval import check_retriever
+        from ..memory._retrieval import Retrieval
 
-        check_retriever(store, namespace, top_k)
+        self._retrieval = Retrieval(store, namespace, top_k)
         super().__init__(**options)
-        self._store = store
-        self._namespace = namespace
-        self._top_k = top_k
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         from ..memory._retrieval import metadata_of
 
-        query = query_bundle.query_str
         return [
             NodeWithScore(
-                node=TextNode(id_=memory.id, text=memory.text, metadata=metadata_of(memory)),
-                score=memory.score,
+                node=TextNode(id_=each.id, text=each.text, metadata=metadata_of(each)),
+                score=each.score,
             )
-            for memory in self._store.search(query, top_k=self._top_k, namespace=self._namespace)
+            for each in self._retrieval.search(query_bundle.query_str)
         ]
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
@@ -82,8 +77,7 @@ class WorkingMemory(BaseMemoryBlock[list[ChatMessage]]):
         from ..memory._prompt import note_for_prompt
 
         run, driver = step_context(), AsyncDriver()
-        user_ids = [] if self._context else await user_ids_of(run, driver)
-        caller = Caller(run, self._context, user_ids=user_ids)
+        caller = await caller_of(run, self._context, driver)
         note = await note_for_prompt(self._store, caller, driver)
         # Not a system message: ReActAgent drops the first of those.
         return [ChatMessage(note, role="user")] if note else []

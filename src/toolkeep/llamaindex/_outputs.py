@@ -5,10 +5,7 @@ from typing import Any
 from llama_index.core.llms import ImageBlock, TextBlock
 from llama_index.core.tools import ToolOutput
 
-from .._core.call import Image
-from .._core.foreign import ForeignResult
-from .._runtime.execution import Outcome
-from .._runtime.output import as_base64, text_with_images_described
+from .._runtime.adapter import ForeignResult, Image, Outcome, as_base64, text_with_images_described
 
 
 class _FromLlamaIndex(ForeignResult):

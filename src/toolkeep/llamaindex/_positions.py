@@ -22,11 +22,21 @@ from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index_instrumentation import get_dispatcher
 from workflows import Context
 
-from .._core.call import CallContext
-from .._core.errors import ToolError
-from .._runtime.drivers import Driver, Stop
-from .._runtime.ordering.positions import Arrival, Position, direct_call, enclosing, nested
-from .._runtime.ordering.turns import Access, TurnCall, TurnPosition, not_run
+from .._runtime.adapter import (
+    Access,
+    Arrival,
+    CallContext,
+    Driver,
+    Position,
+    Stop,
+    ToolError,
+    TurnCall,
+    TurnPosition,
+    direct_call,
+    enclosing,
+    nested,
+    not_run,
+)
 from . import _internals
 
 _has_warned = False
@@ -53,6 +63,12 @@ class ToolStep:
 
 _turns: WeakKeyDictionary[Any, list[ToolStep]] = WeakKeyDictionary()  # by the store of a run
 _current: ContextVar[tuple[str, ToolStep] | None] = ContextVar("toolkeep_step", default=None)
+_last_entered: ContextVar[Context | None] = ContextVar("toolkeep_context", default=None)
+
+
+def step_context() -> Context | None:
+    """The context of the workflow step that is running."""
+    return _internals.step_context() if _internals.TELLS_STEP_CONTEXT else _last_entered.get()
 
 
 def tool_step(run: Context) -> ToolStep | None:
@@ -68,6 +84,8 @@ class _StepWatcher(NullSpanHandler):
         run, event = bound_args.arguments.get("ctx"), bound_args.arguments.get("ev")
         if not isinstance(run, Context):
             return
+        if not _internals.TELLS_STEP_CONTEXT and not id_.partition("-")[0].endswith(".run"):
+            _last_entered.set(run)
         if isinstance(event, AgentOutput):
             _turns.pop(run.store, None)
         elif isinstance(event, ToolCall) and "call_tool" in id_:

@@ -1,6 +1,8 @@
 """A registry's tools as LlamaIndex tools."""
 
 from collections.abc import Callable, Coroutine
+from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,63 +12,47 @@ from llama_index_instrumentation import get_dispatcher
 from workflows import Context
 from workflows.events import Event
 
-from .._core import dialects
-from .._core.call import Call
-from .._core.event import ToolEvent
-from .._core.foreign import returns_direct
-from .._core.schema import Schema
-from .._core.signature import as_model, by_name, describe
-from .._core.tool import Tool
-from .._runtime.caller import Caller, ContextFunction, user_ids_in
-from .._runtime.drivers import AsyncDriver, Driver, run_sync
-from .._runtime.executor import Executor
-from .._runtime.registry import Registry, executor_for_adapter
-from ._internals import asking_client, step_context
+from .._runtime.adapter import (
+    AsyncDriver,
+    Call,
+    ContextFunction,
+    Driver,
+    Executor,
+    ImageHistory,
+    Registry,
+    Schema,
+    Tool,
+    ToolEvent,
+    as_model,
+    by_name,
+    describe,
+    dialects,
+    executor_for_adapter,
+    returns_direct,
+    run_sync,
+)
+from ._caller import caller_of
 from ._outputs import as_output
-from ._positions import id_of, position_in_run
-
-
-async def user_ids_of(run: Context | None, driver: Driver) -> list[object]:
-    """The `user_id` in the run's store, or else in the `state` that an agent keeps there."""
-    if run is None:
-        return []
-    # Not `store.get`, which in older releases waits for a step that is editing the state.
-    reading = run.store.get_state()
-    stored = await (reading if driver.loop else driver.settle(reading))
-    return user_ids_in(stored) or user_ids_in(getattr(stored, "state", None))
+from ._positions import position_in_run, step_context
 
 
 class Metadata(ToolMetadata):
     def __init__(self, tool: Tool, strict: bool) -> None:
         self.safety_tier = tool.tier
-        self._schema, self._strict = tool.schema, strict
+        self._schema = dialects.strict(tool.schema) if strict else dialects.portable(tool.schema)
+        self._strict_schema = partial(dialects.strict, tool.schema)
         # Some clients read `fn_schema` instead of calling `get_parameters_dict`.
         model = as_model(tool.name, self.get_parameters_dict)
-        super().__init__(tool.description, tool.name, model, returns_direct(tool))
-
-    @property
-    def description(self) -> str:
         # Gemini's client drops the first of several lines, which it takes for a signature.
-        if "\n" in self._description and asking_client() == "gemini":
-            return f"{self.name}\n{self._description}"
-        return self._description
-
-    @description.setter
-    def description(self, text: str) -> None:
-        self._description = text
+        super().__init__(" ".join(tool.description.split()), tool.name, model, returns_direct(tool))
 
     def get_parameters_dict(self) -> Schema:
-        client = asking_client()
-        if client == "gemini":
-            return dialects.gemini(self._schema)
-        if client == "ollama":
-            return dialects.ollama(self._schema)
-        return dialects.strict(self._schema) if self._strict else dialects.general(self._schema)
+        return deepcopy(self._schema)
 
     def to_openai_tool(self, skip_length_check: bool = False) -> dict[str, Any]:
         spec = super().to_openai_tool(skip_length_check)
-        parameters = _Parameters(spec["function"]["parameters"])
-        return spec | {"function": _Function(spec["function"], parameters=parameters)}
+        parameters = _Parameters(spec["function"]["parameters"], self._strict_schema)
+        return spec | {"function": _Function(spec["function"] | {"parameters": parameters})}
 
 
 class _Function(dict[str, Any]):
@@ -75,19 +61,25 @@ class _Function(dict[str, Any]):
     def __setitem__(self, key: str, value: Any) -> None:
         super().__setitem__(key, value)
         if key == "strict":
-            parameters = dict(self["parameters"])
-            self["parameters"] = dialects.strict(parameters) if value else parameters
+            parameters = self["parameters"]
+            self["parameters"] = parameters.strict() if value else dict(parameters)
 
 
 class _Parameters(dict[str, Any]):
     """The client of the Responses API closes a schema in strict mode, and does no more."""
 
+    def __init__(self, schema: Schema, strict: Callable[[], Schema]) -> None:
+        super().__init__(schema)
+        self.strict = strict
+
     def __setitem__(self, key: str, value: Any) -> None:
         super().__setitem__(key, value)
         if key == "additionalProperties" and value is False:
-            fit = dialects.strict(dict(self))
             self.clear()
-            self.update(fit)
+            self.update(self.strict())
+
+    def __reduce__(self) -> tuple[type, tuple[Schema]]:
+        return dict, (dict(self),)
 
 
 class ToolActivity(Event):
@@ -116,6 +108,7 @@ class _TracedTool(FunctionTool):
         context: ContextFunction | None,
         strict: bool,
         images: bool,
+        events: bool,
     ) -> None:
         def text(*args: Any, **kwargs: Any) -> str:
             return self.call(*args, **kwargs).content
@@ -123,7 +116,8 @@ class _TracedTool(FunctionTool):
         async def atext(*args: Any, **kwargs: Any) -> str:
             return (await self.acall(*args, **kwargs)).content
 
-        self._executor, self._context, self._images = executor, context, images
+        self._executor, self._context = executor, context
+        self._images, self._events = images, events
         self._name, self._schema = tool.name, tool.schema
         for function in (text, atext):  # `CodeActAgent` shows them to its model
             describe(function, tool.name, tool.description, self._schema)
@@ -139,14 +133,14 @@ class _TracedTool(FunctionTool):
         self, driver: Driver, positional: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> ToolOutput:
         executor, run = self._executor, step_context()
-        run_id = id_of(run) if run else None
         call = Call(self._name, by_name(self._schema, positional) | kwargs)
-        # A sync step has no stream.
-        stream = partial(_publish, driver, run) if run and driver.loop else None
         read_only = executor.is_read_only(self._name)
         with await position_in_run(run, self._name, read_only, driver) as position:
-            user_ids = [] if self._context else await user_ids_of(run, driver)
-            caller = Caller(run, self._context, run_id=run_id, stream=stream, user_ids=user_ids)
+            caller = await caller_of(run, self._context, driver)
+            if self._events and run and driver.loop:  # a sync step has no stream
+                caller = replace(caller, stream=partial(_publish, driver, run))
+            if self._images:
+                caller = replace(caller, images=ImageHistory(None))
             outcome = await executor.execute(call, position, caller, driver)
         raw_input = {"args": positional, "kwargs": kwargs}
         output = as_output(outcome, self._name, raw_input, images=self._images)
@@ -202,6 +196,7 @@ def to_llamaindex(
     context: ContextFunction | None = None,
     strict: bool = False,
     images: bool = False,
+    events: bool = False,
 ) -> list[FunctionTool]:
     """The registry's tools, each with its tier in `metadata.safety_tier`.
 
@@ -209,8 +204,9 @@ def to_llamaindex(
         registry: What `workspace_tools` returns, or a `Registry` of your own.
         context: Makes a call's `CallContext` from the workflow's `Context` (None outside a run).
             It may be async, to read `ctx.store`. Without it, the user is the `user_id` there.
-        strict: Make every argument required, and the optional ones nullable.
+        strict: For a model in strict mode: every argument is required, and may be null.
         images: Send a result's images to the model. Otherwise a line describes each.
+        events: Put each call's events on the run's stream, as `ToolActivity`.
     """
     executor = executor_for_adapter(registry, context)
-    return [_RegistryTool(executor, tool, context, strict, images) for tool in registry]
+    return [_RegistryTool(executor, tool, context, strict, images, events) for tool in registry]

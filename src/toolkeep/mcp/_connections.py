@@ -14,7 +14,7 @@ from mcp import ClientSession, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 from mcp.shared.exceptions import MCPError
 
-from .._core.errors import Cancelled, ToolError
+from .._runtime.adapter import Cancelled, ToolError
 from . import _wire
 
 R = TypeVar("R", bound=types.Result)

@@ -4,11 +4,7 @@ import base64
 
 from mcp import types
 
-from .._core.call import Image, Result
-from .._core.errors import ToolError
-from .._core.tier import Tier
-from .._core.tool import Tool
-from .._runtime.output import as_base64
+from .._runtime.adapter import Image, Result, Tier, Tool, ToolError, as_base64
 
 _REACH_OUT = ("web_fetch", "web_search")
 

@@ -15,9 +15,7 @@ from typing import Any
 from mcp import types
 from mcp.server import ServerRequestContext
 
-from .._core.call import ApprovalRequest, Result
-from .._core.errors import Denied
-from .._runtime.approval import rejected, unapproved
+from .._runtime.adapter import ApprovalRequest, Denied, Result, rejected, unapproved
 from ._content import sendable
 
 _KEY = "approval"

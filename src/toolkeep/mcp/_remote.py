@@ -14,24 +14,46 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from .._config.settings import ToolSettings
-from .._core.call import Call, CallContext, Result
-from .._core.decision import ALLOW, Decision, strictest
-from .._core.errors import Cancelled, ConfigError, ToolError, check_not_async
-from .._core.history import Step
-from .._core.parameters import ValidCall
-from .._core.tier import Tier
-from .._core.tool import Tool, also_async
-from .._runtime.approval import Approver
-from .._runtime.drivers import AsyncDriver, Driver, Stop, run_sync
-from .._runtime.executor import Executor
-from .._runtime.judgement import Judgement, Rules
-from .._runtime.output import failure
-from .._runtime.policy import Policy, WorkspacePolicy
-from .._runtime.registry import Listeners, Registry, RegistryView, checked_context, new_executor
-from .._runtime.scope import Scope
-from .._runtime.undo.checkpoints import HISTORY_TIMEOUT, after_earlier_calls
-from .._web.proxy.upstream import Connection
+from .._runtime.adapter import (
+    ALLOW,
+    HISTORY_TIMEOUT,
+    Approver,
+    AsyncDriver,
+    Call,
+    CallContext,
+    Cancelled,
+    ConfigError,
+    Connection,
+    Decision,
+    Driver,
+    Executor,
+    Judgement,
+    Listeners,
+    Policy,
+    Registry,
+    RegistryView,
+    Result,
+    Rules,
+    Scope,
+    Step,
+    Stop,
+    Tier,
+    Tool,
+    ToolError,
+    ToolSettings,
+    ValidCall,
+    WorkspacePolicy,
+    after_earlier_calls,
+    also_async,
+    check_not_async,
+    checked_context,
+    context_for,
+    failure,
+    new_executor,
+    remembered,
+    run_sync,
+    strictest,
+)
 from . import _wire
 from ._connections import Argv, ConnectionLost, Connections
 from ._content import from_tool_result
@@ -274,7 +296,7 @@ class RemoteRegistry(RegistryView):
         return self._guidance
 
     def checkpoint(self, *, context: CallContext | None = None) -> str:
-        return self._history("checkpoint", "", context).text
+        return remembered(self._history("checkpoint", "", context).text, checked_context(context))
 
     def diff(self, checkpoint: str, *, context: CallContext | None = None) -> str:
         return self._history("diff", checkpoint, context).text
@@ -297,7 +319,7 @@ class RemoteRegistry(RegistryView):
     def _history(
         self, action: _wire.Action, name: str, context: CallContext | None, **options: Any
     ) -> Result:
-        context = checked_context(context)
+        context = context_for(name, checked_context(context))
         with after_earlier_calls(self._executor, context) as stopped:
             sent = self._client.history(action, name, context, **options)
             if not run_sync(Driver().wait(sent, stop=stopped)):

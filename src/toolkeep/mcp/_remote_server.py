@@ -14,14 +14,21 @@ from typing import Any
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from .._core.call import ApprovalRequest, Call, CallContext, Result
-from .._core.errors import ConfigError, ToolError
-from .._core.event import ToolEvent
-from .._runtime.approval import unapproved
-from .._runtime.caller import Caller
-from .._runtime.drivers import AsyncDriver
-from .._runtime.ordering.positions import Position
-from .._runtime.registry import Registry, executor_of
+from .._runtime.adapter import (
+    ApprovalRequest,
+    AsyncDriver,
+    Call,
+    CallContext,
+    Caller,
+    ConfigError,
+    Position,
+    Registry,
+    Result,
+    ToolError,
+    ToolEvent,
+    executor_of,
+    unapproved,
+)
 from . import _wire
 from ._content import to_tool_result
 from ._server import Progress, ToolServer, left_to_client

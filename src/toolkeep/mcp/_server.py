@@ -12,17 +12,26 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from .._core.call import ApprovalRequest, Call, CallContext, Result
-from .._core.errors import ToolError
-from .._runtime.approval import Approver, unapproved
-from .._runtime.caller import Caller
-from .._runtime.drivers import AsyncDriver
-from .._runtime.ordering.positions import Position
-from .._runtime.output import failure
-from .._runtime.registry import Registry, executor_for_adapter
+from .._runtime.adapter import (
+    ApprovalRequest,
+    Approver,
+    AsyncDriver,
+    Call,
+    CallContext,
+    Caller,
+    ImageHistory,
+    Position,
+    Registry,
+    Result,
+    ToolError,
+    executor_for_adapter,
+    failure,
+    unapproved,
+)
 from ._content import described, sendable, to_tool_result
 from ._elicitation import OpenCall, OpenQuestions, Question, ask_in_call, can_elicit
 
+_HEARTBEAT_SECONDS = 10.0
 _MAX_WAITING = 1000  # messages; a client that doesn't keep up misses the rest
 
 Request = ServerRequestContext[Any]
@@ -41,6 +50,12 @@ class Progress:
         """From any thread."""
         self._driver.soon(lambda: self._queue(sendable(message)))
 
+    async def keep_alive(self) -> None:
+        """Clients give up on a call after a minute without progress."""
+        while True:
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            self._queue("")
+
     async def flush(self) -> None:
         if self._sender:
             await self._sender
@@ -54,7 +69,7 @@ class Progress:
     async def _send_all(self) -> None:
         while self._waiting:
             message = self._waiting.pop(0)
-            await self.request.session.report_progress(next(self._numbers), None, message)
+            await self.request.session.report_progress(next(self._numbers), None, message or None)
 
 
 def left_to_client(request: ApprovalRequest) -> bool:
@@ -94,7 +109,11 @@ class ToolServer:
             return to_tool_result(failure(error.message))
         progress = self._progress[call]
         progress.request = request
-        outcome = await call.result_or_question()
+        beating = asyncio.create_task(progress.keep_alive())
+        try:
+            outcome = await call.result_or_question()
+        finally:
+            beating.cancel()
         if isinstance(outcome, Question):
             return self._questions.put(call, outcome)
         await progress.flush()
@@ -112,7 +131,8 @@ class ToolServer:
         position = executor.arrive(context, executor.is_read_only(params.name), driver)
 
         async def execute(position: Position) -> Result:
-            sent, caller = Call(params.name, params.arguments), Caller(request, context)
+            sent = Call(params.name, params.arguments)
+            caller = Caller(request, context, images=ImageHistory(self))
             return (await executor.execute(sent, position, caller, driver)).result
 
         call.start(execute(position)).add_done_callback(lambda _: position.release(None))

@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal
 from mcp import types
 from pydantic import PlainSerializer, TypeAdapter
 
-from .._core.history import Step
-from .._core.tier import Tier
+from .._runtime.adapter import Step, Tier
 from ._content import sendable
 
 VERSION = 1  # raised when the two sides could no longer understand each other

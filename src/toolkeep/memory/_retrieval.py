@@ -1,20 +1,48 @@
-"""What the two frameworks' `MemoryRetriever`s share."""
+"""What the two frameworks' retrievers and prompts take from a store."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 from .._core.errors import ConfigError
-from ._record import Memory, checked_top_k, key_of
-from ._store import checked_store
+from ._record import MAX_QUERY, Memory, checked_top_k, key_of
+from ._store import Store, checked_store
+
+_MAX_PARTS = 8
 
 
-def check_retriever(store: object, namespace: Hashable, top_k: int) -> None:
-    checked_store(store)
-    try:
-        key_of(namespace)
-        checked_top_k(top_k)
-    except ValueError as error:
-        raise ConfigError(str(error)) from None
+@dataclass(frozen=True)
+class Retrieval:
+    """One namespace's best memories for a query."""
+
+    store: Store
+    namespace: Hashable
+    top_k: int
+
+    def __post_init__(self) -> None:
+        checked_store(self.store)
+        try:
+            key_of(self.namespace)
+            checked_top_k(self.top_k)
+        except ValueError as error:
+            raise ConfigError(str(error)) from None
+
+    def search(self, query: str) -> list[Memory]:
+        """A whole message may be too long for one search. Then its first and last parts each get
+        one, since that is where people put their question."""
+        parts = [query[start : start + MAX_QUERY] for start in range(0, len(query), MAX_QUERY)]
+        parts[_MAX_PARTS // 2 : -_MAX_PARTS // 2] = []
+        found = [
+            memory
+            for part in filter(str.strip, parts)
+            for memory in self.store.search(part, top_k=self.top_k, namespace=self.namespace)
+        ]
+        if len(parts) > 1:
+            found.sort(key=lambda memory: -(memory.score or 0))
+        best: dict[str | None, Memory] = {}
+        for memory in found:
+            best.setdefault(memory.id, memory)
+        return list(best.values())[: self.top_k]
 
 
 def metadata_of(memory: Memory) -> dict[str, Any]:

@@ -82,4 +82,4 @@ def check_gemini(schema):
 def check_ollama(schema):
     assert schema["type"] == "object"
     for name, child in schema.get("properties", {}).items():
-        assert child.get("type"), name
+        assert child.keys() <= {"type", "items", "enum", "description"}, name

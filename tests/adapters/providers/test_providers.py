@@ -1,6 +1,7 @@
 import base64
 import datetime
 import enum
+import re
 import sys
 from typing import Annotated, Any, Literal
 
@@ -89,6 +90,8 @@ EITHER = {
 def types(schema):
     own = schema.get("type", [])
     named = {kind.lower() for kind in ([own] if isinstance(own, str) else own)}
+    if not (named or "anyOf" in schema):  # Ollama is told in words
+        return set(re.findall(r"\((\w+)\)$", schema.get("description") or "") or ["string"])
     return named.union(*map(types, schema.get("anyOf", []))) - {"null"}
 
 
@@ -104,7 +107,7 @@ async def test_the_built_in_tools_keep_their_types_and_finish_a_run(
     assert "     1\tab" in "".join(second.results)
     assert first.strict == ("client_strict" in options)
     for made in tools:
-        assert first.descriptions[made.name] == made.description
+        assert first.descriptions[made.name].split() == made.description.split()
         for name, child in made.schema["properties"].items():
             assert types(first.schemas[made.name]["properties"][name]) == types(child), name
 
@@ -120,7 +123,7 @@ async def test_an_awkward_schema_is_sent_and_still_enforced(provider, framework,
     results = "\n".join(second.results)
     assert "2 LARGE 2030 (1, 2) 9 lid {'a': 1}" in results and "found 7" in results
     assert "count: Input should be greater than 0" in results
-    assert first.descriptions["order"] == order.description
+    assert first.descriptions["order"].split() == order.description.split()
     sent = first.schemas["order"]["properties"]
     wanted = {"count": "integer", "price": "number", "tags": "array", "gift": "boolean"}
     assert {name: types(sent[name]) for name in wanted} == {k: {v} for k, v in wanted.items()}

@@ -1,6 +1,6 @@
 """The handles for a command, and for a host that it asks to reach."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..._config.settings import ShellSettings
 from ..._core.decision import ALLOW, Decision, strictest
@@ -79,6 +79,7 @@ def start_command(
     background: bool | None = None,
     tty: bool = False,
     hosts: Sequence[Host] | None = None,
+    run: Callable[[CommandRequest], CommandResult | JobResult] | None = None,
 ) -> CommandResult | JobResult:
     """`background` and `hosts` are None if the tool doesn't offer them."""
     workspace = scope.workspace
@@ -101,7 +102,7 @@ def start_command(
         text=str(command),
         argv=judged.argv,
         folder=folder or str(workspace.root),
-        conversation=scope.conversation,
+        conversation=scope.shell_conversation,
         confinement=workspace.confinement,
         timeout=seconds,
         timeout_advice=advice,
@@ -124,7 +125,7 @@ def start_command(
     scope.grace_period = STOP_TIMEOUT
     try:
         with scope.own_work(), scope.files.own_changes(written.has if is_told else None):
-            return workspace.shell.run(request)
+            return (run or workspace.shell.run)(request)
     except BaseException:
         request.on_end()  # in case it never started
         raise

@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from ..._core.call import CallContext
+from cachetools import LRUCache
+
+from ..._core.call import CallContext, updated
 from ..._core.errors import Cancelled, ConfigError
+from ..._core.locks import fork_safe_lock
 from ..drivers import Driver, Stop, run_sync
 from ..executor import Executor
 from ..scope import Scope
@@ -14,6 +17,23 @@ from .undo import Undo
 T = TypeVar("T")
 
 HISTORY_TIMEOUT = 600.0
+
+# The history knows whose each is, but a `root` function needs the user to find that history.
+_contexts: LRUCache[str, CallContext] = LRUCache(4096)
+_lock = fork_safe_lock()
+
+
+def remembered(checkpoint: str, context: CallContext) -> str:
+    with _lock:
+        _contexts[checkpoint] = CallContext(context.user, context.session, context.workspace)
+    return checkpoint
+
+
+def context_for(checkpoint: str, given: CallContext) -> CallContext:
+    """The checkpoint's own, unless the caller names one."""
+    with _lock:
+        own = _contexts.get(str(checkpoint)) if given == CallContext() else None
+    return updated(own, cancellation=given.cancellation) if own else given
 
 
 def with_history(executor: Executor, context: CallContext, act: Callable[[Undo, Scope], T]) -> T:

@@ -25,7 +25,7 @@ from ..._undo import wording
 from ..._undo.database import REMEDY, Damaged, HistoryError, NoHistory, histories_folder
 from ..._undo.history import History
 from ..._undo.journal import Journal
-from ..._undo.records import Kind
+from ..._undo.records import Kind, session_of
 from ..._undo.restore import Outcome, Reason
 from ..._undo.timeline import Timeline
 from .recording import Recording
@@ -123,7 +123,8 @@ class Undo:
                 datetime.fromtimestamp(step.time, UTC),
                 step.kind.value,
                 step.title,
-                *step.conversation,
+                step.conversation[0],
+                session_of(step.conversation),
                 undone=step.undone,
                 files=wording.changed_paths(changes),
             )

@@ -1,0 +1,48 @@
+"""Remembers which point of a thread the files stand for, so that a run from another is noticed."""
+
+import fcntl
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+
+from ..._core.call import CallContext
+from ..._core.xdg import state_folder
+from ..._undo.database import MAX_IDLE_DAYS
+from ..executor import Executor
+from ..repeats import sweep_when_due
+
+
+@dataclass
+class Thread:
+    """Its fields are empty until it has a checkpoint."""
+
+    first: str = ""  # the checkpoint from before its first call
+    origin: str = ""  # the framework's own name for that point
+    current: str = ""  # the checkpoint in the state from which it last ran
+
+
+@contextmanager
+def thread_of(executor: Executor, context: CallContext) -> Iterator[Thread]:
+    """Locked against other threads and processes, and saved afterwards, also after an error."""
+    root = executor.workspaces.find(context).root if executor.workspaces else None
+    name = ascii([str(each) for each in (root, context.user, context.session)])
+    os.makedirs(folder := os.path.join(state_folder(), "threads-1"), 0o700, exist_ok=True)
+    sweep_when_due(folder, MAX_IDLE_DAYS)
+    with open(f"{folder}/{hashlib.sha256(name.encode()).hexdigest()[:32]}", "a+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        thread = Thread()
+        with suppress(ValueError, TypeError):
+            thread = Thread(**json.load(file))
+        before = asdict(thread)
+        try:
+            yield thread
+        finally:
+            if asdict(thread) != before:
+                file.truncate(0)
+                json.dump(asdict(thread), file)
+                file.flush()
+            fcntl.flock(file, fcntl.LOCK_UN)  # closing isn't enough, if the host has forked

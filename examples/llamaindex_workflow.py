@@ -24,7 +24,7 @@ async def main(folder):
         FunctionAgent(
             name=name,
             description=f"The {name} of the docs.",
-            tools=to_llamaindex(tools.only(names)),
+            tools=to_llamaindex(tools.only(names), events=True),
             llm=scripted.llamaindex_model(SCRIPT),
         )
         for name, names in [("reviewer", ["read_file", "search_files"]), ("editor", ["edit_file"])]

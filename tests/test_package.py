@@ -46,6 +46,16 @@ def test_a_package_imports_only_from_earlier_ones_and_no_framework(package):
                 assert not forbidden & tops, file
 
 
+@pytest.mark.parametrize("adapter", ["deepagents", "langchain", "llamaindex", "mcp"])
+def test_an_adapter_imports_one_module_of_the_core(adapter):
+    for file in (SOURCE / adapter).glob("_[!_]*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level == 2:
+                package = node.module.split(".")[0]
+                is_core = package in PACKAGES[: PACKAGES.index("memory")]
+                assert not is_core or node.module == "_runtime.adapter", file
+
+
 def test_the_sandbox_has_no_import_cycle():
     """Imports within a function or for a type checker count too."""
     graph = {}

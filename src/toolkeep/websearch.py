@@ -3,15 +3,16 @@
 import json
 import os
 import re
-from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
 from ._config.settings import WebSettings
 from ._core.errors import ConfigError, ToolError
 from ._policy.addresses import host_of, parse_url
+from ._tools.web_search import Searcher, SearchHit
 from ._web.client import fetch
 from ._web.credentials import hidden, secrets_in
 from ._web.request import Request
@@ -24,23 +25,6 @@ _REQUEST_TIMEOUT = 25  # within the tool's deadline
 _SEARXNG_SYNTAX = re.compile(r"(?<!\S)[:<!]\S+")
 _Path = str | os.PathLike[str]
 _Fields = tuple[object, object, object]  # of a SearchHit, as a service sent them
-
-
-@dataclass(frozen=True)
-class SearchHit:
-    """One result. `content` is a snippet of the page."""
-
-    title: str
-    url: str
-    content: str
-
-
-class Searcher(Protocol):
-    def search(
-        self, query: str, count: int, /
-    ) -> Sequence[SearchHit] | Awaitable[Sequence[SearchHit]]:
-        """Up to `count` results, best first. It may be async. Raise `ToolError` on a failure."""
-        ...
 
 
 class TavilySearcher:

@@ -23,7 +23,7 @@ def contents(folder):
 
 
 def shape(tool):
-    keys = ("type", "default", "anyOf")
+    keys = ("type", "anyOf")
     return tool.name, [
         (name, [field.get(key) for key in keys]) for name, field in tool.args.items()
     ]

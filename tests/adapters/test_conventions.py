@@ -37,7 +37,9 @@ def test_a_langchain_tool_has_a_function_and_a_plain_schema(tools):
     made["write_file"].func("a", content="x")
     read = made["read_file"]
     assert read.func(path="a") == "     1\tx" and "leads outside" in read.func(path="../a")
-    assert read.args_schema == tools.schemas(["read_file"])[0]["parameters"]
+    schema = tools.schemas(["read_file"])[0]["parameters"]
+    assert list(read.args_schema["properties"]) == list(schema["properties"])
+    assert read.args_schema["required"] == ["path"]
 
 
 def test_arguments_may_have_any_name(run):

@@ -527,7 +527,9 @@ async def test_one_runs_long_command_delays_no_other(tools, ws):
 
 
 def test_events_reach_the_runs_stream(tools):
-    news = list(agent_of(tools, [execute("echo one; sleep 0.2")]).stream(GO, stream_mode="custom"))
+    backend = WorkspaceBackend(tools, events=True)
+    agent = agent_of(tools, [execute("echo one; sleep 0.2")], backend=backend)
+    news = list(agent.stream(GO, stream_mode="custom"))
     assert {n["tool_call_id"] for n in news} == {"call_0_0"} and len({n["id"] for n in news}) == 1
     assert [n["kind"] for n in news][-3:] == ["start", "progress", "end"]
 

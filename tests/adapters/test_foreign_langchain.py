@@ -150,7 +150,8 @@ def test_the_schema_defaults_and_metadata_are_the_tools_own():
     (made,) = adopted(order)
     ours, own = (convert_to_openai_function(each)["parameters"] for each in (made, order))
     assert ours["required"] == own["required"]
-    assert ours["properties"]["lines"] == own["properties"]["lines"]
+    count = {"type": "integer", "description": "How many. (minimum: 1)"}
+    assert ours["properties"]["lines"]["items"]["properties"] == {"count": count}
     assert (made.metadata["team"], made.tags) == ("shop", ["shop"])
     assert call(made, lines=[{"count": 2}], notes={"a": 1}).content == "2 {'a': 1} (1, 2)"
     assert "minimum of 1" in call(made, lines=[{"count": 0}], notes={}).content

@@ -87,7 +87,10 @@ def test_the_real_openai_client_completes_a_run(tools, ws, openai, strict):
     assert agent.invoke(ASK)["messages"][-1].content == "Done."
     assert openai.requests[1]["messages"][-1]["content"] == "     1\tabcd"
     sent = [spec["function"] for spec in openai.requests[0]["tools"]]
-    assert all(spec["strict"] for spec in sent) if strict else sent == tools.schemas()
+    assert [spec.get("strict") for spec in sent] == [strict] * len(tools)
+    assert [list(spec["parameters"]["properties"]) for spec in sent] == [
+        list(tool.schema["properties"]) for tool in tools
+    ]
 
 
 def test_the_context_comes_from_the_run_and_progress_goes_to_its_stream(tmp_path):
@@ -98,7 +101,9 @@ def test_the_context_comes_from_the_run_and_progress_goes_to_its_stream(tmp_path
     (tmp_path / "u1").mkdir()
     tools = workspace_tools(lambda context: tmp_path / context.user)
     tools.register(Tool("who", "Who.", {}, who))
-    made = to_langchain(tools, context=lambda runtime: CallContext(user=runtime.context["user"]))
+    made = to_langchain(
+        tools, context=lambda runtime: CallContext(user=runtime.context["user"]), events=True
+    )
     agent = create_agent(langchain_model([[("who", {})]]), made)
     options = {"context": {"user": "u1"}, "stream_mode": ["custom", "values"]}
     chunks = list(agent.stream(ASK, {"configurable": {"thread_id": "t"}}, **options))

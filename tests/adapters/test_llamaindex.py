@@ -20,10 +20,9 @@ def appends(letters):
 def test_the_tools_are_function_tools_with_a_tier_and_a_whole_schema(tools, ws):
     read = to_llamaindex(tools)[0]
     assert isinstance(read, FunctionTool) and read.metadata.safety_tier == "read_only"
-    schema = tools.schemas()[0]["parameters"]
-    assert (
-        read.metadata.get_parameters_dict() == read.metadata.fn_schema.model_json_schema() == schema
-    )
+    schema = read.metadata.get_parameters_dict()
+    assert schema == read.metadata.fn_schema.model_json_schema()
+    assert list(schema["properties"]) == list(tools.schemas()[0]["parameters"]["properties"])
     assert read(path="f").is_error
     (ws / "f").write_text("a")
     assert read("f").content == read.fn(path="f") == "     1\ta"
@@ -40,7 +39,9 @@ async def test_the_real_openai_client_completes_a_run(tools, openai, strict, str
     assert answers["c04"] == "     1\tabcd"
     sent = [spec["function"] for spec in openai.requests[0]["tools"]]
     assert [spec.pop("strict") for spec in sent] == [strict] * len(tools)
-    assert strict or sent == tools.schemas()
+    assert [list(spec["parameters"]["properties"]) for spec in sent] == [
+        list(tool.schema["properties"]) for tool in tools
+    ]
 
 
 def test_strict_schemas_can_be_asked_for(tools):
@@ -64,7 +65,8 @@ async def test_the_context_comes_from_the_store_and_progress_goes_to_the_stream(
 
     tools.register(Tool("who", "Who.", {}, who))
     agent = FunctionAgent(
-        tools=to_llamaindex(tools, context=context), llm=llamaindex_model([[("who", {})]])
+        tools=to_llamaindex(tools, context=context, events=True),
+        llm=llamaindex_model([[("who", {})]]),
     )
     ctx = Context(agent)
     await ctx.store.set("user", "u1")

@@ -36,7 +36,7 @@ def turn(number):
 
 
 def langchain_runner(tools, script, identify, is_async=True):
-    adapted = to_langchain(tools, context=lambda runtime: identify(runtime.context))
+    adapted = to_langchain(tools, context=lambda runtime: identify(runtime.context), events=True)
     agent = create_agent(langchain_model(script), adapted, middleware=[InOrder()])
 
     async def run(given):
@@ -55,7 +55,8 @@ def llamaindex_runner(tools, script, identify):
     async def context(ctx):
         return identify(await ctx.store.get("given"))
 
-    agent = FunctionAgent(tools=to_llamaindex(tools, context=context), llm=llamaindex_model(script))
+    adapted = to_llamaindex(tools, context=context, events=True)
+    agent = FunctionAgent(tools=adapted, llm=llamaindex_model(script))
 
     async def run(given):
         ctx = Context(agent)

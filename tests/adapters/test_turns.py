@@ -1,6 +1,7 @@
 """Turns that are hard to keep in order: repeated ids and many calls."""
 
 import asyncio
+import json
 import threading
 
 import pytest
@@ -80,7 +81,8 @@ def test_twins_with_one_id_keep_their_own_results_when_they_arrive_backwards(too
         return handler(request)
 
     tools.execute("write_file", {"path": "f", "content": "a"})
-    model = langchain_model([[READ, *appends("b"), READ]])
+    first, last = (("read_file", json.loads('{"path": "./f"}')) for _ in range(2))
+    model = langchain_model([[first, *appends("b"), last]])
     node = {"wrap_tool_call": hold_back_the_first}
     state = tool_node_graph(model, to_langchain(tools), node).invoke(ASK)
     assert results(state)[::2] == ["     1\ta", "     1\tab"]

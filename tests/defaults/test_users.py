@@ -281,5 +281,5 @@ def test_a_users_checkpoint_covers_nobody_else(tools, ws):
 def test_a_user_who_is_named_by_a_number_can_undo(ws):
     with workspace_tools(ws, preset="developer") as tools:
         for call in (WRITE, ("undo", {})):
-            answer = in_langchain(to_langchain(tools), call, **configured(user_id=7))
+            answer = in_langchain(to_langchain(tools), call, **configured(user_id=7, thread_id="t"))
     assert "removed: a" in answer

@@ -58,6 +58,20 @@ async def test_errors_images_and_progress_reach_the_client(tools, connect):
     assert heard == ["one", "two"]
 
 
+async def test_a_silent_call_sends_progress_while_it_lasts(tools, connect, monkeypatch):
+    async def hear(progress, total, message):
+        beats.append(progress)
+        if len(beats) == 3:
+            enough.set()
+
+    monkeypatch.setattr("toolkeep.mcp._server._HEARTBEAT_SECONDS", 0.01)
+    beats, enough = [], asyncio.Event()
+    tools.register(Tool("wait", "Wait.", {}, enough.wait, timeout=20))
+    async with connect(tools) as client:
+        assert not (await client.call_tool("wait", progress_callback=hear)).is_error
+    assert beats[:3] == [1, 2, 3]
+
+
 async def test_calls_take_effect_in_the_order_of_arrival_and_reads_run_together(tools, ws, connect):
     barrier = asyncio.Barrier(3)
     tools.register(Tool("meet", "Meet.", {}, barrier.wait, tier=Tier.READ_ONLY, timeout=20))

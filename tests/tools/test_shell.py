@@ -139,11 +139,12 @@ def test_a_timeout_is_a_type_with_the_output_as_data(full, make):
         except CommandTimeout as error:
             return f"late: {error.stdout}"
 
-    tools = make()
-    tools.register(impatient)
-    text, _ = once_it_has_printed(
-        lambda seconds: Agent(tools).call("impatient", command="echo a; sleep 99", seconds=seconds)
-    )
+    def run(seconds):
+        tools = make()  # a try that a busy kernel has held up would block its conversation
+        tools.register(impatient)
+        return Agent(tools).call("impatient", command="echo a; sleep 99", seconds=seconds)
+
+    text, _ = once_it_has_printed(run)
     assert text == "late: a\n"
 
 

@@ -1,10 +1,11 @@
 """`web_search`."""
 
 import inspect
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from pydantic import AfterValidator, Field
 
@@ -14,6 +15,23 @@ from .._core.tool import Tool, tool
 
 MAX_HITS = 10
 SNIPPET_WIDTH = 1000
+
+
+@dataclass(frozen=True)
+class SearchHit:
+    """One result. `content` is a snippet of the page."""
+
+    title: str
+    url: str
+    content: str
+
+
+class Searcher(Protocol):
+    def search(
+        self, query: str, count: int, /
+    ) -> Sequence[SearchHit] | Awaitable[Sequence[SearchHit]]:
+        """Up to `count` results, best first. It may be async. Raise `ToolError` on a failure."""
+        ...
 
 
 def web_search(searcher: Any) -> Tool:

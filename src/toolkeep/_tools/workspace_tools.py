@@ -22,7 +22,7 @@ from .undo import undo
 
 if TYPE_CHECKING:
     from ..memory import PostgresMemory, SqliteMemory
-    from ..websearch import Searcher
+    from .web_search import Searcher
 
 
 def file_tools(settings: Settings) -> list[Tool]:

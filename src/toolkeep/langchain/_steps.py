@@ -84,7 +84,10 @@ class Siblings:
             return itself
         wanted = own["name"], own["args"]
         alike = [i for i in same_id if (self.pending[i]["name"], self.pending[i]["args"]) == wanted]
-        return alike or same_id
+        # A `ToolNode` copies a call but not its values, and each call's are parsed separately.
+        values = own["args"].items() if alike else ()
+        same = [i for i in alike if all(self.pending[i]["args"][k] is v for k, v in values)]
+        return same or alike or same_id
 
 
 def siblings_of(call_id: str | None, state: Any, runtime: Any = None) -> Siblings | None:

@@ -104,9 +104,10 @@ def database(state):
 def snapshot(ws):
     """Every path of the workspace, with its mode and its content or target."""
 
-    def snapshot():
+    def snapshot(without=()):
         found = {}
         for folder, folders, files in os.walk(ws):
+            folders[:] = [name for name in folders if name not in without]
             for path in (os.path.join(folder, name) for name in folders + files):
                 mode, content = os.lstat(path).st_mode, None
                 if stat.S_ISLNK(mode):

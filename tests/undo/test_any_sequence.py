@@ -88,7 +88,7 @@ def test_beside_others_the_agents_work_goes_back_and_theirs_survives(
     agent, stop, written = start(), threading.Event(), {}
 
     def own():
-        tree = {k: v for k, v in snapshot().items() if not k.startswith((".git/", "shared"))}
+        tree = snapshot(without=(".git", "shared"))
         return tree, user("git branch --show-current; git for-each-ref; git ls-files -s")
 
     def keep_writing(name, write):

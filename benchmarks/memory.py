@@ -37,6 +37,7 @@ def main(path=None):
     embedder = Cached(LocalEmbedder())
     memory_speed.speed(conversations, embedder)
     memory_recall.recall(conversations, embedder)
+    memory_recall.through_langgraph(conversations, embedder)
     memory_recall.in_one_store(conversations, embedder)
     memory_recall.reranking(conversations, embedder)
 

@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing
 import apsw
 
 from toolkeep.memory import PostgresMemory, SqliteMemory
+from toolkeep.memory._database import FORMAT
 
 from . import memory_postgres
 from .measure import row, table
@@ -74,7 +75,7 @@ def trial(python, kind, place):
     with kind(place) as store:
         seconds = time.perf_counter() - start
         found = store.search("retry policy 7", namespace="bo")
-    whole = contents(kind, place) == (2, before) and bool(found)
+    whole = contents(kind, place) == (FORMAT, before) and bool(found)
     row(kind.__name__, f"{COUNT:,}", interrupted, "yes" if whole else "NO", seconds)
 
 

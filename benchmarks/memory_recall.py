@@ -11,7 +11,7 @@ from toolkeep.memory import LocalReranker, Memory
 from . import memory_postgres
 from .measure import row, table
 from .memory_data import Conversation
-from .memory_stores import llamaindex, postgres, sqlite
+from .memory_stores import langgraph, llamaindex, memory_store, postgres, sqlite
 
 
 def shares(build, conversation, part="turns", dated=True):
@@ -45,6 +45,21 @@ def recall(conversations, embedder):
         row(name, *(mean_recall(build, conversations, *trial) for trial in trials))
     peer = [mean_recall(partial(llamaindex, embedder), conversations, *t) for t in trials[:2]]
     row("SimpleVectorStore, same model", *peer, *peer)  # it has no use for dates
+
+
+def through_langgraph(conversations, embedder):
+    """An item's time is that of its `put`, so none of these has the conversations' dates."""
+    contenders = {
+        "SqliteMemory.search, no embedder": partial(sqlite, None),
+        "MemoryStore, no embedder": partial(memory_store, None),
+        "SqliteMemory.search, LocalEmbedder()": partial(sqlite, embedder),
+        "MemoryStore, LocalEmbedder()": partial(memory_store, embedder),
+        "LangGraph's SqliteStore, same model": partial(langgraph, embedder),
+    }
+    parts = ("turns", "observations")
+    table("Recall@10 through BaseStore", *map(str.title, parts))
+    for name, build in contenders.items():
+        row(name, *(mean_recall(build, conversations, part, dated=False) for part in parts))
 
 
 def in_one_store(conversations, embedder):

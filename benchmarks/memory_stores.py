@@ -52,6 +52,17 @@ def langgraph(embedder, stack, memories, k=10):
     return lambda question: [i.value["text"] for i in store.search(("m",), query=question, limit=k)]
 
 
+def memory_store(embedder, stack, memories, k=10):
+    """Ours, through LangGraph's interface."""
+    from langgraph.store.base import PutOp
+
+    from toolkeep.langchain import MemoryStore
+
+    store = MemoryStore(stack.enter_context(SqliteMemory(new_file(stack), embedder)))
+    store.batch([PutOp(("m",), each.id, {"text": each.text}) for each in memories])
+    return lambda question: [i.value["text"] for i in store.search(("m",), query=question, limit=k)]
+
+
 def llamaindex(embedder, stack, memories, k=10):
     from llama_index.core.schema import TextNode
     from llama_index.core.vector_stores import SimpleVectorStore, VectorStoreQuery

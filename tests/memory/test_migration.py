@@ -1,4 +1,4 @@
-"""Stores of every format open whole. The release of format 1 wrote the samples of that format."""
+"""Stores of every format open whole. The release of each format wrote its samples."""
 
 import gzip
 import signal
@@ -13,9 +13,11 @@ import pytest
 
 from benchmarks.memory_migration import contents
 from tests.memory.fakes import Words, sql, texts
-from tests.memory.formats.make import check, check_further
+from tests.memory.formats.make import check, check_further, check_items, fill_items
 from toolkeep import ConfigError
+from toolkeep.langchain import MemoryStore
 from toolkeep.memory import PostgresMemory, SqliteMemory, _migration
+from toolkeep.memory._database import FORMAT
 
 SAMPLES = Path(__file__).parent / "formats"
 
@@ -41,7 +43,8 @@ def sample(request, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "checks"), [("1", check), ("1-further", check_further), ("2", check_further)]
+    ("name", "checks"),
+    [("1", check), ("1-further", check_further), ("2", check_further), ("3", check_further)],
 )
 def test_a_store_opens_with_all_that_it_had_and_nothing_is_embedded_again(sample, name, checks):
     kind, place = sample(name)
@@ -49,9 +52,12 @@ def test_a_store_opens_with_all_that_it_had_and_nothing_is_embedded_again(sample
     words = Words()
     with kind(place, words) as store:
         assert store.reembed() == 0
-    assert contents(kind, place) == (2, before) and "red car" not in words.passages
+    assert contents(kind, place) == (FORMAT, before) and "red car" not in words.passages
     with kind(place, words) as store:
         checks(store)
+        if name != "3":
+            fill_items(store)
+        check_items(store)
 
 
 @pytest.mark.parametrize("step", ["_migration._text.wording", "_migration._vectors.index"])
@@ -68,6 +74,28 @@ def test_a_killed_migration_loses_nothing(sample, step):
     assert subprocess.run([sys.executable, "-c", code, place]).returncode == -signal.SIGKILL
     assert contents(kind, place) == before
     with kind(place, Words()) as store:
+        check_further(store)
+
+
+@pytest.mark.parametrize("name", ["1-further", "2"])
+def test_a_kill_after_the_table_of_items_is_made_changes_nothing(sample, name):
+    kind, place = sample(name)
+    before = contents(kind, place)
+    code = f"""if True:
+        import os, sys, toolkeep.memory
+        from toolkeep.memory import _postgres, _sqlite
+        for each in (_postgres.PostgresTransaction, _sqlite.SqliteTransaction):
+            def run(db, sql, *values, real=each.run):
+                rows = real(db, sql, *values)
+                return os.kill(os.getpid(), 9) if "TABLE items" in sql else rows
+            each.run = run
+        toolkeep.memory.{kind.__name__}(sys.argv[1])
+    """
+    assert subprocess.run([sys.executable, "-c", code, place]).returncode == -signal.SIGKILL
+    assert contents(kind, place) == before
+    with kind(place, Words()) as store:
+        fill_items(store)
+        check_items(store)
         check_further(store)
 
 
@@ -88,7 +116,7 @@ def test_of_several_that_open_at_once_one_migrates(sample, monkeypatch):
     monkeypatch.setattr(_migration, "_migrate_page", counted)
     with ThreadPoolExecutor(3) as pool:
         assert [*pool.map(search, range(3))] == [1, 1, 1]
-    assert len(migrations) == 1 and contents(kind, place) == (2, before)
+    assert len(migrations) == 1 and contents(kind, place) == (FORMAT, before)
 
 
 def test_the_migration_takes_a_language_and_shuts_the_old_release_out(sample):
@@ -107,11 +135,13 @@ def test_a_large_namespace_has_its_vector_index_afterwards(sample, monkeypatch):
         assert texts(store.search("automobile")) == ["red car"]
 
 
-def test_a_reader_is_told_who_can_migrate_and_reads_on_afterwards(dsn, reader):
-    restore(dsn, "1")
+@pytest.mark.parametrize("name", ["1", "2"])
+def test_a_reader_is_told_who_can_migrate_and_reads_on_afterwards(dsn, reader, name):
+    restore(dsn, name)
     read_only = reader()
     with pytest.raises(ConfigError, match="once as its owner, tester"):
         PostgresMemory(read_only)
     PostgresMemory(dsn).close()
     with PostgresMemory(read_only, Words()) as store:
+        assert MemoryStore(store).list_namespaces() == []
         assert texts(store.search("automobile")) == ["red car"]

@@ -5,8 +5,9 @@ import pytest
 
 from benchmarks.memory_isolation import Topics, compare
 from tests.memory.fakes import Words, down, texts
-from tests.memory.formats.make import check, fill
+from tests.memory.formats.make import check, check_items, fill, fill_items
 from toolkeep import ConfigError, workspace_tools
+from toolkeep.langchain import MemoryStore
 from toolkeep.memory import PostgresMemory, SqliteMemory
 
 
@@ -50,8 +51,8 @@ def test_many_machines_may_start_at_once(dsn):
 
 def test_a_newer_or_a_foreign_schema_is_refused_untouched(dsn):
     PostgresMemory(dsn).close()
-    run(dsn, "UPDATE toolkeep_memory.toolkeep_format SET version = 3")
-    with pytest.raises(ConfigError, match="format 3"):
+    run(dsn, "UPDATE toolkeep_memory.toolkeep_format SET version = 4")
+    with pytest.raises(ConfigError, match="format 4"):
         PostgresMemory(dsn)
     run(dsn, "DROP SCHEMA toolkeep_memory CASCADE")
     run(dsn, "CREATE SCHEMA toolkeep_memory CREATE TABLE theirs (x int)")
@@ -79,6 +80,21 @@ def test_one_call_copies_a_sqlite_store_with_its_vectors(dsn, tmp_path, words):
         for wrong in (tmp_path / "absent.db", None):
             with pytest.raises(ConfigError, match="no memory store"):
                 store.copy_from(wrong)
+
+
+def test_a_copy_has_the_items_and_overwrites_no_later_version(dsn, tmp_path, words):
+    with SqliteMemory(tmp_path / "m.db", Words()) as source, PostgresMemory(dsn, words) as store:
+        fill_items(source)
+        theirs, ours = MemoryStore(source), MemoryStore(store)
+        assert store.copy_from(source) == store.copy_from(source) == 4
+        assert ours.search(()) == theirs.search(()) and len(words.passages) <= 1
+        check_items(store)
+        theirs.put(("users", "ann"), "car", {"text": "a bicycle"})
+        theirs.put(("users", "bo"), "dog", {"text": "an old cat"})
+        ours.put(("users", "bo"), "dog", {"text": "a new cat"})
+        store.copy_from(source)
+        assert ours.search(("users",), query="bicycle")[0].key == "car"
+        assert ours.get(("users", "bo"), "dog").value == {"text": "a new cat"}
 
 
 def test_a_copy_is_embedded_anew_by_another_embedder(dsn, tmp_path):
@@ -112,11 +128,13 @@ def test_a_read_only_connection_searches(dsn, reader, ws, words, how):
         writer.save("red car")
     with PostgresMemory(dsn) as writer:
         writer.save("no vector yet")
+        MemoryStore(writer).put(("a",), "k", {"text": "no vector yet"}, ttl=5)
     read_only = (
         reader() if how == "role" else f"{dsn} options='-c default_transaction_read_only=on'"
     )
     with PostgresMemory(read_only, words) as store:
         assert texts(store.search("automobile")) == ["red car"]
+        assert MemoryStore(store).search(("a",), query="vector")[0].score > 0
         assert "no vector yet" not in words.passages
         result = workspace_tools(ws, memory=store).execute("memory_save", {"content": "x"})
     assert result.is_error and "read-only" in result.text and "Try again" not in result.text

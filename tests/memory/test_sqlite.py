@@ -61,7 +61,7 @@ def test_forgetting_admits_it_when_a_reader_keeps_the_log(path, ws, monkeypatch)
 
 def newer(path):
     SqliteMemory(path).close()
-    elsewhere(path, "PRAGMA user_version = 3")
+    elsewhere(path, "PRAGMA user_version = 4")
 
 
 def damaged(path, cut=False):
@@ -75,7 +75,7 @@ def damaged(path, cut=False):
 @pytest.mark.parametrize(
     "make, complaint",
     [
-        (newer, "format 3.*upgrade"),
+        (newer, "format 4.*upgrade"),
         (damaged, "corrupt|malformed"),
         (lambda path: damaged(path, cut=True), "corrupt|malformed"),
         (lambda path: path.write_text("My notes\n" * 99), "not a database"),

@@ -41,18 +41,25 @@ def _tools_for(store: Store, settings: Settings) -> list[Tool]:
     room = room_in(settings.tools.max_output_bytes)
 
     @tool(timeout=TIMEOUT)
-    def memory_save(context: CallContext, content: str, tags: Tags = None) -> str:
+    def memory_save(
+        context: CallContext, content: str, tags: Tags = None, replaces: str = ""
+    ) -> str:
         """Save something to long-term memory, to find in later conversations.
 
         Args:
             content: One fact or decision, worded so that it makes sense by itself.
             tags: Short labels to filter searches by.
+            replaces: The id of a memory that this corrects. Its text is overwritten.
         """
         with _request(store, context) as request:
             labels = checked_tags(tags)
-            new = Memory(content, tags=labels, source="user_saved", namespace=context.user)
-            [saved] = request.save([new])
-        lines = [f"Saved to memory (id: {saved.id})"]
+            if id := replaces.strip():
+                old, saved = request.update(id, content, labels or None, context.user)
+                lines = [f"Corrected memory {id}, which said: {_quoted(old)}"]
+            else:
+                new = Memory(content, tags=labels, source="user_saved", namespace=context.user)
+                [saved] = request.save([new])
+                lines = [f"Saved to memory (id: {saved.id})"]
         with suppress(OSError):  # it is saved, and must be said to be
             if similar := request.similar_to(saved):
                 lines.append(
@@ -61,6 +68,8 @@ def _tools_for(store: Store, settings: Settings) -> list[Tool]:
                 lines += map(_on_one_line, similar)
         reason = request.fallbacks.embedder
         notes = [f"for now it can be found by keyword only, since {reason}"] if reason else []
+        if request.fallbacks.scrub:
+            notes.append(request.fallbacks.scrub)
         return with_notes("\n".join(lines), notes)
 
     @tool(tier=Tier.READ_ONLY, timeout=TIMEOUT)
@@ -157,10 +166,13 @@ def _request(store: Store, context: CallContext) -> Iterator[Request]:
 
 
 def _on_one_line(memory: Memory) -> str:
+    return f"- {_quoted(memory)} (id: {memory.id}, saved {memory.time:%Y-%m-%d})"
+
+
+def _quoted(memory: Memory) -> str:
     """On one line, so that no text can pass for a further memory."""
     text = " ".join(memory.text.split())
-    quoted = text if len(text) <= MAX_QUOTED else text[:MAX_QUOTED] + "…"
-    return f"- {quoted} (id: {memory.id}, saved {memory.time:%Y-%m-%d})"
+    return text if len(text) <= MAX_QUOTED else text[:MAX_QUOTED] + "…"
 
 
 def _as_result(number: int, memory: Memory, room: int) -> str:

@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from ._rewind import Rewind
     from ._router import route_in_order
     from ._sandbox_policy import SandboxPolicy
+    from ._store import MemoryStore
     from ._working_memory import WorkingMemory
 
 __all__ = [
     "FileManagementToolkit",
     "InOrder",
     "MemoryRetriever",
+    "MemoryStore",
     "Rewind",
     "SandboxPolicy",
     "ShellTool",
@@ -37,6 +39,7 @@ __all__ = [
 if not TYPE_CHECKING:  # or a type checker would accept any name
     _MODULES = {
         "InOrder": "._in_order",
+        "MemoryStore": "._store",
         "Rewind": "._rewind",
         "SandboxPolicy": "._sandbox_policy",
         "WorkingMemory": "._working_memory",

@@ -1,4 +1,4 @@
-"""A memory store as a LlamaIndex retriever, and a block that shows the model its working note."""
+"""A memory store as a LlamaIndex retriever, and blocks that put its contents into the prompt."""
 
 import asyncio
 from collections.abc import Hashable
@@ -84,3 +84,42 @@ class WorkingMemory(BaseMemoryBlock[list[ChatMessage]]):
 
     async def _aput(self, messages: list[ChatMessage]) -> None:
         """The note changes only by the tool."""
+
+
+class RecallBlock(BaseMemoryBlock[list[ChatMessage]]):
+    """Starts each prompt with those of the user's memories that bear on their latest message.
+
+    Put it in the `memory_blocks` of the run's `Memory`.
+
+    Args:
+        store: A `SqliteMemory` or a `PostgresMemory`. It stays yours to close.
+        context: The tools' `context` function, if they have one.
+        top_k: The most memories that a prompt gets.
+    """
+
+    _retrieval: Any = PrivateAttr()
+    _context: ContextFunction | None = PrivateAttr()
+
+    def __init__(
+        self,
+        store: "SqliteMemory | PostgresMemory",
+        *,
+        context: ContextFunction | None = None,
+        top_k: int = 5,
+    ) -> None:
+        from ..memory._retrieval import Retrieval
+
+        super().__init__(name="recall", accept_short_term_memory=False)
+        self._retrieval, self._context = Retrieval(store, None, top_k), context
+
+    async def _aget(self, messages: list[ChatMessage] | None = None, **_: Any) -> list[ChatMessage]:
+        from ..memory._prompt import memories_for_prompt
+
+        said = (each.content for each in reversed(messages or []) if each.role == "user")
+        latest, driver = next(filter(None, said), ""), AsyncDriver()
+        caller = await caller_of(step_context(), self._context, driver)
+        memories = await memories_for_prompt(self._retrieval, latest, caller, driver)
+        return [ChatMessage(memories, role="user")] if memories else []
+
+    async def _aput(self, messages: list[ChatMessage]) -> None:
+        """Only the tools and the program save memories."""

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from .._core.errors import ConfigError
 from ._terms import checked_language
 
-FORMAT = 2
+FORMAT = 3
 LOCK_TIMEOUT = 10.0
 MIGRATION_TIMEOUT = 1800.0  # for another process to finish migrating the store
 EXACT_UP_TO = 2000  # a namespace with no more vectors than this is searched without an index
 WHOLE_STORE = ""  # as a lock; no namespace has this key
+ALL = "true"  # as a condition
 
 if TYPE_CHECKING:
     Vector = array[float]
@@ -61,10 +62,19 @@ ADDED_IN_FORMAT_2 = """
     CREATE INDEX passages_by_time ON passages (space, time);
     CREATE TABLE stemmer (language text NOT NULL);
 """
+ADDED_IN_FORMAT_3 = """
+    CREATE TABLE items (
+        id {serial}, namespace text COLLATE {bytewise} NOT NULL, name text NOT NULL UNIQUE,
+        memory bigint UNIQUE, created double precision NOT NULL, updated double precision NOT NULL,
+        ttl double precision, expires double precision, key text NOT NULL, value text NOT NULL
+    );
+    CREATE INDEX items_of_namespace ON items (namespace, id, expires, memory);
+    CREATE INDEX items_that_expire ON items (namespace, expires) WHERE expires IS NOT NULL;
+"""
 
 
 def check_format(version: int, where: str) -> None:
-    if version not in (1, FORMAT):
+    if version not in range(1, FORMAT + 1):
         raise ConfigError(
             f"{where} is a memory store of format {version}, and this toolkeep reads formats "
             f"up to {FORMAT}. It was left as it is; upgrade with: pip install --upgrade toolkeep"
@@ -79,7 +89,7 @@ def stored_language(db: "Transaction") -> str:
 def tagged(tags: Sequence[str]) -> str:
     """A condition on passages: that their memory has all of these hashed tags."""
     each = (f"memory IN (SELECT memory FROM tags WHERE tag = '{tag}')" for tag in tags)
-    return " AND ".join(each) or "true"
+    return " AND ".join(each) or ALL
 
 
 class Transaction(ABC):

@@ -38,11 +38,12 @@ _VECTOR_INDEX = f"""
     );
     CREATE INDEX bits_of_space ON bits (space);
 """
+_ITEMS = _database.ADDED_IN_FORMAT_3.format(serial=_SERIAL, bytewise='"C"')
 _SCHEMA = f"""
     {_database.TABLES.format(serial=_SERIAL, blob="bytea", vector="vector")}
     ALTER TABLE passages SET (toast_tuple_target = 8160), ADD words tsvector
         GENERATED ALWAYS AS (array_to_tsvector(string_to_array(terms, ' '))) STORED;
-    {_WORDS} {_VECTOR_INDEX} {_database.ADDED_IN_FORMAT_2}
+    {_WORDS} {_VECTOR_INDEX} {_database.ADDED_IN_FORMAT_2} {_ITEMS}
     CREATE TABLE toolkeep_format AS SELECT {FORMAT} AS version;
 """
 
@@ -132,7 +133,7 @@ class PostgresMemory(Store):
         super().__init__(partial(_PostgresDatabase, dsn), embedder, language, reranker)
 
     def copy_from(self, source: SqliteMemory | str | os.PathLike[str]) -> int:
-        """Copy in a SQLite store's memories and notes. Gives how many memories. Safe to repeat."""
+        """Copy in all of a SQLite store. Gives how many memories and items. Safe to repeat."""
         if isinstance(source, Store):
             return copy(request_to(source), request_to(self))
         is_path = isinstance(source, str | os.PathLike)
@@ -190,7 +191,7 @@ class _PostgresDatabase(Database):
         if version is None:
             _create(db, language)
         elif version < FORMAT:
-            _migrate(db, language)
+            _migrate(db, version, language)
         self.language = _database.stored_language(db)
         [(self.is_writable,)] = db.run(f"""SELECT {_MAY_WRITE}
             AND has_table_privilege('passages', 'UPDATE')""")
@@ -272,30 +273,35 @@ def _create(db: Transaction, language: str) -> None:
     db.run("INSERT INTO stemmer VALUES (?)", language)
 
 
-def _migrate(db: Transaction, language: str) -> None:
+def _migrate(db: Transaction, version: int, language: str) -> None:
     sql = f"""SELECT {_MAY_WRITE} AND pg_has_role(relowner, 'USAGE'), relowner::regrole::text
         FROM pg_class WHERE oid = 'passages'::regclass"""
     [(may_migrate, owner)] = db.run(sql)
     if not may_migrate:
         raise ConfigError(
-            f"the memory store has format 1, and this connection can't bring it to {FORMAT}. Open "
-            f"it once as its owner, {owner}, on a connection that may write. It was left as it is"
+            f"the memory store has format {version}, and this connection can't bring it to "
+            f"{FORMAT}. Open it once as its owner, {owner}, on a connection that may write. "
+            "It was left as it is"
         )
-    db.run(f"SELECT pg_advisory_xact_lock({LOCKS}, 0)")  # so every writer has finished
-    # Each search starts at `spaces`, so none can hold a later table while it waits for us.
-    db.run("LOCK TABLE spaces; DROP INDEX IF EXISTS nearest; DROP INDEX words")
-    db.run(_VECTOR_INDEX)
-    migrate(db, language)
-    db.run(f"{_WORDS} UPDATE toolkeep_format SET version = {FORMAT}")
-    _share_new_tables(db, owner)
+    if version < 2:
+        db.run(f"SELECT pg_advisory_xact_lock({LOCKS}, 0)")  # so every writer has finished
+        # Each search starts at `spaces`, so none can hold a later table while it waits for us.
+        db.run("LOCK TABLE spaces; DROP INDEX IF EXISTS nearest; DROP INDEX words")
+        db.run(_VECTOR_INDEX)
+        migrate(db, language)
+        db.run(_WORDS)
+        _share_new_tables(db, ["bits", "centres", "stemmer"], owner)
+    db.run(_ITEMS)
+    _share_new_tables(db, ["items"], owner)
+    db.run(f"UPDATE toolkeep_format SET version = {FORMAT}")
 
 
-def _share_new_tables(db: Transaction, owner: str) -> None:
+def _share_new_tables(db: Transaction, tables: list[str], owner: str) -> None:
     """Roles that could use the store must still be able to."""
     grants = db.run("""SELECT privilege_type,
         CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
         FROM pg_class, aclexplode(relacl) WHERE oid = 'passages'::regclass""")
     for privilege, role in grants:
-        db.run(f"GRANT {privilege} ON bits, centres, stemmer TO {role}")
-    for table in ("bits", "centres", "stemmer"):
+        db.run(f"GRANT {privilege} ON {', '.join(tables)} TO {role}")
+    for table in tables:
         db.run(f"ALTER TABLE {table} OWNER TO {owner}")

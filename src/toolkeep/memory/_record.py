@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -16,6 +16,8 @@ MAX_TAGS = 32
 MAX_LABEL = 100
 MAX_NAME = 1000
 MAX_TOP_K = 100
+ITEMS = "/"  # starts the key of each namespace of items. No JSON does, so no user's key does
+NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def new_id() -> str:
@@ -58,7 +60,7 @@ def checked_text(text: object, what: str, limit: int) -> str:
         raise ValueError(f"{what} must be a string, not {type(text).__name__}")
     if len(text) > limit:
         raise ValueError(f"{what} has {len(text):,} characters; shorten it to {limit:,} or fewer")
-    if odd := re.search("[\0\ud800-\udfff]", text):
+    if odd := NOT_TEXT.search(text):
         raise ValueError(f"{what} holds {odd[0]!a}, which is not text; leave that out")
     return text
 
@@ -104,7 +106,24 @@ def _plain(name: object) -> object:
     )
 
 
+def key_of_labels(labels: Sequence[str]) -> str:
+    """A namespace of items as stored. The keys of those below it start with its own."""
+    if not isinstance(labels, tuple | list) or not all(isinstance(each, str) for each in labels):
+        raise ValueError('a namespace must be a tuple of strings, such as ("memories", "u1")')
+    key = ITEMS + "".join(f"{json.dumps(label)}," for label in labels)
+    if len(key) > MAX_NAME:
+        raise ValueError(f"a namespace must be named in at most {MAX_NAME:,} characters")
+    return key
+
+
+def labels_of(key: str) -> tuple[str, ...]:
+    return tuple(json.loads(f"[{key.removeprefix(ITEMS).removesuffix(',')}]"))
+
+
 def name_of(key: str) -> Hashable:
+    if key.startswith(ITEMS):
+        return labels_of(key)
+
     def restored(name: Any) -> Any:
         if isinstance(name, list):
             return tuple(map(restored, name))

@@ -4,25 +4,26 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 
 from . import _ranking, _record, _rows, _text
-from ._database import Database, Transaction, Vector
+from ._database import Database, Transaction, Vector, tagged
 from ._dates import named_dates
 from ._models import RERANK_CANDIDATES, RERANK_TIMEOUT, ModelError, Reranker
 from ._ranking import Hit
 from ._record import Memory, checked, checked_tags, checked_text, checked_top_k, key_of
-from ._search import Embedded, Ranking, Search, newest, similar_to
+from ._search import Embedded, Ranking, Scope, Search, newest, similar_to
 from ._terms import Terms, tag_terms
-from ._vectors import Vectors
+from ._vectors import CATCH_UP, Vectors
 
 log = logging.getLogger("toolkeep")
 
 PAGE = 500  # memories to a transaction, so that other writers get their turn
 EMBEDDER_TIMEOUT = 8.0  # where somebody is waiting for us
+ROUNDS = (10, 100, 1000)  # how many are ranked, each time that a reader pages past the last
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,24 @@ class Request:
             entries = [_rows.prepared(memory, terms) for memory in batch]
             with self._database.writing(key, self._cancellation) as db:
                 rows, stored = zip(*_rows.insert(db, key, entries), strict=True)
-                passages = db.run("SELECT id FROM passages WHERE memory IN ?", [*rows])
+                due.setdefault(key, []).extend(_rows.passages_of(db, rows))
             saved += stored
-            due.setdefault(key, []).extend(id_ for (id_,) in passages)
         for key, ids in due.items():
             self.embed(key, ids)
         return saved
+
+    def update(
+        self, id: str, text: str, tags: Iterable[str] | None, namespace: Hashable
+    ) -> tuple[Memory, Memory]:
+        """Gives the memory as it was, and as it is."""
+        key, labels = key_of(namespace), None if tags is None else checked_tags(tags)
+        entry = _rows.prepared(checked(Memory(text, id=id, namespace=namespace)), self.terms(key))
+        with self._database.writing(key, self._cancellation) as db:
+            row, old, new = _rows.correct(db, key, entry, labels)
+            due = _rows.passages_of(db, [row])
+        self.scrub()
+        self.embed(key, due)
+        return old, new
 
     def embed(self, key: str, due: list[int]) -> None:
         try:
@@ -91,13 +104,13 @@ class Request:
         if not (bare or hashed_tags):
             raise ValueError("the query is empty; send a question, some words to look for, or tags")
         count = max(top_k, RERANK_CANDIDATES) if self.parts.reranker else top_k
-        vector = self._query_vector(query, key) if bare else None
+        vector = self.query_vector(query, [key]) if bare else None
         dates = named_dates(bare, self._database.language)
         with self._database.reading() as db:
             hits, equals = Ranking([], [])
             if bare:
-                embedded = self._comparable(db, vector)
-                search = Search(db, self.terms(key), query, embedded, tags=hashed_tags, dates=dates)
+                scope = Scope(self.terms(key), tagged(hashed_tags))
+                search = Search(db, [scope], query, self._comparable(db, vector), dates)
                 hits, equals = search.ranking(count)
             if not hits:  # the query may be the name of a tag
                 named = tag_terms([bare] if bare else [], key)
@@ -108,17 +121,51 @@ class Request:
         hits = self._reranked(query, hits, memories)
         return _found(_ranking.with_newest(hits[:top_k], equals), memories)
 
+    def ranked(
+        self,
+        db: Transaction,
+        scopes: Sequence[Scope],
+        query: str,
+        vector: Vector | None,
+        count: int,
+    ) -> dict[int, float]:
+        """Scores by row, best first: `count` or more, if so many are related.
+
+        A ranking depends a little on its length. So each round keeps the order of the one before,
+        and pages of any size neither repeat nor skip a memory.
+        """
+        dates = named_dates(query, self._database.language)
+        search = Search(db, scopes, query, self._comparable(db, vector), dates)
+        scores: dict[int, float] = {}
+        lowest = 1.0
+        for size in ROUNDS:
+            reranks = self.parts.reranker and size < RERANK_CANDIDATES
+            hits, equals = search.ranking(RERANK_CANDIDATES if reranks else size)
+            if reranks:
+                hits = hits[:RERANK_CANDIDATES]
+                hits = self._reranked(query, hits, _memories(db, hits))
+            for score, passage in _ranking.with_newest(hits[:size], equals):
+                if passage.memory not in scores:
+                    lowest = scores[passage.memory] = min(score, lowest)
+            if len(scores) >= count or len(hits) < size:
+                break
+        return scores
+
     def forget(self, id: str, namespace: Hashable) -> str | None:
         """Gives the text that was forgotten, if the namespace had the id."""
         key, name = key_of(namespace), checked_text(id, "the id", _record.MAX_LABEL)
         with self._database.writing(key, self._cancellation) as db:
             text = _rows.delete(db, key, name)
-        if text and not self._database.scrub():
+        if text:
+            self.scrub()
+        return text
+
+    def scrub(self) -> None:
+        if not self._database.scrub():
             self.fallbacks.scrub = (
                 "the store is in use, so its log keeps the text for a while longer"
             )
-            log.warning("a memory was forgotten, but %s", self.fallbacks.scrub)
-        return text
+            log.warning("a text was removed from memory, but %s", self.fallbacks.scrub)
 
     def worded_like(self, text: str, namespace: Hashable) -> list[Memory]:
         with self._database.reading() as db:
@@ -134,13 +181,12 @@ class Request:
 
     def pages(self, key: str | None) -> Iterator[dict[int, Memory]]:
         """A namespace's memories, or everyone's. No transaction stays open between two pages."""
-        condition, values = f"m.id > ? ORDER BY m.id LIMIT {PAGE}", []
-        if key:
-            condition, values = f"namespace = ? AND {condition}", [key]
+        whose = "namespace = ?" if key else "substr(namespace, 1, 1) <> ?"
+        condition = f"{whose} AND m.id > ? ORDER BY m.id LIMIT {PAGE}"
         page: dict[int, Memory] = {}
         while True:
             with self._database.reading() as db:
-                page = _rows.select(db, condition, *values, max(page, default=0))
+                page = _rows.select(db, condition, key or _record.ITEMS, max(page, default=0))
             if not page:
                 return
             yield page
@@ -148,7 +194,8 @@ class Request:
     def terms(self, key: str) -> Terms:
         return Terms(self._database.language, key)
 
-    def _query_vector(self, query: str, key: str) -> Vector | None:
+    def query_vector(self, query: str, keys: Iterable[str]) -> Vector | None:
+        """It also spends a moment on the vectors that these namespaces lack."""
         if not (vectors := self.parts.vectors):
             return None
         try:
@@ -159,7 +206,10 @@ class Request:
             return None
         if self._database.is_writable:
             with suppress(OSError, ModelError):  # catching up can wait for another call
-                vectors.fill(key, self._within(EMBEDDER_TIMEOUT))
+                enough = time.monotonic() + CATCH_UP
+                for key in keys:
+                    if time.monotonic() < enough:
+                        vectors.fill(key, self._within(EMBEDDER_TIMEOUT))
         return vector
 
     def _comparable(self, db: Transaction, vector: Vector | None) -> Embedded | None:

@@ -34,8 +34,12 @@ class Entry(NamedTuple):
 
 def prepared(memory: Memory, terms: Terms) -> Entry:
     text, namespace = memory.text, terms.namespace
-    digest = hashlib.sha256(f"{namespace} {text.strip()}".encode()).hexdigest()[:32]
+    digest = digest_of(namespace, text.strip())
     return Entry(memory, digest, _text.wording(text, namespace), passage_rows(text, terms))
+
+
+def digest_of(namespace: str, text: str) -> str:
+    return hashlib.sha256(f"{namespace} {text}".encode()).hexdigest()[:32]
 
 
 def passage_rows(text: str, terms: Terms) -> list[PassageRow]:
@@ -95,10 +99,7 @@ def insert(db: Transaction, namespace: str, entries: Sequence[Entry]) -> list[tu
         saved.append(memory)
     _update(db, {row: stored[digest] for digest, row in rows.items()})
     rows |= _add(db, space, [entry._replace(memory=stored[entry.digest]) for entry in new])
-    db.run_many(
-        "INSERT INTO tags VALUES (?, ?) ON CONFLICT DO NOTHING",
-        [(tag, row) for key, row in rows.items() for tag in tag_terms(stored[key].tags, namespace)],
-    )
+    _add_tags(db, namespace, {row: stored[digest] for digest, row in rows.items()})
     return [(rows[entry.digest], memory) for entry, memory in zip(entries, saved, strict=True)]
 
 
@@ -129,22 +130,62 @@ def _add(db: Transaction, space: int, entries: Sequence[Entry]) -> dict[str, int
         ],
     )
     rows = _rows_by_digest(db, entries)
+    _add_passages(db, space, {rows[entry.digest]: entry for entry in entries})
+    return rows
+
+
+def _add_passages(
+    db: Transaction, space: int, entries: dict[int, Entry], free: Sequence[int] = ()
+) -> None:
+    """They take the `free` positions, which are in a row, if they fit. Or else they come last."""
     [(last,)] = db.run("SELECT last_position FROM namespaces WHERE id = ?", space)
-    passages = [(entry, piece) for entry in entries for piece in entry.passages]
+    passages = [(row, entry, piece) for row, entry in entries.items() for piece in entry.passages]
+    first = min(free) if free and len(passages) <= len(free) else last + 1
     db.run_many(
         """INSERT INTO passages (space, position, memory, time, wording, start, stop, length, asks,
         terms) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
         [
-            (space, place, rows[entry.digest], entry.memory.time.timestamp(), entry.wording, *piece)
-            for place, (entry, piece) in enumerate(passages, last + 1)
+            (space, place, row, entry.memory.time.timestamp(), entry.wording, *piece)
+            for place, (row, entry, piece) in enumerate(passages, first)
         ],
     )
-    db.index_terms(f"space = {space} AND position > {last}")
+    end = first + len(passages) - 1
+    db.index_terms(f"space = {space} AND position BETWEEN {first} AND {end}")
     sql = """UPDATE namespaces SET passages = passages + ?, terms = terms + ?, last_position = ?
         WHERE id = ?"""
-    term_count = sum(piece.length for _, piece in passages)
-    db.run(sql, len(passages), term_count, last + len(passages), space)
-    return rows
+    term_count = sum(piece.length for _, _, piece in passages)
+    db.run(sql, len(passages), term_count, max(last, end), space)
+
+
+def _add_tags(db: Transaction, namespace: str, memories: dict[int, Memory]) -> None:
+    db.run_many(
+        "INSERT INTO tags VALUES (?, ?) ON CONFLICT DO NOTHING",
+        [(tag, row) for row, each in memories.items() for tag in tag_terms(each.tags, namespace)],
+    )
+
+
+def correct(
+    db: Transaction, namespace: str, entry: Entry, tags: tuple[str, ...] | None
+) -> tuple[int, Memory, Memory]:
+    """The memory with the entry's id takes its text. Gives the row, what it was and what it is."""
+    name = entry.memory.id
+    found = select(db, "namespace = ? AND name = ?", namespace, name)
+    if not found:
+        raise ValueError(f"no memory has the id {name!r}; search for it, or save the text as new")
+    [(row, old)] = found.items()
+    if twins := db.run("SELECT name FROM memories WHERE digest = ? AND id <> ?", entry.digest, row):
+        raise ValueError(
+            f"the memory {twins[0][0]!r} has this text already; forget {name!r} if it is wrong"
+        )
+    tags = old.tags if tags is None else tags
+    new = replace(old, text=entry.memory.text, tags=tags, time=entry.memory.time)
+    space = space_of(db, namespace)
+    free = _unindex(db, namespace, space, row, old.tags)
+    sql = "UPDATE memories SET digest = ?, text = ?, tags = ?, time = ? WHERE id = ?"
+    db.run(sql, entry.digest, new.text, json.dumps(tags), new.time.isoformat(), row)
+    _add_passages(db, space, {row: entry}, free)
+    _add_tags(db, namespace, {row: new})
+    return row, old, new
 
 
 def delete(db: Transaction, namespace: str, name: str) -> str | None:
@@ -155,14 +196,25 @@ def delete(db: Transaction, namespace: str, name: str) -> str | None:
     if not rows:
         return None
     [(row, space, tags, text)] = rows
-    hashed = tag_terms(json.loads(tags), namespace)
-    db.run("DELETE FROM tags WHERE tag IN ? AND memory = ?", hashed, row)
-    gone = db.run("DELETE FROM passages WHERE memory = ? RETURNING length, vector", row)
-    sql = "UPDATE namespaces SET passages = passages - ?, terms = terms - ? WHERE id = ?"
-    db.run(sql, len(gone), sum(length for length, _ in gone), space)
-    if vectors := [db.vector(stored) for _, stored in gone if stored]:
-        _vectors.update_total(db, space, vectors, -1)
+    _unindex(db, namespace, space, row, json.loads(tags))
     return str(text)
+
+
+def _unindex(
+    db: Transaction, namespace: str, space: int, row: int, tags: Iterable[str]
+) -> list[int]:
+    """Remove a memory's tags and passages. Gives the positions that they had."""
+    db.run("DELETE FROM tags WHERE tag IN ? AND memory = ?", tag_terms(tags, namespace), row)
+    gone = db.run("DELETE FROM passages WHERE memory = ? RETURNING position, length, vector", row)
+    sql = "UPDATE namespaces SET passages = passages - ?, terms = terms - ? WHERE id = ?"
+    db.run(sql, len(gone), sum(length for _, length, _ in gone), space)
+    if vectors := [db.vector(stored) for _, _, stored in gone if stored]:
+        _vectors.update_total(db, space, vectors, -1)
+    return [position for position, _, _ in gone]
+
+
+def passages_of(db: Transaction, rows: Iterable[int]) -> list[int]:
+    return [id_ for (id_,) in db.run("SELECT id FROM passages WHERE memory IN ?", [*rows])]
 
 
 def worded_like(db: Transaction, namespace: str, text: str) -> list[Memory]:

@@ -28,10 +28,11 @@ SCRUB_TIMEOUT = 3.0
 
 _BEGIN_WRITING = "PRAGMA secure_delete = ON; PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
 _SERIAL = "INTEGER PRIMARY KEY AUTOINCREMENT"  # a late vector must not meet a reused id
+_ITEMS = _database.ADDED_IN_FORMAT_3.format(serial=_SERIAL, bytewise="BINARY")
 _SCHEMA = f"""
     {_database.TABLES.format(serial=_SERIAL, blob="blob", vector="blob")}
     {_database.CENTRES.format(vector="blob")}
-    {_database.ADDED_IN_FORMAT_2}
+    {_database.ADDED_IN_FORMAT_2} {_ITEMS}
     CREATE VIRTUAL TABLE words USING fts5(terms, content='', tokenize=ascii);
     CREATE VIRTUAL TABLE vocabulary USING fts5vocab(words, row);
     CREATE VIRTUAL TABLE bits USING vec0(space integer, signs bit[8]);
@@ -259,11 +260,14 @@ def _check_integrity(connection: apsw.Connection) -> None:
 def _migrate(connection: apsw.Connection, language: str) -> None:
     """If it fails, closing the connection takes it all back."""
     _retry_while_busy(connection, _BEGIN_WRITING, MIGRATION_TIMEOUT)
-    if connection.pragma("user_version") < FORMAT:  # or another process was first
-        db = SqliteTransaction(connection, {})
+    db = SqliteTransaction(connection, {})
+    version = connection.pragma("user_version")  # another process may have been first
+    if version < 2:
         db.run("DROP TRIGGER added; INSERT INTO words (words) VALUES ('delete-all')")
         migrate(db, language)
         db.index_terms("true")
+    if version < FORMAT:
+        db.run(_ITEMS)
         db.run(f"PRAGMA user_version = {FORMAT}")
     connection.execute("COMMIT")
 

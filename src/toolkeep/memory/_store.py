@@ -83,6 +83,16 @@ class Store:
         """The memories that are related to the query and have all of the tags, best first."""
         return request_to(self).search(query, top_k, tags, namespace)
 
+    def update(
+        self, id: str, text: str, *, tags: Iterable[str] | None = None, namespace: Hashable = None
+    ) -> Memory:
+        """Correct a memory. It keeps its id, its source and, unless you give others, its tags.
+
+        Raises `ValueError` if the namespace has no such id, or has the text in another memory.
+        """
+        _, corrected = request_to(self).update(id, text, tags, namespace)
+        return corrected
+
     def forget(self, id: str, *, namespace: Hashable = None) -> bool:
         """Remove a memory. False if the namespace has none with this id."""
         return request_to(self).forget(id, namespace) is not None

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks.memory_postgres import Server
 from tests.memory.fakes import Words, texts
+from toolkeep.langchain import MemoryStore
 from toolkeep.memory import Memory, PostgresMemory, SqliteMemory
 from toolkeep.memory._database import FORMAT
 
@@ -32,6 +33,25 @@ def fill_further(store):
     store.save_many([Memory(text, time=then, namespace="bo") for text in further])
     store.save("Die Rechnungen sind bezahlt", namespace="bo")
     store.forget(store.save("gone", namespace="empty").id, namespace="empty")
+
+
+def fill_items(store):
+    """What format 3 adds."""
+    items = MemoryStore(store)
+    items.put(("users", "ann"), "car", {"text": "a green car", "year": 2020}, index=["text"])
+    items.put(("users", "bo"), "dog", {"text": "a big dog"}, ttl=50_000_000)
+    items.put(("users", "bo"), "北京", {"hidden": MIXED}, index=False)
+    items.put(("expired",), "old", {"text": "an old car"}, ttl=-1)
+
+
+def check_items(store):
+    items = MemoryStore(store)
+    assert items.list_namespaces() == [("users", "ann"), ("users", "bo")]
+    assert [item.key for item in items.search((), query="automobile")] == ["car", "dog"]
+    assert [item.key for item in items.search((), query="puppy")] == ["dog", "car"]
+    assert [item.key for item in items.search((), filter={"year": 2020})] == ["car"]
+    assert items.get(("users", "bo"), "北京").value == {"hidden": MIXED}
+    assert items.sweep_ttl() == 1
 
 
 def check_further(store):
@@ -62,10 +82,12 @@ def main(name=FORMAT):
     with tempfile.TemporaryDirectory() as folder, open(here / f"{name}.db.gz", "xb") as file:
         with SqliteMemory(f"{folder}/m.db", Words()) as store:
             fill_further(store)
+            fill_items(store)
         file.write(gzip.compress(Path(folder, "m.db").read_bytes()))
     with Server() as server, open(here / f"{name}.sql", "x") as file:
         with PostgresMemory(dsn := server.new_database(), Words()) as store:
             fill_further(store)
+            fill_items(store)
         command = [server.programs / "pg_dump", "--inserts", "-O", "-n", "toolkeep_memory", dsn]
         lines = subprocess.check_output(command, text=True).splitlines(keepends=True)
         file.writelines(line for line in lines if not line.startswith(("\\", "--", "SET ", "\n")))

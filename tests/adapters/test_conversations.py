@@ -1,9 +1,11 @@
 """Chats, threads and sub-agents are told apart with no setting, and outlast their registries."""
 
 import threading
+from importlib.metadata import version
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -16,6 +18,7 @@ from benchmarks.runners import ASK
 from examples.scripted import langchain_model, llamaindex_model
 from tests.sandbox.agent import Agent, job_id, new_marker, printed_by, running
 from toolkeep import CallContext, workspace_tools
+from toolkeep._runtime.registry import executor_of
 from toolkeep.langchain import to_langchain
 from toolkeep.llamaindex import to_llamaindex
 
@@ -37,6 +40,8 @@ def tools(make):
 
 @pytest.mark.parametrize("kept", ["context", "saved context", "memory", "buffer"])
 async def test_a_llamaindex_chat_undoes_only_its_own_work(tools, ws, kept):
+    if kept in ("memory", "buffer") and version("llama-index-workflows").startswith("2.22."):
+        pytest.skip("that release copies an agent's memory, or fails to")
     agents, chats, scripts = {}, {}, {name: write_then_undo(name) for name in "ab"}
     for name in "ab":
         llm = llamaindex_model(scripts[name])
@@ -58,7 +63,8 @@ def test_a_langchain_chat_without_a_thread_undoes_only_its_own_work(tools, ws, a
         name: create_agent(langchain_model(write_then_undo(name)), to_langchain(tools))
         for name in "ab"
     }
-    messages, _ = (agents[name].invoke({"messages": [name]})["messages"] for name in "ab")
+    shared = [SystemMessage("Be brief."), HumanMessage("An example.")]
+    messages, _ = (agents[name].invoke({"messages": [*shared, name]})["messages"] for name in "ab")
     if as_data:
         messages = [message.model_copy(update={"id": None}) for message in messages]
     agents["a"].invoke({"messages": [*messages, "Take it back."]})
@@ -138,3 +144,10 @@ def test_closing_a_registry_ends_no_job_that_another_still_serves(full, make):
     other.run("true")
     other.tools.close()
     assert "running" in one.output(job)
+
+
+def test_registries_with_different_proxies_share_no_workspace(ws):
+    proxies = ["http://ann:a@proxy.test", "http://bob:b@proxy.test"]
+    for proxy in proxies:
+        with workspace_tools(ws, config={"tools": {"shell": {"proxy": proxy}}}) as tools:
+            assert executor_of(tools).workspaces.fixed.settings.tools.shell.proxy == proxy

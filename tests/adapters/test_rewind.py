@@ -10,24 +10,34 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
+from tests.sandbox.agent import new_marker, running
+from tests.waiting import wait_until
 from toolkeep.langchain import InOrder, Rewind, ask_by_interrupt, to_langchain
 
 THREAD = {"configurable": {"thread_id": "t"}}
+MARKER = new_marker()
+JOB = f"echo >> log; sleep {MARKER}"
+OTHERS = {
+    "-": {"name": "delete_file", "args": {"path": "old"}},
+    "<": {"name": "undo", "args": {}},
+    "&": {"name": "shell_exec", "args": {"command": JOB, "background": True}},
+}
 
 
 class Appender(BaseChatModel):
-    """Appends each letter of the user's message to a file; `-` deletes another."""
+    """Appends each letter of the user's message to a file, but for those in `OTHERS`."""
 
-    _llm_type = "appender"
+    @property
+    def _llm_type(self):
+        return "appender"
 
     def bind_tools(self, tools, **_):
         return self
 
     def _generate(self, messages, *_, **__):
         calls = [
-            {"name": "write_file", "args": {"path": "f", "content": letter, "append": True}}
-            if letter != "-"
-            else {"name": "delete_file", "args": {"path": "old"}}
+            OTHERS.get(letter)
+            or {"name": "write_file", "args": {"path": "f", "content": letter, "append": True}}
             for letter in (messages[-1].text if messages[-1].type == "human" else "")
         ]
         calls = [call | {"id": f"{len(messages)}-{n}"} for n, call in enumerate(calls)]
@@ -117,3 +127,35 @@ def test_the_users_own_edit_and_another_threads_work_are_spared(app, ws):
 def test_a_thread_id_that_a_new_checkpointer_uses_again_takes_nothing_back(app):
     app().run("a")
     assert app().run("b") == "ab"
+
+
+def test_a_turn_that_is_left_while_an_approval_waits_goes_back(app, ws):
+    app = app()
+    (ws / "old").touch()
+    app.run("a")
+    after_a = app.now()
+    assert app.run("b-") == "ab"
+    assert app.run(None, app.point(5, "model")) == "ab"
+    assert app.run("x", after_a) == "ax"
+
+
+def test_the_models_undo_follows_the_branch_that_it_is_on(app):
+    app = app()
+    app.run("a")
+    after_a = app.now()
+    app.run("bc")
+    after_bc = app.now()
+    assert app.run("x", after_a) == "ax"
+    assert app.run("<", after_bc) == "ab"
+    assert app.run("<", after_a) is None
+
+
+def test_a_job_of_the_abandoned_branch_is_stopped(full, app, ws):
+    app = app()
+    app.run("a")
+    after_a = app.now()
+    app.run("&")
+    wait_until(lambda: running(MARKER))
+    assert app.run("x", after_a) == "ax"
+    assert not (ws / "log").exists()
+    wait_until(lambda: not running(MARKER))

@@ -160,6 +160,7 @@ def test_no_path_touches_a_canary(ws, tools, canary, seed):
     for folder in (ws, ws / "d"):
         for n in range(3):
             (folder / f"l{n}").symlink_to(rng.choice([path() or ".", canary, canary.parent]))
+    tools.execute("list_files")  # the folders stay watched, for the next registry
     before, descriptors = snapshot(canary.parent), len(os.listdir("/dev/fd"))
     tools.execute("write_file", {"path": "hard", "content": "x", "append": rng.random() < 0.5})
     tools.execute("delete_file", {"path": "hard"})

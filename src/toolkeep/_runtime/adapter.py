@@ -52,7 +52,7 @@ from .registry import (
     new_executor,
 )
 from .scope import Scope
-from .undo.branches import thread_of
+from .undo.branches import rewind, thread_of
 from .undo.checkpoints import HISTORY_TIMEOUT, after_earlier_calls, context_for, remembered
 
 __all__ = [
@@ -145,6 +145,7 @@ __all__ = [
     "rejected",
     "remembered",
     "returns_direct",
+    "rewind",
     "run_attached",
     "run_sync",
     "running_loop",

@@ -143,7 +143,8 @@ class Workspaces:
         """So that a registry which is built for each request goes on where the last one stopped."""
         status = os.stat(root)
         place = root, status.st_dev, status.st_ino, state_folder(), os.getpid()
-        key = place, self.config_files, repr(self.settings), self.settings.offers_undo
+        values = repr(self.settings.model_dump(warnings=False))  # also those that `repr` hides
+        key = place, self.config_files, values, self.settings.offers_undo
         with _lock:
             if (workspace := _in_use.get(key)) is None:
                 workspace = Workspace(root, self.settings, self.commands, self.config_files)

@@ -300,6 +300,15 @@ class Jobs:
         for job_id in list(self._jobs):
             self._directory.remove(job_id)
 
+    def stop_since(self, moment: float, reason: str) -> None:
+        """End those that began after this time of day."""
+        started = time.monotonic() - (time.time() - moment)
+        later = [job for job in self.running() if job.command.request.started > started]
+        for job in later:
+            job.command.stop(reason)
+        for job in later:
+            job.wait(CLEAN_UP_TIMEOUT)
+
     def wait_all(self) -> None:
         for job in self.running():
             job.wait(CLEAN_UP_TIMEOUT)

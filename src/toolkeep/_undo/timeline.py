@@ -1,5 +1,6 @@
 """Reads a workspace's history, and goes back in it."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ from .journal import Journal
 from .net import net_changes
 from .records import Change, Conversation, Kind, Row, Step, as_stored, is_gits, session_of
 from .restore import Outcome, Reason, Restore
+
+_REWIND = "rewind to "
 
 
 class Timeline:
@@ -67,12 +70,17 @@ class Timeline:
         )
 
     def restore(
-        self, label: str, conversation: Conversation | None, *, preview: bool = False
+        self,
+        label: str,
+        conversation: Conversation | None,
+        *,
+        preview: bool = False,
+        is_rewind: bool = False,
     ) -> Outcome:
         target, own, others = self._since(label, conversation)
         rows = self._history.rows(own, target.position)
         whose = _whose(conversation, target) if conversation else target.conversation
-        about = Kind.RESTORE, whose, f"restore {label}"
+        about = Kind.RESTORE, whose, (_REWIND if is_rewind else "restore ") + label
         outcome = self._take_back(rows, own, None if preview else about, is_shared=not others)
         restored = {change.path for change in outcome.restored}
         for change in net_changes(self._history.rows(others, target.position)):
@@ -94,7 +102,7 @@ class Timeline:
         with self._up_to_date() as steps:
             counted, chosen = [], []
             moves: list[Row] = []
-            for step in steps.newest(to_undo=conversation):
+            for step in _on_the_branch(steps.newest(to_undo=conversation)):
                 if step.ended is None or (path and not self._has_changed(step, path, moves)):
                     continue
                 chosen.append(step)
@@ -167,6 +175,18 @@ class Timeline:
             time.sleep(2 * TICK)
         with self._history.steps(self._deadline) as steps:
             yield steps
+
+
+def _on_the_branch(newest: Iterator[Step]) -> Iterator[Step]:
+    """What came before a rewind is what came before its checkpoint."""
+    below = math.inf
+    for step in newest:
+        if step.id >= below:
+            continue
+        if step.kind is Kind.RESTORE and step.title.startswith(_REWIND):
+            below = int(step.title.removeprefix(_REWIND).partition("-")[0])
+        else:
+            yield step
 
 
 def _touching(rows: list[Row], tops: Sequence[str]) -> list[Row]:

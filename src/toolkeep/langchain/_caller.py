@@ -1,9 +1,11 @@
 """Describes a LangChain run to the executor."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Sequence
+import secrets
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from cachetools import LRUCache
@@ -75,20 +77,21 @@ def caller_of(
     """
     config, call_id = runtime.config, runtime.tool_call_id
     thread, user_ids = thread_of(config), user_ids_of(runtime) if context is None else ()
-    first = getattr(history[0], "id", None) if history else None
-    caller = Caller(runtime, context, thread, first or parent, user_ids=user_ids)
+    chat = "" if thread else _chat_of(history)
+    caller = Caller(runtime, context, thread, chat or parent, user_ids=user_ids)
     if (task := task_of(config)) is None:
         return caller
     parts = (task.id, call_id) if index is None else (task.id, call_id, index)
     lasting_id = hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
     shown = open_question(config)
+    first = next((each.id for each in history if getattr(each, "type", "") == "human"), None)
     return replace(
         caller,
         stream=_stream_of(runtime) if events else None,
         call_id=lasting_id,
         asked={shown["tool"]: shown["reason"]} if shown and shown["id"] == lasting_id else None,
         part="/".join([*nodes, first or ""]) if (nodes := outer_nodes(config)) else "",
-        chat=_chat_of(history),
+        chat=chat,
         progress=getattr(runtime, "emit_output_delta", None),
         repeat_key=lasting_id if checkpointer_of(config) else None,
     )
@@ -106,18 +109,31 @@ def caller_in_middleware(state: Any, run: Any, context: ContextFunction | None) 
 
 
 def _chat_of(history: Sequence[Any]) -> str:
-    """The id of its first message. An app that keeps messages as plain data loses that, so a chat
-    that goes on is also known by its first call."""
-    first = getattr(history[0], "id", None) if history else None
-    calling = (n for n, each in enumerate(history) if getattr(each, "tool_calls", None))
-    if not first or (number := next(calling, None)) is None:
-        return first or ""
-    key = hash((str(history[0].content)[:1000], history[number].tool_calls[0]["id"]))
-    goes_on = any(getattr(each, "type", "") == "human" for each in history[number:])
+    """A chat goes on from the latest turn in its messages that has run here. Its first messages
+    wouldn't tell: an app may share them among all its chats."""
+    turns = _turns_in(history)
+    if not (own := next(turns, None)):
+        return ""
     with _lock:
-        chat: str = _chats.get(first) or (goes_on and _chats.get(key)) or first
-        _chats[first] = _chats[key] = chat
+        known = (_chats.get(key) for keys in chain([own[:1]], turns) for key in keys)
+        chat: str = next(filter(None, known), None) or secrets.token_hex(8)
+        _chats.update(dict.fromkeys(own, chat))
     return chat
+
+
+def _turns_in(history: Sequence[Any]) -> Iterator[tuple[Hashable, ...]]:
+    """Newest first, each by its id. An app that keeps messages as plain data loses that between
+    runs, so a turn is also known by its first call and the question before it."""
+    waiting: list[Any] = []
+    for message in chain(reversed(history), [None]):
+        if getattr(message, "tool_calls", None):
+            waiting.append(message)
+        elif message is None or getattr(message, "type", "") == "human":
+            asked = str(getattr(message, "content", ""))[:1000]
+            for turn in waiting:
+                by_content = hash((asked, turn.tool_calls[0]["id"]))
+                yield turn.id or by_content, by_content
+            waiting = []
 
 
 def _stream_of(runtime: Any) -> Callable[[ToolEvent], None] | None:

@@ -1,7 +1,8 @@
 """Middleware that keeps the files in step with LangGraph's time travel."""
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+import warnings
+from collections.abc import Awaitable, Callable, Container, Sequence
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
@@ -18,12 +19,14 @@ from .._runtime.adapter import (
     Registry,
     ToolError,
     executor_for_adapter,
+    rewind,
     run_sync,
     thread_of,
 )
 from . import _internals
 from ._caller import caller_in_middleware
 from ._messages import answer_in
+from ._steps import last_turn
 
 log = logging.getLogger("toolkeep")
 
@@ -78,31 +81,42 @@ class Rewind(AgentMiddleware[Any, Any]):
         self, request: Any, handler: Callable[[Any], Awaitable[Any]], driver: Driver
     ) -> Any:
         context = await self._follow(request.state, request.runtime, driver)
+        if context and (turn := last_turn(request.state["messages"])):
+            await driver.off_loop(partial(self._begin, context, turn.message.id or ""))
         answer = await handler(request)
         if context and (message := answer_in(answer, request.tool_call["id"])):
             take = partial(self._registry.checkpoint, context=context)
             message.response_metadata[_CHECKPOINT] = await driver.off_loop(take)
         return answer
 
+    def _begin(self, context: CallContext, turn: str) -> None:
+        with thread_of(self._executor, context) as thread:
+            thread.turn = turn
+
     async def _mark(self, state: Any, runtime: Any, driver: Driver) -> dict[str, Any] | None:
         if not (context := await self._follow(state, runtime, driver)):
             return None
         task = _internals.task_of(ensure_config())
 
+        last = state["messages"][-1].id if state["messages"] else None
+
         def mark() -> str:
             with thread_of(self._executor, context) as thread:
-                thread.current = self._registry.checkpoint(context=context)
+                checkpoint = self._registry.checkpoint(context=context)
+                thread.current, thread.turn = _name_of((checkpoint, last)), ""
                 if not thread.first:
-                    thread.first, thread.origin = thread.current, task.checkpoint if task else ""
-                return thread.current
+                    thread.first, thread.origin = checkpoint, task.checkpoint if task else ""
+                return checkpoint
 
-        last = state["messages"][-1].id if state["messages"] else None
         return {_POINT: (await driver.off_loop(mark), last)}
 
     async def _follow(self, state: Any, runtime: Any, driver: Driver) -> CallContext | None:
         """Bring the files to the state's point. None for a run that has no past to go back to."""
         config = ensure_config()
-        if not _internals.checkpointer_of(config) or _internals.outer_nodes(config):
+        if not _internals.checkpointer_of(config):
+            return None
+        if _internals.outer_nodes(config):
+            warnings.warn("toolkeep: Rewind works only in the outermost graph", stacklevel=1)
             return None
         try:
             context = await caller_in_middleware(state, runtime, self._context).identify(driver)
@@ -110,7 +124,10 @@ class Rewind(AgentMiddleware[Any, Any]):
             return None
         if point := state.get(_POINT):
             target = _checkpoint_after(state["messages"], point[1]) or point[0]
-            await driver.off_loop(partial(self._go_to, context, point[0], target))
+            ids = {message.id for message in state["messages"]}
+            is_trimmed = point[1] is not None and point[1] not in ids
+            go = partial(self._go_to, context, _name_of(point), target, None if is_trimmed else ids)
+            await driver.off_loop(go)
         else:
             await self._go_to_start(config, context, driver)
         return context
@@ -133,22 +150,31 @@ class Rewind(AgentMiddleware[Any, Any]):
         place = {"thread_id": config["configurable"]["thread_id"], "checkpoint_ns": ""}
         asked = {"configurable": place | {"checkpoint_id": origin}}
         if await saver.aget_tuple(asked) if driver.loop else saver.get_tuple(asked):
-            await driver.off_loop(partial(self._go_to, context, "", first))
+            await driver.off_loop(partial(self._go_to, context, "", first, None))
         else:
             await driver.off_loop(partial(start, is_new=True))
 
-    def _go_to(self, context: CallContext, point: str, target: str) -> None:
+    def _go_to(
+        self, context: CallContext, point: str, target: str, messages: Container[str] | None
+    ) -> None:
+        """`messages` are the ids in the state, unless something may have dropped the latest."""
         with thread_of(self._executor, context) as thread:
-            if not thread.first or thread.current == point:
+            has_left_turn = thread.turn and messages is not None and thread.turn not in messages
+            if not thread.first or (thread.current == point and not has_left_turn):
                 return
-            thread.current = point
-            result = self._registry.restore(target, context=context)
+            thread.current, thread.turn = point, ""
+            result = rewind(self._registry, target, context)
         if result.is_error:
             raise RuntimeError(
                 "Rewind could not bring back the files of this point. The next run from here goes "
                 f"on with them as they are.\n{result.text}"
             )
         log.info("rewound thread %s: %s", context.session, result.text)
+
+
+def _name_of(point: Sequence[str | None]) -> str:
+    """Two points have one checkpoint if nothing has changed between them, but a job still may."""
+    return " ".join(map(str, point))
 
 
 def _checkpoint_after(messages: Sequence[Any], message_id: str | None) -> str | None:

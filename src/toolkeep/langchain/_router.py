@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from langgraph.types import Send
 
+from .._runtime.adapter import ConfigError
 from ._internals import task_input
 from ._steps import IN_ORDER, last_turn
 
@@ -18,11 +19,8 @@ def route_in_order(
     A tool of yours counts as read-only if its `metadata["safety_tier"]` is `"read_only"`.
     """
     if isinstance(state, list):
-        messages = state
-    else:
-        messages = (
-            state[messages_key] if isinstance(state, Mapping) else getattr(state, messages_key)
-        )
+        raise ConfigError("route_in_order needs a state with named fields, such as MessagesState")
+    messages = state[messages_key] if isinstance(state, Mapping) else getattr(state, messages_key)
     turn = last_turn(messages)
     calls = turn.pending.values() if turn and messages[-1].type in ("ai", "tool") else ()
     return [Send(node, task_input(call, state) | {IN_ORDER: True}) for call in calls] or "__end__"

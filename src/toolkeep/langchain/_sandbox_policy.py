@@ -1,12 +1,10 @@
 """An execution policy that puts the shell of `ShellToolMiddleware` in toolkeep's sandbox."""
 
-import contextvars
 import os
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +12,16 @@ from langchain.agents.middleware._execution import BaseExecutionPolicy
 from langchain_core.runnables import ensure_config
 
 from .._runtime.adapter import (
+    Caller,
     Client,
     ConfigError,
     ContextFunction,
+    Driver,
     Registry,
+    ToolError,
     executor_for_adapter,
     run_attached,
+    run_sync,
 )
 from ._caller import RunContext, caller_of
 from ._internals import run_context_of
@@ -45,9 +47,13 @@ class SandboxPolicy(BaseExecutionPolicy):
     def spawn(
         self, *, workspace: Path, env: Mapping[str, str], command: Sequence[str]
     ) -> subprocess.Popen[str]:
-        config, client = ensure_config(), Client()
+        config = ensure_config()
         known = caller_of(RunContext(config, run_context_of(config)), self._context)
-        caller = replace(known, call_id=None, repeat_key=None)  # it starts shells again at will
+        try:  # here, since a thread that held the run would keep the middleware from ending it
+            caller = Caller(context=run_sync(known.identify(Driver())))
+        except ToolError as error:
+            raise ConfigError(f"SandboxPolicy could not start the shell: {error}") from error
+        client = Client()
         # The middleware needs a process to poll and kill. This one passes on what it types.
         process = subprocess.Popen(
             ["/bin/cat"],
@@ -73,8 +79,7 @@ class SandboxPolicy(BaseExecutionPolicy):
                 process.returncode = 137 if client.exit_code is None else client.exit_code
                 client.close()
 
-        context = contextvars.copy_context()
-        threading.Thread(target=context.run, args=[run], name="toolkeep", daemon=True).start()
+        threading.Thread(target=run, name="toolkeep", daemon=True).start()
         while not client.has_started.wait(0.005):
             if failure.done():
                 process.stdout.close()

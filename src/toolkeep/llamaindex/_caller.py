@@ -24,7 +24,8 @@ async def caller_of(run: Context | None, context: ContextFunction | None, driver
     chat, step = _chat_of(run, stored), tool_step(run)
     if step and getattr(stored, _CHAT, None) != chat:
         await run.store.set(_CHAT, chat)
-    event = step and step.event
+    # Some clients give a call its tool's name for an id, so a new call would pass for a repeat.
+    event = step.event if step and step.event.tool_id not in ("", step.event.tool_name) else None
     key = ascii((chat, event.tool_id, event.tool_name, event.tool_kwargs)) if event else None
     return Caller(run, context, run_id=id_of(run), user_ids=user_ids, chat=chat, repeat_key=key)
 

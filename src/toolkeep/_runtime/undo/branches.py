@@ -8,11 +8,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 
-from ..._core.call import CallContext
+from ..._core.call import CallContext, Result
+from ..._core.errors import ToolError
 from ..._core.xdg import state_folder
 from ..._undo.database import MAX_IDLE_DAYS
 from ..executor import Executor
+from ..output import failure
+from ..registry import Registry, executor_of
 from ..repeats import sweep_when_due
+from ..scope import Scope
+from .checkpoints import with_history
+from .undo import Undo
 
 
 @dataclass
@@ -21,7 +27,8 @@ class Thread:
 
     first: str = ""  # the checkpoint from before its first call
     origin: str = ""  # the framework's own name for that point
-    current: str = ""  # the checkpoint in the state from which it last ran
+    current: str = ""  # the point from which it last ran
+    turn: str = ""  # the message whose calls have begun since then
 
 
 @contextmanager
@@ -46,3 +53,20 @@ def thread_of(executor: Executor, context: CallContext) -> Iterator[Thread]:
                 json.dump(asdict(thread), file)
                 file.flush()
             fcntl.flock(file, fcntl.LOCK_UN)  # closing isn't enough, if the host has forked
+
+
+def rewind(registry: Registry, checkpoint: str, context: CallContext) -> Result:
+    """A restore that also ends the later jobs, and that the model's `undo` passes over."""
+
+    def act(undo: Undo, scope: Scope) -> Result:
+        since = undo.timeline(scope.deadline).find(checkpoint).time
+        jobs = scope.workspace.shell.jobs(scope.shell_conversation)
+        jobs.stop_since(since, "it was stopped, since the conversation went back to before it")
+        return undo.restore(scope, checkpoint, preview=False, is_rewind=True)
+
+    if not (executor := executor_of(registry)).workspaces:  # its files are on another machine
+        return registry.restore(checkpoint, context=context)
+    try:
+        return with_history(executor, context, act)
+    except ToolError as error:
+        return failure(error.message)

@@ -131,10 +131,14 @@ class Undo:
             for step, changes in found
         ]
 
-    def restore(self, scope: "Scope", checkpoint: str, preview: bool) -> Result:
+    def restore(
+        self, scope: "Scope", checkpoint: str, preview: bool, *, is_rewind: bool = False
+    ) -> Result:
         with _refusing():
             timeline = self.timeline(scope.deadline)
-            outcome = timeline.restore(checkpoint, scope.conversation, preview=preview)
+            outcome = timeline.restore(
+                checkpoint, scope.conversation, preview=preview, is_rewind=is_rewind
+            )
         lines = wording.report(outcome, is_preview=preview)
         if outcome.step:
             lines.append(f"to take this back, restore to {outcome.step.label}")

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.memory_data import load
 from benchmarks.memory_recall import shares
-from benchmarks.memory_stores import sqlite
+from benchmarks.memory_stores import memory_store, sqlite
 
 
 def test_the_published_file_is_read_in_order_of_session(tmp_path):
@@ -41,3 +41,15 @@ def test_keywords_find_most_of_the_evidence(data):
 
     found = (s for c in load(data / "locomo")[:2] for s in shares(partial(sqlite, None), c))
     assert statistics.fmean(found) > 0.66  # plain BM25 has about 0.6
+
+
+def test_langgraphs_interface_recalls_what_the_stores_own_search_does(data):
+    if not (data / "locomo").exists():
+        pytest.skip("the outside test data has no locomo/")
+
+    conversation = load(data / "locomo")[1]
+    own, through = (
+        statistics.fmean(shares(partial(build, None), conversation, dated=False))
+        for build in (sqlite, memory_store)
+    )
+    assert own > 0.6 and through == pytest.approx(own, abs=0.01)

@@ -1,6 +1,6 @@
 """Random operations give the same on `MemoryStore` as on LangGraph's SQLite store, but for ranking.
 
-The deliberate differences, each of which test_store.py holds:
+The deliberate differences, on which test_store.py checks ours:
 
 - Theirs shows an expired item until a sweep, so here both are swept after each step.
 - Theirs resets `created_at` at each put, and its times are whole seconds without a zone. So its
@@ -16,13 +16,19 @@ The deliberate differences, each of which test_store.py holds:
 import random
 import sqlite3
 from contextlib import closing
+from importlib import metadata
 
 import pytest
 from langgraph.store.base import GetOp, ListNamespacesOp, MatchCondition, PutOp, SearchOp
+from packaging.version import Version
 
 from toolkeep.langchain import MemoryStore
 
 theirs_module = pytest.importorskip("langgraph.store.sqlite")
+pytestmark = pytest.mark.skipif(
+    Version(metadata.version("langgraph-checkpoint-sqlite")) < Version("3.2"),
+    reason="in an older release of theirs, the prefix ('a',) also matches ('A',) and ('a-b',)",
+)
 
 LABELS = ["a", "A", "ab", "a-b", "a%", "a_", "b'\"", "北"]
 KEYS = ["k", "K", "", "k'; --", "a.b", "é"]

@@ -137,7 +137,7 @@ def test_a_documents_text_does_not_replace_it(ws, call, refused):
     assert (ws / "a.pdf").read_bytes() == stored
 
 
-def test_an_edit_of_an_empty_file_is_sent_to_write_file(ws, refused):
+def test_an_edit_of_an_empty_file_is_told_to_write_it(ws, refused):
     (ws / "empty").touch()
     result = refused("edit_file", path="empty", old_string="a", new_string="b")
-    assert result.endswith("The file is empty; fill it with write_file")
+    assert result.endswith("The file is empty; write all of it")

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import time
 import zipfile
 
@@ -154,3 +155,25 @@ def output(folder):
             capture = rest
 
     yield target
+
+
+@seeded(
+    "*** Update File: f\n*** Move to: d/g\n@@ a\n-b\n+c\n \n*** End of File§a\r\nb\n\n",
+    "*** Delete File: f\n*** Add File: f\n+a\n*** Update File: f\n@@\n a\n+b§a",
+)
+def patches(folder):
+    from toolkeep import workspace_tools
+
+    def target(text):
+        """The input is `patch§file`."""
+        lines, _, stored = text.partition("§")
+        for path in folder.iterdir():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        (folder / "f").write_bytes(before := os.fsencode(stored))
+        said = answered(tools, "apply_patch", input=f"*** Begin Patch\n{lines}\n*** End Patch")
+        if said.startswith("error: "):
+            assert os.listdir(folder) == ["f"] and (folder / "f").read_bytes() == before
+
+    config = {"tools": {"style": "openai", "undo": False, "files": {"check_stale": False}}}
+    with workspace_tools(folder, preset="coding", config=config) as tools:
+        yield target

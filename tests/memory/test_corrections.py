@@ -115,3 +115,23 @@ def test_the_model_corrects_its_own_users_memories_alone(use, store):
     ]
     for nothing in ("", None):  # as a model in strict mode sends it
         assert use("memory_save", content="Likes tea", replaces=nothing).startswith("Saved")
+
+
+AGENTS = {"agents": {"a": {"tools": ["memory_save"]}}}
+
+
+@pytest.mark.parametrize(
+    ("options", "verdict"),
+    [
+        ({"config": {"tools": {"ask": ["memory_forget"]}}}, "ask"),
+        ({"config": AGENTS, "agent": "a"}, "deny"),
+        ({"config": AGENTS, "agent": lambda context: "a"}, "deny"),
+    ],
+)
+def test_a_correction_is_held_to_the_rules_on_forgetting(ws, tmp_path, options, verdict):
+    with (
+        SqliteMemory(tmp_path / "m.db") as store,
+        workspace_tools(ws, memory=store, **options) as tools,
+    ):
+        assert tools.check("memory_save", {"content": "a"}).verdict == "allow"
+        assert tools.check("memory_save", {"content": "a", "replaces": "1"}).verdict == verdict

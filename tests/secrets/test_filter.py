@@ -102,7 +102,12 @@ def test_a_diff_and_the_history_have_no_secret(agent, log, ws):
     assert_clean(patch + repr(agent.tools.history()))
 
 
-def test_a_secret_that_the_user_adds_later_is_known_at_the_next_call(agent, ws):
+@pytest.mark.parametrize("watches", [32, 0])
+def test_a_secret_that_the_user_adds_later_is_known_at_the_next_call(
+    request, ws, monkeypatch, watches
+):
+    monkeypatch.setattr("toolkeep._fs.watch.MAX_INSTANCES", watches)
+    agent = request.getfixturevalue("agent")
     (ws / "a.log").write_text(PASSWORD)
     assert PASSWORD in agent.call("read_file", path="a.log")
     (ws / "deep/er").mkdir(parents=True)

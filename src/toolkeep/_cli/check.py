@@ -16,6 +16,7 @@ from .command import Answer, Command, Exit, Invocation
 
 _CODES = {"allow": Exit.OK, "ask": Exit.ASK, "deny": Exit.DENY}
 _SWITCHES = {
+    **dict.fromkeys(("bash", "str_replace_based_edit_tool", "apply_patch"), "tools.style"),
     "undo": "tools.undo",
     "job_output": "tools.shell.background",
     "job_stop": "tools.shell.background",
@@ -36,6 +37,8 @@ def _run(invocation: Invocation) -> Answer:
     if name in invocation.registry:
         arguments = _arguments(invocation.executor, name, invocation.options.arguments)
         decision = invocation.registry.check(name, arguments)
+    elif twin := invocation.executor.find(name):
+        raise ConfigError(f"{twin.name} takes the place of {name} (setting: tools.style)")
     elif name in invocation.executor.withheld:
         setting = f"agents.{invocation.options.agent}.tools"
         decision = Decision("deny", f"{name} is not listed (setting: {setting})")
@@ -45,7 +48,7 @@ def _run(invocation: Invocation) -> Answer:
         decision = Decision(
             "deny", f"{name} is off (setting: {_switch(name, invocation.settings)})"
         )
-    is_listed = name == "shell_exec" and not invocation.workspace.commands.any_program
+    is_listed = name in ("shell_exec", "bash") and not invocation.workspace.commands.any_program
     allowed = "each program is on the allow list" if is_listed else "no rule is against it"
     reason = decision.reason or f"{allowed} (preset: {invocation.settings.preset})"
     return _CODES[decision.verdict], {"verdict": decision.verdict, "reason": reason}

@@ -50,7 +50,7 @@ def _run(invocation: Invocation) -> Answer:
     workspace = invocation.workspace
     if invocation.settings.rights.writes:
         problems += _write_problems(workspace)
-    if "shell_exec" in invocation.registry:
+    if invocation.executor.runs_commands:
         problems += list(_sandbox_problems(tools.shell, here)) or _command_problems(workspace)
     if tools.memory and tools.memory.embedder and not extras["embeddings"]:
         problems.append(f"the embedder needs an extra: {install_command('embeddings')}")

@@ -35,7 +35,7 @@ def _run(invocation: Invocation) -> Answer:
     if settings.undo:
         folder = histories_folder(settings.undo.path)
         report["undo"] = {"folder": folder, "max_bytes": settings.undo.max_bytes}
-    if "shell_exec" in registry:
+    if invocation.executor.runs_commands:
         report["commands"] = _commands(invocation)
     if "web_fetch" in registry:
         hosts = {"allow_hosts", "deny_hosts", "allow_private"}
@@ -45,7 +45,7 @@ def _run(invocation: Invocation) -> Answer:
 
 def _tool(invocation: Invocation, tool: Tool) -> Report:
     asks = needs_approval(invocation.settings, tool)
-    if tool.name == "shell_exec" and invocation.workspace.confinement.problem:
+    if tool.name in ("shell_exec", "bash") and invocation.workspace.confinement.problem:
         asks = True
     return {
         "about": f"{tool.tier.value}, {tool.timeout:g} s{', needs approval' if asks else ''}",

@@ -222,6 +222,7 @@ class SecretSettings(Table):
 
 
 class ToolSettings(Table):
+    style: Literal["plain", "claude", "openai"] = "plain"
     max_output_bytes: Bytes = 128 << 10
     mask_output: Switch = False
     ask: tuple[Name, ...] = ()

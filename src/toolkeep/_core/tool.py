@@ -5,6 +5,7 @@ import math
 import re
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
@@ -14,10 +15,10 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints, overloa
 import docstring_parser
 from pydantic import BaseModel, Field, PydanticUserError, create_model
 
-from .call import CallContext
-from .errors import ConfigError
+from .call import Call, CallContext
+from .errors import ConfigError, ToolError
 from .handle import Handle
-from .parameters import FIELD_PREFIX, Parameters
+from .parameters import FIELD_PREFIX, Parameters, as_mapping
 from .schema import Schema
 from .tier import Tier
 
@@ -158,8 +159,45 @@ class ToolSpec:
     context_names: tuple[str, ...]
     injected_names: tuple[str, ...]
     checks_own_deadline: bool = False
-    counterpart: str | None = None
+    counterparts: frozenset[str] = frozenset()  # the built-in tools whose rights it has
+    twin: "Twin | None" = None
+    implies: Callable[[Mapping[str, Any]], list[tuple[Tool, Call]]] | None = None
     async_function: Callable[..., Any] | None = None
+
+
+@dataclass(frozen=True)
+class Twin:
+    """How a tool of another style spells the plain ones."""
+
+    plain: Mapping[str, Tool]
+    calls: Callable[[Mapping[str, Any]], list[Call]]  # the plain ones that its arguments stand for
+    # For a tool whose tier depends on its arguments, as they were sent: the one to run.
+    variant: Callable[[Mapping[str, Any]], Tool] | None = None
+    # Where the plain call's preview won't do: the patch that its arguments stand for.
+    patch: Callable[[Mapping[str, Any]], Any] | None = None
+    anthropic_type: str | None = None
+
+
+def plain_calls(tool: Tool, call: Call) -> list[tuple[Tool, Call]]:
+    """The calls of other built-in tools whose work this one does, and whose rules hold for it."""
+    spec = spec_of(tool)
+    if twin := spec.twin:
+        return [(twin.plain[each.name], each) for each in twin.calls(call.args)]
+    return spec.implies(call.args) if spec.implies else []
+
+
+def rights_for(tool: Tool, call: Call) -> frozenset[str]:
+    """The names under which the settings know a call."""
+    spec, names = spec_of(tool), frozenset(each.name for each, _ in plain_calls(tool, call))
+    return (names or spec.counterparts) if spec.counterparts else names | {tool.name}
+
+
+def variant_for(tool: Tool, args: object) -> Tool:
+    twin = spec_of(tool).twin
+    if twin and twin.variant:
+        with suppress(ToolError, RecursionError):  # the call will fail
+            return twin.variant(as_mapping(args))
+    return tool
 
 
 def spec_of(tool: Tool) -> ToolSpec:
@@ -176,9 +214,18 @@ def checks_own_deadline(built_in: Tool) -> Tool:
     return _amended(built_in, checks_own_deadline=True)
 
 
-def stands_for(stand_in: Tool, counterpart: str) -> Tool:
-    """Mark a tool that has the rights of a built-in one, and no more."""
-    return _amended(stand_in, counterpart=counterpart)
+def stands_for(stand_in: Tool, *counterparts: str) -> Tool:
+    """A tool that has the rights of these built-in ones, and no more."""
+    return _amended(copy(stand_in), counterparts=frozenset(counterparts))
+
+
+def implying(tool: Tool, calls: Callable[[Mapping[str, Any]], list[tuple[Tool, Call]]]) -> Tool:
+    """Mark a tool that, with some arguments, also does the work of another."""
+    return _amended(tool, implies=calls)
+
+
+def as_twin(tool: Tool, twin: Twin) -> Tool:
+    return _amended(tool, counterparts=frozenset(twin.plain), twin=twin)
 
 
 def also_async(tool: Tool, function: Callable[..., Any]) -> Tool:

@@ -17,7 +17,7 @@ from difflib import SequenceMatcher
 
 from .._core.deadline import Deadline
 from .._core.errors import ToolError
-from .._fs.errors import Ambiguous
+from .._fs.errors import Ambiguous, FileError
 from .encoding import Encoding
 from .text import usual_newline
 
@@ -43,10 +43,10 @@ class _Stretch:
 def near_miss(text: str, old: str, deadline: Deadline) -> str:
     """What to send instead of `old`, which isn't in `text`."""
     if not text:
-        return "The file is empty; fill it with write_file"
+        return "The file is empty; write all of it"
     bare = re.sub(r"(?m)^ *\d+\t", "", old)
     if bare != old and (old[0] == " " or bare in text):
-        return "Leave out the line numbers and tabs that read_file puts before each line"
+        return "Leave out the line numbers and tabs that are shown before each line"
     scores = {each: _likeness(text, old, each) for each in _stretches(text, old, deadline)}
     best = max(scores, key=lambda each: scores[each] * each.length**0.1, default=None)
     if best is None or scores[best] < _MIN_LIKENESS:
@@ -157,12 +157,14 @@ class Edit:
         """Refuse unless these places are what was asked for, in a file of `size` bytes."""
         if not starts:
             hint = near_miss(view, self.old, self.deadline)
-            raise ToolError(f"old_string was not found in {self.shown}. {hint}")
+            raise FileError(lambda tools: f"{tools.old} was not found in {self.shown}. {hint}")
         if len(starts) > 1 and not self.replace_all:
             lines = dict.fromkeys(numbered_lines(view, at, 1, at) for at in starts[:_MAX_SHOWN])
             raise Ambiguous(
-                f"old_string matches {len(starts)} places in {self.shown}. Add neighbouring "
-                "lines to make it unique, or set replace_all=true:\n" + "\n".join(lines)
+                lambda tools: (
+                    f"{tools.old} matches {len(starts)} places in {self.shown}. Add neighbouring "
+                    f"lines to make it unique{tools.or_everywhere}:\n" + "\n".join(lines)
+                )
             )
         growth = len(self.new.encode(codec, "replace")) - len(self.old.encode(codec, "replace"))
         if len(starts) > 1 and (total := size + len(starts) * growth) > self.max_bytes:
@@ -183,7 +185,7 @@ class Spliced:
 
 def splice(data: bytes, encoding: Encoding, edit: Edit) -> Spliced:
     """A newline in `old` matches any line ending, and one in `new` becomes the file's."""
-    source = _Source(data, encoding)
+    source = Source(data, encoding)
     newline = usual_newline(source.text)[0]
 
     # Only an edit of nothing but line endings means them exactly.
@@ -204,7 +206,7 @@ def splice(data: bytes, encoding: Encoding, edit: Edit) -> Spliced:
     return Spliced(source.changed(changes, edit.shown), len(starts), line, encoding)
 
 
-class _Source:
+class Source:
     """A file's bytes and its text."""
 
     def __init__(self, data: bytes, encoding: Encoding) -> None:

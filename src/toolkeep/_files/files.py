@@ -2,13 +2,16 @@
 
 import os
 import re
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Protocol
 
-from .._core.deadline import Deadline
+from .._core.deadline import NEVER, Deadline
 from .._core.errors import ToolError
 from .._documents.reading import is_document
 from .._fs import atomic
@@ -163,12 +166,7 @@ class Files:
         with self._changing(path) as target:
             existing = self._existing_text(target, text, append)
             if by_model:
-                _check_not_document(target)
-                line_numbers.check_not_numbered(text, path, existing, Filter(self.secrets.known))
-                notebooks.check_write(path, text, existing if append else None)
-            if by_model and not append:
-                _check_not_stale(target)
-                _check_wholly_read(target)
+                self._check_meant(target, text, existing, append)
             if target.tree is self.tree and not is_transcript:
                 replaced = None if append else existing
                 text = placeholders.with_real_values(self.secrets, text, path, replaced)
@@ -181,6 +179,63 @@ class Files:
             self._write(target, data, append)
             self._note_change(target, used, is_whole=by_model and not append)
         return Written(len(data), used, target.perhaps_meant)
+
+    def would_write(
+        self, path: str, text: str, max_bytes: int
+    ) -> tuple[bytes | None, bytes, Encoding]:
+        """What a file holds, and what it would if a model wrote all of this text to it."""
+        UTF8.encode(text, path)
+        with self._changing(path, locks=False) as target:
+            if target.fd is not None and (size := os.fstat(target.fd).st_size) > max_bytes:
+                raise _too_large(path, size, max_bytes)
+            existing = self._existing_text(target, text, append=False)
+            self._check_meant(target, text, existing, append=False)
+            if target.tree is self.tree:
+                text = placeholders.with_real_values(self.secrets, text, path, existing)
+            if existing and existing.size:
+                return existing.whole(), *rewriting.rewritten(text, existing, None)
+            return _content(target, self.deadline), rewriting.encoded(text, UTF8, path), UTF8
+
+    @contextmanager
+    def text_to_change(self, path: str) -> Iterator[Text]:
+        """In the encoding that the conversation knows it in."""
+        with self._changing(path, exists=True, locks=False) as target:
+            assert target.fd is not None
+            yield Text(target.fd, path, self.deadline, target.known_encoding)
+
+    def check_not_stale(self, path: str) -> None:
+        with self._changing(path, locks=False) as target:
+            _check_not_stale(target)
+
+    def exchange(
+        self, path: str, before: bytes | None, data: bytes, encoding: Encoding, *, is_whole: bool
+    ) -> None:
+        """Replace a file that still holds `before`. None stands for no file."""
+        with self._changing(path) as target:
+            if _content(target, self.deadline) != before:
+                raise ToolError(f"{path} is being changed by something else; try again")
+            self._replace(target, [data], target.fd)
+            self._note_change(target, encoding, is_whole=is_whole)
+
+    @contextmanager
+    def restorable(self, path: str) -> Iterator[Callable[[], None]]:
+        """Gives a function that puts a file or a link back after it has been deleted."""
+        tree, inside = self.route(path)
+        with tree.locate(inside, write=True, follow=False, exists=True) as place:
+            if place.status and stat.S_ISLNK(place.status.st_mode):
+                link, fd = os.readlink(place.name, dir_fd=place.folder), None
+            else:
+                fd = place.open_file()
+        if fd is None:
+            yield partial(self._link, path, link)
+            return
+        with open(fd, "rb"):
+            yield partial(self._put_copy, fd, path)
+
+    def without_deadline(self) -> "Files":
+        patient = copy(self)
+        patient.deadline = NEVER
+        return patient
 
     def write_bytes(self, path: str, data: bytes, *, append: bool) -> int:
         with self._changing(path) as target:
@@ -203,17 +258,8 @@ class Files:
         return result
 
     def copy(self, source: str, destination: str) -> None:
-        with open(self.open(source), "rb") as file, self._changing(destination) as target:
-            fd = file.fileno()
-            if target.fd is not None and os.path.sameopenfile(fd, target.fd):
-                raise ToolError(f"{source} and {destination} are the same file; name another")
-            _check_not_stale(target)
-            self._replace(target, atomic.chunks(fd, self.deadline), fd)
-            status = os.fstat(fd)
-            times = status.st_atime_ns, status.st_mtime_ns
-            with suppress(OSError):
-                os.utime(target.place.name, ns=times, dir_fd=target.folder, follow_symlinks=False)
-            self._note_change(target, None)
+        with open(self.open(source), "rb") as file:
+            self._put_copy(file.fileno(), destination, source)
 
     def move(self, source: str, destination: str) -> None:
         (tree, source), (other, destination) = self.route(source), self.route(destination)
@@ -241,11 +287,41 @@ class Files:
         if self._seen:
             self._seen.moved(tree.prefix + place.path, None)
 
+    def _put_copy(self, fd: int, destination: str, source: str = "") -> None:
+        with self._changing(destination) as target:
+            if target.fd is not None and os.path.sameopenfile(fd, target.fd):
+                raise ToolError(f"{source} and {destination} are the same file; name another")
+            _check_not_stale(target)
+            self._replace(target, atomic.chunks(fd, self.deadline), fd)
+            status = os.fstat(fd)
+            times = status.st_atime_ns, status.st_mtime_ns
+            with suppress(OSError):
+                os.utime(target.place.name, ns=times, dir_fd=target.folder, follow_symlinks=False)
+            self._note_change(target, None)
+
+    def _link(self, path: str, leads_to: str) -> None:
+        with self._changing(path) as target:
+            self._changes_in(target.tree).before_replacing(target.place.path)
+            os.symlink(leads_to, target.place.name, dir_fd=target.folder)
+
+    def _check_meant(self, target: _Target, text: str, existing: Text | None, append: bool) -> None:
+        """Refuse what can't be what a model meant, or would destroy what it hasn't seen."""
+        shown = target.place.shown
+        _check_not_document(target)
+        line_numbers.check_not_numbered(text, shown, existing, Filter(self.secrets.known))
+        notebooks.check_write(shown, text, existing if append else None)
+        if not append:
+            _check_not_stale(target)
+            _check_wholly_read(target)
+
     def _changes_in(self, tree: Tree) -> Changes:
         return self._changes if self._changes and tree is self.tree else _Unheard()
 
     @contextmanager
-    def _changing(self, path: str, *, exists: bool = False) -> Iterator[_Target]:
+    def _changing(
+        self, path: str, *, exists: bool = False, locks: bool = True
+    ) -> Iterator[_Target]:
+        """Without `locks` it is only for a look, and makes no folder."""
         self.deadline.check()
         if path.endswith(("/", "/.")):
             raise IsFolder(f"{path} names a folder; add a file name, and its folders are made")
@@ -254,8 +330,8 @@ class Files:
             check_new(place, tree.has)
             perhaps_meant = perhaps_meant_by(place, tree.root, tree.has)
             with (
-                self._changes_in(tree).changing(place.path),
-                atomic.locked(place, self.deadline) as folder,
+                self._changes_in(tree).changing(place.path) if locks else nullcontext(),
+                atomic.locked(place, self.deadline) if locks else nullcontext(-1) as folder,
                 place.opened() if place.status else nullcontext() as fd,
             ):
                 known = None
@@ -309,21 +385,30 @@ class Files:
         atomic.replace(target.place, target.folder, data, like, self.deadline)
 
 
+def check_editable(text: Text, max_bytes: int) -> None:
+    if text.size > max_bytes:
+        raise _too_large(text.shown, text.size, max_bytes)
+
+
+def _too_large(shown: str, size: int, max_bytes: int) -> ToolError:
+    return ToolError(
+        f"{shown} has {size} bytes, over the {max_bytes} that can be edited "
+        "(setting: max_edit_bytes). Change it with a command such as sed"
+    )
+
+
 def edited(text: Text, edit: Edit, secrets: Filter) -> Spliced:
     """What an edit would make of a file."""
-    if text.size > edit.max_bytes:
-        raise ToolError(
-            f"{edit.shown} has {text.size} bytes, over the {edit.max_bytes} that can be edited "
-            "(setting: max_edit_bytes). Change it with a command such as sed"
-        )
+
+    def spliced(seen: Text, as_seen: Callable[[str], str]) -> Spliced:
+        sent = replace(edit, old=as_seen(edit.old), new=as_seen(edit.new))
+        if notebooks.is_notebook(edit.shown):
+            return notebooks.edited(seen, sent)
+        return splice(seen.whole(), seen.final_encoding(), sent)
+
+    check_editable(text, edit.max_bytes)
     UTF8.encode(edit.old + edit.new, edit.shown)  # refuses lone surrogates
-    return placeholders.edited(secrets, text, edit, _spliced)
-
-
-def _spliced(text: Text, edit: Edit) -> Spliced:
-    if notebooks.is_notebook(edit.shown):
-        return notebooks.edited(text, edit)
-    return splice(text.whole(), text.final_encoding(), edit)
+    return placeholders.edited(secrets, text, edit.old, edit.new, spliced)
 
 
 def _rewritten(
@@ -336,6 +421,10 @@ def _rewritten(
         if not (may_convert and rewriting.may_become_utf8(text, own, was_read=was_read)):
             raise
         return rewriting.rewritten(text, existing, UTF8)
+
+
+def _content(target: _Target, deadline: Deadline) -> bytes | None:
+    return None if target.fd is None else b"".join(atomic.chunks(target.fd, deadline))
 
 
 def _is_stale(known: Known, now: Fingerprint | None) -> bool:

@@ -30,7 +30,7 @@ def check_not_numbered(text: str, shown: str, existing: Text | None, secrets: Fi
         return
     if has_line_numbers(text) or _numbers_these(text, lines):
         raise ToolError(
-            f"{shown} was not written: the lines start with numbers and tabs like read_file's, "
+            f"{shown} was not written: the lines start with numbers and tabs, as a file is shown, "
             "which are no part of a file. Send the text without them"
         )
 

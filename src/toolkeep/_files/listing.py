@@ -37,7 +37,7 @@ class Listing:
         tree = self._tree
         with tree.locate(self._path, exists=True) as place:
             if not place.is_folder:
-                raise ToolError(f"{place.shown} is a file, not a folder; read it with read_file")
+                raise ToolError(f"{place.shown} is a file, not a folder; read it instead")
             self.folder = tree.prefix + f"{place.path}/".lstrip("/")
             selects = selector(glob, place.path, tree.spelled_root)
             with closing(self._walk.entries(place, depth)) as entries:

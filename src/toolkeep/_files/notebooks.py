@@ -13,7 +13,7 @@ import json
 import re
 import secrets
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -266,7 +266,7 @@ class NotebookText(Text):
         notebook = _parsed(stored)
         view = NotebookView(notebook)
         super().__init__(view.text.encode(errors="replace"), stored.shown, stored.deadline, "utf-8")
-        self.notes.append(f"a notebook: with edit_file, {view.how_to_edit}")
+        self.notes.append(f"a notebook: in an edit, {view.how_to_edit}")
         cells = enumerate(notebook.cells, 1)
         self.images = [(number, image) for number, cell in cells for image in cell.images]
 
@@ -292,14 +292,13 @@ def check_write(path: str, content: str, appended_to: Text | None) -> None:
         return
     if appended_to:
         if _is_valid(appended_to):
-            raise ToolError(f"{path} was not changed: it is a notebook. Add a cell with edit_file")
+            raise ToolError(f"{path} was not changed: it is a notebook. Add a cell with an edit")
         return
     try:
         NotebookJson(content.removeprefix("\ufeff"))
     except Unreadable as error:
         raise ToolError(
-            f"{path} was not written, since {error}. Send a whole notebook as JSON, or change "
-            "its cells with edit_file"
+            f"{path} was not written, since {error}. Send a whole notebook as JSON, or edit a cell"
         ) from None
 
 
@@ -314,7 +313,7 @@ def edited(text: Text, edit: Edit) -> Spliced:
     old, new = (part.replace("\r\n", "\n") for part in (edit.old, edit.new))
     in_view = replace(edit, old=old, new=new).as_stored_in(view.text)
     if in_view.old not in view.text and old in notebook.text.replace("\r\n", "\n"):
-        return _edited_json(text, edit)
+        return checked(splice(text.whole(), encoding, edit), edit.shown)
     starts = list(in_view.starts_in(view.text))
     # What a cell printed often repeats its code, and is not what is meant.
     in_source = [at for at in starts if view.is_source(at, at + len(in_view.old))]
@@ -327,14 +326,25 @@ def edited(text: Text, edit: Edit) -> Spliced:
     return Spliced(encoding.bom + encoding.encode(stored, edit.shown), len(starts), line, encoding)
 
 
-def _edited_json(text: Text, edit: Edit) -> Spliced:
-    result = splice(text.whole(), text.final_encoding(), edit)
+def with_view_changed(text: Text, change: Callable[[str], str]) -> Spliced | None:
+    """`change` gets the cells as they are shown. None for a notebook that can't be parsed."""
+    try:
+        notebook = _parsed(text)
+        view = NotebookView(notebook)
+    except Unreadable:
+        return None
+    encoding = text.final_encoding()
+    stored = notebook.with_cells(view.cells_in(change(view.text), text.shown))
+    return Spliced(encoding.bom + encoding.encode(stored, text.shown), 1, 1, encoding)
+
+
+def checked(result: Spliced, shown: str) -> Spliced:
+    """An edit of the JSON must leave a notebook."""
     try:
         NotebookJson(result.encoding.decode(result.data))
     except Unreadable as error:
         raise ToolError(
-            f"{edit.shown} was not changed: after this edit {error}. Edit the cells as read_file "
-            "shows them"
+            f"{shown} was not changed: after this edit {error}. Edit the cells as they are shown"
         ) from None
     return result
 

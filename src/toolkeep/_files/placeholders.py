@@ -6,7 +6,7 @@ from dataclasses import replace
 from .._core.errors import ToolError
 from .._policy.secrets.filter import Filter, about_placeholders
 from .._policy.secrets.settings_file import codec_of
-from .editing import Edit, Spliced
+from .editing import Spliced
 from .text import Text
 
 MAX_BYTES = 64 << 20  # of a file whose secrets outlast a rewrite
@@ -36,22 +36,28 @@ def with_real_values(secrets: Filter, text: str, shown: str, existing: Text | No
 
 
 def edited(
-    secrets: Filter, text: Text, edit: Edit, splice: Callable[[Text, Edit], Spliced]
+    secrets: Filter,
+    text: Text,
+    old: str,
+    new: str,
+    splice: Callable[[Text, Callable[[str], str]], Spliced],
 ) -> Spliced:
-    """The edit is made in what the model has seen, so that no error quotes a secret either."""
+    """The edit is made in what the model has seen, so that no error quotes a secret either.
+
+    `splice` gets that text, and a function that puts the same placeholders in `old` and `new`.
+    """
     own, stored = Filter(secrets.known), text.whole()
     seen = in_any_encoding(own.data, stored)
-    check(secrets, own.restored(edit.new.encode()), edit.shown, stored + edit.old.encode())
+    check(secrets, own.restored(new.encode()), text.shown, stored + old.encode())
     if not own.replaced:
-        return splice(text, edit)
-    edit = replace(edit, old=own.text(edit.old), new=own.text(edit.new))
-    result = splice(Text(seen, text.shown, text.deadline, text.final_encoding()), edit)
+        return splice(text, str)
+    result = splice(Text(seen, text.shown, text.deadline, text.final_encoding()), own.text)
     data = in_any_encoding(own.restored, result.data)
     for placeholder, value in own.replaced.items():
         pieces = placeholder[-_PIECE_BYTES:], placeholder[-2 * _PIECE_BYTES : -_PIECE_BYTES]
         if any(len(piece) > 6 and piece in data and piece not in value for piece in pieces):
             raise ToolError(
-                f"{edit.shown} was not changed: the edit cuts into a placeholder, and the secret "
+                f"{text.shown} was not changed: the edit cuts into a placeholder, and the secret "
                 "that it stands for would be lost. Keep it whole, or remove all of it"
             )
     return replace(result, data=data)

@@ -21,6 +21,26 @@ class Wording:
     editing: str = "edit_file"
     reading_on: str = "read on with offset={line}, column={column}"
     confirming: str = "First read it with `encoding` set to the one in which it looks right"
+    old: str = "old_string"
+    or_everywhere: str = ", or set replace_all=true"
+    next_page: str = "offset={line}"
+    rest_of_line: str = "go on with offset={line}, limit=1, column={column}"
+
+
+WORDINGS = {  # by style
+    "plain": Wording(),
+    "claude": Wording(
+        converting="a command such as iconv",
+        editing="str_replace",
+        reading_on="view it from line {line} on",
+        confirming="Leave such characters out, or ask the user to convert the file",
+        old="old_str",
+        or_everywhere="",
+        next_page="view_range=[{line}, -1]",
+        rest_of_line="read the rest with a command",
+    ),
+    "openai": Wording(converting="a command such as iconv", editing="'*** Update File'"),
+}
 
 
 class FileError(ToolError):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 # The user's editor and servers draw on the same limits, so a process takes only a part of each.
-MAX_INSTANCES = 16
+MAX_INSTANCES = 32
 _SHARE_OF_WATCHES = 4
 
 _ATTRIB, _CLOSE_WRITE, _MOVED, _CREATE, _DELETE = 0x4, 0x8, 0xC0, 0x100, 0x200

@@ -127,7 +127,7 @@ def _parsed(command: str) -> Script:
     except UnicodeEncodeError:
         raise ToolError("the command holds a lone surrogate; send whole characters") from None
     if size > _MAX_BYTES:
-        raise ToolError("the command is over 128 KiB; put the text in a file with write_file")
+        raise ToolError("the command is over 128 KiB; put the text in a file with a file tool")
     if "\0" in command:
         raise ToolError("the command holds a NUL character; leave it out")
     if not command.strip():

@@ -12,8 +12,8 @@ _SEPARATELY = "Send each command as its own call; they run in order"
 _INSTEAD = {
     Feature.PIPE: "Run the first program alone; long output is cut for you, and the search "
     "tool filters text",
-    Feature.INPUT: "Pass the file as an argument, or create it with write_file first",
-    Feature.OUTPUT: "Both output streams come back in the result; to make a file, use write_file",
+    Feature.INPUT: "Pass the file as an argument, or write it with a file tool first",
+    Feature.OUTPUT: "Both output streams come back in the result; to make a file, use a file tool",
     Feature.EXPANSION: "Write the value out, or put the text in single quotes",
 }
 

@@ -4,7 +4,7 @@ import difflib
 import json
 import logging
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -17,6 +17,8 @@ from .._core.display import one_line, printable
 from .._core.errors import Denied, ToolError, kind_of
 from .._files.editing import Edit
 from .._files.files import Files, edited
+from .._files.patch_format import FilePatch
+from .._files.patching import Delete, Move, Plan, Step
 from .._files.placeholders import with_real_values
 from .._files.text import Text
 from .drivers import Driver, Stop
@@ -132,6 +134,32 @@ def preview(call: Call, workspace: Workspace | None) -> str:
             blocks += [f"{one_line(name)}:", *(f"  {line}" for line in args.pop(name).split("\n"))]
     rest = (f"{k}={json.dumps(v, ensure_ascii=False, default=str)}" for k, v in args.items())
     return "\n".join([one_line(" ".join([call.name, *rest])), *map(printable, blocks)])
+
+
+def patch_preview(name: str, patch: Sequence[FilePatch], workspace: Workspace) -> str:
+    """Each file's diff. One that doesn't fit is shown as it was sent."""
+    files = Files(workspace.tree, NEVER, secrets=workspace.secrets.filter())
+    try:
+        steps = Plan(files, patch, workspace.settings.tools.files.max_edit_bytes).steps
+        lines = [line for step in steps for line in _step_lines(step)]
+    except ToolError as error:
+        lines = [f"@@ can't be compared with the files: {one_line(error.message):.200} @@"]
+        for file in patch:
+            lines.append(one_line(f"{file.action.value}{file.path} {file.destination or ''}"))
+            lines += (f"+{line}" for line in _lines(file.content))
+            lines += (line for hunk in file.hunks for line in ("@@", *hunk.lines))
+    return "\n".join([name, *map(printable, lines)])
+
+
+def _step_lines(step: Step) -> Iterator[str]:
+    if isinstance(step, Move):
+        yield one_line(f"*** move {step.path} to {step.destination}")
+    elif isinstance(step, Delete):
+        yield one_line(f"*** delete {step.path}")
+    else:
+        yield one_line(f"*** {'add' if step.before is None else 'change'} {step.path}")
+        old, new = (_lines(step.encoding.decode(data or b"")) for data in (step.before, step.data))
+        yield from _diff(old, new)
 
 
 def same_change(before: str, after: str) -> bool:

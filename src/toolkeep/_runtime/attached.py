@@ -44,6 +44,6 @@ def run_attached(
             raise ToolError(f"the shell's folder must lie in the workspace, {root}")
         return start_command(scope, command, None, folder=real, background=True, run=run)
 
-    view = executor.with_tools([shell] if "shell_exec" in executor.tools else [])
+    view = executor.with_tools([shell] if executor.find("shell_exec") else [])
     call = Call("shell_exec", {"command": shlex.join(argv)})
     return run_sync(view.execute(call, Position(), caller, Driver()))

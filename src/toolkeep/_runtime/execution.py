@@ -15,7 +15,8 @@ from .._core.limits import excess, is_small
 from .._core.notes import with_notes
 from .._core.parameters import ValidCall
 from .._core.tier import Tier
-from .._core.tool import Tool, source_of, spec_of
+from .._core.tool import Tool, plain_calls, source_of, spec_of, variant_for
+from .._fs.errors import WORDINGS, FileError
 from .._policy.secrets.filter import BY_SHAPE, NOTE, Filter, KnownSecrets
 from . import approval, output
 from .approval import preview
@@ -65,7 +66,8 @@ class Execution:
         self._executor = executor
         self._caller = caller
         self._driver = driver
-        self._tool = executor.tools.get(call.name) if isinstance(call.name, str) else None
+        self._registered = executor.tools.get(call.name) if isinstance(call.name, str) else None
+        self._tool = self._registered and variant_for(self._registered, call.args)
         self._is_small = is_small(call.args)
         self._sent = call
         self._abandoned = False
@@ -240,7 +242,18 @@ class Execution:
             raise ToolError(f"invalid arguments for {self._tool.name}: {too_much}")
         call = spec_of(self._tool).parameters.parse(self.call)
         self.call = Call(call.name, call.args)  # plain data, for listeners and approvers to keep
+        if missing := self._missing_rights(call):
+            raise Denied(
+                f"denied: this call does the work of {', '.join(sorted(missing))}, which is not "
+                "among this agent's tools. Do without it, or ask the user"
+            )
         return self._tool, call
+
+    def _missing_rights(self, call: ValidCall) -> set[str]:
+        assert self._registered
+        spec = spec_of(self._registered)
+        names = {tool.name for tool, _ in plain_calls(self._registered, call)}
+        return names - spec.counterparts if spec.twin else names & self._executor.withheld
 
     def _validate_large(self) -> tuple[Tool, ValidCall]:
         """Large arguments take long to mask too, and a failure is an event."""
@@ -358,6 +371,8 @@ class Execution:
     def _describe(self, error: BaseException) -> str:
         if isinstance(error, Cancelled) and self._executor.closed.is_set():
             return f"{error} (the tools are closed)"
+        if isinstance(error, FileError):
+            return error.worded(WORDINGS[self._executor.settings.style])
         if isinstance(error, ToolError):
             return str(error)
         log.debug("a call of %s failed", self.call.name, exc_info=error)

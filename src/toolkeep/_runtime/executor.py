@@ -11,7 +11,7 @@ from .._core.call import Arguments, Call, CallContext
 from .._core.decision import Decision
 from .._core.errors import ConfigError
 from .._core.tier import Tier
-from .._core.tool import Tool, spec_of
+from .._core.tool import Tool, spec_of, stands_for, variant_for
 from .approval import Approver
 from .caller import Caller
 from .closing import InProgress
@@ -72,10 +72,10 @@ class Executor:
     def runs_commands(self) -> bool:
         return any(map(_runs_commands, self.tools.values()))
 
-    def is_read_only(self, name: object) -> bool:
+    def is_read_only(self, name: object, args: object = None) -> bool:
         """An unknown tool changes nothing either."""
         tool = self.tools.get(name) if isinstance(name, str) else None
-        return tool is None or tool.tier is Tier.READ_ONLY
+        return tool is None or variant_for(tool, args).tier is Tier.READ_ONLY
 
     def offered_to(self, context: CallContext) -> list[str]:
         """The names of the tools on this caller's `[agents.NAME]` list, if lists are in use."""
@@ -96,18 +96,32 @@ class Executor:
         if self.workspaces and _runs_commands(tool):
             self.workspaces.warn_of_weak_sandbox()
         self.tools = {**self.tools, tool.name: tool}
-        self.withheld -= {tool.name}
+        self.withheld -= _rights([tool])
 
     def remove(self, name: str) -> None:
-        self.tools = {key: tool for key, tool in self.tools.items() if key != name}
-        self.withheld |= {name}
+        """A plain tool's name takes its rights from its twin."""
+        self.named([name])
+        twins = {each: tool.name for tool in self.tools.values() for each in _twin_of(tool)}
+        names = [*(each for each in self.tools if each not in twins.values()), *twins]
+        kept = self.with_tools(self.named(n for n in names if name not in (n, twins.get(n))))
+        self.tools = {key: kept.tools[key] for key in self.tools if key in kept.tools}
+        self.withheld = kept.withheld
+
+    def find(self, name: str) -> Tool | None:
+        """The tool of that name, or its twin."""
+        twins = (tool for tool in self.tools.values() if name in _twin_of(tool))
+        return self.tools.get(name) or next(twins, None)
 
     def named(self, names: Iterable[str]) -> list[Tool]:
-        wanted = [names] if isinstance(names, str) else list(names)
+        """A twin that is named only by some of its plain tools gets only their rights."""
+        wanted, found = [names] if isinstance(names, str) else list(names), []
         for name in wanted:
-            if name not in self.tools:
+            if (tool := self.find(name)) is None:
                 raise ConfigError(f"no tool is named {name!r}; there are: {', '.join(self.tools)}")
-        return [self.tools[name] for name in wanted]
+            if tool.name not in wanted:
+                tool = stands_for(tool, *_twin_of(tool).intersection(wanted))
+            found.append(tool)
+        return list({tool.name: tool for tool in found}.values())
 
     def check_names(self) -> None:
         if self.workspaces:
@@ -115,7 +129,7 @@ class Executor:
 
     def with_tools(self, tools: Iterable[Tool]) -> "Executor":
         kept = {tool.name: tool for tool in tools}
-        withheld = self.withheld.union(self.tools).difference(kept)
+        withheld = (self.withheld | _rights(self.tools.values())) - _rights(kept.values())
         return replace(self, tools=kept, withheld=withheld)
 
     def with_policy(self, policy: Policy) -> "Executor":
@@ -132,6 +146,15 @@ class Executor:
     def __deepcopy__(self, memo: object) -> "Executor":
         """Frameworks copy their tools, and the copies must share one policy and one order."""
         return self
+
+
+def _twin_of(tool: Tool) -> frozenset[str]:
+    spec = spec_of(tool)
+    return spec.counterparts if spec.twin else frozenset()
+
+
+def _rights(tools: Iterable[Tool]) -> set[str]:
+    return {name for tool in tools for name in (tool.name, *_twin_of(tool))}
 
 
 def _runs_commands(tool: Tool) -> bool:

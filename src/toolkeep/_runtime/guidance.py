@@ -35,8 +35,8 @@ def workspace_guidance(
         if confinement.problem and not has_approver:
             yield "No command can run here, since the sandbox is missing; use the file tools."
         else:
-            yield from _form(rules)
-            yield from _time(tools.shell)
+            yield from _form(rules, is_one_shell=tools.style == "claude")
+            yield from _time(tools.shell, is_one_shell=tools.style == "claude")
             yield from _sandbox(tools.shell, rules, confinement)
             if confinement.has(Feature.CONFINEMENT):
                 yield from _git(tools.shell, root, confinement)
@@ -45,8 +45,10 @@ def workspace_guidance(
         yield f"These need the user's approval{refused}: {asked}."
 
 
-def _form(rules: CommandRules) -> Iterator[str]:
-    if rules.operators:
+def _form(rules: CommandRules, *, is_one_shell: bool) -> Iterator[str]:
+    if rules.operators and is_one_shell:
+        yield "bash starts in the workspace, and keeps its folder and exported variables."
+    elif rules.operators:
         yield "Commands run in bash; each starts afresh in the workspace."
     else:
         yield (
@@ -58,8 +60,11 @@ def _form(rules: CommandRules) -> Iterator[str]:
         yield f"Never allowed: {names(rules.deny)}."
 
 
-def _time(shell: ShellSettings) -> Iterator[str]:
+def _time(shell: ShellSettings, *, is_one_shell: bool) -> Iterator[str]:
     most = shell.longest_timeout
+    if is_one_shell and not shell.background:
+        yield f"Commands get no input, and end with their jobs after {most:g} s."
+        return
     if not shell.background:
         longer = f" (ask for up to {most:g})" if most > shell.timeout else ""
         yield f"Commands get no input, and end with their jobs after {shell.timeout:g} s{longer}."
@@ -68,7 +73,10 @@ def _time(shell: ShellSettings) -> Iterator[str]:
         yield f"After {shell.timeout:g} s a command goes on as a job, until {most:g} s have passed."
     else:
         yield f"A command is stopped after {most:g} s."
-    yield "Start a server with background=true, and what asks for input with tty=true."
+    if is_one_shell:
+        yield "Commands get no input. Start a server with &, and it goes on as a job."
+    else:
+        yield "Start a server with background=true, and what asks for input with tty=true."
 
 
 def _sandbox(shell: ShellSettings, rules: CommandRules, confinement: Confinement) -> Iterator[str]:

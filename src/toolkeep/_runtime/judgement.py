@@ -1,20 +1,28 @@
 """Puts a call to all of a registry's policies, and finds the workspace that it will run in."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from .._config.settings import ToolSettings
 from .._core.call import Call, CallContext, placed_in
-from .._core.decision import Decision, strictest
+from .._core.decision import ALLOW, Decision, strictest
 from .._core.errors import ConfigError, ToolError, kind_of
 from .._core.parameters import ValidCall
-from .._core.tool import Tool
-from .approval import preview
+from .._core.tool import Tool, plain_calls, spec_of
+from .approval import patch_preview, preview
 from .drivers import Driver
 from .handles.effect import written_files
 from .interrupts import passes_through
-from .policy import Policy, WorkspacePolicy, consulted, workspace_verdict, workspaces_of
+from .policy import (
+    AgentPolicy,
+    Policy,
+    WorkspacePolicy,
+    consulted,
+    workspace_verdict,
+    workspaces_of,
+)
 from .workspace import Workspace
 from .workspaces import Workspaces
 
@@ -77,7 +85,12 @@ class Judgement:
 
     def preview(self) -> str:
         """What a person is shown before they approve the call."""
-        return preview(Call(self._call.name, self._call.args), self.workspace)
+        call, twin = Call(self._call.name, self._call.args), spec_of(self._tool).twin
+        if twin and twin.patch and self.workspace and (patch := twin.patch(call.args)):
+            return patch_preview(call.name, patch, self.workspace)
+        if twin and twin.variant and len(plain := twin.calls(call.args)) == 1:
+            [call] = plain
+        return preview(call, self.workspace)
 
     def find_written_files(self) -> None:
         if self.workspace and self._call.handles:
@@ -100,12 +113,21 @@ class Judgement:
     def _ask_policies(self, asked: list[Workspaces]) -> Decision:
         token = consulted.set(asked)
         try:
-            return strictest(map(self._ask, self._rules.policies))
+            calls = [(self._tool, self._call), *self._plain_calls()]
+            policies = self._rules.policies
+            return strictest(self._ask(each, *call) for each in policies for call in calls)
         finally:
             consulted.reset(token)
 
-    def _ask(self, policy: Policy) -> Decision:
-        decision = policy.check(self._tool, self._call, self.context)
+    def _plain_calls(self) -> Iterator[tuple[Tool, ValidCall]]:
+        """So that a policy which knows only the plain tools holds for their twins."""
+        for tool, call in plain_calls(self._tool, self._call):
+            yield tool, spec_of(tool).parameters.parse(call)
+
+    def _ask(self, policy: Policy, tool: Tool, call: ValidCall) -> Decision:
+        if isinstance(policy, AgentPolicy) and tool is not self._tool:
+            return ALLOW  # it has judged the twin's call whole
+        decision = policy.check(tool, call, self.context)
         if not isinstance(decision, Decision):
             raise TypeError(f"check() must return a Decision, not {decision!r}")
         return decision

@@ -14,7 +14,7 @@ from .._core.decision import ALLOW, Decision, strictest
 from .._core.errors import ConfigError, ToolError, check_not_async
 from .._core.parameters import ValidCall
 from .._core.tier import Tier
-from .._core.tool import Tool, spec_of
+from .._core.tool import Tool, rights_for, spec_of
 from .drivers import brief
 from .handles.effect import judge
 from .tool_names import check_for_typos
@@ -77,17 +77,20 @@ def workspace_verdict(
         for handle in call.handles:
             assert workspace is not None
             yield judge(handle, workspace)
-        if needs_approval(settings, tool):
+        if needs_approval(settings, tool, call):
             yield Decision("ask", f"{tool.name} needs approval (setting: ask)")
 
     return strictest(decisions())
 
 
-def needs_approval(settings: Settings, tool: Tool) -> bool:
-    ask = settings.tools.ask
-    if tool.name == "job_input" and {"shell_exec", Tier.PRIVILEGED} & set(ask):
+def needs_approval(settings: Settings, tool: Tool, call: Call | None = None) -> bool:
+    """Without a call, whether any of the tool's may."""
+    if not (ask := set(settings.tools.ask)):
+        return False
+    if tool.name == "job_input" and {"shell_exec", "bash", Tier.PRIVILEGED} & ask:
         return True  # or a shell that was approved once would run anything
-    return tool.name in ask or tool.tier in ask or spec_of(tool).counterpart in ask
+    rights = rights_for(tool, call) if call else spec_of(tool).counterparts
+    return not ask.isdisjoint([tool.name, tool.tier, *rights])
 
 
 def check_policy(policy: object) -> None:
@@ -118,18 +121,22 @@ class AgentPolicy:
         name = self.choose(context)
         if name not in self.agents:
             return Decision("deny", f"denied: the config has no [agents.{name}]; tell the user")
-        if _listed_as(tool) in (allowed := self.agents[name].tools):
+        allowed = self.agents[name].tools
+        missing = rights_for(tool, call).difference(allowed)
+        if not missing or (spec_of(tool).twin and tool.name in allowed):
             return ALLOW
+        what = tool.name
+        if self.offers(tool, context):
+            what = f"this call does the work of {', '.join(sorted(missing))}, which"
         return Decision(
             "deny",
-            f"{tool.name} is not among this user's tools (setting: agents.{name}). "
+            f"{what} is not among this user's tools (setting: agents.{name}). "
             f"Use these: {', '.join(allowed) or 'none'}",
         )
 
     def offers(self, tool: Tool, context: CallContext) -> bool:
         agent = self.agents.get(self.choose(context))
-        return agent is not None and _listed_as(tool) in agent.tools
-
-
-def _listed_as(tool: Tool) -> str:
-    return spec_of(tool).counterpart or tool.name
+        allowed = agent.tools if agent else ()
+        spec = spec_of(tool)  # a drop-in tool goes by its counterpart's name alone
+        own = [tool.name] if spec.twin or not spec.counterparts else []
+        return any(name in allowed for name in (*own, *spec.counterparts))

@@ -123,8 +123,7 @@ class Registry:
         return tool
 
     def unregister(self, name: str) -> None:
-        [tool] = self._executor.named([name])
-        self._executor.remove(tool.name)
+        self._executor.remove(name)
 
     def only(self, names: Iterable[str]) -> "Registry":
         """A registry with some of these tools. It shares the policy, the order and the closing."""
@@ -275,7 +274,9 @@ class Registry:
 
     async def _execute(self, call: Call, context: CallContext, driver: Driver) -> Result:
         executor = self._executor
-        with executor.arrive(context, executor.is_read_only(call.name), driver) as position:
+        with executor.arrive(
+            context, executor.is_read_only(call.name, call.args), driver
+        ) as position:
             outcome = await executor.execute(call, position, Caller(context=context), driver)
         return outcome.result
 

@@ -10,6 +10,7 @@ BUILT_IN = (
     *("read_file", "list_files", "search_files", "write_file", "edit_file", "move_file"),
     *("delete_file", "shell_exec", "web_fetch", "web_search", "memory_save", "memory_search"),
     *("memory_forget", "update_working_memory", "job_output", "job_input", "job_stop", "undo"),
+    *("bash", "str_replace_based_edit_tool", "apply_patch"),
 )
 
 

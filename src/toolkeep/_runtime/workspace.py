@@ -25,6 +25,7 @@ from .._shell.hidden.contents import HiddenContents
 from .._shell.hidden.exemptions import PublicFiles
 from .._shell.job_directory import jobs_folder
 from .._shell.shell import Shell
+from .._shell.state import states_folder
 from .._undo.records import Conversation
 from .repeats import calls_folder
 from .undo.undo import Undo
@@ -50,7 +51,7 @@ class Workspace:
         self.tree = Tree(root, self._rules(self._config))
         self.shell = Shell(self.tree, settings, [*host_code, *real_configs], self._contents)
         self.secrets = self.shell.secrets
-        own_files.claim(key_file(), layers_folder(), jobs_folder(), calls_folder())
+        own_files.claim(key_file(), layers_folder(), jobs_folder(), calls_folder(), states_folder())
         self._seen = self._seen_without_session = SeenByConversation()
         undo, writes = settings.tools.undo, settings.rights.writes
         self.undo = Undo(self.tree, undo, self.secrets, writes=writes) if undo else None

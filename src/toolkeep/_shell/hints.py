@@ -246,7 +246,7 @@ class Diagnosis:
             )
         return (
             ".git is read-only (setting: git_write); `git show HEAD:FILE` prints a file's old "
-            "text, which write_file can put back"
+            "text, which a file tool can put back"
         )
 
     def _paths(self, text: str) -> list[str]:

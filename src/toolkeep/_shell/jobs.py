@@ -106,7 +106,11 @@ class Job:
         if kind is Input.NONE:
             raise ToolError(
                 f"{self} has no input, since it began as an ordinary command. Stop it, and run it "
-                "with tty=true or background=true"
+                + (
+                    "with its input in a pipe"
+                    if command.request.state
+                    else "with tty=true or background=true"
+                )
             )
         data, ends = (
             text.encode(errors="replace"),

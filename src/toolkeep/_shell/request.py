@@ -15,6 +15,7 @@ from .results import CommandCancelled, CommandStopped, CommandTimeout
 
 if TYPE_CHECKING:
     from .._web.proxy import Connection
+    from .state import ShellState
 
 
 ConversationKey = tuple[str | None, str | None]  # the user and the session
@@ -41,6 +42,7 @@ class CommandRequest:
     on_end: Callable[[], Sequence[str]] = tuple  # once no process is left; it returns notes
     merge_output: bool = False
     variables: Mapping[str, str] = field(default_factory=dict)  # beyond those of the settings
+    state: "ShellState | None" = None  # which it starts from, and leaves to the next
     background: bool = False
     tty: bool = False
     job_timeout: float = 0  # with this longer one, it goes on as a job at its `timeout`

@@ -1,6 +1,8 @@
 """Runs a workspace's commands, and keeps each conversation's jobs and scratch folder."""
 
 import copy
+import hashlib
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -33,6 +35,7 @@ from .output import Output, PassOn
 from .request import CommandRequest, ConversationKey
 from .results import CommandResult, JobResult
 from .saved import SavedOutput
+from .state import ShellState, states_folder
 
 _OF_THE_TERMINAL = {"TERM": "dumb", "PAGER": "cat"}  # it has no cursor to move, and no last line
 
@@ -101,6 +104,13 @@ class Shell:
     def scratch(self, conversation: ConversationKey) -> Scratch:
         return self._conversation(conversation).scratch()
 
+    def state(self, conversation: ConversationKey) -> ShellState:
+        """One that has no name lasts only as long as its registry."""
+        if not conversation[1]:
+            return ShellState(f"{self.scratch(conversation).path}/shell")
+        name = ascii((self._root, os.stat(self._root).st_ino, *map(str, conversation)))
+        return ShellState(f"{states_folder()}/{hashlib.sha256(name.encode()).hexdigest()[:32]}")
+
     def shared_folders(self, conversation: ConversationKey) -> list[SharedFolder]:
         return self._shared(self.scratch(conversation).path) if self._shares_any else []
 
@@ -168,6 +178,8 @@ class Shell:
             guard = self._guard.prepare(spec, request, notes, users_secrets)
             if spec.proxy:
                 network.prepare(spec, self.secrets.sent())
+            if request.state and tuple(request.argv[:2]) == ("bash", "-c"):
+                request.state.prepare(spec, request.argv[2], notes)
             if conversation.limits.apply:
                 folders = (*self._access.writable, scratch.path, spec.home.layer or scratch.path)
                 watch = Watch(conversation.limits, folders, confinement.has(Feature.OWN_ROOT))

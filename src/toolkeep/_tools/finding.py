@@ -99,10 +99,13 @@ def search_files(
     left_out = reasons(search.left_out)
     if not search.selected:
         left_out["files, since the glob matches none of them"] = search.unselected
+    has_pages = scope.workspace.settings.tools.style != "claude"
     none = "(no matches)"
     if "\\|" in pattern and not literal:
         none = "(no matches; \\| is a plain bar here, so write a|b for either)"
-    return rows.text(none, left_out, _caveats(search, matcher, matched_lines))
+    return rows.text(
+        none, left_out, _caveats(search, matcher, matched_lines if has_pages else set())
+    )
 
 
 def search_of(

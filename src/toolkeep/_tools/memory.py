@@ -2,18 +2,18 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from .._config.settings import MemorySettings, Settings
-from .._core.call import CallContext
+from .._core.call import Call, CallContext
 from .._core.errors import ConfigError, ToolError
 from .._core.notes import with_notes
 from .._core.tier import Tier
-from .._core.tool import Tool, tool
+from .._core.tool import Tool, implying, tool
 from ..memory import LocalEmbedder, Memory, SqliteMemory
 from ..memory._record import MAX_NOTE, MAX_TOP_K, checked_tags
 from ..memory._request import EMBEDDER_TIMEOUT, Request
@@ -134,7 +134,13 @@ def _tools_for(store: Store, settings: Settings) -> list[Tool]:
 
     if not settings.rights.writes:
         return [memory_search]
-    return [memory_save, memory_search, memory_forget, update_working_memory]
+
+    def forgets(args: Mapping[str, Any]) -> list[tuple[Tool, Call]]:
+        """A correction destroys the old text."""
+        old = args["replaces"].strip()
+        return [(memory_forget, Call("memory_forget", {"id": old}))] if old else []
+
+    return [implying(memory_save, forgets), memory_search, memory_forget, update_working_memory]
 
 
 def _opened(settings: MemorySettings, owned: ExitStack) -> Store | None:

@@ -21,6 +21,7 @@ from .._files import notebooks
 from .._files.encoding import HEAD_BYTES, UTF8
 from .._files.seen import END, Reading, Span
 from .._files.text import Clipped, Text
+from .._fs.errors import WORDINGS, Wording
 from .._policy.secrets.filter import Filter
 from .._runtime.handles.paths import ReadPath
 from .._runtime.scope import Scope
@@ -53,13 +54,29 @@ def read_file(
         encoding: Only to correct a wrong guess.
         pages: Only for a document, such as 3-5.
     """
-    shown, room = str(path), room_in(scope.max_bytes)
+    return read(scope, str(path), offset, limit, column, encoding, pages)
+
+
+def read(
+    scope: Scope,
+    shown: str,
+    offset: int,
+    limit: int,
+    column: int = 1,
+    encoding: str | None = None,
+    pages: str | None = None,
+    *,
+    whole: bool = False,
+) -> str | Result:
+    """`whole` is for a tool that has no `pages`."""
+    room = room_in(scope.max_bytes)
     with scope.files.reading(shown) as reading:
         fd = reading.fd
         page = partial(
             _page,
             reading,
             scope.secrets,
+            WORDINGS[scope.workspace.settings.tools.style],
             offset=max(offset, 1),
             limit=limit,
             column=column,
@@ -69,18 +86,25 @@ def read_file(
         if images.is_image(head):
             return read_image(scope, fd, shown)
         if is_document(shown, head):
-            document = _document(scope, fd, shown, pages, whole=False)
+            document = _document(scope, fd, shown, pages, whole=whole)
             return Result(page(_text_of(document, shown, scope)), images=document.images)
         stored = Text(fd, shown, scope.deadline, encoding)
         text = notebooks.as_shown(stored)
-        if isinstance(text, notebooks.NotebookText) and text.images:
-            if pages and (result := read_cell_images(scope, shown, text.images, pages)):
+        images_of_cells = text.images if isinstance(text, notebooks.NotebookText) else []
+        if images_of_cells and not whole:
+            if pages and (result := read_cell_images(scope, shown, images_of_cells, pages)):
                 reading.spans = []
                 return result
-            first_cell, _ = text.images[0]
+            first_cell, _ = images_of_cells[0]
             text.notes.append(f'to see the images of a cell, send its number: pages="{first_cell}"')
         scope.filtered = lines = page(text)
         reading.encoding = stored.encoding
+        if (
+            whole
+            and offset <= 1
+            and (cells := read_cell_images(scope, shown, images_of_cells, "1-"))
+        ):
+            return Result(lines, images=cells.images)
         return lines
 
 
@@ -103,7 +127,14 @@ def _text_of(document: Document, shown: str, scope: Scope) -> Text:
 
 
 def _page(
-    reading: Reading, secrets: Filter, text: Text, offset: int, limit: int, column: int, room: int
+    reading: Reading,
+    secrets: Filter,
+    wording: Wording,
+    text: Text,
+    offset: int,
+    limit: int,
+    column: int,
+    room: int,
 ) -> str:
     width = SINGLE_LINE_WIDTH if limit == 1 else LINE_WIDTH
     width = max(1, min(width, room // 4 - 30))  # a character can take four bytes
@@ -116,7 +147,7 @@ def _page(
         return len(rows) > limit or (room < 0 and len(rows) > 1)
 
     for batch in text.lines(offset - 1, column - 1, stop, secrets):
-        new = _numbered(batch, offset + len(rows), stop)
+        new = _numbered(batch, offset + len(rows), stop, wording)
         rows += new
         lines += batch
         room -= len("\n".join(new).encode()) + 1
@@ -130,7 +161,9 @@ def _page(
         room += len(rows.pop().encode()) + 1
     reading.spans = _spans(lines[: len(rows)], offset, column, is_last=len(rows) == found)
     if len(rows) < found:
-        notes.append(f"more lines remain; go on with offset={offset + len(rows)}")
+        notes.append(
+            f"more lines remain; go on with {wording.next_page.format(line=offset + len(rows))}"
+        )
     page = "\n".join(rows)
     if "\0" in page:
         notes.insert(0, "NUL bytes are shown as \\0")
@@ -149,15 +182,13 @@ def _spans(lines: list[str], first: int, column: int, *, is_last: bool) -> list[
     return spans
 
 
-def _numbered(lines: list[str], first: int, stop: int) -> list[str]:
+def _numbered(lines: list[str], first: int, stop: int, wording: Wording) -> list[str]:
     rows = list(map("%6d\t%s".__mod__, enumerate(lines, first)))  # twice as fast as a loop
     if Clipped in map(type, lines):
         for index, line in enumerate(lines):
             if isinstance(line, Clipped):
-                rows[index] += (
-                    f"... [line clipped, of {line.length} characters; go on with "
-                    f"offset={first + index}, limit=1, column={stop + 1}]"
-                )
+                advice = wording.rest_of_line.format(line=first + index, column=stop + 1)
+                rows[index] += f"... [line clipped, of {line.length} characters; {advice}]"
     return rows
 
 

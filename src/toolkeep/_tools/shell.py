@@ -62,12 +62,12 @@ def shell_exec(
             scope,
             command,
             timeout,
-            folder=_folder(scope, str(workdir)) if workdir else None,
+            folder=folder_of(scope, str(workdir)) if workdir else None,
             background=background if has_jobs else None,
             hosts=(hosts or []) if offers_hosts else None,
             tty=tty,
         )
-        return _as_result(result)
+        return as_result(result)
 
     left_out: dict[str, Any] = {} if has_jobs else {"background": False, "tty": False}
     left_out |= {} if offers_hosts else {"hosts": None}
@@ -89,7 +89,7 @@ def shell_exec(
     )(partial(run, **left_out))
 
 
-def _folder(scope: Scope, workdir: str) -> str:
+def folder_of(scope: Scope, workdir: str) -> str:
     """The folder, by the path at which a command finds it."""
     tree, path = scope.files.route(workdir or ".")
     with tree.locate(path, exists=True) as place:
@@ -98,7 +98,7 @@ def _folder(scope: Scope, workdir: str) -> str:
         return os.path.normpath(os.path.join(tree.prefix or tree.root, place.path))
 
 
-def _as_result(result: CommandResult | JobResult) -> Result:
+def as_result(result: CommandResult | JobResult) -> Result:
     return Result(str(result), artifact={"exit_code": result.exit_code, "job_id": result.job_id})
 
 
@@ -139,4 +139,4 @@ def job_stop(scope: Scope, job_id: str) -> Result:
 
 def _ask(scope: Scope, job_id: str, request: JobRequest) -> Result:
     jobs = scope.workspace.shell.jobs(scope.shell_conversation)
-    return _as_result(jobs.ask(job_id, request, scope.deadline))
+    return as_result(jobs.ask(job_id, request, scope.deadline))

@@ -10,6 +10,7 @@ from .._core.call import CallContext
 from .._core.tool import Tool
 from .._runtime.approval import Approver
 from .._runtime.drivers import brief
+from .._runtime.executor import Executor
 from .._runtime.policy import AgentPolicy, Policy, WorkspacePolicy
 from .._runtime.registry import Listeners, Registry, RegistryView, new_executor
 from .._runtime.tool_names import BUILT_IN
@@ -77,6 +78,10 @@ def workspace_tools(
     if settings.rights.writes:
         tools += shell_tools(settings, workspaces.commands, has_approver=approve is not None)
         tools += [undo] if settings.offers_undo else []
+    if settings.tools.style != "plain":
+        from .styles import in_style
+
+        tools = in_style(tools, settings, workspaces.commands)
     if web or "web" in settings.tools.model_fields_set:
         from .web_fetch import web_fetch
 
@@ -94,16 +99,16 @@ def workspace_tools(
     registry = RegistryView(executor)
     if agent is None or callable(agent):
         return registry
-    return registry.only(_listed(agent, workspaces, registry))
+    return registry.only(_listed(agent, workspaces, executor))
 
 
-def _listed(agent: str, workspaces: Workspaces, registry: Registry) -> Iterator[str]:
+def _listed(agent: str, workspaces: Workspaces, executor: Executor) -> Iterator[str]:
     agents, file = workspaces.settings.agents, workspaces.config_file
     if agent not in agents:
         known = ", ".join(agents) or "none"
         raise invalid(file, f"no [agents.{agent}]{nearest(agent, agents)}; there are: {known}")
     for name in agents[agent].tools:
-        if name in registry:
+        if executor.find(name):
             yield name
         elif name in BUILT_IN:  # as when its memory store can't be opened
             warnings.warn(f"toolkeep: agents.{agent} lists {name}, which is off", stacklevel=6)

@@ -168,6 +168,8 @@ class Operations:
         self._executor = executor_for_adapter(registry, context)
         if self._executor.workspaces is None:
             raise ConfigError("WorkspaceBackend takes the registry that workspace_tools returns")
+        if self._executor.settings.style != "plain":
+            raise ConfigError("deepagents names its own tools, so leave tools.style out")
         order_tools()
         self._context, self._events = context, events
         self._workspaces = self._executor.workspaces

@@ -53,7 +53,7 @@ class _Withheld:
     source: Executor
 
     def check(self, tool: Tool, call: Call, context: CallContext) -> Decision:
-        if spec_of(tool).counterpart in self.source.withheld:
+        if spec_of(tool).counterparts & self.source.withheld:
             return Decision("deny", f"{tool.name} is not among this agent's rights; ask the user")
         return ALLOW
 

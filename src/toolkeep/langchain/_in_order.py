@@ -5,7 +5,7 @@ from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, hook_config
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, Send
@@ -102,7 +102,7 @@ class InOrder(AgentMiddleware[Any, Any]):
         tools = {tool.name: tool for tool in siblings.tools or self._tools_seen.values()}
         [call] = _internals.as_edited([request.tool_call], request.state)
         tool = tools.get(call["name"], request.tool)
-        access = Access.of(self._is_read_only(call["name"], tool))
+        access = Access.of(self._is_read_only(call, tool))
         with _position(task, request, siblings, access) as position, _steps.placed(task):
             try:
                 await position.wait(driver, CallContext(), never)
@@ -126,11 +126,11 @@ class InOrder(AgentMiddleware[Any, Any]):
         step.is_cut_short = True
         return Command(update={_DEFERRED: True})
 
-    def _is_read_only(self, name: str, tool: BaseTool | None) -> bool:
+    def _is_read_only(self, call: ToolCall, tool: BaseTool | None) -> bool:
         if isinstance(tool, RegistryTool):
-            return is_read_only(tool)
+            return is_read_only(tool, call["args"])
         tier = (tool.metadata or {}).get("safety_tier") if tool else None
-        return name in self._read_only or tier == Tier.READ_ONLY
+        return call["name"] in self._read_only or tier == Tier.READ_ONLY
 
 
 def _position(

@@ -31,6 +31,7 @@ from .._runtime.adapter import (
     executor_for_adapter,
     returns_direct,
     run_sync,
+    spec_of,
 )
 from . import _internals, _steps
 from ._caller import RunContext, caller_of
@@ -112,6 +113,9 @@ class RegistryTool(StructuredTool):
             "handle_tool_error": True,
             "metadata": metadata,
         }
+        if (twin := spec_of(tool).twin) and twin.anthropic_type:
+            definition = {"type": twin.anthropic_type, "name": tool.name}
+            own["extras"] = {"provider_tool_definition": definition}
         super().__init__(**own | fields)
         self._binding = _Binding(executor, tool, context, images, events, foreign)
         our_names.add(self.name)
@@ -187,10 +191,10 @@ class RegistryTool(StructuredTool):
             position = self._position_in(task, runtime, siblings, own)
         elif parent:
             position = Arrival(
-                ("langchain", parent), read_only=is_read_only(self), loop=driver.loop
+                ("langchain", parent), read_only=is_read_only(self, args), loop=driver.loop
             )
         else:
-            position = direct_call(driver, is_read_only(self))
+            position = direct_call(driver, is_read_only(self, args))
         with position, _steps.placed(task):
             run = runtime or RunContext(options.get("config") or ensure_config())
             index = None
@@ -224,7 +228,7 @@ class RegistryTool(StructuredTool):
     ) -> Position:
         if _steps.is_placed(task):
             return Position()
-        access = Access.of(is_read_only(self))
+        access = Access.of(is_read_only(self, own["args"]))
         if task.sent:
             return _steps.position_of_task(task, runtime.config, access)
         if siblings and siblings.tools is None:
@@ -237,10 +241,10 @@ class RegistryTool(StructuredTool):
         return _steps.SharedPosition(task, siblings, own, access, names)
 
 
-def is_read_only(tool: RegistryTool) -> bool:
+def is_read_only(tool: RegistryTool, args: object) -> bool:
     """As it is now: the registry's tool may have been replaced."""
     binding = tool._binding
-    return binding.executor.is_read_only(binding.tool.name)
+    return binding.executor.is_read_only(binding.tool.name, args)
 
 
 def reads_state(tool: BaseTool) -> bool:

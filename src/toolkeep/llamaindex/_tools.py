@@ -134,7 +134,7 @@ class _TracedTool(FunctionTool):
     ) -> ToolOutput:
         executor, run = self._executor, step_context()
         call = Call(self._name, by_name(self._schema, positional) | kwargs)
-        read_only = executor.is_read_only(self._name)
+        read_only = executor.is_read_only(self._name, call.args)
         with await position_in_run(run, self._name, read_only, driver) as position:
             caller = await caller_of(run, self._context, driver)
             if self._events and run and driver.loop:  # a sync step has no stream

@@ -54,6 +54,7 @@ from .._runtime.adapter import (
     run_sync,
     strictest,
 )
+from .._tools.styles import as_remote_twin
 from . import _wire
 from ._connections import Argv, ConnectionLost, Connections
 from ._content import from_tool_result
@@ -224,7 +225,7 @@ def proxy_for(tool: _wire.ToolDescription, client: RemoteClient) -> Tool:
 
     timeout = tool.timeout + TRAVEL_TIME
     proxy = Tool(tool.name, tool.description, tool.parameters, run, tier=tool.tier, timeout=timeout)
-    return also_async(proxy, arun)
+    return as_remote_twin(also_async(proxy, arun))
 
 
 @dataclass(frozen=True, kw_only=True)

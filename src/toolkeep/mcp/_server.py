@@ -128,7 +128,9 @@ class ToolServer:
         user = (token.subject or token.client_id) if token else None
         context = CallContext(user, progress=progress.send)
         executor = self._executor.with_approver(self._approver(request, call))
-        position = executor.arrive(context, executor.is_read_only(params.name), driver)
+        position = executor.arrive(
+            context, executor.is_read_only(params.name, params.arguments), driver
+        )
 
         async def execute(position: Position) -> Result:
             sent = Call(params.name, params.arguments)

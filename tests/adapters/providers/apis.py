@@ -20,6 +20,7 @@ class Request:
     schemas: dict
     descriptions: dict
     strict: bool = False
+    built_in: list = field(default_factory=list)  # the types of the provider's own tools
     results: list = field(default_factory=list)  # the tools' texts
     images: list = field(default_factory=list)  # in base64
 
@@ -102,7 +103,9 @@ class OpenAIResponses:
 class Anthropic:
     def read(self, body):
         turns = count(body["messages"], "assistant")
-        request = Request.offering(turns, body["tools"], lambda tool: tool["input_schema"])
+        own = [tool for tool in body["tools"] if tool.get("type", "custom") == "custom"]
+        request = Request.offering(turns, own, lambda tool: tool["input_schema"])
+        request.built_in = [rules.anthropic_type(tool) for tool in body["tools"] if tool not in own]
         rules.check_claude(request.schemas.values(), request.strict)
         sent = [block for message in body["messages"] for block in blocks(message["content"])]
         for result in (block for block in sent if block["type"] == "tool_result"):

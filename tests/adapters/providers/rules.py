@@ -83,3 +83,11 @@ def check_ollama(schema):
     assert schema["type"] == "object"
     for name, child in schema.get("properties", {}).items():
         assert child.keys() <= {"type", "items", "enum", "description"}, name
+
+
+def anthropic_type(tool):
+    """One of Anthropic's own tools has a fixed name, and neither a schema nor a description."""
+    names = {"bash_20250124": "bash", "text_editor_20250728": "str_replace_based_edit_tool"}
+    assert tool["name"] == names[tool["type"]]
+    assert tool.keys() <= {"type", "name", "cache_control", "strict"}
+    return tool["type"]

@@ -156,3 +156,43 @@ async def test_an_agent_draws_a_chart_and_sees_it(make, ws, provider, framework,
     chart = base64.b64encode((ws / "chart.png").read_bytes()).decode()
     assert seen.images == ([chart] if takes_images else [])
     assert "90" in "".join(seen.results) and chart not in "".join(seen.results)
+
+
+EDITOR = "str_replace_based_edit_tool"
+FIX = """*** Begin Patch
+*** Update File: app/add.sh
+@@
+-echo $((2 - 3))
++echo $((2 + 3))
+*** End Patch"""
+JOBS = {
+    "claude": [
+        [("bash", {"command": "cd app"}), (EDITOR, {"command": "view", "path": "app/add.sh"})],
+        [
+            (
+                EDITOR,
+                {"command": "str_replace", "path": "app/add.sh", "old_str": "-", "new_str": "+"},
+            ),
+            ("bash", {"command": "sh add.sh"}),
+        ],
+    ],
+    "openai": [
+        [("read_file", {"path": "app/add.sh"})],
+        [("apply_patch", {"input": FIX}), ("shell_exec", {"command": "sh app/add.sh"})],
+    ],
+}
+
+
+@each_client
+@pytest.mark.parametrize("style", JOBS)
+async def test_a_job_is_done_in_each_style(
+    full, make, ws, provider, framework, api, options, style
+):
+    (ws / "app").mkdir()
+    (ws / "app/add.sh").write_text("echo $((2 - 3))\n")
+    provider.script = JOBS[style]
+    tools = make("developer", tools={"style": style})
+    assert await RUN[framework](api, provider.url, tools, **options) == "Done."
+    assert "stdout:\n5\n" in "".join(provider.requests[-1].results)
+    is_built_in = (style, framework, api) == ("claude", "langchain", "anthropic")
+    assert provider.requests[0].built_in == ["text_editor_20250728", "bash_20250124"] * is_built_in

@@ -57,7 +57,7 @@ class _Parser(SimpleCommandReader):
             raise Unreadable(
                 self.scanner.position,
                 "bash doesn't expect this there. Check the quotes and brackets before it, or put "
-                "the text in a file with write_file",
+                "the text in a file with a file tool",
             )
         if self.documents:
             raise self.documents[0].never_ends()

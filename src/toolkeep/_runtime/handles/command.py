@@ -13,6 +13,7 @@ from ..._sandbox.backends.base import Feature
 from ..._sandbox.process import STOP_TIMEOUT
 from ..._shell.request import CommandRequest
 from ..._shell.results import CommandResult, JobResult
+from ..._shell.state import ShellState
 from ..scope import Scope
 from ..workspace import Workspace
 from .effect import READ_ONLY, Effect
@@ -79,6 +80,7 @@ def start_command(
     background: bool | None = None,
     tty: bool = False,
     hosts: Sequence[Host] | None = None,
+    state: ShellState | None = None,
     run: Callable[[CommandRequest], CommandResult | JobResult] | None = None,
 ) -> CommandResult | JobResult:
     """`background` and `hosts` are None if the tool doesn't offer them."""
@@ -93,6 +95,8 @@ def start_command(
         goes_on = background is not None and seconds < settings.longest_timeout
         seconds = min(seconds, scope.deadline.remaining)
         advice = _timeout_advice(settings, timeout, has_background=background is not None)
+        if state:  # its tool has neither parameter
+            advice = advice.replace("send background=true", "start it with & and ask job_output")
     written = _Written(str(workspace.root))
     is_told = workspace.confinement.has(Feature.SUPERVISOR)
     watchers: list[changes.Watcher] = [written]
@@ -115,6 +119,7 @@ def start_command(
         needs_results=recording is not None,
         on_end=recording.command_end() if recording else tuple,
         merge_output=merge,
+        state=state,
         background=bool(background),
         tty=tty,
         job_timeout=settings.longest_timeout if goes_on else 0,

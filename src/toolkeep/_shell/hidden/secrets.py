@@ -33,6 +33,7 @@ from .files import FILLER, HiddenFile, format_of, teach
 from .history import CommittedSecrets
 
 _FIRST_SCAN_SECONDS, _LATER_SCAN_SECONDS = 2.0, 0.05  # for a call that runs no command
+_CHEAP_SECONDS = 0.02  # a scan that takes no longer is made for every call
 _REST_FACTOR = 20  # of a scan's time, before the next, where nothing tells of a change
 _MAX_IN_FOLDER = 100
 _MAX_FILES = 4096
@@ -84,13 +85,14 @@ class WorkspaceSecrets:
         """In a very large workspace, the deepest folders are left for later calls."""
         self.committed.catch_up()
         if self.is_stale:
-            scanner, start = self._scanner(), time.monotonic()
+            scanner, start = self._scanner(), time.thread_time()
             with suppress(OSError):  # the call will tell what is wrong with the workspace
                 found = scanner.scan_for(
                     _LATER_SCAN_SECONDS if self._state else _FIRST_SCAN_SECONDS
                 )
                 self.go_by(scanner, found)
-            self._due = time.monotonic() + (time.monotonic() - start) * _REST_FACTOR
+            cost = time.thread_time() - start
+            self._due = time.monotonic() + cost * _REST_FACTOR if cost > _CHEAP_SECONDS else 0.0
 
     def go_by(self, scanner: Scanner, found: Findings) -> None:
         with self._lock:

@@ -70,6 +70,17 @@ def _patched_notebook(text: Text, hunks: Sequence[Hunk]) -> Spliced:
             raise in_cells from None
 
 
+def _without_last_empty_line(hunk: Hunk) -> Hunk:
+    """On either side of a hunk, it may only stand for the end of the line before it."""
+    lines = list(hunk.lines)
+    last = max(n for n, line in enumerate(lines) if line[0] != "+")
+    lines[last : last + 1] = ["+"] if lines[last] == " " else []
+    if hunk.new and not hunk.new[-1]:
+        last = max(n for n, line in enumerate(lines) if line[0] != "-")
+        lines[last : last + 1] = ["-"] if lines[last] == " " else []
+    return replace(hunk, lines=lines)
+
+
 class _Lines:
     def __init__(self, text: str, shown: str, deadline: Deadline) -> None:
         self._shown, self._deadline = shown, deadline
@@ -134,11 +145,7 @@ class _Lines:
         return hunk.after_line
 
     def _located(self, hunk: Hunk, at: int) -> tuple[Hunk, int]:
-        """A last line that is empty may only stand for the end of the line before it."""
-        tries = [hunk]
-        last = max(n for n, line in enumerate(hunk.lines) if line[0] != "+")
-        if not hunk.old[-1]:
-            tries.append(replace(hunk, lines=hunk.lines[:last] + hunk.lines[last + 1 :]))
+        tries = [hunk] if hunk.old[-1] else [hunk, _without_last_empty_line(hunk)]
         for each in tries:
             start = max(at, len(self._bare) - len(each.old)) if each.is_at_end else at
             if (found := self._find(each.old, start)) is not None:

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import io
 import os
+import subprocess
 
 import pytest
 from langchain.agents import create_agent
@@ -64,8 +65,11 @@ def test_the_ordinary_ways_of_saying_yes_approve_and_nothing_else(make, ws, answ
     assert (ws / "f").exists() == (said is None) and (said or "wrote") in text
 
 
-async def test_nothing_blocks_the_loop(full, ws, tmp_path, monkeypatch):
+@pytest.mark.parametrize("watches", [0, 32])
+async def test_nothing_blocks_the_loop(full, ws, tmp_path, monkeypatch, watches):
     blockbuster = pytest.importorskip("blockbuster")
+    monkeypatch.setattr("toolkeep._fs.watch.MAX_INSTANCES", watches)
+    subprocess.run(["git", "init", "-q", ws], check=True)
     monkeypatch.chdir(ws.parent)
     (ws / ".env").write_text("KEY=0123456789abcdef")
     calls = [WRITE, ECHO, ("search_files", {"pattern": "x"}), ("memory_save", {"content": "a"})]
@@ -84,7 +88,8 @@ async def test_nothing_blocks_the_loop(full, ws, tmp_path, monkeypatch):
                 )
                 messages = (await agent.ainvoke(ASK, THREAD))["messages"]
                 statuses = [each.status for each in messages if isinstance(each, ToolMessage)]
-                assert statuses == ["success"] * 5 and await tools.adiff(before) == ""
+                assert statuses == ["success"] * 5, [each.text for each in messages]
+                assert await tools.adiff(before) == ""
                 assert len(await tools.ahistory()) >= 2
     assert "closed" in (await tools.aexecute("list_files")).text
 

@@ -39,7 +39,7 @@ REFUSALS = {
     "'x' * 1_000_000": "The tools are",
     "'read_file', {'path': 'a/' * 5_000_000}": "4096 characters",
     "'edit_file', {'path': 'huge', 'old_string': 'a', 'new_string': 'b'}": "max_edit_bytes",
-    "'shell_exec', {'command': 'echo ' + 'x ' * 5_000_000}": "write_file",
+    "'shell_exec', {'command': 'echo ' + 'x ' * 5_000_000}": "over 128 KiB",
     "'shell_exec', {'command': 'echo ' + '$(' * 30_000 + 'x' + ')' * 30_000}": "nests",
     "'search_files', {'pattern': '(a{1000}){1000}'}": "pattern",
     "'search_files', {'pattern': 'a' * 10_000_000}": "pattern",

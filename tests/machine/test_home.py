@@ -109,6 +109,15 @@ def test_a_program_on_path_brings_its_libraries_but_not_its_neighbours(agent, ho
     assert "found" in text and "CANARY" not in text
 
 
+def test_a_runtime_inside_a_clone_brings_its_library(agent, home, on_path):
+    program(home / "manager/versions/3/bin/kit", "$(cat ~/manager/versions/3/lib/python3.9/os.py)")
+    put(home / "manager/versions/3/lib/python3.9/os.py", "found")
+    put(home / "manager/.git/config", "CANARY")
+    on_path(home / "manager/versions/3/bin")
+    text = agent().run("kit; cat ~/manager/.git/config")
+    assert "found" in text and "CANARY" not in text
+
+
 def test_what_the_workspace_names_opens_nothing(agent, home, ws):
     put(home / "private/bin/python", "CANARY", 0o755)
     put(ws / ".venv/pyvenv.cfg", f"home = {home}/private/bin\n")

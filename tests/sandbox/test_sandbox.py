@@ -120,8 +120,8 @@ def test_a_listed_folder_cannot_be_swapped_for_a_link(pretend, make, ws, canary,
     assert run(tools, f"mv a b && ln -s {ws.parent} a").startswith("exit_code: 0")
     text = run(tools, f"cat {canary}; echo x > {canary}; echo ran")
     assert "\nran\n" in text and "CANARY" not in text and canary.read_text() == "CANARY\n"
-    with pytest.raises(ConfigError, match="name the real folder"):  # nor at the next start
-        make(sandbox=level, **{setting: [str(ws / "a/ws-other")]})
+    with pytest.raises(ConfigError, match="name the real folder"):  # nor at a fresh start
+        make(sandbox=level, timeout=50, **{setting: [str(ws / "a/ws-other")]})
 
 
 @pytest.mark.parametrize("place", ["ws", "ws-other"])

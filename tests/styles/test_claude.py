@@ -42,7 +42,9 @@ def test_bash_keeps_its_folder_and_variables_until_a_restart(level, tools, ws):
     assert "exit_code: 3" in bash("cd /tmp; export A=3; exit 3")
     assert printed_by(bash("pwd; echo $A; cd - >/dev/null; pwd")) == f"/tmp\n3\n{ws}/a b"
     assert bash(restart=True) == "the shell was restarted"
-    assert printed_by(bash('pwd; echo "<$A>"; ls -A $TMPDIR | grep toolkeep; true')) == f"{ws}\n<>"
+    assert (
+        printed_by(bash('pwd; echo "<$A>"; ls -A $TMPDIR | grep -F .toolkeep; true')) == f"{ws}\n<>"
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,8 +86,8 @@ def test_a_server_goes_on_as_a_job_and_a_late_job_changes_no_folder(full, make, 
     tools = make(None, tools=STYLE, timeout=1, max_timeout=60)
     bash = shell(tools)
     assert job_id(bash("mkdir sub; cd sub; sleep 99 &"))
-    late = job_id(bash("cd /tmp; until [ -e go ]; do sleep 0.05; done"))
-    bash("touch /tmp/go")
+    late = job_id(bash("cd /tmp; until [ -e may-end ]; do sleep 0.05; done"))
+    bash("touch /tmp/may-end")
     assert "exit_code: 0" in tools.execute("job_output", {"job_id": late, "wait": 30}).text
     assert printed_by(bash("pwd")) == f"{ws}/sub"
 

@@ -217,12 +217,13 @@ def test_a_users_own_tool_gets_the_same_rules(tools):
     assert "deny list" in tools.execute("quietly", {"command": "sudo ls"}).text
 
 
-def test_python_runs_a_quick_edit_of_the_same_length(full, make, ws):
+def test_python_runs_a_quick_edit_of_the_same_length(full, make, ws, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     agent = Agent(make())
-    for digit in "12":
+    for digit in "123456":  # several fall in one second
         agent.call("write_file", path="m.py", content=f"print({digit})")
-        os.utime(ws / "m.py", (1e9, 1e9))
-        assert f"stdout:\n{digit}" in agent.run("python3 -c 'import m'")
+        assert f"stdout:\n{digit}" in agent.run("python3 -Sc 'import m'")
+    assert (ws / "__pycache__").exists()
 
 
 def test_without_operators_the_advice_can_be_followed(make, ws):

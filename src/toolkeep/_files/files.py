@@ -15,6 +15,7 @@ from .._core.deadline import NEVER, Deadline
 from .._core.errors import ToolError
 from .._documents.reading import is_document
 from .._fs import atomic
+from .._fs.bytecode import outdate_bytecode
 from .._fs.errors import FileError, IsFolder, NotFound, Unencodable
 from .._fs.resolve import ResolvedPath
 from .._fs.spelling import check_new, check_possible, perhaps_meant_by
@@ -383,6 +384,7 @@ class Files:
             target.tree.rules.written(target.place.path, data[0])
         self._changes_in(target.tree).before_replacing(target.place.path)
         atomic.replace(target.place, target.folder, data, like, self.deadline)
+        outdate_bytecode(target.folder, target.place.name)
 
 
 def check_editable(text: Text, max_bytes: int) -> None:

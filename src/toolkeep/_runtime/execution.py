@@ -264,7 +264,7 @@ class Execution:
             raise
 
     async def _learn_secrets(self) -> None:
-        if (workspace := self._workspace) and workspace.secrets.is_stale:
+        if (workspace := self._workspace) and workspace.secrets.may_be_stale:
             await self._driver.off_loop(workspace.secrets.refresh)
 
     def _note_arguments(self) -> None:

@@ -128,8 +128,12 @@ class WorkspaceGuard:
 
     def rest(self) -> None:
         """Wait for its thread. What it knows of the workspace is kept for the next registry."""
-        if (following := self._following) and not self._running:
+        if self._running:
+            return
+        if following := self._following:
             following.join(1)
+        if self._scanner:
+            self._scanner.rest()
 
     def _follow(self) -> None:
         while True:

@@ -9,6 +9,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from weakref import WeakSet
 
 from .._core.deadline import NEVER, Deadline
 from .._core.errors import ToolError
@@ -48,6 +49,18 @@ class _Listing:
     below: frozenset[str]  # the folders in it
 
 
+_resting: "WeakSet[Scanner]" = WeakSet()
+
+
+def _new_watch() -> FolderWatch:
+    """Workspaces that were closed would hold all there are until they are collected."""
+    if (watch := FolderWatch()).is_intact:
+        return watch
+    for scanner in _resting.copy():
+        scanner.give_up_watch()
+    return FolderWatch()
+
+
 class Scanner:
     """Any thread may use it."""
 
@@ -55,7 +68,7 @@ class Scanner:
         self._root = root
         self.rules = rules
         self._lock = fork_safe_lock()
-        self._watch = FolderWatch()
+        self._watch = _new_watch()
         self._can_watch = True
         self._listings: dict[str, _Listing] = {}
         self._notable: dict[str, Findings] = {}  # by folder; `hidden` goes by name alone
@@ -94,11 +107,23 @@ class Scanner:
             with self._lock:
                 self._take_events()
 
+    def rest(self) -> None:
+        """Until its next scan, another scanner may have its watch."""
+        _resting.add(self)
+
+    def give_up_watch(self) -> None:
+        if self._lock.acquire(blocking=False):
+            if self in _resting:
+                self._watch.close()
+                _resting.discard(self)
+            self._lock.release()
+
     def _take_events(self) -> None:
+        _resting.discard(self)
         events = self._watch.take()
         if events is None:
             self.changes += 1
-            if self._can_watch and (watch := FolderWatch()).is_intact:
+            if self._can_watch and (watch := _new_watch()).is_intact:
                 self._watch = watch
                 self._forget("")
             self._pending |= dict.fromkeys(["", *self._listings])

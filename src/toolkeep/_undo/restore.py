@@ -16,6 +16,7 @@ from enum import StrEnum
 from .._core.deadline import NEVER, Deadline
 from .._core.errors import ToolError
 from .._fs import atomic
+from .._fs.bytecode import outdate_bytecode
 from .._fs.folder import Folder
 from .._fs.renames import RenameLock
 from .._fs.resolve import ResolvedPath
@@ -352,6 +353,8 @@ class Restore:
         wanted = change.before
         if (old := wanted.modified_ns) and (wanted.saved == IN_PLACE or self._is_output(change)):
             os.utime(place.name, ns=(old, old), dir_fd=place.folder, follow_symlinks=False)
+        else:
+            outdate_bytecode(place.folder, place.name)
         stamp = State.of_status(os.lstat(place.name, dir_fd=place.folder)).stamp
         if wanted.stamp and stamp != wanted.stamp:
             self._comparer.written[stamp] = self._comparer.written.get(wanted.stamp, wanted.stamp)

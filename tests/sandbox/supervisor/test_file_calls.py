@@ -5,12 +5,15 @@ import secrets
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.sandbox.agent import run_python
 from tests.sandbox.test_sandbox import put, run
+from toolkeep import workspace_tools
+from toolkeep._fs import watch
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -232,3 +235,13 @@ def test_guards_hold_past_the_longest_path(python, make):
     )
     attempts = "print(fails(open, '.env'), fails(open, '.ssh/k'), fails(open, 'other', 'w'))"
     assert python(descend + attempts, tools) == "EACCES EACCES None"
+
+
+def test_closed_workspaces_leave_their_watches_to_the_next(full, make, ws, tmp_path, monkeypatch):
+    monkeypatch.setattr(watch, "MAX_INSTANCES", len(watch._open) + 2)
+    closed = [workspace_tools(tempfile.mkdtemp(dir=tmp_path)) for _ in range(4)]
+    for tools in closed:
+        with tools:
+            run(tools, "true")
+    # The supervisor would have answered that there is no such file.
+    assert "Permission denied" in run(make(), "cat /proc/1/maps")

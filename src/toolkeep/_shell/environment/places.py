@@ -62,12 +62,13 @@ MAY_HAVE_SECRETS = """
     .condarc condarc .mambarc pip.conf etc/npmrc conf/settings.xml conda-meta/state
     bin/postactivate bin/preactivate etc/conda/activate.d/env_vars.sh
 """
-# In the settings: the keys that name a store, and those that name something to read.
+# In the settings: the keys that name a store, programs, or something to read.
 NAMES_A_STORE = re.compile(
     r"(.*\.)?(cache|(cache|store|target|virtual-store)-?dir|(global|cache)-?folder"
-    r"|localRepository|(envs|pkgs)_dirs|root_prefix|virtualenvs\.path|GO(MOD)?CACHE)",
+    r"|localRepository|pkgs_dirs|GO(MOD)?CACHE)",
     re.IGNORECASE,
 )
+NAMES_PROGRAMS = re.compile(r"(.*\.)?(envs_dirs|root_prefix|virtualenvs\.path)", re.IGNORECASE)
 NAMES_A_PREFIX = re.compile("(npm_config_)?prefix", re.IGNORECASE)
 NAMES_A_FILE = re.compile(
     r".*(cafile(path)?|cainfo|cert|certs|cert_(file|dir)|ca_?bundle|ssl_verify|roots_file_path"

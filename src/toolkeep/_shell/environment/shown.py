@@ -61,7 +61,7 @@ class Shown:
         self.readable = list(filter(_is_public, named))
         on_path = toolchains(asked.variables, asked.writable)
         prefixes = self._named(places.NAMES_A_PREFIX, values)
-        usual = [*self.places.of(places.PROGRAMS)]
+        usual = [*self.places.of(places.PROGRAMS), *self._named(places.NAMES_PROGRAMS, values)]
         usual += (f"{prefix}/{name}" for prefix in prefixes for name in ("bin", "lib"))
         self.programs = self._shareable([*usual, *on_path])
         self.absent_programs = [os.path.realpath(p) for p in usual if not os.path.lexists(p)]

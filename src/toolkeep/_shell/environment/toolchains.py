@@ -13,6 +13,7 @@ from ..._sandbox.system import SYSTEM
 # A folder with one of these is a toolchain and nothing else.
 _MARKS = ("pyvenv.cfg", "conda-meta", "shims", "jmods", "pkg/tool")
 _HOMES = ("JAVA_HOME", "GOROOT", "M2_HOME", "MAVEN_HOME", "CONDA_PREFIX", "DOTNET_ROOT", "GEM_HOME")
+_STANDARD_LIBRARIES = ("lib/python3*/os.py", "lib/node_modules/npm", "lib/ruby")
 _SUPPORT = ("lib", "lib64", "libexec", "include", "share")
 
 
@@ -65,8 +66,12 @@ class _UserFolders:
         yield from around if len(around) > 1 else [program]
 
     def _is_somebodys_work(self, prefix: Path) -> bool:
+        if str(prefix) in self._precious:
+            return True
+        if any(any(prefix.glob(library)) for library in _STANDARD_LIBRARIES):
+            return False  # a version manager is often a clone, with its versions inside
         above = (each for each in (prefix, *prefix.parents) if not within(self._home, str(each)))
-        return str(prefix) in self._precious or any(os.path.exists(each / ".git") for each in above)
+        return any(os.path.exists(each / ".git") for each in above)
 
     def around(self, programs: Path) -> Iterator[Path]:
         yield programs

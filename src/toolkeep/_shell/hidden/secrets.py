@@ -71,12 +71,18 @@ class WorkspaceSecrets:
         return Filter(self.known, for_model=for_model)
 
     @property
+    def may_be_stale(self) -> bool:
+        """It looks at no file, so an event loop may ask."""
+        return bool(self._watched) or self._has_news()
+
+    @property
     def is_stale(self) -> bool:
-        """It takes microseconds."""
+        changed = (version_at(path) != known for path, known in self._watched.items())
+        return self._has_news() or any(changed)
+
+    def _has_news(self) -> bool:
         scanner = self._scanner()
         if not self._state or self._state[0] is not scanner or self.committed.is_due:
-            return True
-        if any(version_at(path) != known for path, known in self._watched.items()):
             return True
         is_due = not scanner.is_watching and time.monotonic() > self._due
         return is_due or scanner.has_news_since(self._state[1])

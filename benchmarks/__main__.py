@@ -23,6 +23,7 @@ NAMES = [
     "secrets",
     "charsets",
     "documents",
+    "office",
     "web",
     "memory",
     "jobs",

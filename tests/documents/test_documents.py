@@ -1,6 +1,5 @@
-"""PDF, Word, Excel and PowerPoint. Most tests call the child's function here, which is quicker."""
+"""PDFs, and what all formats share. Most tests call the child's function, which is quicker."""
 
-import datetime
 import io
 import os
 import shutil
@@ -14,9 +13,10 @@ from PIL import Image as Picture
 
 from benchmarks import document_samples as samples
 from benchmarks.document_samples import plain_pdf, text_page
+from benchmarks.office_samples import contract
 from toolkeep import ToolError
 from toolkeep._core.deadline import Deadline
-from toolkeep._documents import document, excel, reading
+from toolkeep._documents import document, reading
 from toolkeep._documents.document import Selection, parse_ranges
 from toolkeep._documents.formats import convert
 from toolkeep._documents.reading import is_document, read_document
@@ -37,11 +37,6 @@ def read_path(path, **options):
         return read_document(file.fileno(), path.name, deadline=deadline, **options)
 
 
-def saved(made):
-    made.save(file := io.BytesIO())
-    return file.getvalue()
-
-
 def archive(members):
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as made:
         for name, content in members.items():
@@ -51,20 +46,7 @@ def archive(members):
 
 @pytest.fixture(scope="module")
 def letter():
-    import docx
-
-    made = docx.Document()
-    made.sections[0].header.paragraphs[0].text = "Harbour Ltd"
-    made.add_heading("Terms", 1)
-    paragraph = made.add_paragraph("Größe: 10")
-    paragraph.add_run("2").font.superscript = True
-    made.add_comment(paragraph.runs, text="check this")
-    table = made.add_table(2, 2)
-    for number, text in enumerate(["Name", "Rule", "pipe", "a|b"]):
-        table.cell(*divmod(number, 2)).text = text
-    Picture.new("RGB", (4, 4)).save(picture := io.BytesIO(), "PNG")
-    made.add_picture(picture)
-    return saved(made)
+    return contract()
 
 
 @pytest.mark.parametrize(
@@ -126,85 +108,50 @@ def test_what_was_typed_into_a_form_is_read():
     assert read(pdf).text.split()[2:] == ["Name", "Typed"]
 
 
-def test_word_comes_as_markdown(letter):
-    text = read(letter).text
-    assert text.startswith("# Terms\n\nGröße: 10^2^") and "check this" in text
-    assert "| Name | Rule |\n| --- | --- |\n| pipe | a\\|b |\n\n[image]" in text
-    assert text.endswith("[header]\nHarbour Ltd")
-    assert "no fixed pages" in read(letter, "2").notes[0]
-
-
-@pytest.mark.parametrize(
-    ("switches", "fragment"),
-    [("", ""), (r' \l "b"', "#b"), (r' \o "a tip"', ""), (r' \t "_blank" \l "b" \o "tip"', "#b")],
-)
-def test_a_link_that_word_stores_as_a_field_keeps_its_address(switches, fragment):
-    import docx
-    from docx.oxml import parse_xml
-    from docx.oxml.ns import nsdecls
-
-    document = docx.Document()
-    paragraph = document.add_paragraph()
-    for content in (
-        '<w:fldChar w:fldCharType="begin"/>',
-        f'<w:instrText>HYPERLINK "https://example.com/a"{switches}</w:instrText>',
-        '<w:fldChar w:fldCharType="separate"/>',
-        "<w:t>terms</w:t>",
-        '<w:fldChar w:fldCharType="end"/>',
-    ):
-        paragraph._p.append(parse_xml(f"<w:r {nsdecls('w')}>{content}</w:r>"))
-    assert read(saved(document)).text == f"[terms](https://example.com/a{fragment})"
-
-
-def test_excel_comes_as_tables_with_values_as_people_see_them():
-    import openpyxl
-
-    book = openpyxl.Workbook()
-    book.active.title = "Sales"
-    book.active.append(["a|b\nc", 0.1 + 0.2, datetime.date(2024, 3, 1), 0.25, 501, True, "=B1*2"])
-    book.active["D1"].number_format, book.active["E1"].number_format = "0%", "00000"
-    far = book.create_sheet("Far")
-    far.sheet_state, far["C5"], far["XFD9000"] = "hidden", "x", "y"
-    assert read(saved(book)).text == (
-        "[sheet 1: Sales]\n| a\\|b<br>c | 0.3 | 2024-03-01 | 25% | 00501 | TRUE | =B1*2 |\n"
-        f"|{' --- |' * 7}\n\n[sheet 2: Far (hidden)]\n| x |  |\n| --- | --- |\n|  | y |"
+def test_a_pdfs_comments_links_and_page_numbers_are_read():
+    box = "/Rect[38 745 70 760]"
+    extra = [
+        f"<</Subtype/Link{box}/A<</S/URI/URI(https://example.com/a)>>>>",
+        f"<</Subtype/StrikeOut{box}/T(Reviewer)/Contents(Not agreed)>>",
+        f"<</Subtype/Stamp{box}/Name/Draft>>",
+    ]
+    pdf = plain_pdf(
+        [text_page("Terms")],
+        extra=extra,
+        page_entries="/Annots[4 0 R 5 0 R 6 0 R]",
+        catalog_entries="/PageLabels<</Nums[0<</S/r/St 4>>]>>",
     )
+    assert read(pdf).text.splitlines() == [
+        "[page 1: numbered iv]",
+        "Terms",
+        "[Terms](https://example.com/a)",
+        "[struck out: Terms]",
+        "[comment by Reviewer: Not agreed]",
+        "[stamp: Draft]",
+    ]
 
 
-def test_a_formula_shows_its_result_and_a_long_sheet_says_where_it_is_cut(monkeypatch):
-    import xlsxwriter
-
-    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
-        sheet = book.add_worksheet()
-        sheet.write_formula("A1", "=6*7", value=42)
-        sheet.write_formula("B1", "=1+1")  # never calculated
-        sheet.write_column("A2", ["kept", "cut"])
-    monkeypatch.setattr(excel, "MAX_CELLS", 3)
-    found = read(file.getvalue())
-    assert found.text.endswith("| 42 | 0 (=1+1) |\n| --- | --- |\n| kept |  |")
-    assert "up to row 2" in found.notes[0]
-    assert "up to row 1" in read(file.getvalue(), stop_at=0).notes[0]
+def test_a_picture_beside_text_is_named_and_seen_when_its_page_is_read_alone():
+    picture = "q {0} 0 0 {0} 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q ".format
+    pdf = plain_pdf([picture(300) + text_page("Figure"), picture(20) + text_page("Logo")])
+    found = read(pdf)
+    assert found.text == "[page 1]\nFigure\n[image]\n\n[page 2]\nLogo" and not found.images
+    assert "send its number alone" in found.notes[0]
+    assert read(pdf, "1").images and not read(pdf, "2").images
 
 
-def test_powerpoint_comes_by_slides_with_tables_charts_and_notes():
-    from pptx import Presentation
-    from pptx.chart.data import CategoryChartData
-    from pptx.enum.chart import XL_CHART_TYPE
-
-    deck, place = Presentation(), (0, 0, 9999, 9999)
-    first, second = (deck.slides.add_slide(deck.slide_layouts[n]) for n in (1, 6))
-    first.shapes.title.text, first.placeholders[1].text = "Plan", "one\ntwo"
-    first.notes_slide.notes_text_frame.text = "Speak up"
-    second.shapes.add_group_shape().shapes.add_textbox(*place).text = "grouped"
-    second.shapes.add_table(1, 1, *place).table.cell(0, 0).text = "cell"
-    data = CategoryChartData()
-    data.categories = ["East"]
-    data.add_series("Crates", [7])
-    second.shapes.add_chart(XL_CHART_TYPE.PIE, *place, data)
-    assert read(saved(deck)).text == (
-        "[slide 1]\n# Plan\n\none\ntwo\n\nNotes: Speak up\n\n[slide 2]\ngrouped\n\n"
-        "| cell |\n| --- |\n\n[chart]\n\n|  | Crates |\n| --- | --- |\n| East | 7 |"
+def test_a_tagged_figure_has_its_words():
+    extra = [
+        "<</Type/StructTreeRoot/K 5 0 R/ParentTree<</Nums[0[5 0 R]]>>>>",
+        "<</Type/StructElem/S/Figure/P 4 0 R/Pg 6 0 R/K 0/Alt(Sales rise)>>",
+    ]
+    pdf = plain_pdf(
+        [f"/Figure<</MCID 0>>BDC 0 0 9 9 re f EMC {text_page('Sales')}"],
+        extra=extra,
+        page_entries="/StructParents 0",
+        catalog_entries="/MarkInfo<</Marked true>>/StructTreeRoot 4 0 R",
     )
+    assert read(pdf).text.endswith("Sales\n[image: Sales rise]")
 
 
 def test_what_cannot_be_read_names_its_cause(letter):
@@ -229,14 +176,21 @@ def test_what_cannot_be_read_names_its_cause(letter):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is capped only on Linux")
 @pytest.mark.slow
-def test_a_small_pdf_gets_little_memory_to_expand_in(tmp_path):
-    packer, spaces = zlib.compressobj(strategy=zlib.Z_RLE), b" " * (1 << 20)
+@pytest.mark.parametrize(("level", "cause"), [(1, "over 100 times its size"), (9, "far too large")])
+def test_a_pdf_that_expands_hugely_is_refused(tmp_path, level, cause):
+    packer, spaces = zlib.compressobj(level), b" " * (1 << 20)
     packed = b"".join(packer.compress(spaces) for _ in range(300)) + packer.flush()
     stream = f"<</Filter/FlateDecode/Length {len(packed)}>>stream\n{packed.decode('latin-1')}"
     pdf = plain_pdf([""], extra=[f"{stream}\nendstream"], page_entries="/Contents 4 0 R")
     (tmp_path / "a.pdf").write_bytes(pdf)
-    with pytest.raises(ToolError, match="far too large"):
+    with pytest.raises(ToolError, match=cause):
         read_path(tmp_path / "a.pdf")
+
+
+def test_a_pdf_that_needs_more_memory_than_most_gets_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "FIRST_PDF_MEMORY", 20 << 20)
+    (tmp_path / "a.pdf").write_bytes(plain_pdf([DRAWING]))
+    assert read_path(tmp_path / "a.pdf").images
 
 
 def test_a_missing_extra_is_named(monkeypatch):

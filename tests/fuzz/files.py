@@ -57,20 +57,15 @@ def notebooks(folder):
 
 @seeded(WORD, SHEET, SLIDE, os.fsdecode(plain_pdf([text_page("a"), "0 0 9 9 re f"])))
 def documents(folder):
-    import docx
-    import openpyxl
-    import pptx
-
+    from benchmarks.office_samples import contract, deck, workbook
     from toolkeep import ToolError
     from toolkeep._documents.document import Selection
     from toolkeep._documents.formats import convert
 
-    slides = pptx.Presentation()
-    slides.slides.add_slide(slides.slide_layouts[6])
     blanks = {
-        "<d": (members_of(docx.Document()), "word/document.xml"),
-        "<w": (members_of(openpyxl.Workbook()), "xl/worksheets/sheet1.xml"),
-        "<s": (members_of(slides), "ppt/slides/slide1.xml"),
+        "<d": (members_of(contract()), "word/document.xml"),
+        "<w": (members_of(workbook()), "xl/worksheets/sheet1.xml"),
+        "<s": (members_of(deck()), "ppt/slides/slide1.xml"),
     }
 
     def target(text):
@@ -90,8 +85,7 @@ def documents(folder):
 
 
 def members_of(document):
-    document.save(stored := io.BytesIO())
-    with zipfile.ZipFile(stored) as archive:
+    with zipfile.ZipFile(io.BytesIO(document)) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
 

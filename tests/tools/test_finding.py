@@ -218,3 +218,23 @@ def test_a_search_in_a_document_names_the_pages_to_read(ws, call):
     assert found.endswith('send read_file pages="1,25-26,30"]')
     assert "word29." in call("read_file", path="a.pdf", pages="1,25-26,30")
     assert call("search_files", pattern="absent", path="a.pdf") == "(no matches)"
+
+
+@pytest.mark.parametrize(
+    ("glob", "expected"),
+    [
+        ("current/*.py", "current/b.py"),
+        ("c*/c/**/*.py", "current/c/e/f.py"),
+        ("**/current/b.py", "current/b.py"),
+        ("**/loop/b.py", "a/loop/b.py"),
+        ("**/b.py", "a/b.py"),
+        ("{current,outside}/*.{txt,env,py}", "current/b.py"),
+    ],
+)
+def test_a_glob_passes_through_a_link_to_a_folder(project, make, ws, canary, glob, expected):
+    for name, target in {"current": "a", "a/loop": ".", "outside": canary.parent}.items():
+        (ws / name).symlink_to(target)
+    (ws / "a/secret.txt").write_text("word")
+    tools = make(files={"hide": ["/a/secret.txt"]})
+    assert paths(tools.execute("list_files", {"glob": glob}).text) == expected
+    assert paths(tools.execute("search_files", {"pattern": ".", "glob": glob}).text) == expected

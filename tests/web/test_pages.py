@@ -137,7 +137,7 @@ def test_html_becomes_markdown_with_links_from_the_final_url(fetch, site):
         <table><tr><th>k<th>v<tr><td>a<td>1</table>""".encode("koi8-r")
     site.pages["/docs/page"] = lambda request: request.reply(html, 404, None)
     assert fetch(site.page(status=302, location="/docs/page")) == (
-        f"status: 404\n\n# да\n\n[Next]({site.url('/docs/next')})\n\n"
+        f"status: 404\n\n# да\n\n[Next]({site.url('/docs/next')})[image]\n\n"
         "```py\nif a < b:\n    go()\n```\n\n| k | v |\n| --- | --- |\n| a | 1 |\n"
         f"[final URL: {site.url('/docs/page')}]"
     )
@@ -158,7 +158,7 @@ def test_html_becomes_markdown_with_links_from_the_final_url(fetch, site):
         ("<p>text<script>cut(", "text"),
         ("<title>Name</title><p>text", "# Name\n\ntext"),
         ("<base href=/b/><a href=c>x</a>", "[x](http://a.test/b/c)"),
-        ("<a href=#top>a</a> <a href=javascript:x()>b</a><a href=c><img src=d></a>", "a b"),
+        ("<a href=#top>a</a> <a href=javascript:x()>b</a><a href=c><img src=d></a>", "a b[image]"),
         ("<a href=/get><img alt=Download src=d></a>", "[Download](http://a.test/get)"),
         ("<pre><b>def</b> <a href=f>f</a>():<br>  x</pre>", "```\ndef f():\n  x\n```"),
         ("<table><tr><td>1<td><pre>a\n b</pre></table>", "1\n\n```\na\n b\n```"),
@@ -171,6 +171,35 @@ def test_html_becomes_markdown_with_links_from_the_final_url(fetch, site):
 )
 def test_what_markdown_keeps(html, expected):
     assert to_markdown(html, "http://a.test/p/q").markdown == expected
+
+
+@pytest.mark.parametrize(
+    ("html", "expected"),
+    [
+        ('<td><img src=a alt="supported"><td><i title=no></i>', "| supported | no |"),
+        ("<td><svg><title>yes</title></svg><td>a<svg><title>icon</title></svg>", "| yes | a |"),
+        ("<td rowspan=2>North<td>1<tr><td>2", "| North (merged) | 2 |"),
+        ("<th colspan=2>Site<th>N<tr><td>a<td>b<td>c", "| Site | Site (merged) | N |"),
+        ("<td>a<td>b<tr hidden><td>c<td>d", "| [hidden row] c | d |"),
+    ],
+)
+def test_a_table_has_what_a_browser_draws(html, expected):
+    page = f"<table><tr>{html}<tr><td>x<td>y</table>"
+    assert expected in to_markdown(page, "http://a.test/").markdown.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("html", "expected"),
+    [
+        ("<ol type=a start=3><li><p>x</p></ol>", "- (c) x"),
+        ("<ol reversed><li>x<li>y</ol>", "- (2) x\n- (1) y"),
+        ("<ol><li value=9>x<li>y</ol>", "- (9) x\n- (10) y"),
+        ('<img alt="A map"><img alt=""><img width=1><img alt=😀><img>', "[image: A map]😀[image]"),
+        ("Size<select><option>S<option selected>M</select><input type=hidden value=x>", "Size [M]"),
+    ],
+)
+def test_labels_images_and_form_values_are_in_the_text(html, expected):
+    assert to_markdown(html, "http://a.test/").markdown == expected
 
 
 def test_a_page_with_no_text_says_so(fetch, site):

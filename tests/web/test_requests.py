@@ -3,11 +3,14 @@
 import base64
 import json
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from toolkeep import ConfigError, Tier, Url, tool, workspace_tools
+from toolkeep._web.cookies import Cookies
+from toolkeep._web.reply import Reply
 
 
 def test_the_tool_exists_only_when_it_is_asked_for(ws, web):
@@ -180,10 +183,31 @@ def test_credentials_stay_with_their_origin(fetch, web, site, serve):
         assert seen[path]["accept"] == "a/b"
 
 
-def test_no_cookie_is_kept(fetch, site):
-    fetch(site.page(status=302, location="/next", set_cookie="id=7"))
+def test_a_cookie_lasts_for_one_fetchs_redirects(fetch, site):
+    start = site.page(status=302, location="/next", set_cookie="id=7")
+    fetch(start, headers={"Cookie": "id=1; own=2"})
     fetch(site.url())
-    assert [each.headers["cookie"] for each in site.seen] == [None] * 3
+    assert [each.headers["cookie"] for each in site.seen] == ["id=1; own=2", "own=2; id=7", None]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "to", "is_sent"),
+    [
+        ("", "http://www.a.test/x", True),
+        ("", "http://sub.www.a.test/x", False),
+        ("", "http://b.test/x", False),
+        ("; Domain=a.test", "http://login.a.test/x", True),
+        ("; Domain=b.test", "http://b.test/x", False),
+        ("; Domain=test", "http://b.test/x", False),
+        ("; Path=/y", "http://www.a.test/x", False),
+        ("; Secure", "http://www.a.test/x", False),
+        ("; Max-Age=0", "http://www.a.test/x", False),
+    ],
+)
+def test_a_cookie_goes_only_where_a_browser_would_send_it(attributes, to, is_sent):
+    headers, cookies = httpx.Headers([(b"set-cookie", b"id=\xe9" + attributes.encode())]), Cookies()
+    cookies.take(Reply("GET", httpx.URL("http://www.a.test/"), 302, headers, b"", ""))
+    assert cookies.header(httpx.URL(to), b"") == b"id=\xe9" * is_sent
 
 
 def test_redirects_are_counted(fetch, web, site):

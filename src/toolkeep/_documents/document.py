@@ -17,7 +17,9 @@ _RANGE = re.compile(r"(\d{1,9})(?:\s*(-|–|\.\.|:|to)\s*(\d{1,9})?)?")
 MAX_CHARACTERS = 4_000_000
 ENOUGH_CHARACTERS = 2_000_000  # after these, no further part is begun
 MAX_IMAGES = 5
+MAX_EXPANSION = 100  # real documents unpack to 5 to 30 times their size
 ENCRYPTED = "it is encrypted; ask the user for a copy without a password"
+_MERGED, _MAX_LABEL = " (merged)", 60
 _HEADING = re.compile(rb"\[(?:page|slide|sheet) (\d{1,9})\b")
 
 
@@ -82,7 +84,7 @@ class Document:
 
 
 @dataclass(frozen=True)
-class Part:
+class Page:
     """A page, slide or sheet. `render` is there if it has to be seen as an image."""
 
     text: str
@@ -91,7 +93,7 @@ class Part:
     render: Callable[[], Image] | None = None
 
 
-def assemble(unit: str, count: int, read: Callable[[int], Part], selection: Selection) -> Document:
+def assemble(unit: str, count: int, read: Callable[[int], Page], selection: Selection) -> Document:
     """The selected parts, counted from 1, for as long as there is room and time."""
     wanted = selection.numbers(unit, count)
     texts: list[str] = []
@@ -117,7 +119,7 @@ def assemble(unit: str, count: int, read: Callable[[int], Part], selection: Sele
         advice = selection.how_to_go_on(wanted[len(shown) :] or range(shown[-1] + 1, count + 1))
         units = unit if len(shown) == 1 else f"{unit}s"
         notes.append(f"{units} {as_ranges(shown)} of {count}{advice}")
-    return Document("\n\n".join(texts), tuple(images), tuple(notes))
+    return Document("\n\n".join(texts), tuple(images), tuple(dict.fromkeys(notes)))
 
 
 def parts_with(lines: Collection[int], assembled: bytes) -> list[int]:
@@ -134,11 +136,27 @@ def parts_with(lines: Collection[int], assembled: bytes) -> list[int]:
 
 def markdown_table(rows: Iterable[Sequence[str]]) -> str:
     """Its first row is the header."""
-    lines = [[_cell(text) for text in row] for row in rows]
-    if not lines:
+    lines = [[text and _cell(text) for text in row] for row in rows]
+    if not (width := max(map(len, lines), default=0)):
         return ""
-    lines.insert(1, ["---"] * len(lines[0]))
+    for line in lines:
+        if line[1:] and line[0] and set(line[1:]) == {_cell(merged(line[0]))}:  # a title
+            line[1:] = [""] * (len(line) - 1)
+    lines[0] += [""] * (width - len(lines[0]))
+    lines.insert(1, ["---"] * width)
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def comment(author: str, text: str) -> str:
+    return f"[comment{f' by {author}' if author else ''}: {' '.join(text.split())}]"
+
+
+def merged(label: str) -> str:
+    """For a cell that another one reaches over. It is marked, so that no amount counts twice."""
+    words = " ".join(label.replace("<br>", " ").split())
+    if not words or words.endswith(_MERGED):
+        return words
+    return f"{words[:_MAX_LABEL]}{'…' * (len(words) > _MAX_LABEL)}{_MERGED}"
 
 
 def _cell(text: str) -> str:

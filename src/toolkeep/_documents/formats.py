@@ -8,19 +8,14 @@ from typing import BinaryIO
 
 from .._core.errors import ToolError
 from .._core.versions import install_command
-from .document import ENCRYPTED, MAX_CHARACTERS, Document, Selection
-from .excel import read_excel
+from .document import ENCRYPTED, MAX_CHARACTERS, MAX_EXPANSION, Document, Selection
 from .pdf import read_pdf
-from .powerpoint import read_powerpoint
-from .word import read_word
 
 PDF_SIGNATURE = b"%PDF-"
 ZIP_SIGNATURE = b"PK\x03\x04"
 OLE_SIGNATURE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
-MAX_EXPANSION = 100  # real documents unpack to 5 to 30 times their size
 MIN_BOMB_BYTES = 16 << 20
 
-_READERS = {"word": read_word, "xl": read_excel, "ppt": read_powerpoint}  # by the main folder
 _CONVERT = "convert it to docx, xlsx, pptx or pdf first, such as with soffice --convert-to"
 
 
@@ -33,7 +28,7 @@ def convert(file: BinaryIO, selection: Selection) -> Document:
         raise
     except ModuleNotFoundError:
         raise ToolError(
-            "reading documents needs the extra `documents`; ask the user to run: "
+            "reading it needs the extra `documents`; ask the user to run: "
             f"{install_command('documents')}"
         ) from None
     except Exception as error:  # the libraries raise whatever their parsing runs into
@@ -48,30 +43,37 @@ def convert(file: BinaryIO, selection: Selection) -> Document:
 def _reader_of(file: BinaryIO) -> Callable[[BinaryIO, Selection], Document]:
     head = file.read(1024)
     if head.startswith(ZIP_SIGNATURE):
-        return _reader_of_archive(file)
+        return _read_office
     if head.startswith(OLE_SIGNATURE):
         raise _why_not_ole(file)
     if PDF_SIGNATURE in head:
         return read_pdf
+    if zipfile.is_zipfile(file):  # an archive may follow other bytes
+        return _read_office
     raise ToolError("it is damaged, or not the kind of document that its name says")
 
 
-def _reader_of_archive(file: BinaryIO) -> Callable[[BinaryIO, Selection], Document]:
-    with zipfile.ZipFile(file) as archive:
-        members = archive.infolist()
-    unpacked = sum(member.file_size for member in members)  # zipfile reads no more than is stated
+def _read_office(file: BinaryIO, selection: Selection) -> Document:
+    from .office.excel import read_excel
+    from .office.package import Package
+    from .office.powerpoint import read_powerpoint
+    from .office.word import read_word
+
+    archive = zipfile.ZipFile(file)
+    unpacked = sum(member.file_size for member in archive.infolist())  # zipfile reads no more
     if unpacked > max(MIN_BOMB_BYTES, MAX_EXPANSION * file.seek(0, os.SEEK_END)):
         raise ToolError(
             f"it expands to {unpacked >> 20} MB, over {MAX_EXPANSION} times its size, "
             "which is too large to read"
         )
-    names = {member.filename for member in members}
-    if "xl/workbook.bin" in names:
+    package = Package(archive)
+    main = package.main
+    if main and main.name.lower().endswith(".bin"):
         raise ToolError(f"it is a binary Excel workbook; {_CONVERT}")
-    for folder, reader in _READERS.items():
-        if any(name.startswith(f"{folder}/") for name in names):
-            return reader
-    kind = "an OpenDocument file" if "content.xml" in names else "a zip archive of another kind"
+    readers = {"document": read_word, "workbook": read_excel, "presentation": read_powerpoint}
+    if main and main.root.tag in readers:
+        return readers[main.root.tag](main, selection)
+    kind = "an OpenDocument file" if package.has("content.xml") else "a zip archive of another kind"
     raise ToolError(f"it is {kind}; {_CONVERT}")
 
 

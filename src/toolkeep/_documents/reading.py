@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Hashable
 from contextlib import suppress
+from functools import partial
 
 from cachetools import TTLCache
 
@@ -12,19 +13,18 @@ from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
 from .._fs.ctimes import version
-from .capped import MAX_MEMORY, run_capped
-from .document import Document, Selection, parse_ranges
-from .formats import MAX_EXPANSION, PDF_SIGNATURE, convert
+from .capped import MAX_MEMORY, LimitExceeded, run_capped
+from .document import MAX_EXPANSION, Document, Selection, parse_ranges
+from .formats import PDF_SIGNATURE, convert
+from .pdf import check_expansion
 
+FIRST_PDF_MEMORY = 192 << 20
 MIN_PDF_MEMORY = 256 << 20
 CACHE_BYTES = 16 << 20
 CACHE_SECONDS = 5 * 60
-_LIBRARIES = (
-    *("pypdfium2", "mammoth", "docx", "openpyxl", "pptx", "olefile"),
-    *("html_to_markdown", "selectolax"),
-)
+_LIBRARIES = ("pypdfium2", "olefile", "PIL")
 _SUFFIX = re.compile(r"\.(pdf|do[ct][xm]?|xl[st][xmb]?|p(pt|ps|ot)[xm]?|od[tsp])\Z", re.IGNORECASE)
-_OFFICE_MEMBER = re.compile(rb"PK\x03\x04.{26}(word|xl|ppt|docProps)/", re.DOTALL)
+_OFFICE_MEMBER = re.compile(rb"PK\x03\x04.{26}/?(word|xl|ppt|docProps)[/\\]", re.DOTALL)
 
 
 def _size(document: Document) -> int:
@@ -66,14 +66,8 @@ def read_document(
     seconds = deadline.remaining
     selection = Selection(ranges, can_go_on=not whole, stop_at=deadline.at - seconds / 2)
     try:
-        document = run_capped(
-            convert,
-            source,
-            selection,
-            libraries=_LIBRARIES,
-            deadline=deadline.within(seconds * 0.95),  # so that the error names the cause
-            max_memory=_max_memory(source),
-        )
+        # A little early, so that the error names the cause.
+        document = _converted(source, selection, deadline.within(seconds * 0.95))
     except ToolError as error:
         deadline.raise_if_cancelled()
         raise ToolError(f"{name} can't be read: {error.message}") from None
@@ -83,12 +77,21 @@ def read_document(
     return document
 
 
-def _max_memory(source: int | bytes) -> int:
-    """A PDF doesn't state what it expands to, so only this limit stops one that expands hugely."""
+def _converted(source: int | bytes, selection: Selection, deadline: Deadline) -> Document:
+    """A PDF doesn't state what it expands to, so only a limit on memory stops one that expands
+    hugely. A low one does that quickly, and is enough for nearly all."""
     if isinstance(source, bytes):
         head, size = source[:1024], len(source)
     else:
         head, size = os.pread(source, 1024, 0), os.fstat(source).st_size
+    run = partial(run_capped, convert, source, selection, libraries=_LIBRARIES, deadline=deadline)
     if PDF_SIGNATURE not in head:
-        return MAX_MEMORY
-    return min(MIN_PDF_MEMORY + MAX_EXPANSION * size, MAX_MEMORY)
+        return run()
+    most = min(MIN_PDF_MEMORY + MAX_EXPANSION * size, MAX_MEMORY)
+    try:
+        return run(max_memory=min(FIRST_PDF_MEMORY + 2 * size, most))
+    except LimitExceeded:
+        if deadline.remaining < 1 or FIRST_PDF_MEMORY + 2 * size >= most:
+            raise
+    run_capped(check_expansion, source, deadline=deadline)
+    return run(max_memory=most)

@@ -25,6 +25,17 @@ def selector(glob: str | None, folder: str, root: str) -> Callable[[str], object
     return lambda path: match(path[start:]) or (start and match(path))
 
 
+def passage(glob: str | None, folder: str, root: str) -> Callable[[str], object]:
+    """Whether the glob goes through a path, which is then followed if it is a link."""
+    if not glob or glob.startswith("!") or "/" not in glob:
+        return lambda path: False
+    start = len(f"{folder}/") if folder else 0
+    ways = globs.folders_on_the_way(
+        glob.removeprefix(root) if glob.startswith(f"{root}/") else glob
+    )
+    return lambda path: ways.match(path[start:]) or (start and ways.match(path))
+
+
 class Listing:
     def __init__(self, files: Files, path: str, *, include_ignored: bool) -> None:
         self._tree, self._path = files.route(path)
@@ -40,7 +51,8 @@ class Listing:
                 raise ToolError(f"{place.shown} is a file, not a folder; read it instead")
             self.folder = tree.prefix + f"{place.path}/".lstrip("/")
             selects = selector(glob, place.path, tree.spelled_root)
-            with closing(self._walk.entries(place, depth)) as entries:
+            through = passage(glob, place.path, tree.spelled_root)
+            with closing(self._walk.entries_through(through, place, depth)) as entries:
                 for _, entry, path in entries:
                     if entry.is_symlink() and tree.has_folder(f"./{path}"):
                         path += "/"

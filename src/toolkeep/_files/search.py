@@ -10,7 +10,7 @@ from .._fs.resolve import ResolvedPath
 from . import notebooks
 from .encoding import HEAD_BYTES, Binary, Encoding
 from .files import Files
-from .listing import selector
+from .listing import passage, selector
 from .matcher import Matcher
 from .prefilter import OPEN_FLAGS
 from .prefilter_pool import File, candidates
@@ -63,7 +63,8 @@ class Search:
 
     def _files_in(self, place: ResolvedPath) -> Generator[File]:
         selects = self._glob and selector(self._glob, place.path, self._tree.spelled_root)
-        with closing(self._walk.entries(place)) as entries:
+        through = passage(self._glob, place.path, self._tree.spelled_root)
+        with closing(self._walk.entries_through(through, place)) as entries:
             for folder, entry, path in entries:
                 if path[-1] == "/":
                     continue

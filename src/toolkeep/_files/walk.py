@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -30,7 +31,7 @@ class _Level:
 
 
 class Walk:
-    """Links are reported and never followed, so a loop of them is harmless.
+    """Links are reported, and followed only on request.
 
     With `everything`, hidden paths and `.git` come too.
     """
@@ -47,6 +48,7 @@ class Walk:
         self._deadline = deadline
         self._everything = everything
         self._ignores = None if include_ignored or everything else IgnoreRules(tree)
+        self._following: list[str] = []
         self.left_out: Counter[LeftOut] = Counter()
 
     def entries(
@@ -74,6 +76,31 @@ class Walk:
         finally:
             for level in levels:
                 os.close(level.fd)
+
+    def entries_through(
+        self,
+        follows: Callable[[str], object],
+        place: ResolvedPath,
+        max_depth: int | None = None,
+        link: str = "",
+    ) -> Generator[tuple[int, os.DirEntry[str], str]]:
+        """Also what lies behind the links that `follows`, under their names. The rules judge it
+        where it really lies. `link` is the one that led to `place`."""
+        top = f"{place.path}/".lstrip("/")
+        with closing(self.entries(place, max_depth)) as entries:
+            for folder, entry, real in entries:
+                if link and self._tree.rules.hides_by_content(real, folder):
+                    self.left_out[LeftOut.HIDDEN] += 1
+                    continue
+                path = f"{link}/{real.removeprefix(top)}" if link else real
+                yield folder, entry, path
+                if entry.is_symlink() and follows(path) and self._tree.has_folder(f"./{real}"):
+                    depth = max_depth and max_depth - 1 - real.removeprefix(top).count("/")
+                    if depth != 0 and real not in self._following:  # which would be a loop
+                        self._following.append(real)
+                        with self._tree.locate(f"./{real}") as behind:
+                            yield from self.entries_through(follows, behind, depth, path)
+                        self._following.pop()
 
     def _level(self, above: int, name: str, folder: str, rules: FolderRules | None) -> _Level:
         self._deadline.check()

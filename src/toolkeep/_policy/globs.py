@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import product
+from itertools import islice, product
 
 import re2
 
@@ -21,6 +21,7 @@ _COMMON_NAMES = ("config", "config.json", "settings.xml")
 _BACKUP_WORDS = ("bak", "backup", "old", "orig", "save")
 BACKUP = rf"(?:~|\.(?:{'|'.join(_BACKUP_WORDS)})[\d._-]*| copy[ \d]*)*"
 BACKUP_NAMES = frozenset({"*~*", "* copy*", *(f"*.{word}*" for word in _BACKUP_WORDS)})
+_MAX_WAY = 8
 _MAX_ALTERNATIVES = 256
 _MAX_LENGTH = 1024
 
@@ -119,6 +120,31 @@ def _trimmed(line: str) -> str:
 
 def glob(pattern: str) -> Patterns:
     """A model's glob: `*.py` at any depth, `src/**/*.{ts,tsx}`, or a list such as `*.c,*.h`."""
+    lines = _alternatives(pattern)
+    patterns = _compiled(lines)
+    if len(patterns.invalid) == len(lines):
+        raise ToolError(f"{pattern!r} is not a valid glob; send one like *.py or src/**/*.ts")
+    return patterns
+
+
+def folders_on_the_way(pattern: str) -> Patterns:
+    """Those that a glob goes through by a name or a `*`. As in a shell, `**` follows no link."""
+    ways = set()
+    for line in _alternatives(pattern):
+        parts = line.strip("/").split("/")
+        ends = (end for end in range(1, len(parts)) if parts[end - 1] != "**")
+        ways |= {"/" + "/".join(parts[:end]) for end in islice(ends, _MAX_WAY)}
+    return _compiled(sorted(ways))
+
+
+def _compiled(lines: list[str]) -> Patterns:
+    try:
+        return Patterns(lines)
+    except re2.error:
+        raise ToolError("the glob is too long; send a simpler one") from None
+
+
+def _alternatives(pattern: str) -> list[str]:
     if len(pattern) > _MAX_LENGTH:
         raise ToolError("the glob is too long; send a simpler one")
     pending = re.split(r", ?(?=\*)", pattern) if "{" not in pattern else [pattern]
@@ -135,14 +161,7 @@ def glob(pattern: str) -> Patterns:
             lines.append(line)
         if len(pending) + len(lines) > _MAX_ALTERNATIVES:
             raise ToolError("the glob has too many {a,b} choices; send a simpler one")
-    lines = [each for line in lines for each in _readings(line)]
-    try:
-        patterns = Patterns(lines)
-    except re2.error:
-        raise ToolError("the glob is too long; send a simpler one") from None
-    if len(patterns.invalid) == len(lines):
-        raise ToolError(f"{pattern!r} is not a valid glob; send one like *.py or src/**/*.ts")
-    return patterns
+    return [each for line in lines for each in _readings(line)]
 
 
 def _readings(line: str) -> list[str]:

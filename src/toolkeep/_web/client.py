@@ -15,6 +15,7 @@ from .._core.deadline import NEVER, Deadline
 from .._core.errors import ToolError
 from .._files.encoding import Binary
 from .._policy.addresses import check_url
+from .cookies import Cookies
 from .credentials import basic, hidden, hidden_bytes, secrets_in
 from .loop import run_within
 from .markdown import bare_text
@@ -104,9 +105,10 @@ def fetch(
     redirects: list[httpx.URL] = []
 
     async def work() -> Reply:
-        at, sending = url, request
+        at, sending, cookies = url, request, Cookies()
         while True:
-            reply = await _exchange(at, sending, settings, follow)
+            reply = await _exchange(at, sending, cookies, settings, follow)
+            cookies.take(reply)
             if follow_refresh:
                 reply = _refresh_as_redirect(reply)
             if not (follow and is_redirect(reply.status, reply.headers)):
@@ -146,9 +148,13 @@ def _refresh_as_redirect(reply: Reply) -> Reply:
     return reply
 
 
-async def _exchange(url: httpx.URL, request: Request, settings: WebSettings, follow: bool) -> Reply:
+async def _exchange(
+    url: httpx.URL, request: Request, cookies: Cookies, settings: WebSettings, follow: bool
+) -> Reply:
     headers = {name: value.encode() for name, value in (_USUAL | dict(request.headers)).items()}
     headers["host"] = url.netloc
+    if cookie := cookies.header(url, headers.get("cookie", b"")):
+        headers["cookie"] = cookie
     if "range" in headers:  # a part of a compressed body can't be unpacked
         headers["accept-encoding"] = b"identity"
     raw = [(name.title().encode(), value) for name, value in headers.items()]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import urljoin
 
 from .._core.errors import ToolError
+from . import rendering
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -12,7 +13,8 @@ if TYPE_CHECKING:
 MAX_DEPTH = 200  # the converter drops what lies very deep, and is slow on the way there
 LITTLE_TEXT = 200  # letters
 NO_TEXT = 15  # as in "Loading..."
-_NOT_PROSE = ["title", "script", "style", "svg", "noembed", "select", "datalist"]
+_CODE = ["script", "style"]
+_NOT_PROSE = ["title", "svg", "noembed", "datalist"]
 _MENUS = (
     "nav, [role=navigation], [role=menu], [role=menubar], "
     ":is(header, footer, aside):not(article *, main *)"
@@ -89,12 +91,14 @@ def _why_nearly_empty(page: "LexborHTMLParser", url: str) -> str | None:
 
 
 def _tidy(page: "LexborHTMLParser") -> None:
-    page.strip_tags(_NOT_PROSE)
+    page.strip_tags(_CODE)
     level = [page.root] if page.root else []
     for _ in range(MAX_DEPTH):
         level = [child for node in level for child in node.iter()]
     for node in level:
         node.replace_with(f" {node.text(separator=' ')} ")
+    rendering.name_icons(page)
+    page.strip_tags(_NOT_PROSE)
     for node in page.css("noscript iframe"):  # trackers
         node.remove(recursive=False)
     for node in page.css("noscript"):  # no script runs here, so this is the page
@@ -112,6 +116,10 @@ def _tidy(page: "LexborHTMLParser") -> None:
         node.unwrap()  # their Markdown would become a part of the code
     for table in page.css("table:has(pre, table, h1, h2)"):
         _take_apart(table, page)
+    rendering.name_images(page)
+    rendering.show_form_values(page)
+    rendering.label_list_items(page)
+    rendering.repeat_merged_cells(page)
 
 
 def _drop_menus(page: "LexborHTMLParser") -> None:

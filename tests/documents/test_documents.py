@@ -88,7 +88,7 @@ def test_a_page_without_text_says_so_and_comes_as_an_image(monkeypatch):
     assert found.notes == ('pages 1-2 of 3; after their last line, go on with pages="3"',)
     picture = Picture.open(io.BytesIO(found.images[0].data)).convert("RGB")
     assert picture.height == 1568 and picture.getpixel((600, 600)) == (255, 0, 0)
-    assert read(pdf, can_go_on=False).text.endswith("as an image]\n\n[page 3 has no text]")
+    assert read(pdf, can_go_on=False).text.endswith("[page 3 is a picture, which is left out]")
 
 
 def test_a_scan_with_a_stamp_comes_as_an_image_too():
@@ -99,24 +99,35 @@ def test_a_scan_with_a_stamp_comes_as_an_image_too():
 
 def test_what_was_typed_into_a_form_is_read():
     field = (
-        "<</Type/Annot/Subtype/Widget/FT/Tx/T(n)/V(Typed)/F 4/Rect[40 600 240 620]/DA(/F 9 Tf)>>"
+        "<</Type/Annot/Subtype/Widget/FT/Tx/T(n)/V(Typed)/F 4/Rect[90 745 240 760]/DA(/F 9 Tf)>>"
     )
     form = "/AcroForm<</Fields[4 0 R]/DR<</Font<</F 3 0 R>>>>>>"
     pdf = plain_pdf(
         [text_page("Name")], extra=[field], page_entries="/Annots[4 0 R]", catalog_entries=form
     )
-    assert read(pdf).text.split()[2:] == ["Name", "Typed"]
+    assert read(pdf).text.splitlines()[1:] == ["Name", "[form field n: Name «Typed»]"]
+
+
+def test_positions_say_which_column_a_number_is_in_and_what_is_a_power():
+    cells = [(40, 700, "Rent"), (200, 700, "900"), (40, 680, "Refund"), (300, 680, "900")]
+    content = "".join(f"BT /F 10 Tf {x} {y} Td ({text}) Tj ET " for x, y, text in cells)
+    content += (
+        "BT /F 10 Tf 40 600 Td (Up to 10) Tj /F 6 Tf 4 Ts (6) Tj /F 10 Tf 0 Ts ( cells) Tj ET"
+    )
+    _, rent, refund, power = read(plain_pdf([content])).text.splitlines()
+    assert (rent.index("900"), refund.index("900"), power) == (26, 43, "Up to 10^6 cells")
 
 
 def test_a_pdfs_comments_links_and_page_numbers_are_read():
     box = "/Rect[38 745 70 760]"
     extra = [
         f"<</Subtype/Link{box}/A<</S/URI/URI(https://example.com/a)>>>>",
-        f"<</Subtype/StrikeOut{box}/T(Reviewer)/Contents(Not agreed)>>",
+        "<</Subtype/StrikeOut/Rect[0 0 600 790]/QuadPoints[38 760 70 760 38 745 70 745]"
+        "/T(Reviewer)/Contents(Not agreed)>>",
         f"<</Subtype/Stamp{box}/Name/Draft>>",
     ]
     pdf = plain_pdf(
-        [text_page("Terms")],
+        [text_page("Terms\nstay")],
         extra=extra,
         page_entries="/Annots[4 0 R 5 0 R 6 0 R]",
         catalog_entries="/PageLabels<</Nums[0<</S/r/St 4>>]>>",
@@ -124,6 +135,7 @@ def test_a_pdfs_comments_links_and_page_numbers_are_read():
     assert read(pdf).text.splitlines() == [
         "[page 1: numbered iv]",
         "Terms",
+        "stay",
         "[Terms](https://example.com/a)",
         "[struck out: Terms]",
         "[comment by Reviewer: Not agreed]",

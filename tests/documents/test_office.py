@@ -95,7 +95,7 @@ def test_a_workbook():
         "| [hidden row] | Shed | 7 | 99 |",
         "| [rates](https://example.com/rates) | one<br>two |  | ~~Gone~~ |",
         "[image: A logo]",
-        *("[chart: Stock]", "|  |  |", "| --- | --- |", "| Dock | 12 |", "| Yard | 30 |"),
+        *("[bar chart: Stock]", "|  |  |", "| --- | --- |", "| Dock | 12 |", "| Yard | 30 |"),
         *("Prices exclude tax", "[footer: Confidential]"),
         *("[sheet 3: Old (hidden)]", "| Superseded |", "| --- |"),
     ]
@@ -106,7 +106,7 @@ def test_a_deck():
     assert lines(samples.deck()) == [
         *("[slide 1]", "# Plan", "3. [Order](https://example.com/order)", "  a) Check"),
         *("  b) Count", "4. Ship", "Notes: Speak up", "[slide 2]", "| Region | Site |"),
-        *("| --- | --- |", "| North | Dock |", "| North (merged) | Yard |", "[chart]"),
+        *("| --- | --- |", "| North | Dock |", "| North (merged) | Yard |", "[pie chart]"),
         *("|  | Share |", "| --- | --- |", "| East | 25% |", "| West | 75% |"),
         *("[image: The new depot]", "[slide 3: hidden]", "# Spare"),
     ]
@@ -183,6 +183,15 @@ def test_smartart_comes_as_an_outline():
     assert lines(made) == ["[diagram]", "- a", "  - b", "- c"]
 
 
+def test_a_hidden_paragraph_mark_keeps_its_number_and_a_header_that_is_off_is_left_out():
+    made = with_lists()
+    for text in ("run-in", ""):
+        add_xml(add_item(made, text, 71)._p.pPr, "<w:rPr><w:vanish/></w:rPr>")
+    add_item(made, "next", 71)
+    made.sections[0].first_page_header.paragraphs[0].text = "Draft"
+    assert lines(saved(made)) == ["1. run-in", "3. next"]
+
+
 def test_a_clause_that_was_deleted_takes_no_number():
     made = with_lists()
     items = [add_item(made, text, 71) for text in ("kept", "", "next")]
@@ -214,6 +223,10 @@ def test_numerals(number, style, text):
         (2.5, "0", "3 (2.5)"),
         (7, ";;;", "(7)"),
         (-5, "0.00;[Red]0.00", "-5.00"),
+        (-0.05, "[Red][<=-0.03]0.0%;0.0%", "-5.0%"),
+        (-1200, '#,##0 "€";[Red]#,##0"€"', "-1,200€"),
+        (-5, '0;0" CR"', "5 CR"),
+        (12.5, "#,##0.00 USD", "12.50 USD"),
         (0, '0;-0;"nil"', "nil"),
         (45352.5, "m/d/yy", "2024-03-01 12:00:00"),
         (45352, "mmm-yy", "Mar-24 (2024-03-01)"),
@@ -233,10 +246,30 @@ def test_cells_as_other_programs_write_them():
     cells += '<c r="XFD1" t="b"><v>1</v></c>'
     formulas = '<c><f t="shared" si="0">B1*2</f></c><c><f t="shared" si="0"/></c>'
     made = sheet(f"<row>{cells}</row><row>{formulas}</row>".replace("<c><f", '<c r="A2"><f', 1))
-    assert lines(made)[1::2] == [
-        "| 1 | a\\|<br>_x0041_ | TRUE |",
-        "| =B1*2 | =B1*2 in A2, moved to here |  |",
+    assert lines(made)[1:] == [
+        "|  | A | B | XFD |",
+        "| --- | --- | --- | --- |",
+        "| 1 | 1 | a\\|<br>_x0041_ | TRUE |",
+        "| 2 | =B1*2 | =B1*2 in A2, moved to here |  |",
     ]
+
+
+def test_indents_and_a_charts_units_and_groups():
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        cells, indented = book.add_worksheet(), book.add_format({"indent": 1})
+        cells.write_row("A1", ["Costs", "Q1", 3])
+        cells.write_row("A2", ["Rent", "Q2", 1])
+        cells.write("A3", "Heat", indented)
+        for kind, labels in {
+            "line": {"num_format": '0.0"bn"'},
+            "pie": {"percentage": True},
+        }.items():
+            chart = book.add_chart({"type": kind})
+            chart.add_series({"values": "=Sheet1!$C$1:$C$2", "data_labels": labels})
+            cells.insert_chart("E1", chart)
+    assert {"| ↳ Heat |  |  |", "|  | 3.0bn |", "|  | 3 (75%) |"} <= {*lines(file.getvalue())}
 
 
 def test_a_long_sheet_says_where_it_is_cut_and_keeps_its_merges(monkeypatch):

@@ -246,3 +246,12 @@ def test_random_patches_give_the_same_files_as_codex(make, ws, tmp_path):
         assert tree(ws) == (before if ours.is_error else tree(twin)), (sent, before)
         applied += not ours.is_error
     assert count / 4 < applied < count
+
+
+@pytest.mark.parametrize(
+    ("anchor", "advice"), [("def f", "Send def f(x):"), ("-1,2 +1,2 @@", "takes no line numbers")]
+)
+def test_an_anchor_that_is_no_whole_line_gets_advice(make, ws, anchor, advice):
+    (ws / "f").write_text("def f(x):\n    pass\n")
+    sent = f"*** Begin Patch\n*** Update File: f\n@@ {anchor}\n-    pass\n+    x\n*** End Patch"
+    assert advice in make(tools={"style": "openai"}).execute("apply_patch", {"input": sent}).text

@@ -147,8 +147,8 @@ def test_html_becomes_markdown_with_links_from_the_final_url(fetch, site):
     ("html", "expected"),
     [
         ("<form><p>text</form>", "text"),
-        ("<div hidden><p>text</div>", "text"),
-        ("<div style='display:none' aria-hidden=true>text</div>", "text"),
+        ("<div hidden><p>text</div>", "[hidden: text]"),
+        ("<div style='display:none' aria-hidden=true>text</div>", "[hidden: text]"),
         ("<body><noscript><iframe src=t></iframe><p>text</noscript>", "text"),
         ("<nav><a href=a>Home</a></nav><p>text<footer><a href=b>Legal</a></footer>", "text"),
         (
@@ -177,7 +177,13 @@ def test_what_markdown_keeps(html, expected):
     ("html", "expected"),
     [
         ('<td><img src=a alt="supported"><td><i title=no></i>', "| supported | no |"),
-        ("<td><svg><title>yes</title></svg><td>a<svg><title>icon</title></svg>", "| yes | a |"),
+        ("<td><svg><title>yes</title></svg><td><svg aria-label=no></svg>5", "| yes | no 5 |"),
+        (
+            '<td><span style="display: none">007</span>7<td><ol start=3><li>a</ol>',
+            "| [hidden: 007]7 | (3) a |",
+        ),
+        ("<td rowspan=2>10<sup>6</sup><td>1<tr><td>2", "| 10^6^ (merged) | 2 |"),
+        ("<td><h2>Basic</h2><td><h2>Pro</h2>", "| x | y |"),
         ("<td rowspan=2>North<td>1<tr><td>2", "| North (merged) | 2 |"),
         ("<th colspan=2>Site<th>N<tr><td>a<td>b<td>c", "| Site | Site (merged) | N |"),
         ("<td>a<td>b<tr hidden><td>c<td>d", "| [hidden row] c | d |"),
@@ -192,6 +198,9 @@ def test_a_table_has_what_a_browser_draws(html, expected):
     ("html", "expected"),
     [
         ("<ol type=a start=3><li><p>x</p></ol>", "- (c) x"),
+        ('<span style="text-decoration: line-through">$99</span> $49', "~~$99~~ $49"),
+        ("<p><input type=checkbox checked>gift<input type=checkbox>wrap", "[x] gift [ ] wrap"),
+        ("<ol><li hidden>x<li>y</ol>", "- [hidden: x]\n- (1) y"),
         ("<ol reversed><li>x<li>y</ol>", "- (2) x\n- (1) y"),
         ("<ol><li value=9>x<li>y</ol>", "- (9) x\n- (10) y"),
         ('<img alt="A map"><img alt=""><img width=1><img alt=😀><img>', "[image: A map]😀[image]"),

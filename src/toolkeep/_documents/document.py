@@ -19,7 +19,8 @@ ENOUGH_CHARACTERS = 2_000_000  # after these, no further part is begun
 MAX_IMAGES = 5
 MAX_EXPANSION = 100  # real documents unpack to 5 to 30 times their size
 ENCRYPTED = "it is encrypted; ask the user for a copy without a password"
-_MERGED, _MAX_LABEL = " (merged)", 60
+_MERGED = " (merged)"
+_LABEL_ENDS = 60  # the characters of a long label that are repeated, from each end
 _HEADING = re.compile(rb"\[(?:page|slide|sheet) (\d{1,9})\b")
 
 
@@ -103,7 +104,12 @@ def assemble(unit: str, count: int, read: Callable[[int], Page], selection: Sele
     for number in wanted:
         part = read(number)
         heading = f"{unit} {number}" + (f": {part.title}" if part.title else "")
-        if not part.text:
+        if part.render and len(images) == MAX_IMAGES:
+            heading += " is a picture, which is left out"
+            notes.append(
+                f"one call gives {MAX_IMAGES} pages as images; split the file for the rest"
+            )
+        elif not part.text:
             heading += " has no text"
         if part.render and len(images) < MAX_IMAGES:
             images.append(part.render())
@@ -156,7 +162,9 @@ def merged(label: str) -> str:
     words = " ".join(label.replace("<br>", " ").split())
     if not words or words.endswith(_MERGED):
         return words
-    return f"{words[:_MAX_LABEL]}{'…' * (len(words) > _MAX_LABEL)}{_MERGED}"
+    if len(words) > 2 * _LABEL_ENDS:
+        words = f"{words[:_LABEL_ENDS]}…{words[-_LABEL_ENDS:]}"
+    return words + _MERGED
 
 
 def _cell(text: str) -> str:

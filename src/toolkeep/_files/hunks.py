@@ -170,6 +170,11 @@ class _Lines:
     def _misfit(self, hunk: Hunk, wanted: list[str], at: int, what: str) -> Misfit:
         problem = f"the hunk at line {hunk.number} of the patch doesn't fit {self._shown}: {what}"
         if (elsewhere := self._find(wanted, 0)) is None:
+            if wanted[0] in hunk.anchors and re.match(r"-\d+(,\d+)? \+\d", wanted[0]):
+                return Misfit(f"{problem} not found. A hunk takes no line numbers; send @@ alone")
+            whole = (line for line in self._bare if len(wanted) == 1 and wanted[0].strip() in line)
+            if wanted[0].strip() and (line := next(whole, None)):
+                return Misfit(f"{problem} not found as a whole line. Send {line.strip():.200}")
             hint = near_miss("\n".join(self._bare), "\n".join(wanted) or "\n", self._deadline)
             return Misfit(f"{problem} not found. {hint}")
         if elsewhere < at:

@@ -117,6 +117,7 @@ def _tidy(page: "LexborHTMLParser") -> None:
     for table in page.css("table:has(pre, table, h1, h2)"):
         _take_apart(table, page)
     rendering.name_images(page)
+    rendering.show_styles(page)
     rendering.show_form_values(page)
     rendering.label_list_items(page)
     rendering.repeat_merged_cells(page)
@@ -141,7 +142,8 @@ def _take_apart(table: "LexborNode", page: "LexborHTMLParser") -> None:
     cells = [
         cell for part in parts if part.tag != "caption" for r in part.iter() for cell in r.iter()
     ]
-    if any(cell.tag == "th" for cell in cells):
+    is_small = not table.css_first("pre, h1, table table") and _letters(table) < LITTLE_TEXT * 10
+    if any(cell.tag == "th" for cell in cells) or (is_small and len(table.css("tr")) > 1):
         return
     for cell in (*(part for part in parts if part.tag == "caption"), *cells):
         block = page.create_node("div")

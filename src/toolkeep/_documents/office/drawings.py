@@ -1,6 +1,5 @@
-"""Shapes, pictures, charts, diagrams and equations, which all three programs store alike."""
+"""Shapes, pictures, diagrams and equations, which all three programs store alike."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from xml.etree.ElementTree import Element
@@ -8,7 +7,7 @@ from xml.etree.ElementTree import Element
 from ..._core.numerals import numeral
 from ..document import markdown_table, merged
 from . import spans
-from .number_formats import formatted
+from .charts import chart_blocks
 from .package import Part, integer, is_true, value_of
 from .spans import Span, joined
 
@@ -73,7 +72,7 @@ class Drawings:
             case "tbl":
                 yield self._table(element)
             case "chart" if chart := self._part.follow(element.get("r:id")):
-                yield from Drawings(chart).chart(chart.root)
+                yield from chart_blocks(chart.root, Drawings(chart).text)
             case "relIds" if data := self._part.follow(element.get("r:dm")):
                 yield "\n".join(["[diagram]", *Drawings(data).diagram(data.root)])
             case "oleObj" | "OLEObject":
@@ -138,40 +137,6 @@ class Drawings:
                     cells.append("".join(map(self.text, cell.findall("txBody"))))
         return markdown_table(rows)
 
-    def chart(self, root: Element) -> Iterator[str]:
-        title = "".join(map(self._title, root.findall("chart/title")))
-        axes = ", ".join(filter(None, map(self._title, root.findall("chart/plotArea/*/title"))))
-        heading = "chart" + (f": {title}" if title else "") + (f"; axes: {axes}" if axes else "")
-        tables: dict[tuple[tuple[int, str], ...], list[tuple[str, dict[int, str]]]] = {}
-        for series in root.iter("ser"):
-            name = series.findtext("tx//v", "")
-            labels = _points(series, "cat") or _points(series, "xVal")
-            columns = tables.setdefault(tuple(labels.items()), [])
-            columns.append((name, self._values(series)))
-            if sizes := _points(series, "bubbleSize"):
-                columns.append((f"{name} (size)", sizes))
-        has_data = any(values for columns in tables.values() for _, values in columns)
-        yield f"[{heading}]" if has_data else f"[{heading}; its data is not read]"
-        for categories, columns in tables.items() if has_data else ():
-            header = ["", *(name for name, _ in columns)]
-            points = [dict(categories), *(values for _, values in columns)]
-            indexes = sorted({index for each in points for index in each})
-            rows = ([each.get(index, "") for each in points] for index in indexes)
-            yield markdown_table([header, *rows])
-
-    def _values(self, series: Element) -> dict[int, str]:
-        """With the labels that someone has typed for single points."""
-        values = _points(series, "val") or _points(series, "yVal")
-        for label in series.iter("dLbl"):
-            index = integer(value_of(label, "idx"))
-            if label.find(".//fld") is None and (text := self._title(label)):
-                values[index] = f"{values.get(index, '')} ({text})"
-        return values
-
-    def _title(self, title: Element) -> str:
-        text = "".join(map(self.text, title.iter("rich"))) or title.findtext(".//v", "")
-        return " ".join(text.split())
-
     def diagram(self, root: Element) -> Iterator[str]:
         """SmartArt, as an outline."""
         points = {point.get("modelId"): point for point in root.findall("ptLst/pt")}
@@ -201,21 +166,6 @@ def _label(number: int, scheme: str) -> str:
     style = next((style for name, style in _NUMBER_STYLES.items() if scheme.startswith(name)), "")
     form = next((form for name, form in _PUNCTUATION.items() if scheme.endswith(name)), "{}.")
     return form.format(numeral(number, style))
-
-
-def _points(series: Element, tag: str) -> dict[int, str]:
-    """The values that the chart was last drawn with. Labels of several levels are joined."""
-    data = series.find(tag)
-    if data is None:
-        return {}
-    code, is_numeric = data.findtext(".//formatCode", ""), data.find("numRef") is not None
-    points: dict[int, str] = {}
-    for point in data.iter("pt"):
-        index, text = integer(point.get("idx")), point.findtext("v", "")
-        if is_numeric and re.fullmatch(r"-?\d+\.?\d*(E[+-]?\d+)?", text, re.IGNORECASE):
-            text = formatted(float(text), point.get("formatCode", code))[0]
-        points[index] = f"{text}: {points[index]}" if index in points else text
-    return points
 
 
 def equation(element: Element) -> str:

@@ -56,6 +56,10 @@ class _Style:
     number_format: str = ""
     font: str = ""
     is_struck: bool = False
+    indent: int = 0
+
+
+_PLAIN = _Style()
 
 
 class _Workbook:
@@ -63,6 +67,10 @@ class _Workbook:
         is_1904 = is_true(value_of(main.root, "workbookPr", "date1904"))
         self.epoch = EPOCH_1904 if is_1904 else EPOCH_1900
         self.styles = dict(_styles(main.root_of("styles")))
+        changes = enumerate(main.root_of("styles").findall("dxfs/*"))
+        self.conditional_formats = {
+            str(n) for n, each in changes if each.find("numFmt") is not None
+        }
         self.people = {
             each.get("id"): each.get("displayName", "") for each in main.root_of("person")
         }
@@ -89,7 +97,9 @@ def _styles(root: Element) -> Iterator[tuple[str, _Style]]:
         style = next(style.iter("xf"), style)
         font = fonts.get(integer(style.get("fontId")), Element(""))
         code = codes.get(integer(style.get("numFmtId")), "")
-        yield str(index), _Style(code, value_of(font, "name"), is_on(font.find("strike")))
+        is_right = value_of(style, "alignment", "horizontal") == "right"
+        indent = 0 if is_right else min(integer(value_of(style, "alignment", "indent")), 8)
+        yield str(index), _Style(code, value_of(font, "name"), is_on(font.find("strike")), indent)
 
 
 class _Sheet:
@@ -98,7 +108,9 @@ class _Sheet:
         self._cells: dict[Place, str] = {}
         self._hidden_rows: set[int] = set()
         self._shared_formulas: dict[str | None, str] = {}
+        self._indents: dict[Place, int] = {}
         self._last_row: int | None = None
+        self._shows_formulas = False
         self.is_rounded = False
 
     def read_rows(self, stop_at: float) -> int | None:
@@ -126,11 +138,13 @@ class _Sheet:
         column = 0
         for cell in row:
             column = _column(cell.get("r", "").rstrip("0123456789")) or column + 1
-            if cell.tag == "c" and len(cell) and (text := self._text(cell)):
+            style = self._book.styles.get(cell.get("s") or "0", _PLAIN)
+            if cell.tag == "c" and len(cell) and (text := self._text(cell, style)):
+                if style.indent:
+                    self._indents[number, column] = style.indent
                 yield (number, column), text
 
-    def _text(self, cell: Element) -> str:
-        style = self._book.styles.get(cell.get("s") or "0", _Style())
+    def _text(self, cell: Element, style: _Style) -> str:
         stored = cell.findtext("v", "")
         text = spans.in_font(self._value(cell, stored, style.number_format), style.font)
         if (formula := cell.find("f")) is not None:
@@ -163,8 +177,11 @@ class _Sheet:
         if source and (group := formula.get("si")):
             self._shared_formulas[group] = f"{source} in {cell.get('r')}, moved to here"
         source = source or self._shared_formulas.get(formula.get("si"), "=?")
+        if not stored and cell.get("t") == "str" and cell.find("v") is not None:
+            return text
         if not stored and not text:
-            return "" if cell.get("t") == "str" and cell.find("v") is not None else source
+            self._shows_formulas = True
+            return source
         if stored == "0" and cell.get("t") != "b":
             return f"{text} ({source})".lstrip()
         link = _LINK_FORMULA.match(formula.text or "")
@@ -178,9 +195,10 @@ class _Sheet:
         for each in root.findall("headerFooter/*"):
             if text := _HEADER_CODE.sub(lambda code: code[1] or " ", each.text or "").split():
                 yield f"[{'header' if 'Header' in each.tag else 'footer'}: {' '.join(text)}]"
-        if others := [
-            name for tag, name in _NOT_READ.items() if root.find(f".//{tag}") is not None
-        ]:
+        others = [name for tag, name in _NOT_READ.items() if root.find(f".//{tag}") is not None]
+        if any(rule.get("dxfId") in self._book.conditional_formats for rule in root.iter("cfRule")):
+            others.append("number formats that a condition sets")
+        if others:
             yield f"[not read: {', '.join(others)}]"
 
     def _table(self, root: Element) -> str:
@@ -205,10 +223,19 @@ class _Sheet:
             for corner in _places(area.get("ref", ""))[:1]:
                 label = merged(cells.get(corner, ""))
                 cells |= {place: label for place in places(area) if place != corner}
+        least: dict[int, int] = {}  # by column; an indent that all have is only padding
+        for row, column in cells if self._indents else ():
+            least[column] = min(least.get(column, 8), self._indents.get((row, column), 0))
+        for place in self._indents.keys() & cells.keys():
+            cells[place] = "↳ " * (self._indents[place] - least[place[1]]) + cells[place]
         for place, text in comments:
             cells[place] = f"{cells.get(place, '')} {text}"
         for place, mark in self._hidden(root, rows, columns):
             cells[place] = f"{mark} {cells.get(place, '')}"
+        if self._shows_formulas:  # which name cells by their addresses
+            cells |= {(0, column): _letters(column) for column in columns}
+            cells |= {(row, 0): str(row) for row in rows}
+            rows, columns = [0, *rows], [0, *columns]
         return markdown_table([cells.get((row, column), "") for column in columns] for row in rows)
 
     def _hidden(
@@ -265,6 +292,10 @@ def _column(letters: str) -> int:
     for letter in letters.upper().strip("$")[:3]:
         number = 26 * number + ord(letter) - ord("A") + 1
     return number
+
+
+def _letters(column: int) -> str:
+    return _letters((column - 1) // 26) + chr(ord("A") + (column - 1) % 26) if column > 0 else ""
 
 
 def _places(reference: str) -> list[Place]:

@@ -106,13 +106,11 @@ def _section_for(value: float, code: str) -> tuple[_Section, str]:
     sign = "-" * (value < 0)
     if any(each.condition for each in sections):
         found = next((each for each in sections if each.holds(value)), sections[-1])
-        is_negative_only = found.condition and not found.holds(1e-300) and not found.holds(1e300)
-        return found, "" if is_negative_only else sign
+        return found, "" if {*"-−("} & {*found.filled(found.pattern)} else sign
     if value < 0 and len(sections) > 1:
-        negative = sections[1]
         # If only its colour tells it from the first, the text needs a sign.
-        is_alike = negative.filled(negative.pattern) == sections[0].filled(sections[0].pattern)
-        return negative, sign * is_alike
+        positive, negative = ({*each.filled(each.pattern)} for each in sections[:2])
+        return sections[1], "" if negative - positive - {*"#0?,.% "} else sign
     return sections[2 if value == 0 and len(sections) > 2 else 0], sign
 
 
@@ -120,13 +118,15 @@ def _section_for(value: float, code: str) -> tuple[_Section, str]:
 def _sections(code: str) -> list[_Section]:
     sections, pattern, condition = [], "", None
     texts: dict[int, str] = {}
-    for token in [*_TOKEN.findall(code), ";"]:
+    tokens = _TOKEN.findall(code)
+    is_numeric = "#" in tokens or ("0" in tokens and "s.0" not in code.lower())
+    for token in [*tokens, ";"]:
         if token == ";":
             sections.append(_Section(pattern, texts, condition))
             pattern, condition = "", None
         elif found := _CONDITION.fullmatch(token):
             condition = found[1], float(found[2])
-        elif (text := _plain_text(token)) is not None:
+        elif (text := _plain_text(token, is_numeric)) is not None:
             pattern += chr(key := _PRIVATE_USE + len(texts))
             texts[key] = text
         else:
@@ -134,7 +134,7 @@ def _sections(code: str) -> list[_Section]:
     return sections
 
 
-def _plain_text(token: str) -> str | None:
+def _plain_text(token: str, is_numeric: bool) -> str | None:
     if token[0] in '"\\':
         return token[1:].removesuffix('"') if token[0] == '"' else token[1:]
     if token.startswith("[$"):  # a currency and its locale
@@ -142,7 +142,7 @@ def _plain_text(token: str) -> str | None:
     if token[0] in "_*[" and not _TIME_PART.fullmatch(token.lower()):  # padding and colours
         return ""
     is_letter = len(token) == 1 and token.isalpha()
-    return token if is_letter and token not in "ymdhsYMDHS" else None
+    return token if is_letter and (is_numeric or token not in "ymdhsYMDHS") else None
 
 
 def _number(amount: Decimal, pattern: str) -> tuple[str, Decimal | Fraction]:

@@ -28,14 +28,23 @@ def read_word(main: Part, selection: Selection) -> Document:
     document = _Document(main)
     blocks = [_Story(document, main).text(main.root), *document.notes]
     for kind in ("header", "footer"):
-        names = (each.get("r:id") for each in main.root.iter(f"{kind}Reference"))
-        parts = dict.fromkeys(filter(None, map(main.follow, names)))
+        parts = dict.fromkeys(filter(None, map(main.follow, _in_use(main, f"{kind}Reference"))))
         texts = dict.fromkeys(_Story(document, part).text(part.root) for part in parts)
         blocks += (f"[{kind}]\n{text}" for text in texts if text)
     if not (text := "\n\n".join(filter(None, blocks))):
         return Document("", notes=("the document has no text",))
     whole = "a Word document has no fixed pages, so this is all of it"
     return Document(text, notes=(whole,) if selection.ranges else ())
+
+
+def _in_use(main: Part, tag: str) -> Iterator[str | None]:
+    """A header for first or even pages stays in the file when it is switched off."""
+    has_even = is_on(main.root_of("settings").find("evenAndOddHeaders"))
+    names: dict[str | None, str | None] = {}  # a section has those of the one before it
+    for section in main.root.iter("sectPr"):
+        names |= {each.get("type"): each.get("r:id") for each in section.findall(tag)}
+        is_off = {"first": not is_on(section.find("titlePg")), "even": not has_even}
+        yield from (name for kind, name in names.items() if not is_off.get(kind or ""))
 
 
 class _Document:
@@ -121,12 +130,12 @@ class _Story:
     def _paragraph(self, paragraph: Element) -> tuple[str, bool]:
         style = value_of(paragraph, "pPr/pStyle") or self._styles.default
         own = {each.tag: each for each in paragraph.findall("pPr/rPr/*")}
-        is_gone = "del" in own or "moveFrom" in own or is_on(own.get("vanish"))
+        is_gone = "del" in own or "moveFrom" in own
         depth, label = (0, "") if is_gone else self._document.lists.next_label(paragraph, style)
         inherited = self._styles.properties(style, "rPr/*")
         effects = {tag: each for tag, each in inherited.items() if tag not in _EMPHASES}
         text = joined(self._spans(paragraph, (), effects)).strip()
-        if label and (text or label != "-"):
+        if label and (text or not (label == "-" or is_on(own.get("vanish")))):
             text = f"{label} {text}".rstrip()
         if text and (level := self._heading_level(paragraph, style)):
             return f"{'#' * level} {' '.join(text.split())}", False

@@ -6,8 +6,10 @@ from xml.etree.ElementTree import Element
 
 from ..._core.numerals import numeral
 from .package import integer, is_on, is_true, value_of
+from .spans import in_font
 
 _LEVELS = 9
+_TICKS = {*"☐☑☒✓✔✗✘"}  # bullets that say something
 Properties = dict[str, Element]  # by tag
 
 
@@ -63,7 +65,9 @@ class Lists:
             return 0, ""
         counts = self._count(name, depth)
         if value_of(levels[depth], "numFmt") == "bullet":
-            return depth, "-"
+            font = value_of(levels[depth], "rPr/rFonts", "ascii")
+            bullet = in_font(value_of(levels[depth], "lvlText"), font)
+            return depth, f"- {bullet}" if bullet in _TICKS else "-"
 
         def number(found: re.Match[str]) -> str:
             level = int(found[1]) - 1

@@ -121,3 +121,11 @@ def test_stand_ins_are_not_committed_when_the_repository_lies_outside(git, ws, l
     tools = workspace_tools(root, preset="coding", config={"tools": settings})
     text = succeed(tools, "touch b && git add -A . && git commit -qm new && git show --stat")
     assert "1 file changed" in text
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+def test_a_program_finds_what_its_package_generated(level, make, ws):
+    (ws / "a.txt").write_text("text")
+    make().execute("shell_exec", {"command": "soffice --headless --convert-to pdf a.txt"})
+    assert (ws / "a.pdf").read_bytes().startswith(b"%PDF")

@@ -161,3 +161,13 @@ def test_no_command_reads_the_history_through_a_readable_folder(start, full, sta
 def test_a_path_in_the_workspace_is_refused(start, ws):
     with pytest.raises(ConfigError, match="outside the workspace"):
         start(undo={"path": ws / "history"})
+
+
+@pytest.mark.parametrize("first", ["mv a b", "cp a b"])
+def test_a_file_that_was_changed_and_changed_back_is_still_the_agents(agent, ws, first):
+    (ws / "a").write_text("text")
+    before = agent.checkpoint()
+    for command in (first, "mv a c || true", "sed -i s/x/y/ b", "sed -i s/y/x/ b"):
+        agent.run(command)
+    assert "someone else" not in str(agent.tools.restore(before))
+    assert [path.name for path in ws.iterdir() if path.is_file()] == ["a"]

@@ -22,8 +22,9 @@ def page_text(letters: Any) -> str:
     if len(text) == letters.count_chars():  # so that an index in one is an index in the other
         changes = dict(_powers(letters, text))
         if len(_ENDS_IN_AN_AMOUNT.findall(text)) >= _MIN_TABLE_ROWS:
-            rows = [*re.finditer(r"\S[^\r\n]*", text)]
-            margin = min(letters.get_charbox(row.start(), loose=True)[0] for row in rows)
+            rows = [*re.finditer(r"(?m)^\S[^\r\n]*", text)]
+            starts = (letters.get_charbox(row.start(), loose=True)[0] for row in rows)
+            margin = min(starts, default=0)
             for row in (row for row in rows if row[0].count(" ") < _MAX_ROW_WORDS):
                 changes |= _gaps(letters, row, margin)
         if changes:

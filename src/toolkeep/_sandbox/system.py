@@ -10,7 +10,14 @@ from contextlib import suppress
 from .._core.locks import fork_safe_lock
 from .._fs.watch import FolderWatch
 
-SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store")
+_PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store")
+# What packages generate as they are installed, and their programs then need. Nothing else in /var.
+_GENERATED = (
+    *("lib/dpkg", "lib/rpm", "lib/ca-certificates", "lib/gems", "lib/ghc", "lib/ghostscript"),
+    *("lib/texmf", "lib/aspell", "lib/xkb", "lib/libreoffice", "spool/libreoffice"),
+    "cache/fontconfig",
+)
+SYSTEM = (*_PROGRAMS, *(f"/var/{name}" for name in _GENERATED))
 CONFIGURATION = ("/etc", "/usr/local/etc")
 
 

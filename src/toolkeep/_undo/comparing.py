@@ -1,6 +1,7 @@
 """Whether a path is in the state that the history recorded."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
 from .._core.deadline import NEVER
@@ -9,7 +10,7 @@ from .._git.host import GitError
 from .._git.index import staged_in
 from .history import History
 from .journal import look
-from .records import ABSENT, IN_PLACE, State, is_gits
+from .records import ABSENT, IN_PLACE, Change, State, is_gits
 from .saved import MAX_HASHED_BYTES, digest_of
 
 _HERE = "."  # for `State.saved`: the content is in the workspace
@@ -42,6 +43,14 @@ class Comparer:
             if digests[0] == digests[1] if all(digests) else self._has_same_stamp(one, other):
                 return True
         return is_gits(path) and path.endswith("/index") and self._stage_the_same(path, one, other)
+
+    def note_rewritten(self, changes: Iterable[Change]) -> None:
+        """A file that was changed and changed back needs no restoring, but has a new stamp."""
+        for change in changes:
+            before, after = change.before, change.after or ABSENT
+            is_new = before.stamp and after.stamp and before.stamp != after.stamp
+            if is_new and self.same(change.path, before, after):
+                self.written[after.stamp] = self.written.get(before.stamp, before.stamp)
 
     def content(self, path: str, state: State) -> bytes | None:
         """From the history, or from the workspace if it is still there."""

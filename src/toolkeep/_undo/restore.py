@@ -221,6 +221,8 @@ class Restore:
                 ):
                     self._move_back(stretch)
             elif stretch:
+                if stretch is not stretches[0]:  # a move knows its file by the stamp alone
+                    self._comparer.note_rewritten(stretch.values())
                 self._apply(_with_folders(stretch.values()))
 
     def _apply(self, changes: list[Change]) -> None:

@@ -24,6 +24,10 @@ COMMANDS = [
     "cp -RP {0} {1}",
     "ln {0} {1}",
     "ln -sfn b {0}",
+    "sed -i '' {0}",  # these leave the content as it was
+    "touch {0}",
+    "sed -i.bak s/^/x/ {0} && mv {0}.bak {0}",
+    "cp {0} spare && cat spare > {0}; rm -f spare",
     "chmod 700 {0}",
     "chmod 751 {0}",
 ]
@@ -69,7 +73,7 @@ def test_a_restore_to_any_checkpoint_gives_that_tree(start, snapshot, seed, sand
         elif roll < 0.25:
             label, then = chance.choice(checkpoints)
             log += [f"restore {label}", agent.restore(label).text]
-            assert snapshot() == then, "\n".join(log)
+            assert snapshot() == then and "someone else" not in log[-1], "\n".join(log)
         else:
             name, args = random_call(chance)
             log += [f"{name} {args}", agent.attempt(name, **args).text.splitlines()[-1]]

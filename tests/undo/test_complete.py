@@ -171,3 +171,10 @@ def test_a_file_that_was_changed_and_changed_back_is_still_the_agents(agent, ws,
         agent.run(command)
     assert "someone else" not in str(agent.tools.restore(before))
     assert [path.name for path in ws.iterdir() if path.is_file()] == ["a"]
+
+
+@pytest.mark.parametrize("again", ["touch made", "echo same > made"])
+def test_a_file_that_was_made_and_made_again_is_undone(agent, ws, again):
+    agent.run("echo same > made")
+    agent.run(again)
+    assert agent.undo().endswith("removed: made")

@@ -208,7 +208,7 @@ class Journal:
                 return []
             is_all, new = not self._reported, self.take_changes()
             changes = new if is_all else net_changes(self._rows)
-            is_empty = not changes and all(row.before.saved != IN_PLACE for row in self._rows)
+            is_empty = not changes and not any(map(_gives_new_stamp, self._rows))
             is_minor = all(map(self._caches.is_minor, changes))
             with closing(lines), self._history.steps(NEVER) as steps:
                 if steps.get(step.id) is None:
@@ -410,6 +410,14 @@ class Journal:
             return
         with folder:
             yield folder, name
+
+
+def _gives_new_stamp(row: Row) -> bool:
+    """Earlier steps may know the file by its old one, so even a row that changes nothing counts."""
+    if row.before.saved == IN_PLACE:
+        return True
+    is_rewritten = row.after and row.before.stamp and row.before.stamp != row.after.stamp
+    return bool(is_rewritten) and not is_gits(row.path)
 
 
 def look(folder: Folder | None, name: str) -> State:

@@ -21,6 +21,7 @@ COMMANDS = [
     "rm -rf {0}; mkdir {0}",
     "rm -rf {0}; echo {n} > {0}",
     "mv {0} {1}",
+    "mkdir through && mv {0} through/it && mv through/it {1}; rm -rf through",
     "cp -RP {0} {1}",
     "ln {0} {1}",
     "ln -sfn b {0}",
@@ -73,7 +74,7 @@ def test_a_restore_to_any_checkpoint_gives_that_tree(start, snapshot, seed, sand
         elif roll < 0.25:
             label, then = chance.choice(checkpoints)
             log += [f"restore {label}", agent.restore(label).text]
-            assert snapshot() == then and "someone else" not in log[-1], "\n".join(log)
+            assert snapshot() == then and "left alone" not in log[-1], "\n".join(log)
         else:
             name, args = random_call(chance)
             log += [f"{name} {args}", agent.attempt(name, **args).text.splitlines()[-1]]

@@ -178,3 +178,10 @@ def test_a_file_that_was_made_and_made_again_is_undone(agent, ws, again):
     agent.run("echo same > made")
     agent.run(again)
     assert agent.undo().endswith("removed: made")
+
+
+def test_a_move_through_a_folder_that_is_gone_again_is_taken_back(agent, ws):
+    (ws / "old").write_text("text")
+    agent.run("mkdir through; mv old through; mv through/old new; rmdir through")
+    agent.undo()
+    assert [path.name for path in ws.iterdir()] == ["old"]

@@ -48,9 +48,18 @@ class Comparer:
         """A file that was changed and changed back needs no restoring, but has a new stamp."""
         for change in changes:
             before, after = change.before, change.after or ABSENT
-            is_new = before.stamp and after.stamp and before.stamp != after.stamp
-            if is_new and self.same(change.path, before, after):
-                self.written[after.stamp] = self.written.get(before.stamp, before.stamp)
+            if before.stamp and after.stamp and self.same(change.path, before, after):
+                self.note_same(after.stamp, before.stamp)
+
+    def note_same(self, new: str, old: str) -> None:
+        """Of two stamps that stand for one content."""
+        if (new := self._oldest(new)) != (old := self._oldest(old)):
+            self.written[new] = old
+
+    def _oldest(self, stamp: str) -> str:
+        while stamp in self.written:
+            stamp = self.written[stamp]
+        return stamp
 
     def content(self, path: str, state: State) -> bytes | None:
         """From the history, or from the workspace if it is still there."""
@@ -71,9 +80,7 @@ class Comparer:
         return now.is_file and self.same(path, state._replace(mode=now.mode), now)
 
     def _has_same_stamp(self, one: State, other: State) -> bool:
-        stamps = [one.stamp, other.stamp]
-        while any(stamp in self.written for stamp in stamps) and stamps[0] != stamps[1]:
-            stamps = [self.written.get(stamp, stamp) for stamp in stamps]
+        stamps = [self._oldest(one.stamp), self._oldest(other.stamp)]
         if stamps[0] == stamps[1]:
             return bool(stamps[0])
         with self._history.steps(NEVER) as steps:

@@ -82,6 +82,7 @@ class Journal:
         self.kind = kind
         self.step: Step | None = None
         self.notes: list[str] = []
+        self._last_move = 0  # its row's time
         self.root = history.tree.root
         self._history = history
         self._about = conversation, title
@@ -103,6 +104,7 @@ class Journal:
         with self._lock, self._writing(), self._parent(path) as (folder, name):
             now, row = look(folder, name), self._current_row(path)
             is_as_left = row and (row.after is None or is_same(path, row.after, now))
+            is_as_left = is_as_left and (now.is_file or not self._is_before_a_move(row))
             if row and is_as_left and (loss is Loss.ATTRIBUTES or row.before.saved != IN_PLACE):
                 row.after = None
             elif folder and now.is_file:
@@ -114,7 +116,10 @@ class Journal:
         """The change, made at that time, destroys nothing that is older than the step."""
         with self._lock:
             row = self._last.at(path).row
-            if row and (row.after != ABSENT or self._current_row(path)):
+            if row and row.after and not row.after.is_file and self._is_before_a_move(row):
+                with self._writing(at):
+                    self._add(path, row.after, at)
+            elif row and (row.after != ABSENT or self._current_row(path)):
                 row.after = None
             else:
                 with self._writing(at):
@@ -270,6 +275,10 @@ class Journal:
             else None
         )
 
+    def _is_before_a_move(self, row: Row | None) -> bool:
+        """A move is taken back in its turn, and needs the folders that were there then."""
+        return bool(row and row.time < self._last_move)
+
     def _add(self, path: str, before: State, at: int | None = None) -> None:
         is_cache = self._caches.hold(path)
         row = Row(self._id, self._tick(at), path, before, is_cache=is_cache)
@@ -281,6 +290,7 @@ class Journal:
         state = state._replace(saved=IN_PLACE) if state.is_file else state
         row = Row(self._id, self._tick(None), path, state, state, source)
         self._write("move", row.time, path, state, source)
+        self._last_move = row.time
         self._rows.append(row)
         return row
 

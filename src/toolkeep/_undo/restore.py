@@ -358,8 +358,8 @@ class Restore:
         else:
             outdate_bytecode(place.folder, place.name)
         stamp = State.of_status(os.lstat(place.name, dir_fd=place.folder)).stamp
-        if wanted.stamp and stamp != wanted.stamp:
-            self._comparer.written[stamp] = self._comparer.written.get(wanted.stamp, wanted.stamp)
+        if wanted.stamp:
+            self._comparer.note_same(stamp, wanted.stamp)
 
     def _is_output(self, change: Change) -> bool:
         return self._outputs.include(change.path, [self._steps[row.step] for row in change.rows])

@@ -14,6 +14,7 @@ INSTALLS = re.compile(r"\b((un)?install|add|remove|sync|update|upgrade|create|i 
 _OF_TOOLS = ("go", "snap", "sdk")  # folders without a dot that are nobody's work
 _OF_THE_SHELL = re.compile(r"\.(bashrc|zshrc|zshenv|\w*profile)")
 _MAX_FOLDERS = 500
+_MADE_UNASKED = ("__pycache__", ".tools")  # pnpm fetches the version of itself that a project names
 
 
 def new_files(spec: SandboxSpec, home: str) -> Iterator[str]:
@@ -59,7 +60,7 @@ class Installs:
         pending = list(self._uppers.items())
         for count, (seen, upper) in enumerate(pending):
             with suppress(OSError), os.scandir(upper) as found:
-                entries = [entry for entry in found if entry.name != "__pycache__"]
+                entries = [entry for entry in found if entry.name not in _MADE_UNASKED]
                 folders = [entry for entry in entries if entry.is_dir(follow_symlinks=False)]
                 if os.path.basename(seen) in HOLD_INSTALLS:
                     # Python adds its bytecode to the folder of a package that is the user's.

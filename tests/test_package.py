@@ -123,6 +123,12 @@ def test_the_code_and_links_in_the_docs_work(page, tmp_path, monkeypatch):
             toolkeep.workspace_tools("project", config="toolkeep.toml")
 
 
+def test_the_api_reference_is_that_of_the_source():
+    from docs.make_api import page
+
+    assert (ROOT / "docs" / "api.md").read_text("utf-8") == page()
+
+
 def test_the_chart_shows_the_current_figures():
     from benchmarks.chart import svg
 

@@ -25,7 +25,7 @@ SENTENCES = [
         for codec in ("utf-16", "utf-32", "utf-16-le", "utf-16-be", "utf-32-le")
     ],
 ]
-# Too short or too odd for statistics. docs/tools.md lists them.
+# Too short or too odd for statistics.
 MISJUDGED = [
     *[
         ("cp1252", text)

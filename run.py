@@ -23,7 +23,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 PROJECT = (ROOT / "pyproject.toml").read_text("utf-8")
 PYTEST = ["-m", "pytest", "-n", "auto", "--dist", "worksteal", "-m", "not slow"]
-EXTRAS_AT_THEIR_LOWEST = ["documents", "embeddings", "postgres", "secrets"]
+EXTRAS_AT_THEIR_LOWEST = ["documents", "embeddings", "memory", "postgres", "secrets", "web"]
 # job: (extra, commands)
 JOBS = {
     "example": ("example", [[str(ROOT / "examples" / "fix_a_test.py")]]),

@@ -56,16 +56,18 @@ def test_an_adapter_imports_one_module_of_the_core(adapter):
                 assert not is_core or node.module == "_runtime.adapter", file
 
 
-def test_the_sandbox_has_no_import_cycle():
+def test_there_is_no_import_cycle():
     """Imports within a function or for a type checker count too."""
     graph = {}
-    for file in (SOURCE / "_sandbox").rglob("*.py"):
+    for file in SOURCE.rglob("*.py"):
         package = ".".join(file.parent.relative_to(SOURCE.parent).parts)
         imported = graph[f"{package}.{file.stem}".removesuffix(".__init__")] = set()
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.ImportFrom):
                 module = resolve_name("." * node.level + (node.module or ""), package)
-                imported |= {module, *(f"{module}.{alias.name}" for alias in node.names)}
+                imported |= {(module, f"{module}.{alias.name}") for alias in node.names}
+    for name, pairs in graph.items():  # what is imported from a package may be a module
+        graph[name] = {inner if inner in graph else outer for outer, inner in pairs}
     assert "toolkeep._sandbox.selftest" in graph["toolkeep._sandbox.levels"]
     graphlib.TopologicalSorter(graph).prepare()
 
@@ -81,6 +83,22 @@ def test_a_missing_extra_names_the_install_command():
             f"import toolkeep; print('core'); import toolkeep.{extra}", [*FRAMEWORKS, "mcp_types"]
         )
         assert done.stdout == "core\n" and install_command(extra) in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("extra", "code"),
+    [
+        ("web", "workspace_tools('.', web=True)"),
+        ("memory", "SqliteMemory('a.db')"),
+        ("memory", "workspace_tools('.', config={'tools': {'memory': {'path': 'a.db'}}})"),
+    ],
+)
+def test_the_web_and_memory_ask_for_their_extras_at_set_up(ws, extra, code):
+    start = f"import os; os.chdir({str(ws)!r}); import toolkeep.langchain, toolkeep.llamaindex\n"
+    start += "from toolkeep import workspace_tools; from toolkeep.memory import SqliteMemory\n"
+    start += "print(workspace_tools('.').execute('list_files').text)\n"
+    done = python(start + code, ["html_to_markdown", "dateparser", "sqlite_vec", "Stemmer"])
+    assert done.stdout == "(empty folder)\n" and install_command(extra) in done.stderr
 
 
 def test_the_langchain_tools_need_langchain_core_alone(ws):

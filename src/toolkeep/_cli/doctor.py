@@ -24,6 +24,8 @@ _EXTRAS = (
     "langchain",
     "llamaindex",
     "deepagents",
+    "web",
+    "memory",
     "embeddings",
     "postgres",
     "documents",

@@ -2,6 +2,7 @@
 
 import shlex
 from importlib import import_module, metadata
+from importlib.util import find_spec
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -34,6 +35,12 @@ def require_extra(extra: str, module: str, package: str) -> None:
         import_module(module)
     except ImportError as error:
         raise missing_extra(extra, f"toolkeep.{extra} needs {package}") from error
+
+
+def require_modules(extra: str, user: str, *modules: str) -> None:
+    """For those that are imported only later, so that the error comes at set-up."""
+    if absent := [name for name in modules if not find_spec(name)]:
+        raise missing_extra(extra, f"{user} needs {absent[0]}")
 
 
 def missing_extra(extra: str, problem: str) -> ImportError:

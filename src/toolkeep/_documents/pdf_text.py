@@ -18,7 +18,7 @@ _TICKED_KINDS = (2, 3)  # of form fields: check boxes and radio buttons
 
 def page_text(letters: Any) -> str:
     """Asking for a position is slow, so that is done only where a number may depend on it."""
-    text = letters.get_text_range()
+    text: str = letters.get_text_range()
     if len(text) == letters.count_chars():  # so that an index in one is an index in the other
         changes = dict(_powers(letters, text))
         if len(_ENDS_IN_AN_AMOUNT.findall(text)) >= _MIN_TABLE_ROWS:

@@ -34,11 +34,12 @@ from .ordering.positions import Position, enclosing
 from .repeats import Attempt
 from .runner import Runner
 from .scope import Scope
+from .setup import Setup
+from .undo.recorded import recorded
 from .workspace import Workspace
 
 if TYPE_CHECKING:
     from .._web.proxy.upstream import Connection
-    from .executor import Executor
 
 log = logging.getLogger("toolkeep")
 
@@ -62,11 +63,11 @@ class Execution:
     _events: Events
     _running: RunningCall
 
-    def __init__(self, executor: "Executor", call: Call, caller: Caller, driver: Driver) -> None:
-        self._executor = executor
+    def __init__(self, setup: Setup, call: Call, caller: Caller, driver: Driver) -> None:
+        self._setup = setup
         self._caller = caller
         self._driver = driver
-        self._registered = executor.tools.get(call.name) if isinstance(call.name, str) else None
+        self._registered = setup.tools.get(call.name) if isinstance(call.name, str) else None
         self._tool = self._registered and variant_for(self._registered, call.args)
         self._is_small = is_small(call.args)
         self._sent = call
@@ -94,14 +95,14 @@ class Execution:
     def _workspace(self) -> Workspace | None:
         if self._judgement and self._judgement.workspace:
             return self._judgement.workspace
-        return self._executor.workspaces.fixed if self._executor.workspaces else None
+        return self._setup.workspaces.fixed if self._setup.workspaces else None
 
     def passed_values(self) -> list[str]:
-        return self._executor.settings.shell.passed_values()
+        return self._setup.settings.shell.passed_values()
 
     def stopped(self) -> bool:
         """Once true, always true: a wait that it has ended must not pass for a turn or a yes."""
-        if self._executor.closed.is_set() or self.context.cancellation.is_set():
+        if self._setup.closed.is_set() or self.context.cancellation.is_set():
             self._abandoned = True
         return self._abandoned
 
@@ -112,7 +113,7 @@ class Execution:
     async def check(self) -> Decision:
         """The verdict alone. Nothing is run, and nobody is asked."""
         try:
-            self._judgement = self._executor.rules.judgement(*self._validate(), self.context)
+            self._judgement = self._setup.rules.judgement(*self._validate(), self.context)
             return await self._judgement.decide(self._driver, will_run=False)
         except Exception as error:
             if passes_through(error):
@@ -124,7 +125,7 @@ class Execution:
 
     async def run(self, position: Position) -> Outcome:
         record = position.record
-        listeners, stream = self._executor.listeners, self._caller.stream
+        listeners, stream = self._setup.listeners, self._caller.stream
         if stream:
             listeners = (*listeners, stream)
         self._events = Events(
@@ -132,7 +133,7 @@ class Execution:
         )
         if self._caller.asked and not record.result:
             record.question = self._caller.asked.get(self.call.name)
-        self._running = self._executor.in_progress.begin(position, self._driver.loop)
+        self._running = self._setup.in_progress.begin(position, self._driver.loop)
         token = enclosing.set((*enclosing.get(), position))
         try:
             outcome = await self._outcome(position)
@@ -141,7 +142,7 @@ class Execution:
             await self._events.wait_for_listeners(self.stopped)
             return outcome
         finally:
-            self._executor.in_progress.end(self._running)
+            self._setup.in_progress.end(self._running)
             with suppress(ValueError):  # an abandoned coroutine is closed from another context
                 enclosing.reset(token)
 
@@ -158,7 +159,7 @@ class Execution:
                 raise
             error = raised
         shown = value if error is None else output.failure(self._describe(error))
-        if output.is_small(shown, self._executor.settings.max_output_bytes):
+        if output.is_small(shown, self._setup.settings.max_output_bytes):
             return Outcome(self._presented(shown), value, error)
         return Outcome(await self._driver.off_loop(partial(self._presented, shown)), value, error)
 
@@ -167,7 +168,7 @@ class Execution:
             whole = output.as_result(value)
         except Exception as unprintable:
             whole = output.failure(self._describe(unprintable))
-        settings, scope = self._executor.settings, self._scope
+        settings, scope = self._setup.settings, self._scope
         mask = self._events.mask if settings.mask_output else str
         notes = list(scope.notes) if scope else []
         if self._workspace:
@@ -203,9 +204,9 @@ class Execution:
             tool, call = self._validate()
         else:
             tool, call = await driver.off_loop(self._validate_large)
-        self._judgement = judgement = self._executor.rules.judgement(tool, call, self.context)
+        self._judgement = judgement = self._setup.rules.judgement(tool, call, self.context)
         approved = await self._authorize(judgement, position)
-        conversation = self._executor.conversation(self.context, self._caller.run_id)
+        conversation = self._setup.conversation(self.context, self._caller.run_id)
         with Runner(tool, driver, self._running, conversation, self.stopped) as runner:
             await runner.wait_for_overdue_calls()
             if judgement.written_files:
@@ -236,7 +237,7 @@ class Execution:
         if not too_much:
             self.call = self._sent
         if self._tool is None:
-            name, known = f"{self.call.name!r:.100}", ", ".join(self._executor.tools) or "none"
+            name, known = f"{self.call.name!r:.100}", ", ".join(self._setup.tools) or "none"
             raise ToolError(f"there is no tool named {name}. The tools are: {known}")
         if too_much:
             raise ToolError(f"invalid arguments for {self._tool.name}: {too_much}")
@@ -253,7 +254,7 @@ class Execution:
         assert self._registered
         spec = spec_of(self._registered)
         names = {tool.name for tool, _ in plain_calls(self._registered, call)}
-        return names - spec.counterparts if spec.twin else names & self._executor.withheld
+        return names - spec.counterparts if spec.twin else names & self._setup.withheld
 
     def _validate_large(self) -> tuple[Tool, ValidCall]:
         """Large arguments take long to mask too, and a failure is an event."""
@@ -278,7 +279,7 @@ class Execution:
         """Whether a person was asked. A refusal is raised."""
         decision = await judgement.decide(self._driver, will_run=True)
         self.context = judgement.context
-        if not (self._executor.workspaces and self._executor.workspaces.fixed):
+        if not (self._setup.workspaces and self._setup.workspaces.fixed):
             await self._learn_secrets()
         if self._is_small:
             self._note_arguments()
@@ -297,7 +298,7 @@ class Execution:
         return decision.verdict == "ask"
 
     async def _get_approval(self, position: Position, reason: str) -> None:
-        approver = self._executor.approver
+        approver = self._setup.approver
         try:
             if approver is None:
                 raise approval.unapproved(reason)
@@ -313,7 +314,7 @@ class Execution:
         self._events.decision(Decision("allow", "the approver said yes"))
 
     def _scope_for(self, tool: Tool, judgement: Judgement, approved: bool) -> Scope:
-        in_progress = self._executor.in_progress
+        in_progress = self._setup.in_progress
         self._running.cancellation = over = Cancellation()
 
         def progress(text: str) -> None:
@@ -330,7 +331,7 @@ class Execution:
             updated(self.context, progress=progress, cancellation=over),
             timeout=tool.timeout,
             stopped=self.stopped,
-            max_bytes=self._executor.settings.max_output_bytes,
+            max_bytes=self._setup.settings.max_output_bytes,
             call=self.id,
             part=self._caller.part_of(self.context),
             approved=approved,
@@ -355,7 +356,8 @@ class Execution:
             return bound
         runs_command = any(isinstance(handle, ShellCommand) for handle in call.handles)
         is_built_in = source_of(tool.function).__module__.startswith("toolkeep._tools.")
-        return undo.recorded(
+        return recorded(
+            undo.history,
             bound,
             scope,
             call,
@@ -369,10 +371,10 @@ class Execution:
             raise Cancelled()
 
     def _describe(self, error: BaseException) -> str:
-        if isinstance(error, Cancelled) and self._executor.closed.is_set():
+        if isinstance(error, Cancelled) and self._setup.closed.is_set():
             return f"{error} (the tools are closed)"
         if isinstance(error, FileError):
-            return error.worded(WORDINGS[self._executor.settings.style])
+            return error.worded(WORDINGS[self._setup.settings.style])
         if isinstance(error, ToolError):
             return str(error)
         log.debug("a call of %s failed", self.call.name, exc_info=error)

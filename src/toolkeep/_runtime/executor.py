@@ -1,12 +1,9 @@
 """What runs a registry's calls. It is all that an adapter talks to."""
 
 import re
-import threading
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterable
+from dataclasses import replace
 
-from .._config.settings import ToolSettings
 from .._core.call import Arguments, Call, CallContext
 from .._core.decision import Decision
 from .._core.errors import ConfigError
@@ -14,30 +11,16 @@ from .._core.tier import Tier
 from .._core.tool import Tool, spec_of, stands_for, variant_for
 from .approval import Approver
 from .caller import Caller
-from .closing import InProgress
 from .drivers import Driver, run_sync
-from .events import Listener
 from .execution import Execution, Outcome
 from .handles.command import ShellCommand
-from .judgement import Rules
 from .ordering.positions import Arrival, Position
 from .policy import AgentPolicy, Policy, check_policy
-from .tool_names import NameCheck
-from .workspaces import Workspaces
+from .setup import Setup
 
 
-@dataclass(eq=False)
-class Executor:
+class Executor(Setup):
     """The `with_` methods give views, which share its order and are closed with it."""
-
-    rules: Rules
-    approver: Approver | None
-    listeners: tuple[Listener, ...]
-    names: NameCheck = field(default_factory=NameCheck)
-    tools: dict[str, Tool] = field(default_factory=dict)  # replaced, never changed
-    withheld: frozenset[str] = frozenset()  # names taken away, which no stand-in may bring back
-    closed: threading.Event = field(default_factory=threading.Event)
-    in_progress: InProgress = field(default_factory=InProgress)
 
     async def execute(
         self, call: Call, position: Position, caller: Caller, driver: Driver
@@ -55,18 +38,6 @@ class Executor:
     def arrive(self, context: CallContext, read_only: bool, driver: Driver) -> Position:
         """The end of the conversation's queue."""
         return Arrival(self.conversation(context), read_only=read_only, loop=driver.loop)
-
-    def conversation(self, context: CallContext, run_id: Hashable = None) -> Hashable:
-        """Without a session, an agent's run is a conversation of its own."""
-        return self.closed, context.user, context.session or run_id  # views share `closed`
-
-    @property
-    def workspaces(self) -> Workspaces | None:
-        return self.rules.workspaces
-
-    @cached_property
-    def settings(self) -> ToolSettings:
-        return self.rules.settings
 
     @property
     def runs_commands(self) -> bool:

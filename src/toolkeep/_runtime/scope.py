@@ -14,11 +14,11 @@ from .._fs.tree import SharedTree
 from .._policy.secrets.filter import BY_SHAPE, Filter
 from .._undo.records import PART, Conversation
 from .._undo.watcher import FileJournal
+from .undo.recording import Recording
 from .workspace import Workspace
 
 if TYPE_CHECKING:
     from .._web.proxy.upstream import Connection
-    from .undo.recording import Recording
 
 
 class Scope(Injected):

@@ -8,6 +8,7 @@ from .._config.loading import ConfigSource, invalid, nearest
 from .._config.settings import Settings
 from .._core.call import CallContext
 from .._core.tool import Tool
+from .._core.versions import require_modules
 from .._runtime.approval import Approver
 from .._runtime.drivers import brief
 from .._runtime.executor import Executor
@@ -85,6 +86,7 @@ def workspace_tools(
     if web or "web" in settings.tools.model_fields_set:
         from .web_fetch import web_fetch
 
+        require_modules("web", "web_fetch", "html_to_markdown", "selectolax")
         tools.append(web_fetch(settings))
     if searcher is not None:
         from .web_search import web_search

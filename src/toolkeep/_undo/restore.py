@@ -166,12 +166,12 @@ class Restore:
 
     def _is_as_left(self, change: Change) -> bool:
         try:
-            self._is_due(change, is_strict=True)
+            self._is_due(change)
         except _Left:
             return False
         return True
 
-    def _is_due(self, change: Change, *, is_strict: bool = False) -> bool:
+    def _is_due(self, change: Change) -> bool:
         """False if it is back already. Raises if it must be left."""
         now, same = self._comparer.now(change.path), self._comparer.same
         doubts = {row.doubt for row in change.rows}

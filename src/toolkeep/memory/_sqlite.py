@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import apsw
-import sqlite_vec  # type: ignore[import-untyped]
 
 from .._core.connections import Connections, unforked
 from .._core.errors import ConfigError
@@ -164,6 +163,8 @@ class _SqliteDatabase(Database):
             ) from error
 
     def _connect(self) -> apsw.Connection:
+        import sqlite_vec  # type: ignore[import-untyped]
+
         connection = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READWRITE)
         connection.set_busy_timeout(int(LOCK_TIMEOUT * 1000))
         keep = ctypes.c_int(1)  # the side files: see `_open`

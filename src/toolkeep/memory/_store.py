@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Self
 
 from .._core.errors import ConfigError
+from .._core.versions import require_modules
 from . import _vectors
 from ._database import Database
 from ._models import Embedder, ModelError, Reranker
@@ -28,6 +29,7 @@ class Store:
         reranker: object,
     ) -> None:
         """`connect` takes the language for a store that has none yet."""
+        require_modules("memory", "a memory store", "dateparser", "sqlite_vec", "Stemmer")
         wanted = None if language is None else checked_language(language)
         checked_embedder = None if embedder is None else Embedder(embedder)
         checked_reranker = None if reranker is None else Reranker(reranker)

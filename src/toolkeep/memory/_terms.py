@@ -7,11 +7,10 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import chain
-from typing import NamedTuple
-
-import Stemmer
+from typing import Any, NamedTuple
 
 from .._core.errors import ConfigError
+from .._core.versions import require_modules
 
 DEFAULT_LANGUAGE = "english"
 
@@ -102,6 +101,9 @@ _PART = re.compile(r"AA+s(?![as])|A+(?![as])|A?[as]+|0+")
 
 
 def checked_language(language: object) -> str:
+    require_modules("memory", "a memory store", "Stemmer")
+    import Stemmer
+
     known = Stemmer.algorithms()
     if not isinstance(language, str) or language.lower() not in known:
         raise ConfigError(f"there is no stemmer for {language!r}; there are: {', '.join(known)}")
@@ -221,11 +223,17 @@ def _hashed(stem: str, namespace: str) -> str:
     return hashlib.blake2s(f"{namespace} {stem}".encode(), digest_size=TERM_WIDTH // 2).hexdigest()
 
 
+def _stemmer(language: str) -> Any:
+    import Stemmer
+
+    return Stemmer.Stemmer(language)
+
+
 class _Stemmers(threading.local):
     """A stemmer keeps state, so each thread has its own."""
 
     def __init__(self) -> None:
-        self.of = lru_cache(Stemmer.Stemmer)
+        self.of = lru_cache(_stemmer)
 
 
 _stemmers = _Stemmers()

@@ -46,7 +46,9 @@ def _title(title: Element, text: ReadText) -> str:
 
 def _labels(series: Element) -> Points:
     """A group's name is stored only with its first member."""
-    inner, *groups = map(_points, series.findall("cat//lvl") or [series.find("cat")])
+    inner, *groups = map(
+        _points, series.findall("cat//lvl") or series.findall("cat") or [Element("")]
+    )
     for names in groups:
         name = ""
         for index in sorted(inner):

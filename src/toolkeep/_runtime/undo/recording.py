@@ -3,26 +3,36 @@
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self
 
-from ..._core.deadline import NEVER
+from ..._core.deadline import NEVER, Deadline
 from ..._core.errors import ToolError
 from ..._sandbox.changes import Watcher
 from ..._undo import wording
 from ..._undo.database import Damaged, HistoryError
 from ..._undo.history import History
 from ..._undo.journal import Journal
-from ..._undo.records import Change, Kind
+from ..._undo.records import Change, Conversation, Kind
 from ..._undo.snapshot import Snapshot
 from ..._undo.watcher import JournalWatcher
-
-if TYPE_CHECKING:
-    from ..scope import Scope
 
 log = logging.getLogger("toolkeep")
 
 COLLECT_TIMEOUT = 300.0  # a call that was cancelled or timed out is recorded all the same
+
+
+class CallState(Protocol):
+    """The part of a call's `Scope` that undo needs. The scope itself leads to undo."""
+
+    deadline: Deadline
+    notes: list[str]
+    changed_files: Sequence[str]
+    own_work: Callable[[], AbstractContextManager[None]]
+
+    @property
+    def conversation(self) -> Conversation: ...
 
 
 class Recording:
@@ -34,7 +44,7 @@ class Recording:
     def __init__(
         self,
         history: History,
-        scope: "Scope",
+        scope: CallState,
         journal: Journal,
         compared: Sequence[str] | None,
         *,
@@ -56,7 +66,6 @@ class Recording:
                 self._snapshot = self._take_snapshot()
             except HistoryError as error:
                 raise HistoryError(f"not run, since it couldn't be undone: {error}") from error
-        self._scope.recording = self
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,39 +1,27 @@
-"""Undo for one workspace: recording calls, checkpoints, and going back."""
+"""Undo for one workspace: checkpoints, diffs, and going back."""
 
-import asyncio
-import inspect
 import warnings
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
 
 from ..._config.settings import UndoSettings
-from ..._core.call import Call, Result
+from ..._core.call import Result
 from ..._core.deadline import Deadline
-from ..._core.display import one_line
 from ..._core.errors import ConfigError, ToolError
 from ..._core.history import Step
 from ..._core.xdg import can_be_written
 from ..._files.placeholders import in_any_encoding
 from ..._fs import own_files
 from ..._fs.tree import Tree
-from ..._policy.masking import Masker
-from ..._sandbox.backends.base import Feature
 from ..._shell.hidden.secrets import WorkspaceSecrets
 from ..._undo import wording
 from ..._undo.database import REMEDY, Damaged, HistoryError, NoHistory, histories_folder
 from ..._undo.history import History
-from ..._undo.journal import Journal
-from ..._undo.records import Kind, session_of
+from ..._undo.records import session_of
 from ..._undo.restore import Outcome, Reason
 from ..._undo.timeline import Timeline
-from .recording import Recording
-
-if TYPE_CHECKING:
-    from ..scope import Scope
-
-_TITLE_LENGTH = 200
+from .recording import CallState
 
 
 class Undo:
@@ -60,46 +48,7 @@ class Undo:
         self._secrets.refresh()
         return in_any_encoding(self._secrets.filter(for_model=False).data, content)
 
-    def recorded(
-        self,
-        function: Callable[[], Any],
-        scope: "Scope",
-        call: Call,
-        paths: Iterable[str],
-        *,
-        runs_command: bool,
-        is_built_in: bool,
-    ) -> Callable[[], Any]:
-        """A call's function, with its changes recorded. `paths` are the real ones it may write.
-        A tool that isn't built in may write them without its handles.
-
-        The result is for a worker thread, even if `function` is async.
-        """
-        top = f"{self.history.tree.root}/"
-        inside = [path.removeprefix(top) for path in paths if path.startswith(top) and path != top]
-        if not (inside or runs_command):
-            return function
-
-        def run() -> Any:
-            title = f"{call.name} {_command(scope, call) if runs_command else ' '.join(inside)}"
-            kind = Kind.COMMAND if runs_command else Kind.FILES
-            journal = Journal(
-                self.history, kind, scope.conversation, one_line(title[:_TITLE_LENGTH].strip())
-            )
-            compared: list[str] | None = [] if is_built_in else inside
-            if runs_command and not scope.workspace.confinement.has(Feature.SUPERVISOR):
-                compared = None
-            has_notes = scope.workspace.settings.offers_undo
-            with ExitStack() as stack:
-                stack.enter_context(
-                    Recording(self.history, scope, journal, compared, has_notes=has_notes)
-                )
-                value = function()
-                return _awaited(value, stack.pop_all()) if inspect.isawaitable(value) else value
-
-        return run
-
-    def checkpoint(self, scope: "Scope") -> str:
+    def checkpoint(self, scope: CallState) -> str:
         timeline = self.timeline(scope.deadline)
         try:
             return timeline.mark(scope.conversation).label
@@ -107,12 +56,12 @@ class Undo:
             self.history.database.set_aside(scope.deadline)
             return timeline.mark(scope.conversation).label
 
-    def diff(self, scope: "Scope", checkpoint: str) -> str:
+    def diff(self, scope: CallState, checkpoint: str) -> str:
         timeline = self.timeline(scope.deadline)
         _, patch = timeline.diff(checkpoint, scope.conversation)
         return patch
 
-    def steps(self, scope: "Scope", limit: int) -> list[Step]:
+    def steps(self, scope: CallState, limit: int) -> list[Step]:
         try:
             found = self.timeline(scope.deadline).steps(limit, scope.conversation)
         except NoHistory:
@@ -132,7 +81,7 @@ class Undo:
         ]
 
     def restore(
-        self, scope: "Scope", checkpoint: str, preview: bool, *, is_rewind: bool = False
+        self, scope: CallState, checkpoint: str, preview: bool, *, is_rewind: bool = False
     ) -> Result:
         with _refusing():
             timeline = self.timeline(scope.deadline)
@@ -146,7 +95,7 @@ class Undo:
             lines.append("to restore those, pass the context, with its user and session, that ran")
         return _result(scope, outcome, lines)
 
-    def take_back(self, scope: "Scope", count: int, path: str | None, preview: bool) -> Result:
+    def take_back(self, scope: CallState, count: int, path: str | None, preview: bool) -> Result:
         """The conversation's last `count` calls that changed files, or what they did to `path`."""
         with _refusing():
             try:
@@ -168,20 +117,6 @@ class Undo:
         self.history.close()
 
 
-async def _awaited(value: Awaitable[Any], recording: ExitStack) -> Any:
-    try:
-        return await value
-    finally:
-        await asyncio.to_thread(recording.close)
-
-
-def _command(scope: "Scope", call: Call) -> str:
-    """The call's first text, without its credentials. For `shell_exec` that is the command."""
-    passed = scope.workspace.settings.tools.shell.passed_values()
-    text = next((value for value in call.args.values() if isinstance(value, str)), "")
-    return Masker(passed, scope.workspace.secrets.filter(for_model=False).text).text(text)
-
-
 @contextmanager
 def _refusing() -> Iterator[None]:
     try:
@@ -190,7 +125,7 @@ def _refusing() -> Iterator[None]:
         raise HistoryError(f"nothing was restored: {error}") from error
 
 
-def _result(scope: "Scope", outcome: Outcome, lines: list[str]) -> Result:
+def _result(scope: CallState, outcome: Outcome, lines: list[str]) -> Result:
     scope.changed_files = wording.changed_paths(outcome.restored if outcome.step else ())
     if outcome.failed:
         lines.insert(0, "error: not all could be restored; try again once the cause is gone")

@@ -66,7 +66,7 @@ def git_state(folder):
 def git_objects(folder):
     from toolkeep._fs.folder import Folder
     from toolkeep._git.host import GitError
-    from toolkeep._git.objects import check_object
+    from toolkeep._git.writes import check_object
 
     name = hashlib.sha1(b"blob 1\0a").hexdigest()
 

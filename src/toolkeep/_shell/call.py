@@ -4,9 +4,8 @@ import time
 
 from .._core.errors import ToolError
 from .._sandbox.process import TICK
-from .command import RunningCommand
+from .command import Pause, RunningCommand
 from .jobs import Job, Jobs
-from .pause import Pause
 from .request import CANCELLED
 from .results import (
     CommandResult,

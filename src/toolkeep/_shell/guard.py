@@ -36,14 +36,10 @@ from .._sandbox.staging import Staging
 from .._sandbox.system import SYSTEM
 from .auto_run import AutoRunFiles
 from .environment import git as git_environment
-from .guarded_paths import GuardedPaths
-from .hard_links import HardLinks
-from .hidden import git_config
+from .guarded_paths import GuardedPaths, HardLinks, NewKeys
 from .hidden.contents import HiddenContents
 from .hidden.copies import Copies, OwnCopies
-from .hidden.dropped import HiddenEntries
-from .hidden.git_config import GitConfigs
-from .hidden.new_keys import NewKeys
+from .hidden.git import CONFIG_NAMES, GitConfigs, HiddenEntries
 from .hidden.secrets import WorkspaceSecrets
 from .hidden.stand_ins import StandIns
 from .hidden.written import WrittenFiles
@@ -294,7 +290,7 @@ class CommandGuard:
         hard_links = HardLinks(tops, self._paths.is_guarded)
         listeners = [_Explained(each, notes, "") for each in (*request.watchers, self.written)]
         configs = [GitConfigs(workspace.secrets)] if workspace.secrets.git_configs else []
-        self._config_names = git_config.NAMES if configs else frozenset()
+        self._config_names = CONFIG_NAMES if configs else frozenset()
         first: list[Watcher] = [
             _Explained(self._paths, notes, " (setting: protect)"),
             *(_Explained(watcher, notes, "") for watcher in configs),

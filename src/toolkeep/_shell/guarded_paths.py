@@ -1,20 +1,25 @@
-"""Keeps a command from hidden and protected paths, as they are at each moment."""
+"""Keeps a command from hidden and protected paths, as they are at each moment, and from files
+outside the workspace that are hard links to one inside."""
 
 import errno
 import hashlib
 import os
+import secrets
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
+from .._fs.ctimes import ctime_at
 from .._fs.folder import Folder, Identity
+from .._fs.links import LinkedNames
 from .._fs.paths import within
 from .._policy.paths import PathRules, covers
 from .._sandbox.changes import ALLOW, Action, Allow, Answer, Change, Outcome, Refuse, Refused, Serve
 from .hidden.copies import ON_OWN_COPY
 from .hidden.exemptions import MAX_BYTES
-from .scan import Links
+from .hidden.written import WrittenFiles
+from .scan import Findings, Links
 
 
 class GuardedPaths:
@@ -179,3 +184,62 @@ class GuardedPaths:
 
 def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()
+
+
+class HardLinks:
+    """One command's watcher. Such a file is replaced with a copy, under all of its names inside."""
+
+    def __init__(self, tops: Sequence[str], is_guarded: Callable[[str], bool]) -> None:
+        """A name that is guarded counts as one outside."""
+        self._linked = LinkedNames(tops)
+        self._is_guarded = is_guarded
+
+    def announce(self, change: Change) -> Answer:
+        if change.has_source_file and change.kind == stat.S_IFREG:
+            self._linked.note(change.path, str(change.source))
+        if change.waits and change.links > 1 and change.action in (Action.WRITE, Action.ATTRIBUTES):
+            self._detach(change.path)
+        return ALLOW
+
+    def _detach(self, path: str) -> None:
+        others = {name for name in self._linked.of(path) - {path} if not self._is_guarded(name)}
+        above, name = os.path.split(path)
+        with Folder.at(above) as folder:
+            if not (status := folder.status(name)) or len(others) + 1 >= status.st_nlink:
+                return
+            folder.replace_with_copy(name)
+            for other in others:
+                with Folder.at(os.path.dirname(other)) as target:
+                    temporary = f"{secrets.token_hex(8)}.lock"
+                    folders = {"src_dir_fd": folder.fd, "dst_dir_fd": target.fd}
+                    os.link(name, temporary, follow_symlinks=False, **folders)
+                    target.rename(temporary, os.path.basename(other))
+        self._linked.forget(status.st_ino)
+        self._linked.note(path, *others)
+
+
+class NewKeys:
+    """Tells a key that a command has made from one of the user's, where no name announced it.
+    It keeps the `key_names` of the command's guarded paths up to date."""
+
+    def __init__(
+        self, root: str, paths: GuardedPaths, writers: Callable[[], Collection[WrittenFiles]]
+    ) -> None:
+        self._root, self._paths, self._writers = root, paths, writers
+        self.is_pending = False  # a key is so new that it may yet turn out to be a command's
+
+    def go_by(self, found: Findings) -> None:
+        names, writers, hidden = set(), self._writers(), set(found.hidden)
+        self.is_pending = False
+        for path in found.by_content:
+            name, full = os.path.basename(path).casefold(), f"{self._root}/{path}"
+            if path in hidden and name not in self._paths.key_names:
+                ctime = ctime_at(full)
+                is_copy = self._paths.rules.is_agents_copy(path)
+                if not is_copy and any(each.has_written(full, ctime) for each in writers):
+                    self._paths.adopt(full, full)
+                elif not is_copy and any(each.may_not_have_heard_of(ctime) for each in writers):
+                    self.is_pending = True
+                    continue
+            names.add(name)
+        self._paths.key_names = frozenset(names)

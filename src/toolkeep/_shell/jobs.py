@@ -18,9 +18,8 @@ from .._core.errors import ToolError
 from .._files.prefilter import compiled
 from .._sandbox.process import TICK, LaunchError
 from .._sandbox.spec import Input
-from .command import RunningCommand
+from .command import Pause, RunningCommand
 from .job_directory import JobDirectory, Message
-from .pause import Pause
 from .ports import JobPorts
 from .results import JobResult, room_for_output
 

@@ -14,8 +14,8 @@ from .._core.deadline import NEVER
 from .._fs.folder import Folder, identity_at
 from .._fs.paths import parents
 from .._sandbox.changes import Status
-from .caches import Caches
 from .database import Damaged, HistoryError
+from .generated import Caches
 from .history import History
 from .lines import LineWriter
 from .net import is_same, net_changes

@@ -24,10 +24,10 @@ from .._git.repository import enclosing
 from .._policy.paths import covers
 from . import repositories
 from .comparing import Comparer
+from .generated import Outputs
 from .history import History
 from .journal import Journal, Loss
 from .net import all_changes, change_of, comes_to_nothing, is_copy, merged, since_break
-from .outputs import Outputs
 from .records import ABSENT, IN_PLACE, Change, Row, State, Step, folders_above, is_gits
 
 _GRACE_NS = 5 * 10**9  # for which a command may go on writing after its host was killed

@@ -29,9 +29,8 @@ FOR_ANOTHER_USER = CAP_DAC_OVERRIDE | CAP_CHOWN | CAP_FOWNER
 DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")]
 
 _SUPERVISOR = (
-    *("calls", "processes", "overlay", "paths", "closing", "announcing", "judge", "names"),
-    *("lookups", "redirects", "opening", "attributes", "servers", "held", "sockets", "segments"),
-    "serving",
+    *("calls", "processes", "overlay", "paths", "announcing", "judge", "names"),
+    *("lookups", "redirects", "opening", "attributes", "servers", "sockets", "serving"),
 )
 MODULES = load(
     ".launcher.lockdown", *(f".supervisor.{name}" for name in _SUPERVISOR), ".launcher.supervised"

@@ -9,9 +9,8 @@ import stat
 import time
 import unicodedata
 
-from .announcing import Host
+from .announcing import Host, has_no_writer
 from .calls import Call, error
-from .closing import has_no_writer
 from .paths import Changed, Entry, Identity, identity, through_proc
 
 TYPE_CHECKING = False

@@ -10,11 +10,9 @@ import select
 
 from ..launcher.kernel import Kernel
 from ..launcher.lockdown import lower_capabilities
-from .announcing import Host
+from .announcing import Host, OpenFiles
 from .attributes import AttributeCalls
 from .calls import INTERRUPT, Call, Done, Listener
-from .closing import OpenFiles
-from .held import HeldSockets
 from .judge import Judge
 from .lookups import Copiers, LookupCalls
 from .names import NameCalls
@@ -23,9 +21,8 @@ from .overlay import Overlay
 from .paths import Resolver
 from .processes import HandlerCalls, Processes, SignalCalls
 from .redirects import RedirectedCalls
-from .segments import SegmentCalls
-from .servers import Servers
-from .sockets import BindCalls, SocketCalls
+from .servers import SegmentCalls, Servers
+from .sockets import BindCalls, HeldSockets, SocketCalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import _socket
+import _thread
 import errno
 import os
+import select
 import stat
+import time
 
 from ..launcher.kernel import RESOLVE_NO_MAGICLINKS, Kernel
 from .calls import AT_FDCWD, Call, as_int, error, interruptibly
-from .held import HeldSockets, inode_of
 from .judge import CREATE, Judge
 from .paths import Entry, Resolver, identity, through_proc
+from .processes import Processes
 from .servers import Servers
 
 TYPE_CHECKING = False
@@ -28,6 +31,74 @@ _MAX_ADDRESS, _MAX_UNIX_ADDRESS = 128, 110
 # Debian gives the machine's own name 127.0.1.1.
 _LOCAL_V4 = [bytes(host) for host in ([0, 0, 0, 0], [127, 0, 0, 1], [127, 0, 1, 1])]
 _LOCAL_V6 = [bytes(16), bytes(15) + b"\1", *(bytes(10) + b"\xff\xff" + v4 for v4 in _LOCAL_V4)]
+
+_SWEEP_DELAY = 1.0
+_MANY = 64
+
+
+class HeldSockets:
+    """The supervisor's copies of the sockets that it has yet to bind or connect.
+
+    Containers forbid taking a descriptor from another process (pidfd_getfd), so the supervisor
+    makes each socket itself and keeps a copy. A copy keeps its socket open, so it goes as early as
+    it can.
+    """
+
+    def __init__(self, processes: Processes) -> None:
+        self._processes = processes
+        self._sockets: dict[int, _socket.socket] = {}
+        self._sweep_is_due = False
+
+    def add(self, held: _socket.socket) -> None:
+        self._sockets[_inode_of(held)] = held
+        if len(self._sockets) > _MANY:
+            self.sweep_soon()
+
+    def find(self, call: Call, number: int) -> _socket.socket | None:
+        """Our copy of the caller's socket; None once that is connected or listens."""
+        status = os.fstat(call.descriptor(number))
+        if not stat.S_ISSOCK(status.st_mode):
+            raise error(errno.ENOTSOCK)
+        return self._sockets.get(status.st_ino)
+
+    def release(self, held: _socket.socket) -> None:
+        self._sockets.pop(_inode_of(held), None)
+
+    def release_once_connected(self, held: _socket.socket) -> None:
+        """A socket whose connection fails can be connected again, so its copy stays."""
+        poller = select.poll()
+        poller.register(held, select.POLLOUT)
+
+        def settle(timeout: int | None = None) -> bool:
+            events = [events for _, events in poller.poll(timeout)]
+            if events and not events[0] & (select.POLLERR | select.POLLHUP):
+                self.release(held)
+            elif events:
+                self.sweep_soon()
+            return bool(events)
+
+        if not settle(0):  # on the loopback, it is known at once
+            _thread.start_new_thread(settle, ())
+
+    def sweep(self) -> None:
+        """Drop the copies of sockets that the command has closed unused."""
+        if candidates := set(self._sockets):
+            for inode in candidates - self._processes.open_sockets():
+                self._sockets.pop(inode, None)
+
+    def sweep_soon(self) -> None:
+        if not self._sweep_is_due:
+            _thread.start_new_thread(self._sweep_later, ())
+            self._sweep_is_due = True
+
+    def _sweep_later(self) -> None:
+        time.sleep(_SWEEP_DELAY)
+        self._sweep_is_due = False
+        self.sweep()
+
+
+def _inode_of(held: _socket.socket) -> int:
+    return os.fstat(held.fileno()).st_ino
 
 
 class SocketCalls:
@@ -108,7 +179,7 @@ class SocketCalls:
             self._check_port(held, held.getsockname()[1])
         self._kernel("listen", held.fileno(), backlog)
         if is_on_loopback:
-            self._servers.add_listener(inode_of(held))
+            self._servers.add_listener(_inode_of(held))
         self._held.release(held)
 
     def connect(self, call: Call, fd: int, pointer: int, size: int) -> Later | None:

@@ -1,18 +1,20 @@
 """The user's home folder, as a command finds it.
 
 It has its real path. In it, the places where tools keep programs and packages show through, and
-nothing else does. Whatever a command writes there goes to a layer of its own.
+nothing else does. Whatever a command writes there goes to a layer of its own, and the model is
+told of changes that it would take for the user's.
 """
 
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from ..._config.settings import ShellSettings
+from ..._core.notes import listed
 from ..._fs.folder import Folder
 from ..._fs.paths import is_below
 from ..._sandbox.backends.base import Feature
@@ -21,12 +23,18 @@ from ..._sandbox.spec import Home, SandboxSpec
 from ..hidden.secrets import WorkspaceSecrets
 from ..notes import ResultNotes
 from ..request import CommandRequest
-from . import places, tool_settings, unseen
-from .layers import Layer, drop_outdated, layers_folder
+from . import places, tool_settings
+from .layers import HOLD_INSTALLS, Layer, drop_outdated, layers_folder
 from .shown import Question, Shown, inside
 
 _PROXY_VARIABLE = re.compile(r"(?!GOPROXY).*proxy", re.IGNORECASE)
 _OF_ONE_COMMAND = ("PWD", "TMPDIR", "TERM", "PAGER")
+
+_INSTALLS = re.compile(r"\b((un)?install|add|remove|sync|update|upgrade|create|i -g)\b")
+_OF_TOOLS = ("go", "snap", "sdk")  # folders without a dot that are nobody's work
+_OF_THE_SHELL = re.compile(r"\.(bashrc|zshrc|zshenv|\w*profile)")
+_MAX_FOLDERS = 500
+_MADE_UNASKED = ("__pycache__", ".tools")  # pnpm fetches the version of itself that a project names
 
 
 class UserHome:
@@ -115,11 +123,11 @@ def _provide_copy(
     for name, (copy, _) in _copies(shown).items():
         variables[name] = f"{spec.view.settings}/{copy}"
     if shown.home and shown.home in shown.private:
-        notes.after(lambda finished: unseen.new_files(spec, str(shown.home)))
-    if unseen.INSTALLS.search(request.text):
+        notes.after(lambda finished: _new_files(spec, str(shown.home)))
+    if _INSTALLS.search(request.text):
         uppers = {path: upper(path) for path in shown.programs}
         uppers |= {path: spec.home.own(path) for path in shown.absent_programs}
-        notes.after(unseen.Installs(uppers, home, layer.keep).notes)
+        notes.after(_Installs(uppers, home, layer.keep).notes)
 
 
 def _take_layer(
@@ -207,3 +215,56 @@ def _without_writable(path: str, private: Sequence[str], readable: Sequence[str]
     return ":".join(
         entry for entry, at in real.items() if inside(at, readable) or not inside(at, private)
     )
+
+
+def _new_files(spec: SandboxSpec, home: str) -> Iterator[str]:
+    """A note on those at the top of the home. Each is named once."""
+    told = Path(spec.scratch, "told-of-home")
+    paths = (*spec.writable, *spec.readable, *spec.home.shown, *spec.links, *spec.links.values())
+    known = {*_OF_TOOLS, *(name for path in paths for name in path.split("/"))}
+    with suppress(OSError):
+        known.update(os.fsdecode(told.read_bytes()).split("\0") if told.exists() else ())
+        names = os.listdir(spec.home.own(home))
+        for_people = (name for name in names if name[0] != "." or _OF_THE_SHELL.fullmatch(name))
+        if new := [name for name in for_people if name not in known]:
+            with told.open("ab") as file:
+                file.write(os.fsencode("".join(f"\0{name}" for name in new)))
+            yield (
+                f"sandbox: the user can't see {listed(f'~/{name}' for name in new)}, since "
+                "commands have a copy of the home folder. Put what is for the user in the workspace"
+            )
+
+
+class _Installs:
+    """What one command installs among the user's programs."""
+
+    def __init__(self, uppers: Mapping[str, str], home: str, on_change: Callable[[], None]) -> None:
+        """`uppers` are where the changes to each folder of programs lie."""
+        self._uppers, self._home, self._on_change = uppers, home, on_change
+        self._before = dict(self._folders())
+
+    def notes(self, finished: bool) -> Iterator[str]:
+        if not finished:
+            return
+        changed = [path for path, names in self._folders() if names != self._before.get(path, [])]
+        if changed:
+            self._on_change()
+            path = min(changed, key=len).replace(f"{self._home}/", "~/", 1)
+            yield (
+                f"sandbox: the user's own {path} is unchanged, since commands have a copy of the "
+                "home folder. If the user needs this too, tell them what to run"
+            )
+
+    def _folders(self) -> Iterator[tuple[str, list[str]]]:
+        """Those that hold programs or packages, each with what commands have put there."""
+        pending = list(self._uppers.items())
+        for count, (seen, upper) in enumerate(pending):
+            with suppress(OSError), os.scandir(upper) as found:
+                entries = [entry for entry in found if entry.name not in _MADE_UNASKED]
+                folders = [entry for entry in entries if entry.is_dir(follow_symlinks=False)]
+                if os.path.basename(seen) in HOLD_INSTALLS:
+                    # Python adds its bytecode to the folder of a package that is the user's.
+                    old = [each for each in folders if os.path.lexists(f"{seen}/{each.name}")]
+                    yield seen, sorted(entry.name for entry in {*entries} - {*old})
+                elif count < _MAX_FOLDERS:
+                    pending += ((f"{seen}/{each.name}", each.path) for each in folders)

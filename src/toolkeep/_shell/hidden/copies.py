@@ -3,16 +3,22 @@
 An exact copy of a stand-in becomes a true copy. Any other file that holds one is an error.
 """
 
+import bz2
 import errno
+import gzip
+import lzma
 import os
 import re
 import stat
 import time
+import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import BinaryIO
+from typing import IO, Any, BinaryIO
 
 from ..._core.notes import listed
 from ..._files.ignore import IgnoreRules
@@ -25,7 +31,6 @@ from ..._policy.secrets.filter import about_placeholders
 from ..._policy.secrets.placeholders import bits, is_telling
 from ..._sandbox.changes import Action, Allow, Answer, Change, Refuse, Serve, Watcher
 from ..scan import Findings
-from . import archives
 from .contents import MAX_COPY_BYTES
 from .files import HiddenFile
 from .secrets import WorkspaceSecrets
@@ -39,6 +44,23 @@ _RARE_BITS = 18  # a placeholder with fewer is a word of many a large file, by c
 _FEW_FILES, _SMALL_BYTES = 1000, 4 << 20
 _IN_PACKAGE = re.compile(r"/(?:node_modules|(?:site|dist)-packages)/")
 _OF_GIT = re.compile(r"/\.git/(?!config\Z)")
+
+_BLOCK_BYTES = 1 << 20
+
+_STREAMS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+}
+# Zstandard, LZ4, 7-Zip, RAR, OpenSSL's `enc` and age.
+_CLOSED = (
+    b"\x28\xb5\x2f\xfd",
+    b"\x04\x22\x4d\x18",
+    b"7z\xbc\xaf",
+    b"Rar!",
+    b"Salted__",
+    b"age-enc",
+)
 
 
 class Copies:
@@ -96,7 +118,7 @@ class Copies:
                             each for _, file in originals for each in file.replaced or [""]
                         )
                         found |= {path: names} if names else {}
-            except archives.Unreadable:
+            except _Unreadable:
                 unread += [path] if is_likely else []
             except OSError:  # it has gone
                 pass
@@ -154,7 +176,7 @@ class Copies:
     def _placeholders_in(self, file: BinaryIO, short: dict[str, str], end: float) -> set[str]:
         file.seek(0)
         before = b""
-        for block in archives.unpacked(file):
+        for block in _unpacked(file):
             found = self._secrets.known.placeholders_in(data := before + block)
             if names := {
                 *found.values(),
@@ -162,7 +184,7 @@ class Copies:
             }:
                 return names
             if time.monotonic() > end:
-                raise archives.Unreadable
+                raise _Unreadable
             before = block[-_OVERLAP_BYTES:]
         return set()
 
@@ -253,3 +275,37 @@ def _read(path: str) -> bytes:
         if (content := folder.read(name, MAX_COPY_BYTES)) is None:
             raise FileNotFoundError(errno.ENOENT, "it has gone", path)
         return content
+
+
+class _Unreadable(Exception):
+    """It is packed in a way that can't be looked into."""
+
+
+def _unpacked(file: IO[bytes]) -> Iterator[bytes]:
+    """Its content in blocks, unpacked as far as the standard library can."""
+    head = file.read(8)
+    file.seek(0)
+    if head.startswith(_CLOSED):
+        raise _Unreadable
+    try:
+        if head.startswith(b"PK\3\4"):
+            with zipfile.ZipFile(file) as archive:
+                for member in archive.infolist():
+                    with archive.open(member) as content:
+                        yield from _blocks(content)
+        else:
+            kinds = (kind for start, kind in _STREAMS.items() if head.startswith(start))
+            yield from _blocks(next(kinds, lambda file: file)(file))
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+    ) as error:
+        raise _Unreadable from error
+
+
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, _BLOCK_BYTES), b"")

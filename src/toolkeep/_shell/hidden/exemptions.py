@@ -3,7 +3,10 @@
 A file is judged by its content, since a command can change its place.
 """
 
+import base64
+import hashlib
 import os
+import re
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,7 +21,6 @@ from ..._git.repository import enclosing
 from ..._policy.globs import Patterns
 from ..._policy.secrets import kinds
 from ..._policy.secrets.settings_file import read_settings
-from . import packages
 
 MAX_BYTES = 16 << 20  # a larger file stays hidden
 MAX_FILES = 1000  # and so does a folder with more
@@ -30,6 +32,10 @@ _VENV_PARTS = {
     *("bin", "etc", "include", "lib", "lib64", "man", "share", "src"),
     *("pyvenv.cfg", ".gitignore", ".lock", "CACHEDIR.TAG"),
 }
+
+_SITE = re.compile(r"(.*/)?(site|dist)-packages/", re.DOTALL)
+_NODE_PACKAGE = re.compile(r"(.*/)?node_modules/(@[^/]+/)?[^/.][^/]*/", re.DOTALL)
+_UNPACK_SECONDS = 60
 
 
 class PublicFiles:
@@ -91,9 +97,9 @@ class PublicFiles:
         return False
 
     def _is_known(self, root: Folder, path: str, content: bytes, status: os.stat_result) -> bool:
-        if made(content) in self._record or packages.python_ships(root, path, content):
+        if made(content) in self._record or _python_ships(root, path, content):
             return True
-        if not self._was_hidden(status) and packages.node_ships(root, path, status):
+        if not self._was_hidden(status) and _node_ships(root, path, status):
             return True
         return _holds_no_secret(path, content)
 
@@ -142,3 +148,25 @@ def _judged_files(parent: Folder, name: str) -> Iterator[str]:
             yield from parent.files(f"{name}/{entry}")
         elif kind == stat.S_IFREG:
             yield f"{name}/{entry}"
+
+
+def _python_ships(root: Folder, path: str, content: bytes) -> bool:
+    """A wheel lists the hash of each file, which nobody can add who doesn't know the content."""
+    site = _SITE.match(path)
+    if not site:
+        return False
+    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=")
+    records = (name for name in root.entries(site[0]) if name.endswith(".dist-info"))
+    return any(digest in (root.read(f"{site[0]}{name}/RECORD") or b"") for name in records)
+
+
+def _node_ships(root: Folder, path: str, status: os.stat_result) -> bool:
+    """npm keeps no hash of a file. So it must have arrived along with its package's manifest,
+    in a folder that has not been moved there since."""
+    package = _NODE_PACKAGE.match(path)
+    manifest = package and root.status(f"{package[0]}package.json")
+    folder = package and root.status(package[0].rstrip("/"))
+    if not (manifest and folder):
+        return False
+    arrived_together = abs(manifest.st_ctime - status.st_ctime) < _UNPACK_SECONDS
+    return arrived_together and folder.st_ctime < status.st_ctime + _UNPACK_SECONDS

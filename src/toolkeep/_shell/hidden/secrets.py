@@ -1,4 +1,5 @@
-"""The secrets of one workspace, as its hidden files and the host's variables have them now."""
+"""The secrets of one workspace: in its hidden files, in their commits, and in the host's
+variables."""
 
 import copy
 import os
@@ -19,7 +20,7 @@ from ..._fs.folder import Folder
 from ..._fs.record import placeholder_key
 from ..._fs.tree import Tree
 from ..._git import credentials
-from ..._git.repository import enclosing
+from ..._git.repository import Repository, enclosing
 from ..._policy.paths import covers
 from ..._policy.secrets import formats, kinds, shapes
 from ..._policy.secrets.filter import Filter, KnownSecrets
@@ -30,7 +31,7 @@ from ..._policy.secrets.settings_file import MAX_BYTES, Secret, SettingsFile, re
 from ..scan import Findings, Links, Scanner
 from .contents import HiddenContents
 from .files import FILLER, HiddenFile, format_of, teach
-from .history import CommittedSecrets
+from .opens import OpenWatch
 
 _FIRST_SCAN_SECONDS, _LATER_SCAN_SECONDS = 2.0, 0.05  # for a call that runs no command
 _CHEAP_SECONDS = 0.02  # a scan that takes no longer is made for every call
@@ -274,3 +275,54 @@ def _is_credential(secret: Secret) -> bool:
     """A path can look random too. Some tools keep any variable in a table `env`."""
     is_path = secret.raw.startswith(("/", "~", "-")) and not secret.is_certain
     return (secret.is_recognised and not is_path) or secret.name.startswith("env.")
+
+
+class CommittedSecrets:
+    """Learns what hidden files held when they were committed. Any thread may use it.
+
+    A long history takes seconds to read, so that waits until a program opens git's objects.
+    """
+
+    def __init__(self, tree: Tree, known: KnownSecrets) -> None:
+        self._tree, self._known = tree, known
+        self._repository: Repository | None = None
+        self._watch: OpenWatch | None = None
+        self._is_due = False
+        self._lock = fork_safe_lock()
+
+    def expect_command(self) -> None:
+        if not self._repository and (repository := enclosing(self._tree.root)):
+            with self._lock:
+                packs = f"{repository.common_dir}/objects/pack"  # listed before any object is read
+                self._watch = OpenWatch(os.path.dirname(packs))
+                self._watch.add(packs)
+                self._is_due |= not os.path.isdir(packs)
+                self._repository = repository
+
+    @property
+    def is_due(self) -> bool:
+        """It takes microseconds."""
+        if not self._is_due and (watch := self._watch) and watch.may_have_seen_any:
+            self._is_due = watch is self._watch
+        return self._is_due
+
+    def catch_up(self) -> None:
+        """Before anything that a command has produced is shown."""
+        if self.is_due:
+            with self._lock:
+                if self._watch and self._repository:
+                    self._read(self._repository)
+                self._watch, self._is_due = None, False
+
+    def _read(self, repository: Repository) -> None:
+        rules = self._tree.rules
+        versions = list(credentials.committed_files(repository, rules.is_named_as_hidden))
+        tracked = {path: content for path, content, is_tracked in versions if is_tracked}
+        for path, content, _ in reversed(versions):
+            with suppress(ValueError):
+                if content != tracked.get(path) and (kind := format_of(rules, path, content)):
+                    settings, public = read_settings(content, kind), tracked.get(path, b"")
+                    gone = [
+                        each for each in settings.secrets if os.fsencode(each.raw) not in public
+                    ]
+                    teach(self._known, settings, gone, f"committed {path}")

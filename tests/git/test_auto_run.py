@@ -146,6 +146,12 @@ def test_the_file_tools_ask_first(start, user, repo):
         assert not (repo / path).exists()
 
 
+def test_the_file_tools_ask_in_a_repository_whose_only_head_is_a_worktrees(agent, user, repo):
+    agent("git clone -q --bare . o; git -C o worktree add -q ../n; rm o/HEAD")
+    text = agent.call("edit_file", path="o/config", old_string="[core]", new_string="[core]\npager")
+    assert "pager" not in user("git -C n config --local --list") and "by itself" in text
+
+
 @pytest.mark.usefixtures("project")
 def test_without_a_supervisor_they_are_read_only_and_a_new_one_is_named(pretend, start, repo):
     pretend("full", supervised=False)

@@ -11,8 +11,8 @@ from . import config
 from .host import GitError
 
 _MAX_POINTER_BYTES = 1 << 20  # git refuses a larger one too
-# The last needs no HEAD, since each of its worktrees has one.
-_MARKS = (("HEAD", "objects", "refs"), ("HEAD", "commondir"), ("worktrees", "objects", "refs"))
+# What git takes for a repository. The last needs no HEAD, since each of its worktrees has one.
+LAYOUTS = (("HEAD", "objects", "refs"), ("HEAD", "commondir"), ("worktrees", "objects", "refs"))
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Repository:
 def is_git_dir(folder: Folder, given: str = "") -> bool:
     """Whether git could take it for a repository, if it also had an entry of the `given` name."""
     return any(
-        all(name.lower() == given.lower() or folder.status(name) for name in marks)
-        for marks in _MARKS
+        all(name.lower() == given.lower() or folder.status(name) for name in layout)
+        for layout in LAYOUTS
     )
 
 

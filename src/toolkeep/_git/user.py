@@ -16,7 +16,7 @@ from .._policy.masking import Masker
 from . import config
 from .host import MAX_CONFIG_BYTES, GitError, run_git
 from .index import index_entries
-from .repository import Repository, enclosing
+from .repository import LAYOUTS, Repository, enclosing
 
 CONFIG_TIMEOUT = 5
 _MAX_KNOWN = 1024
@@ -77,7 +77,7 @@ class UserGit:
         """Also if it would be, once the path exists."""
         folder = self._root
         for name in path.split("/"):
-            for parts in (("HEAD", "objects", "refs"), ("HEAD", "commondir")):
+            for parts in LAYOUTS:
                 others = (part for part in parts if part.lower() != name.lower())
                 if all(os.path.lexists(f"{folder}/{part}") for part in others):
                     return True

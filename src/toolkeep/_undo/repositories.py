@@ -13,11 +13,10 @@ from contextlib import ExitStack, suppress
 from .._fs.folder import Folder
 from .._git.history import keep
 from .._git.host import GitError
+from .._git.repository import LAYOUTS
 from .comparing import Comparer
 from .records import ABSENT, Change, folders_above, git_dir_of
 
-# What git takes for a repository, or for the shared part of a worktree's.
-_LAYOUTS = (("HEAD", "objects", "refs"), ("HEAD", "commondir"), ("worktrees", "objects", "refs"))
 _OBJECTS = re.compile(r"(.*/)?(objects|lfs)(/.*)?|(.*/)?KEPT_HEAD")
 _LOG = re.compile(r"(.*/)?logs/(?!refs/stash$).*")
 _WORK = re.compile(r"index|packed-refs|(objects|worktrees|reftable|refs(?!/remotes/))/.*")
@@ -117,6 +116,6 @@ def in_bare_repositories(root: str, plan: Mapping[str, Change]) -> Iterator[Chan
     repositories = tuple(
         prefix
         for prefix in ("", *folders)
-        if any(all(will_exist(prefix + name) for name in layout) for layout in _LAYOUTS)
+        if any(all(will_exist(prefix + name) for name in layout) for layout in LAYOUTS)
     )
     return (change for path, change in plan.items() if path.startswith(repositories))

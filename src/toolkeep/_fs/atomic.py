@@ -56,10 +56,30 @@ def _lock(folder: int, shown: str, deadline: Deadline) -> None:
         time.sleep(0.001)
 
 
-def _unlock(folder: int) -> None:
+@contextmanager
+def holding(fd: int, kind: int, deadline: Deadline, interval: float) -> Iterator[None]:
+    """Wait for a lock on `fd`, trying every `interval` seconds. It closes `fd` at the end."""
+    try:
+        while not _try_lock(fd, kind):
+            deadline.check()
+            time.sleep(interval)
+        yield
+    finally:
+        _unlock(fd)
+
+
+def _try_lock(fd: int, kind: int) -> bool:
+    try:
+        fcntl.flock(fd, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _unlock(fd: int) -> None:
     with suppress(OSError):  # closing isn't enough, if the host has forked meanwhile
-        fcntl.flock(folder, fcntl.LOCK_UN)
-    os.close(folder)
+        fcntl.flock(fd, fcntl.LOCK_UN)
+    os.close(fd)
 
 
 def chunks(fd: int, deadline: Deadline) -> Iterator[bytes]:

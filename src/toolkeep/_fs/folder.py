@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Self
 
+from .resolve import PASS_THROUGH, scanned
+
 Identity = tuple[int, int]
 
 MAX_READ_BYTES = 256 << 20
 MAX_DEPTH = 64
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_PASS_THROUGH = _FOLDER | getattr(os, "O_PATH", 0)
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
@@ -30,12 +30,12 @@ class Folder:
     def at(cls, path: str) -> Self:
         """Open an absolute path of any length that has no link in it."""
         with suppress(OSError):  # the quick way, where the system can tell what was opened
-            fd = os.open(path, _PASS_THROUGH)
+            fd = os.open(path, PASS_THROUGH)
             with suppress(OSError):
                 if os.readlink(f"/proc/self/fd/{fd}") == path:
                     return cls(fd, path)
             os.close(fd)
-        with cls(os.open("/", _PASS_THROUGH), "") as top:
+        with cls(os.open("/", PASS_THROUGH), "") as top:
             return cls(top.folder(path).fd, path)
 
     def __enter__(self) -> Self:
@@ -68,7 +68,7 @@ class Folder:
                     with suppress(FileExistsError):
                         os.mkdir(name, dir_fd=fd)
                         _give_to_owner(fd, name)
-                above, fd = fd, os.open(name, _PASS_THROUGH, dir_fd=fd)
+                above, fd = fd, os.open(name, PASS_THROUGH, dir_fd=fd)
                 os.close(above)
         except BaseException:
             os.close(fd)
@@ -92,7 +92,7 @@ class Folder:
 
     def entries(self, path: str = "") -> dict[str, int]:
         """Each name with its kind: `S_IFDIR`, `S_IFREG`, or 0 for all else."""
-        with suppress(*_ABSENT), self.folder(path) as folder, folder.scan() as found:
+        with suppress(*_ABSENT), self.folder(path) as folder, scanned(folder.fd) as found:
             return {entry.name: _kind(entry) for entry in found}
         return {}
 
@@ -111,21 +111,12 @@ class Folder:
         """Every path below, at any depth, with its kind as `entries` gives it, or `S_IFLNK`."""
         pending = [""]
         for above in pending:
-            with suppress(*_ABSENT), self.folder(above) as folder, folder.scan() as entries:
+            with suppress(*_ABSENT), self.folder(above) as folder, scanned(folder.fd) as entries:
                 for entry in entries:
                     kind = stat.S_IFLNK if entry.is_symlink() else _kind(entry)
                     yield above + entry.name, kind
                     if kind == stat.S_IFDIR:
                         pending.append(f"{above}{entry.name}/")
-
-    @contextmanager
-    def scan(self) -> Iterator[Iterator[os.DirEntry[str]]]:
-        fd = os.open(".", _FOLDER, dir_fd=self.fd)
-        try:
-            with os.scandir(fd) as entries:
-                yield entries
-        finally:
-            os.close(fd)
 
     def open(self, path: str) -> BinaryIO:
         """Open a regular file for reading. Anything else counts as missing."""
@@ -210,6 +201,13 @@ def _kind(entry: os.DirEntry[str]) -> int:
     if entry.is_dir(follow_symlinks=False):
         return stat.S_IFDIR
     return stat.S_IFREG if entry.is_file(follow_symlinks=False) else 0
+
+
+def read_at(path: str, max_bytes: int = MAX_READ_BYTES) -> bytes | None:
+    """`Folder.read`, for an absolute path. Raises if its folder is missing."""
+    above, name = os.path.split(path)
+    with Folder.at(above) as folder:
+        return folder.read(name, max_bytes)
 
 
 def identity_at(path: str) -> Identity | None:

@@ -2,13 +2,13 @@
 
 import fcntl
 import os
-import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .._core.deadline import Deadline
 from .._core.locks import fork_safe_lock
+from .atomic import holding
 
 _locks: "weakref.WeakValueDictionary[str, RenameLock]" = weakref.WeakValueDictionary()
 _guard = fork_safe_lock()
@@ -35,15 +35,8 @@ class RenameLock:
         if not os.path.isdir("/proc/self/fd"):  # so there is no supervisor either
             yield
             return
-        fd = self.open()
-        try:
-            while not _try_lock(fd, fcntl.LOCK_EX if alone else fcntl.LOCK_SH):
-                deadline.check()
-                time.sleep(0.0001)
+        with holding(self.open(), fcntl.LOCK_EX if alone else fcntl.LOCK_SH, deadline, 0.0001):
             yield
-        finally:
-            fcntl.flock(fd, fcntl.LOCK_UN)  # closing isn't enough, if the host has forked meanwhile
-            os.close(fd)
 
     def _lock_file(self) -> int:
         """A pipe can be locked like a file, and can be made on a full disk."""
@@ -53,11 +46,3 @@ class RenameLock:
                 os.close(unused)
                 weakref.finalize(self, os.close, self._fd).atexit = False
             return self._fd
-
-
-def _try_lock(fd: int, kind: int) -> bool:
-    try:
-        fcntl.flock(fd, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from .._core.xdg import state_folder
 from .._fs.folder import Folder
-from .._fs.paths import within
+from .._fs.paths import within, within_any
 from .._sandbox.scratch import scratch_around
 from . import config, index, layout
 from .host import GitError
@@ -95,8 +95,8 @@ class Checks:
 
     def users_git(self, program: str) -> str | None:
         """The program of a process, if it is a git that no command can have written."""
-        is_fixed = any(within(program, folder) for folder in self.readable)
-        is_fixed = is_fixed and not any(within(program, top) for top in self.tops)
+        is_fixed = within_any(program, self.readable)
+        is_fixed = is_fixed and not within_any(program, self.tops)
         is_git = os.path.basename(program) == "git" and os.path.isfile(program)
         return program if is_fixed and is_git else None
 
@@ -154,7 +154,7 @@ class Checks:
     def _name(self, base: str, written: str, allowed: Sequence[str]) -> str:
         folder = os.path.normpath(os.path.join(base, written))
         goes_back = re.search(r"[^./]/+\.\.(/|$)", written)  # perhaps out of a link
-        is_allowed = any(within(folder, top) for top in allowed)
+        is_allowed = within_any(folder, allowed)
         if goes_back or not is_allowed or is_unwatched(folder):
             raise GitError(
                 "it would lead the user's git through a link, or to a folder outside the workspace"
@@ -192,7 +192,7 @@ def folders_named(entry: str, place: str) -> Iterator[str]:
 def is_unwatched(folder: str) -> bool:
     """Whether commands could put a repository there that nobody checks."""
     tops = (scratch_around(folder), os.path.realpath(state_folder()), "/proc")
-    return any(within(folder, top) for top in tops) or os.path.realpath(folder) != folder
+    return within_any(folder, tops) or os.path.realpath(folder) != folder
 
 
 def _entries(git_dir: Folder, folder: str = "") -> Iterator[tuple[str, int]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from .._fs.folder import Folder
+from .._fs.folder import Folder, read_at
 from .._fs.paths import parents, within
 from . import config
 from .host import GitError
@@ -85,9 +85,8 @@ def work_tree(git_dir: str, otherwise: str | None = None) -> str | None:
 
 def read_small(path: str) -> bytes:
     """Empty unless it is a regular file that no link leads to."""
-    above, name = os.path.split(path)
-    with suppress(OSError), Folder.at(above) as folder:
-        return folder.read(name, _MAX_POINTER_BYTES) or b""
+    with suppress(OSError):
+        return read_at(path, _MAX_POINTER_BYTES) or b""
     return b""
 
 

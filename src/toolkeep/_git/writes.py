@@ -17,7 +17,7 @@ from io import BufferedReader
 from typing import cast
 
 from .._core.notes import listed
-from .._fs.folder import Folder
+from .._fs.folder import Folder, read_at
 from .._fs.paths import within
 from .._sandbox.changes import ALLOW, Action, Allow, Answer, Change, Outcome, Refuse, Refused
 from .._sandbox.staging import Staging, in_memory, seal
@@ -372,9 +372,7 @@ def _own_todo(path: str) -> bytes:
 
 
 def _read(path: str) -> bytes:
-    above, name = os.path.split(path)
-    with Folder.at(above) as folder:
-        return folder.read(name) or b""
+    return read_at(path) or b""
 
 
 def check_object(common: Folder, source: str, path: str) -> list[str]:

@@ -337,8 +337,8 @@ class CommandGuard:
         paths.to_hidden, paths.to_protected = links(found.hidden), links(found.protected)
         self._keys.go_by(found)
         if self.state:
-            others = found.links - {*found.hidden, *found.protected} | {*found.auto_run}
-            self._auto_run.links = links(others - {*found.exempt} | {*found.auto_run})
+            unguarded = found.links - {*found.hidden, *found.protected, *found.exempt}
+            self._auto_run.links = links(unguarded | {*found.auto_run})
             hidden = [*self._outside[0], *self._others, *paths.to_hidden.targets.values()]
             places = [*hidden, *self._names, *paths.to_protected.targets.values()]
             places += self._auto_run.links.targets.values()

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from .._fs.ctimes import ctime_at
 from .._fs.folder import Folder, Identity
 from .._fs.links import LinkedNames
-from .._fs.paths import within
+from .._fs.paths import within, within_any
 from .._policy.paths import PathRules, covers
 from .._sandbox.changes import ALLOW, Action, Allow, Answer, Change, Outcome, Refuse, Refused, Serve
 from .hidden.copies import ON_OWN_COPY
@@ -75,7 +75,7 @@ class GuardedPaths:
     def is_hidden(self, path: str) -> bool:
         """A folder's path ends in `/`. Any thread may call this."""
         places = (*self._hidden_outside, *self.to_hidden.targets.values())
-        if any(within(path, place) for place in places):
+        if within_any(path, places):
             return True
         return self._is_named(path) and self._conceals(self._relative(path))
 
@@ -107,7 +107,7 @@ class GuardedPaths:
 
     def _is_protected(self, path: str) -> bool:
         places = (*self._protected_outside, *self.to_protected.targets.values())
-        if any(within(path, place) for place in places):
+        if within_any(path, places):
             return True
         path = self._relative(path)
         if "/.git/" in f"/{path}" and not covers(self.rules.by_place, path):

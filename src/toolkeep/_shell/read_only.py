@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from .._core.deadline import NEVER
 from .._core.notes import listed
-from .._fs.paths import is_below, parents, within
+from .._fs.paths import is_below, parents, within_any
 from .._git.user import UserSettings
 from .._policy.paths import covers
 from .._sandbox.spec import SandboxSpec
@@ -36,7 +36,7 @@ class ReadOnlyPaths:
         paths = self._in_full([*found.protected, *found.auto_run, *git_reads])
         paths += repositories or ()
         outer = user.repository.common_dir if user.repository and self._guards_git else None
-        if outer and any(within(outer, top) for top in spec.writable):
+        if outer and within_any(outer, spec.writable):
             paths.append(outer)
         links = Links(root, self._in_full(list(found.links - {*found.exempt})))
         paths += [*links.steps, *links.targets.values()]

@@ -16,11 +16,11 @@ from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
 from .._fs.ctimes import is_settled
 from .._fs.paths import is_below, parents, resolve, within
+from .._fs.resolve import FOLDER
 from .._fs.watch import Event, FolderWatch
 from .._policy.globs import Patterns
 from .._policy.paths import AUTO_RUN, PathRules, covers, is_auto_run
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _MAX_STEP = 250  # characters, of up to four bytes, that any system takes as one path
 # Depth times length of path: about 10,000 levels of short names. What lies deeper is hidden.
 _MAX_NESTING = 200_000_000
@@ -153,7 +153,7 @@ class Scanner:
         ]
 
     def _refresh_pending(self, deadline: Deadline) -> None:
-        was_watching, root = self.is_watching, os.open(self._root, _FOLDER)
+        was_watching, root = self.is_watching, os.open(self._root, FOLDER)
         try:
             while self._pending:
                 deadline.check()
@@ -233,11 +233,12 @@ class Scanner:
             )
 
     def _by_content(self, paths: Iterable[str], folder: int | None = None) -> set[str]:
-        contents = self.rules.contents
+        if not (contents := self.rules.contents):
+            return set()
         return {
             path
-            for path in (contents.candidates(paths) if contents else ())
-            if contents and (contents.is_key(path, folder) or contents.is_copy(path, folder))
+            for path in contents.candidates(paths)
+            if contents.is_key(path, folder) or contents.is_copy(path, folder)
         }
 
     def _findings(self) -> Findings:
@@ -289,7 +290,7 @@ def _opened(root: int, folder: str) -> Iterator[int]:
     try:
         while start < len(folder):
             end = max(folder.rfind("/", start, start + _MAX_STEP), folder.find("/", start))
-            above, fd = fd, os.open(folder[start:end], _FOLDER, dir_fd=fd)
+            above, fd = fd, os.open(folder[start:end], FOLDER, dir_fd=fd)
             os.close(above)
             start = end + 1
         yield fd

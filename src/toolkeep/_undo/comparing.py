@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from .._core.deadline import NEVER
-from .._fs.folder import Folder
+from .._fs.folder import Folder, read_at
 from .._git.host import GitError
 from .._git.index import staged_in
 from .history import History
-from .journal import look
+from .journal import look_at
 from .records import ABSENT, IN_PLACE, Change, State, is_gits
 from .saved import MAX_HASHED_BYTES, digest_of
 
@@ -23,12 +23,7 @@ class Comparer:
         self.written: dict[str, str] = {}  # by this restore: each new stamp, with the saved one's
 
     def now(self, path: str) -> State:
-        above, name = os.path.split(os.path.join(self._root, path))
-        try:
-            with Folder.at(above) as folder:
-                state = look(folder, name)
-        except (FileNotFoundError, NotADirectoryError):
-            return ABSENT
+        state = look_at(os.path.join(self._root, path))
         return state._replace(saved=_HERE) if state.is_file else state
 
     def same(self, path: str, one: State, other: State) -> bool:
@@ -66,13 +61,11 @@ class Comparer:
         if not state.is_file:
             return os.fsencode(state.digest)
         with suppress(OSError):
-            if state.saved not in ("", IN_PLACE, _HERE) and self._history.saved.has(state):
+            if state.saved != _HERE and self._history.saved.has_copy(state):
                 with self._history.saved.opened(state, path) as file:
                     return file.read()
             if state.saved == _HERE or self._is_here(path, state):
-                above, name = os.path.split(os.path.join(self._root, path))
-                with Folder.at(above) as folder:
-                    return folder.read(name)
+                return read_at(os.path.join(self._root, path))
         return None
 
     def _is_here(self, path: str, state: State) -> bool:

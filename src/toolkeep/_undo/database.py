@@ -14,6 +14,7 @@ from .._core.connections import Connections
 from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._core.xdg import state_folder
+from .._fs.atomic import holding
 
 FORMAT = 2
 MAX_IDLE_DAYS = 30
@@ -117,15 +118,8 @@ class Database:
         except FileNotFoundError:
             self._make_folder()
             fd = os.open(self.folder, os.O_RDONLY)
-        try:
-            while not _try_lock(fd):
-                deadline.check()
-                time.sleep(0.002)
+        with holding(fd, fcntl.LOCK_EX, deadline, 0.002):
             yield
-        finally:
-            with suppress(OSError):  # closing isn't enough, if the host has forked meanwhile
-                fcntl.flock(fd, fcntl.LOCK_UN)
-            os.close(fd)
 
     def _make_folder(self) -> None:
         os.makedirs(self.histories, 0o700, exist_ok=True)
@@ -172,14 +166,6 @@ def _inode(path: str) -> int | None:
         return os.stat(path).st_ino
     except FileNotFoundError:
         return None
-
-
-def _try_lock(fd: int) -> bool:
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _remove_idle(histories: str) -> None:

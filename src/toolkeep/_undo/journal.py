@@ -101,7 +101,7 @@ class Journal:
 
     def before(self, path: str, loss: Loss) -> None:
         """Raises `HistoryError` if the change must not be made."""
-        with self._lock, self._writing(), self._parent(path) as (folder, name):
+        with self._lock, self._writing(), _parent(os.path.join(self.root, path)) as (folder, name):
             now, row = look(folder, name), self._current_row(path)
             is_as_left = row and (row.after is None or is_same(path, row.after, now))
             is_as_left = is_as_left and (now.is_file or not self._is_before_a_move(row))
@@ -182,8 +182,7 @@ class Journal:
         return bool((row := self._last.at(path).row) and row.before == ABSENT)
 
     def look(self, path: str) -> State:
-        with self._parent(path) as (folder, name):
-            return look(folder, name)
+        return look_at(os.path.join(self.root, path))
 
     @contextmanager
     def making(self, path: str) -> Iterator[None]:
@@ -321,7 +320,7 @@ class Journal:
         is_enough = state and (is_new or row.before.saved == IN_PLACE or not state.is_file)
         if state is not None and is_enough and not state.is_link:
             return state
-        with self._parent(path) as (folder, name):
+        with _parent(os.path.join(self.root, path)) as (folder, name):
             now = look(folder, name)
             if state is not None and (now.mode, now.stamp) != (state.mode, state.stamp):
                 return state  # it has changed again since
@@ -410,17 +409,6 @@ class Journal:
         self._is_full = size > self._room
         return not self._is_full
 
-    @contextmanager
-    def _parent(self, path: str) -> Iterator[tuple[Folder | None, str]]:
-        above, name = os.path.split(os.path.join(self.root, path))
-        try:
-            folder = Folder.at(above)
-        except (FileNotFoundError, NotADirectoryError):
-            yield None, name
-            return
-        with folder:
-            yield folder, name
-
 
 def _gives_new_stamp(row: Row) -> bool:
     """Earlier steps may know the file by its old one, so even a row that changes nothing counts."""
@@ -428,6 +416,23 @@ def _gives_new_stamp(row: Row) -> bool:
         return True
     is_rewritten = row.after and row.before.stamp and row.before.stamp != row.after.stamp
     return bool(is_rewritten) and not is_gits(row.path)
+
+
+@contextmanager
+def _parent(path: str) -> Iterator[tuple[Folder | None, str]]:
+    above, name = os.path.split(path)
+    try:
+        folder = Folder.at(above)
+    except (FileNotFoundError, NotADirectoryError):
+        yield None, name
+        return
+    with folder:
+        yield folder, name
+
+
+def look_at(path: str) -> State:
+    with _parent(path) as (folder, name):
+        return look(folder, name)
 
 
 def look(folder: Folder | None, name: str) -> State:

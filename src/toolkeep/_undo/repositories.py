@@ -7,7 +7,7 @@ import os
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 
 from .._fs.folder import Folder
@@ -111,7 +111,9 @@ def in_bare_repositories(root: str, plan: Mapping[str, Change]) -> Iterator[Chan
         change = plan.get(path)
         return change is None or (change.before.is_folder and change.after != ABSENT)
 
-    is_bare: Callable[[str], bool] = lambda path: ".git" not in path.split("/") and path[:1] != "/"  # noqa: E731
+    def is_bare(path: str) -> bool:
+        return ".git" not in path.split("/") and path[:1] != "/"
+
     folders = (f"{path}/" for path in folders_above(plan) if is_bare(path) and stays_a_folder(path))
     repositories = tuple(
         prefix

@@ -70,6 +70,7 @@ class Restore:
         """`steps` are those of the rows. `is_shared` if they are every conversation's."""
         self._history, self._tree, self._root = history, history.tree, history.tree.root
         self._steps, self._deadline, self._is_shared = steps, deadline, is_shared
+        self._saved = history.saved
         self._comparer = Comparer(history)
         self._outputs = Outputs(history.tree)
         self._outcome = Outcome()
@@ -105,8 +106,12 @@ class Restore:
         changes = all_changes(rows, self._comparer.same)
         for change in changes:
             self._deadline.check()
-            if change.before.digest and change.before.is_file and self._is_saved(change.before):
-                with self._history.saved.opened(change.before, change.path):
+            if (
+                change.before.digest
+                and change.before.is_file
+                and self._saved.has_copy(change.before)
+            ):
+                with self._saved.opened(change.before, change.path):
                     pass
         out = {id(change) for change in self._left_in_repositories(changes, is_real)}
         plan = {change.path: change for change in changes if not comes_to_nothing(change)}
@@ -180,7 +185,7 @@ class Restore:
         if not change.is_moved and same(change.path, change.before, now):
             # Earlier steps know a hidden copy by its stamp alone, which writing it brings back.
             is_stamped = change.before.saved == IN_PLACE or (
-                self._tree.rules.is_agents_copy(change.path) and self._is_saved(change.before)
+                self._tree.rules.is_agents_copy(change.path) and self._saved.has_copy(change.before)
             )
             return is_stamped and change.before.stamp != now.stamp
         if "disputed" in doubts and not self._is_shared:
@@ -194,13 +199,10 @@ class Restore:
         if change.is_broken or not is_agents:
             raise _Left(Reason.SOMEONE_ELSE)
         before = change.before
-        is_lost = before.is_file and before.saved != IN_PLACE and not self._is_saved(before)
+        is_lost = before.is_file and before.saved != IN_PLACE and not self._saved.has_copy(before)
         if is_lost or not before.can_be_made or (before.saved == IN_PLACE and not now.is_file):
             raise _Left(Reason.NOT_SAVED)
         return True
-
-    def _is_saved(self, state: State) -> bool:
-        return state.saved not in ("", IN_PLACE) and self._history.saved.has(state)
 
     def _take_back(self, rows: list[Row]) -> None:
         """Between two moves, each path goes straight to its first state."""
@@ -238,15 +240,15 @@ class Restore:
                         )
                     elif change.path in modes or self._is_due(change):
                         due.append(change)
-            for change in reversed([*due]):
-                with self._attempt(change, due):
+            for change in reversed(due):
+                with self._attempt(change, forgets_rows=True):
                     self._clear(change, modes)
-            for change in [*due]:
-                with self._attempt(change, due):
+            for change in due:
+                with self._attempt(change, forgets_rows=True):
                     self._put(change, modes)
 
     @contextmanager
-    def _attempt(self, change: Change, due: list[Change] | None = None) -> Iterator[None]:
+    def _attempt(self, change: Change, *, forgets_rows: bool = False) -> Iterator[None]:
         """What goes wrong with one path leaves that path, and stops no other."""
         self._deadline.check()
         try:
@@ -263,7 +265,7 @@ class Restore:
             is_explained or (is_gits(change.path) and reason is not Reason.NOT_SAVED)
         ):
             self._outcome.left[change.shown] = reason
-        if due is not None:
+        if forgets_rows:
             change.rows = []  # so that the next pass skips it
 
     @contextmanager
@@ -344,7 +346,7 @@ class Restore:
                     contents.note_copy(path)
 
     def _write(self, place: ResolvedPath, wanted: State, mode: int) -> None:
-        with self._history.saved.opened(wanted, place.path) as file:
+        with self._saved.opened(wanted, place.path) as file:
             data = atomic.chunks(file.fileno(), self._deadline)
             atomic.replace(place, place.folder, data, None, self._deadline, mode=mode)
             if self._tree.rules.conceals(place.path):

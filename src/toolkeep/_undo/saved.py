@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from .database import Damaged
-from .records import State
+from .records import IN_PLACE, State
 
 MAX_HASHED_BYTES = 16 << 20
 _FICLONE = 0x40049409
@@ -115,6 +115,9 @@ class Saved:
 
     def has(self, state: State) -> bool:
         return os.path.exists(f"{self._steps}/{state.saved}")
+
+    def has_copy(self, state: State) -> bool:
+        return state.saved not in ("", IN_PLACE) and self.has(state)
 
     @contextmanager
     def opened(self, state: State, path: str) -> Iterator[BinaryIO]:

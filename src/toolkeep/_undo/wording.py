@@ -17,8 +17,7 @@ def outside_git(changes: Sequence[Change]) -> list[Change]:
 def changed_paths(changes: Sequence[Change]) -> tuple[str, ...]:
     """A folder is listed, with a final `/`, only if no path in it is. A move has both of its."""
     changes = outside_git(changes)
-    folders = folders_above(change.path for change in changes)
-    paths = [c.shown for c in changes if c.is_moved or not (c.is_folder and c.path in folders)]
+    paths = [change.shown for change in _named(changes)]
     paths += (f"{c.source}{'/' * c.is_folder}" for c in changes if c.is_moved)
     return tuple(sorted(set(paths)))
 
@@ -56,6 +55,12 @@ def report(outcome: Outcome, *, is_preview: bool = False) -> list[str]:
     return said[:_REPORT_NAMES]
 
 
+def _named(changes: Sequence[Change]) -> list[Change]:
+    """Without the folders that hold another change, unless they have moved."""
+    folders = folders_above(change.path for change in changes)
+    return [c for c in changes if c.is_moved or not (c.is_folder and c.path in folders)]
+
+
 def _shown(changes: Sequence[Change]) -> list[str]:
     return [
         f"{change.source}{'/' * change.is_folder} to {change.shown}"
@@ -67,9 +72,7 @@ def _shown(changes: Sequence[Change]) -> list[str]:
 
 def _collapsed(changes: Sequence[Change]) -> list[str]:
     """A folder that came or went as a whole stands for what is in it, unless all can be named."""
-    folders = folders_above(change.path for change in changes)
-    named = [c for c in changes if c.is_moved or not (c.is_folder and c.path in folders)]
-    if len(named) <= _NOTE_NAMES:
+    if len(named := _named(changes)) <= _NOTE_NAMES:
         return _shown(named)
     whole = {c.path for c in changes if c.is_folder and c.action in ("created", "deleted")}
     return _shown([change for change in changes if change.path.rpartition("/")[0] not in whole])

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, replace
 
 from ..._fs.folder import Folder
-from ..._fs.paths import is_below, parents, resolve, within
+from ..._fs.paths import is_below, parents, resolve, within, within_any
 from .. import system
 from ..launcher.plans import Plan, Private, Update
 from ..spec import SandboxSpec, View
@@ -84,7 +84,7 @@ def _as_it_sees_it(spec: SandboxSpec) -> SandboxSpec:
 
 def _real_folder(spec: SandboxSpec) -> str:
     """The command goes there before it is supervised."""
-    is_real = any(within(spec.folder, top) for top in (*spec.writable, spec.scratch))
+    is_real = within_any(spec.folder, (*spec.writable, spec.scratch))
     if within(spec.folder, "/tmp") and not is_real:
         return f"{spec.scratch}/own{spec.folder}"
     return spec.folder

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..._config.settings import ShellSettings
 from ..._core.errors import ConfigError
-from ..._fs.paths import resolve, within
+from ..._fs.paths import resolve, within, within_any
 from ..._fs.tree import Tree
 from ..._sandbox.spec import Guards
 
@@ -31,7 +31,7 @@ class Access:
         self._hidden: list[str] = []
 
     def reaches(self, path: str) -> bool:
-        return any(within(path, folder) for folder in (*self.writable, *self.readable))
+        return within_any(path, (*self.writable, *self.readable))
 
     def hide(self, paths: Sequence[str]) -> None:
         """Hide those of `paths` that lie outside the workspace, whose own rules hide the rest."""

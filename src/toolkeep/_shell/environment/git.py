@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..._core.locks import fork_safe_lock
 from ..._fs.folder import Folder
-from ..._fs.paths import within
+from ..._fs.paths import within_any
 from ..._git import config
 from ..._git.repository import read_small
 from ..._git.user import UserSettings
@@ -125,15 +125,15 @@ def share_repository(
     if not (repository := user.repository):
         return
     common, visible = repository.common_dir, [*spec.writable, *spec.readable]
-    sees_all = any(within(repository.top, top) for top in visible)
+    sees_all = within_any(repository.top, visible)
     if (
         git_write == "safe"
         and user.is_tracked
         and sees_all
-        and not any(within(common, top) for top in spec.writable)
+        and not within_any(common, spec.writable)
     ):
         (spec.writable if can_write else spec.readable).append(common)
-    if any(within(common, top) for top in (*spec.writable, *spec.readable)):
+    if within_any(common, (*spec.writable, *spec.readable)):
         if git_write is not True:  # or a command could have named any
             spec.readable += _borrowed(f"{common}/objects", spec.writable)
     elif _USES_GIT.search(" ".join(spec.argv)):
@@ -152,7 +152,7 @@ def _borrowed(objects: str, writable: Sequence[str]) -> list[str]:
         for line in os.fsdecode(read_small(f"{store}/info/alternates")).splitlines():
             path = os.path.normpath(os.path.join(store, line))
             is_store = os.path.isdir(f"{path}/pack") and os.path.realpath(path) == path
-            if is_store and not any(within(path, top) for top in writable):
+            if is_store and not within_any(path, writable):
                 stores += [path] if len(stores) < _MAX_ALTERNATES and path not in stores else []
     return stores[1:]
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from ..._config.settings import ShellSettings
 from ..._core.notes import listed
 from ..._fs.folder import Folder
-from ..._fs.paths import is_below
+from ..._fs.paths import is_below, within_any
 from ..._sandbox.backends.base import Feature
 from ..._sandbox.backends.full import overlay_of
 from ..._sandbox.spec import Home, SandboxSpec
@@ -25,7 +25,7 @@ from ..notes import ResultNotes
 from ..request import CommandRequest
 from . import places, tool_settings
 from .layers import HOLD_INSTALLS, Layer, drop_outdated, layers_folder
-from .shown import Question, Shown, inside
+from .shown import Question, Shown
 
 _PROXY_VARIABLE = re.compile(r"(?!GOPROXY).*proxy", re.IGNORECASE)
 _OF_ONE_COMMAND = ("PWD", "TMPDIR", "TERM", "PAGER")
@@ -141,7 +141,7 @@ def _take_layer(
         return ()
 
     confinement = request.confinement
-    if not inside(layers_folder(), spec.writable):
+    if not within_any(layers_folder(), spec.writable):
         with suppress(OSError):
             owner = spec.workspace, request.conversation[0], confinement.level
             path = layer.take(owner, is_exclusive=confinement.has(Feature.OWN_ROOT))
@@ -182,7 +182,7 @@ def write_in_home(spec: SandboxSpec, path: str, content: bytes | None) -> None:
     None stands for a file that the user doesn't have."""
     home, above = spec.home, os.path.realpath(os.path.dirname(path))
     path = f"{above}/{os.path.basename(path)}"
-    if not is_below(path, home.private) or inside(path, home.shown):
+    if not is_below(path, home.private) or within_any(path, home.shown):
         return
     stamp = f"written/{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
     own = os.path.relpath(home.own(path), home.layer)
@@ -213,7 +213,9 @@ def _provide_elsewhere(spec: SandboxSpec, shown: Shown) -> None:
 def _without_writable(path: str, private: Sequence[str], readable: Sequence[str]) -> str:
     real = {entry: os.path.realpath(entry) for entry in path.split(":")}
     return ":".join(
-        entry for entry, at in real.items() if inside(at, readable) or not inside(at, private)
+        entry
+        for entry, at in real.items()
+        if within_any(at, readable) or not within_any(at, private)
     )
 
 

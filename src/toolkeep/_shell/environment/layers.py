@@ -15,6 +15,7 @@ from pathlib import Path
 from ..._core.locks import fork_safe_lock
 from ..._core.xdg import state_folder
 from ..._fs.folder import Folder
+from ..._fs.resolve import scanned
 from ..._sandbox.resident import IDLE_TIMEOUT, MAX_IDLE
 from ..._sandbox.scratch import remove_later
 
@@ -108,7 +109,7 @@ def drop_outdated(upper: str, lower: str) -> None:
     pending, environments = [""], set()
     with suppress(OSError), Folder.at(upper) as top:
         for above in pending:
-            with suppress(OSError), top.folder(above) as folder, folder.scan() as entries:
+            with suppress(OSError), top.folder(above) as folder, scanned(folder.fd) as entries:
                 for entry in entries:
                     with suppress(OSError):
                         theirs = os.lstat(f"{lower}/{above}{entry.name}")

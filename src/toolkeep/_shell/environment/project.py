@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..._config.settings import ShellSettings
 from ..._core.errors import ToolError
-from ..._fs.paths import parents, within
+from ..._fs.paths import parents, within, within_any
 from ..._policy.bash.parser import parse
 from ..._policy.programs import programs
 from ..._sandbox.backends.base import Feature
@@ -50,7 +50,7 @@ def prepare(
 def _is_out_of_reach(real: str, spec: SandboxSpec, request: CommandRequest) -> bool:
     visible = (*SYSTEM, *spec.readable, *spec.home.shown, *spec.writable)
     is_confined = request.confinement.has(Feature.CONFINEMENT)
-    return is_confined and os.path.exists(real) and not any(within(real, top) for top in visible)
+    return is_confined and os.path.exists(real) and not within_any(real, visible)
 
 
 def _unusable(venv: str, python: str) -> str:

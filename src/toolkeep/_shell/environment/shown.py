@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from ..._fs.ctimes import version_at
-from ..._fs.paths import is_below, resolve, within
+from ..._fs.paths import is_below, resolve, within, within_any
 from ..._sandbox.scratch import scratch_around
 from ..._sandbox.system import SYSTEM
 from . import places
@@ -83,7 +83,7 @@ class Shown:
         return time.monotonic() < self._expires and all(is_unchanged)
 
     def _among_programs(self, patterns: str) -> list[str]:
-        tops = [path for path in self.programs if not inside(path, SYSTEM)]
+        tops = [path for path in self.programs if not within_any(path, SYSTEM)]
         folders = {each for top in tops for each in self._matching(top, places.ENVIRONMENTS)}
         files = (each for folder in folders for each in self._matching(folder, patterns))
         return sorted({path for path in files if os.path.isfile(path)})
@@ -109,13 +109,15 @@ class Shown:
         bases = (asked.home, *self.places.bases.values())
         real = (resolve(path, self.links) for path in bases if not self._is_commands(path))
         opened = [*asked.writable, *asked.readable]
-        self.private = _outermost(path for path in real if path != "/" and not inside(path, opened))
+        self.private = _outermost(
+            path for path in real if path != "/" and not within_any(path, opened)
+        )
         own = (path for path in programs if asked.any_program and is_below(path, self.private))
         folders = _outermost(filter(os.path.isdir, own))
         stores = _outermost(filter(os.path.isdir, self.stores))
-        self.stores = [path for path in stores if not inside(path, folders)]
+        self.stores = [path for path in stores if not within_any(path, folders)]
         self.programs = [path for path in folders if not is_below(path, self.stores)]
-        self.readable += [p for p in programs if not inside(p, [*self.programs, *self.stores])]
+        self.readable += [p for p in programs if not within_any(p, [*self.programs, *self.stores])]
 
     def _keep_pnpms_store(self) -> None:
         """pnpm takes another store if it can't link from the usual one, and then starts afresh."""
@@ -156,11 +158,7 @@ class Shown:
 
     def _is_commands(self, path: str) -> bool:
         links: dict[str, str] = {}
-        return any(inside(each, self.asked.writable) for each in (resolve(path, links), *links))
-
-
-def inside(path: str, folders: Iterable[str]) -> bool:
-    return any(within(path, folder) for folder in folders)
+        return any(within_any(each, self.asked.writable) for each in (resolve(path, links), *links))
 
 
 def _outermost(paths: Iterable[str]) -> list[str]:

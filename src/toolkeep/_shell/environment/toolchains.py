@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..._fs.ctimes import ctime_at
-from ..._fs.paths import within
+from ..._fs.paths import within, within_any
 from ..._sandbox.system import SYSTEM
 
 # A folder with one of these is a toolchain and nothing else.
@@ -88,7 +88,7 @@ def _link_targets(programs: Path, writable: tuple[str, ...]) -> Iterator[Path]:
     for name in os.listdir(programs) if os.access(f"{programs}/", os.R_OK) else ():
         link = programs / name
         for _ in range(8):
-            if not os.path.islink(link) or any(within(str(link), place) for place in writable):
+            if not os.path.islink(link) or within_any(str(link), writable):
                 break
             link = Path(os.path.normpath(link.parent / os.readlink(link)))
             if os.path.isfile(link) and os.access(link, os.X_OK):
@@ -96,4 +96,4 @@ def _link_targets(programs: Path, writable: tuple[str, ...]) -> Iterator[Path]:
 
 
 def _in_system(folder: Path) -> bool:
-    return any(within(os.path.realpath(folder), top) for top in SYSTEM)
+    return within_any(os.path.realpath(folder), SYSTEM)

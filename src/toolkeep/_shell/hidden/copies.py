@@ -22,7 +22,7 @@ from typing import IO, Any, BinaryIO
 
 from ..._core.notes import listed
 from ..._files.ignore import IgnoreRules
-from ..._fs.folder import Folder
+from ..._fs.folder import Folder, read_at
 from ..._fs.paths import within
 from ..._fs.tree import Tree
 from ..._git.index import is_tracked
@@ -270,11 +270,9 @@ def _originals(
 
 
 def _read(path: str) -> bytes:
-    above, name = os.path.split(path)
-    with Folder.at(above) as folder:
-        if (content := folder.read(name, MAX_COPY_BYTES)) is None:
-            raise FileNotFoundError(errno.ENOENT, "it has gone", path)
-        return content
+    if (content := read_at(path, MAX_COPY_BYTES)) is None:
+        raise FileNotFoundError(errno.ENOENT, "it has gone", path)
+    return content
 
 
 class _Unreadable(Exception):

@@ -60,7 +60,7 @@ def test_a_store_opens_with_all_that_it_had_and_nothing_is_embedded_again(sample
         check_items(store)
 
 
-@pytest.mark.parametrize("step", ["_migration._text.wording", "_migration._vectors.index"])
+@pytest.mark.parametrize("step", ["_migration._terms.wording", "_migration._vectors.index"])
 def test_a_killed_migration_loses_nothing(sample, step):
     kind, place = sample()
     before = contents(kind, place)

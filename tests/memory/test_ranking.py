@@ -3,7 +3,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolkeep.memory import _ranking, _text
+from toolkeep.memory import _ranking, _terms
 from toolkeep.memory._models import dot, unit
 from toolkeep.memory._ranking import Passage, Query, QueryVector
 from toolkeep.memory._rows import passage_rows
@@ -20,8 +20,8 @@ sentences = st.lists(st.sampled_from(["red", "car", "dog?", "tea", "the"]), max_
 @given(st.lists(st.tuples(st.text("a é字🍕\n", max_size=9), st.integers(1, 300)), max_size=6))
 def test_passages_cover_a_text_and_are_bounded(parts):
     text, reached = "".join(piece * times for piece, times in parts), 0
-    for start, stop in _text.spans(text):
-        assert start <= reached <= stop and len(text[start:stop].encode()) <= _text.PASSAGE_BYTES
+    for start, stop in _terms.spans(text):
+        assert start <= reached <= stop and len(text[start:stop].encode()) <= _terms.PASSAGE_BYTES
         reached = stop
     assert reached == len(text)
 

@@ -5,8 +5,7 @@ import pytest
 from tests.memory.fakes import texts
 from toolkeep import ConfigError, workspace_tools
 from toolkeep.memory import SqliteMemory
-from toolkeep.memory._terms import Terms
-from toolkeep.memory._text import wording
+from toolkeep.memory._terms import Terms, wording
 
 
 def finds(query, text, language="english"):

@@ -8,7 +8,7 @@ from langchain_core.messages import SystemMessage
 
 from .._runtime.adapter import AsyncDriver, ContextFunction, Driver, run_sync
 from ..memory import PostgresMemory, SqliteMemory
-from ..memory._prompt import note_for_prompt
+from ..memory._retrieval import note_for_prompt
 from ..memory._store import checked_store
 from ._caller import caller_in_middleware
 

@@ -74,7 +74,7 @@ class WorkingMemory(BaseMemoryBlock[list[ChatMessage]]):
         self._store, self._context = checked_store(store), context
 
     async def _aget(self, messages: list[ChatMessage] | None = None, **_: Any) -> list[ChatMessage]:
-        from ..memory._prompt import note_for_prompt
+        from ..memory._retrieval import note_for_prompt
 
         run, driver = step_context(), AsyncDriver()
         caller = await caller_of(run, self._context, driver)
@@ -113,7 +113,7 @@ class RecallBlock(BaseMemoryBlock[list[ChatMessage]]):
         self._retrieval, self._context = Retrieval(store, None, top_k), context
 
     async def _aget(self, messages: list[ChatMessage] | None = None, **_: Any) -> list[ChatMessage]:
-        from ..memory._prompt import memories_for_prompt
+        from ..memory._retrieval import memories_for_prompt
 
         said = (each.content for each in reversed(messages or []) if each.role == "user")
         latest, driver = next(filter(None, said), ""), AsyncDriver()

@@ -12,10 +12,10 @@ from datetime import UTC, datetime
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
-from . import _rows, _text, _values
+from . import _rows, _values
 from ._database import WHOLE_STORE, Transaction
 from ._record import MAX_QUERY, MAX_TEXT, NOT_TEXT, Memory, key_of_labels, labels_of
-from ._request import PAGE, Request
+from ._request import Request, batches
 from ._search import Scope
 from ._store import Store, request_to
 
@@ -166,7 +166,7 @@ class Items:
         last = [*{change.name: change for change in changes}.values()]
         request = request_to(self._store)
         due: dict[str, list[int]] = defaultdict(list)
-        for batch in _batches(last):
+        for batch in batches(last, lambda change: change.text):
             entries = entries_of(batch, request)
             with self._database.writing(lock_for(each.namespace for each in batch)) as db:
                 for namespace, rows in write(db, batch, entries, self._cutoff()).items():
@@ -181,7 +181,7 @@ class Items:
         sql, now, count = "SELECT namespace, name FROM items WHERE expires <= ?", time.time(), 0
         with self._database.reading() as db:
             expired = [Change(*row) for row in sorted(db.run(sql, now))]
-        for batch in _batches(expired):
+        for batch in batches(expired, lambda change: change.text):
             with self._database.writing(lock_for(each.namespace for each in batch)) as db:
                 # One may have been put again meanwhile.
                 still = db.run(f"{sql} AND name IN ?", now, [each.name for each in batch])
@@ -363,16 +363,3 @@ def write(
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
     db.run_many(sql, rows)
     return memories
-
-
-def _batches(changes: Iterable[Change]) -> Iterator[list[Change]]:
-    """Each is one transaction, and short enough for other writers to get their turn."""
-    batch, size = [], 0
-    for change in changes:
-        batch.append(change)
-        size += max(1, len(change.text or "") // _text.PASSAGE_BYTES)
-        if size >= PAGE:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

@@ -7,7 +7,7 @@ gets another name, so that a process of the old release fails instead of writing
 from collections import defaultdict
 from datetime import datetime
 
-from . import _text, _vectors
+from . import _terms, _vectors
 from ._database import ADDED_IN_FORMAT_2, Transaction
 from ._terms import Terms
 
@@ -44,7 +44,7 @@ def _migrate_page(db: Transaction, language: str, after: int) -> int:
     changes = []
     for row, namespace, time, text in memories:
         seconds = datetime.fromisoformat(time).timestamp()
-        wording = _text.wording(text, namespace)
+        wording = _terms.wording(text, namespace)
         for id_, start, stop in spans[row]:
             terms = Terms(language, namespace).of_passage(text[start:stop])
             changes.append((" ".join(terms), len(terms), seconds, wording, id_))

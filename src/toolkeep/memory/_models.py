@@ -134,9 +134,8 @@ class Embedder:
         return self._signature or _within(deadline, self._measure)
 
     def fingerprint(self, deadline: float = math.inf) -> Vector:
-        if self._fingerprint is None or not any(
-            self._fingerprint
-        ):  # zeros may have been a passing fault
+        # Zeros may have been a passing fault.
+        if self._fingerprint is None or not any(self._fingerprint):
             self._fingerprint = _within(deadline, self._probe)
         return self._fingerprint
 

@@ -4,20 +4,23 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import TypeVar
 
-from . import _ranking, _record, _rows, _text
+from . import _ranking, _record, _rows
 from ._database import Database, Transaction, Vector, tagged
 from ._dates import named_dates
 from ._models import RERANK_CANDIDATES, RERANK_TIMEOUT, ModelError, Reranker
 from ._ranking import Hit
 from ._record import Memory, checked, checked_tags, checked_text, checked_top_k, key_of
 from ._search import Embedded, Ranking, Scope, Search, newest, similar_to
-from ._terms import Terms, tag_terms
+from ._terms import PASSAGE_BYTES, Terms, tag_terms
 from ._vectors import CATCH_UP, Vectors
+
+T = TypeVar("T")
 
 log = logging.getLogger("toolkeep")
 
@@ -59,13 +62,14 @@ class Request:
     def save(self, memories: Iterable[Memory]) -> list[Memory]:
         saved: list[Memory] = []
         due: dict[str, list[int]] = {}
-        for key, batch in _batches([*map(checked, memories)]):
-            terms = self.terms(key)
-            entries = [_rows.prepared(memory, terms) for memory in batch]
-            with self._database.writing(key, self._cancellation) as db:
-                rows, stored = zip(*_rows.insert(db, key, entries), strict=True)
-                due.setdefault(key, []).extend(_rows.passages_of(db, rows))
-            saved += stored
+        valid = [*map(checked, memories)]
+        for key, run in groupby(valid, lambda memory: key_of(memory.namespace)):
+            for batch in batches(run, lambda memory: memory.text):
+                entries = [_rows.prepared(memory, self.terms(key)) for memory in batch]
+                with self._database.writing(key, self._cancellation) as db:
+                    rows, stored = zip(*_rows.insert(db, key, entries), strict=True)
+                    due.setdefault(key, []).extend(_rows.passages_of(db, rows))
+                saved += stored
         for key, ids in due.items():
             self.embed(key, ids)
         return saved
@@ -255,14 +259,14 @@ def _found(hits: Iterable[Hit], memories: dict[int, Memory]) -> list[Memory]:
     ]
 
 
-def _batches(memories: list[Memory]) -> Iterator[tuple[str, list[Memory]]]:
-    for key, run in groupby(memories, lambda memory: key_of(memory.namespace)):
-        batch, size = [], 0
-        for memory in run:
-            batch.append(memory)
-            size += max(1, len(memory.text) // _text.PASSAGE_BYTES)
-            if size >= PAGE:
-                yield key, batch
-                batch, size = [], 0
-        if batch:
-            yield key, batch
+def batches(writes: Iterable[T], text_of: Callable[[T], str | None]) -> Iterator[list[T]]:
+    """Each is one transaction, and short enough for other writers to get their turn."""
+    batch, size = [], 0
+    for write in writes:
+        batch.append(write)
+        size += max(1, len(text_of(write) or "") // PASSAGE_BYTES)
+        if size >= PAGE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

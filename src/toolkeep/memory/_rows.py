@@ -7,10 +7,10 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from . import _text, _vectors
+from . import _vectors
 from ._database import Transaction
 from ._record import Memory, checked_tags, name_of, new_id
-from ._terms import Terms, tag_terms
+from ._terms import Terms, asks, spans, tag_terms, wording
 
 
 class PassageRow(NamedTuple):
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 def prepared(memory: Memory, terms: Terms) -> Entry:
     text, namespace = memory.text, terms.namespace
     digest = digest_of(namespace, text.strip())
-    return Entry(memory, digest, _text.wording(text, namespace), passage_rows(text, terms))
+    return Entry(memory, digest, wording(text, namespace), passage_rows(text, terms))
 
 
 def digest_of(namespace: str, text: str) -> str:
@@ -44,10 +44,10 @@ def digest_of(namespace: str, text: str) -> str:
 
 def passage_rows(text: str, terms: Terms) -> list[PassageRow]:
     passages = []
-    for start, stop in _text.spans(text):
+    for start, stop in spans(text):
         passage = text[start:stop]
         found = terms.of_passage(passage)
-        passages.append(PassageRow(start, stop, len(found), _text.asks(passage), " ".join(found)))
+        passages.append(PassageRow(start, stop, len(found), asks(passage), " ".join(found)))
     return passages
 
 
@@ -221,4 +221,4 @@ def worded_like(db: Transaction, namespace: str, text: str) -> list[Memory]:
     """The memories that differ from the text only in case, spacing or final punctuation."""
     same = """m.id IN (SELECT memory FROM passages WHERE wording = ?
         AND space = (SELECT id FROM namespaces WHERE namespace = ?)) ORDER BY m.id"""
-    return [*select(db, same, _text.wording(text, namespace), namespace).values()]
+    return [*select(db, same, wording(text, namespace), namespace).values()]

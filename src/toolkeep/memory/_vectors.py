@@ -15,9 +15,7 @@ MAX_UNCOMMITTED = 1000  # vectors
 COMMIT_INTERVAL = 1.0
 CATCH_UP = 1.0  # seconds that a call gives to passages that earlier calls left without a vector
 MAX_TRIES = 3
-MAX_RECENTRED = (
-    16_000  # vectors, past which a namespace's centre moves too little to index it again
-)
+MAX_RECENTRED = 16_000  # vectors, past which a centre moves too little to index them again
 _MISSING = "p.space = (SELECT id FROM namespaces WHERE namespace = ?) AND vector IS NULL"
 
 

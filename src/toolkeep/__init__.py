@@ -33,11 +33,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from ._core.call import ApprovalRequest, Call, CallContext, Image, Result
+    from ._core.call import ApprovalRequest, Call, CallContext, Image, Result, Tier
     from ._core.decision import Decision
     from ._core.errors import ConfigError, ToolError
     from ._core.event import ToolEvent
-    from ._core.tier import Tier
     from ._core.tool import Tool, tool
     from ._runtime.handles.command import ShellCommand
     from ._runtime.handles.paths import ReadPath, WritePath
@@ -54,11 +53,10 @@ else:
         "._runtime.policy": "Policy WorkspacePolicy",
         "._runtime.registry": "Registry",
         "._tools.workspace_tools": "workspace_tools",
-        "._core.call": "ApprovalRequest Call CallContext Image Result",
+        "._core.call": "ApprovalRequest Call CallContext Image Result Tier",
         "._core.decision": "Decision",
         "._core.errors": "ConfigError ToolError",
         "._core.event": "ToolEvent",
-        "._core.tier": "Tier",
         "._core.tool": "Tool tool",
     }
 

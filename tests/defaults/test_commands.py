@@ -5,7 +5,7 @@ import re
 import pytest
 
 from toolkeep import ConfigError, workspace_tools
-from toolkeep._config import resources
+from toolkeep._config import settings
 
 
 def test_a_command_runs_without_namespaces_and_finds_no_secret(guarded, kit, ws):
@@ -23,8 +23,8 @@ def cgroup(tmp_path, monkeypatch):
         for name, content in {"membership": membership, **files}.items():
             (tmp_path / "cgroups" / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / "cgroups" / name).write_text(f"{content}\n")
-        monkeypatch.setattr(resources, "MEMBERSHIP", tmp_path / "cgroups/membership")
-        monkeypatch.setattr(resources, "CGROUPS", tmp_path / "cgroups")
+        monkeypatch.setattr(settings, "MEMBERSHIP", tmp_path / "cgroups/membership")
+        monkeypatch.setattr(settings, "CGROUPS", tmp_path / "cgroups")
 
     return cgroup
 
@@ -49,7 +49,7 @@ def test_a_command_that_takes_all_of_a_containers_memory_is_stopped(level, cgrou
 )
 def test_the_limits_lie_below_the_cgroups(cgroup, membership, files):
     cgroup(membership, files)
-    assert (resources.default_max_memory(), resources.default_max_processes()) == (3 << 29, 300)
+    assert (settings.default_max_memory(), settings.default_max_processes()) == (3 << 29, 300)
 
 
 @pytest.mark.parametrize(

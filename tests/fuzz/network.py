@@ -42,7 +42,7 @@ def proxy(folder):
     import h11
 
     from toolkeep._config.settings import ToolSettings
-    from toolkeep._web.proxy.relay import serve
+    from toolkeep._web.proxy.server import serve
     from toolkeep._web.proxy.stream import Stream
     from toolkeep._web.proxy.upstream import Upstream
 
@@ -73,7 +73,7 @@ def proxy(folder):
 def proxy_answers(folder):
     import h11
 
-    from toolkeep._web.proxy.relay import _send_response
+    from toolkeep._web.proxy.server import _send_response
     from toolkeep._web.proxy.stream import Stream
 
     async def pass_on(from_server, from_command):

@@ -20,10 +20,9 @@ from toolkeep import CallContext
 from toolkeep._documents import capped
 from toolkeep._files.encoding import Binary
 from toolkeep._tools.web_fetch import _part
-from toolkeep._web import markdown as host_side
 from toolkeep._web import pages
 from toolkeep._web.client import refresh_target
-from toolkeep._web.converter import to_markdown
+from toolkeep._web.converter import bare_text, to_markdown
 from toolkeep._web.pages import Page, PageCache
 from toolkeep._web.reply import Reply
 
@@ -126,7 +125,7 @@ def test_any_bytes_decode(pieces, kind, whole):
 def test_no_pattern_is_slow_on_a_page_made_for_it(start, filler):
     page, started = start + filler * 60_000 + '">', time.thread_time()
     assert reply(page.encode()).decode()[0] == page and not refresh_target(reply(page.encode()))
-    assert len(host_side.bare_text(page)) <= len(page)
+    assert len(bare_text(page)) <= len(page)
     assert time.thread_time() - started < 2  # milliseconds, unless a pattern is quadratic
 
 
@@ -318,7 +317,7 @@ def test_a_page_nested_10000_deep_keeps_its_text(fetch, site, tag):
     ids=["slow", "swelling"],
 )
 def test_a_page_that_defeats_the_converter_comes_as_bare_text(fetch, site, monkeypatch, html):
-    monkeypatch.setattr(host_side, "SECONDS_PER_MIB", 0.5)
+    monkeypatch.setattr(pages, "SECONDS_PER_MIB", 0.5)
     text = fetch(site.page(f"{html}<script>no()</script><p>a &amp; b", kind=HTML))
     assert "a & b\n[" in text and "bare text" in text and "no()" not in text
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolkeep import ConfigError, Tier, Url, tool, workspace_tools
-from toolkeep._web.cookies import Cookies
+from toolkeep._web.client import Cookies
 from toolkeep._web.reply import Reply
 
 

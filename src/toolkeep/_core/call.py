@@ -3,8 +3,17 @@
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
+
+
+class Tier(StrEnum):
+    """How much a tool can change. Only read-only calls run beside one another."""
+
+    READ_ONLY = "read_only"
+    SIDE_EFFECTING = "side_effecting"
+    PRIVILEGED = "privileged"
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
-from .call import Call, CallContext, Result
-from .tier import Tier
+from .call import Call, CallContext, Result, Tier
 
 Kind = Literal["decision", "start", "progress", "connection", "end"]
 

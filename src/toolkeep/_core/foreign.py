@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from .call import Image, Result
+from .call import Image, Result, Tier
 from .parameters import Effects, ForeignSchema
-from .tier import Tier
 from .tool import Tool, also_async
 
 T = TypeVar("T")

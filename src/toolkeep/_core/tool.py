@@ -15,12 +15,11 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints, overloa
 import docstring_parser
 from pydantic import BaseModel, Field, PydanticUserError, create_model
 
-from .call import Call, CallContext
+from .call import Call, CallContext, Tier
 from .errors import ConfigError, ToolError
 from .handle import Handle
 from .parameters import FIELD_PREFIX, Parameters, as_mapping
 from .schema import Schema
-from .tier import Tier
 
 DEFAULT_TIMEOUT = 60.0
 

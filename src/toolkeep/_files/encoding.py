@@ -39,7 +39,6 @@ class Binary(ToolError):
             f"{shown} is a binary file ({media_type}, {size} bytes), not text. "
             "Use a command that understands its format; if it is text, name its encoding"
         )
-        self.media_type = media_type
 
 
 @dataclass(frozen=True)

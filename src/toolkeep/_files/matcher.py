@@ -83,12 +83,10 @@ class Matcher:
                 block = self._secrets.data(block)
             at = 0
             while at < len(block):
-                match = self._find(block, at, skipped, ends_line) if number > last_given else None
-                if (
-                    match is None and number <= last_given
-                ):  # the rest of a long line that has matched
+                if number <= last_given:  # the rest of a long line that has matched
                     at, number = _after_line(block, at, number)
                     continue
+                match = self._find(block, at, skipped, ends_line)
                 start = len(block) if match is None else max(at, block.rfind(b"\n", at, match) + 1)
                 while context_left and at < start:
                     if not skipped or at:

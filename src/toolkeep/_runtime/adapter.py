@@ -1,18 +1,19 @@
 """All that the adapters import of the core. What isn't here can change without a look at them."""
 
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 from .._config.settings import ToolSettings
 from .._core import dialects
-from .._core.call import ApprovalRequest, Call, CallContext, Image, Result
+from .._core.call import ApprovalRequest, Call, CallContext, Image, Result, Tier
 from .._core.decision import ALLOW, Decision, strictest
 from .._core.errors import Cancelled, ConfigError, Denied, TimedOut, ToolError, check_not_async
 from .._core.event import ToolEvent
 from .._core.foreign import ForeignFunction, ForeignResult, image_from_base64, returns_direct
-from .._core.history import Step
 from .._core.locks import fork_safe_lock
 from .._core.parameters import Effects, ValidCall
 from .._core.schema import Schema
 from .._core.signature import as_model, by_name, describe
-from .._core.tier import Tier
 from .._core.tool import DEFAULT_TIMEOUT, Tool, also_async, spec_of, with_function
 from .._core.versions import is_older
 from .._fs.errors import Ambiguous, FileError, IsFolder, NoPermission, NotFound, Outside, Wording
@@ -35,12 +36,11 @@ from .caller import Caller, ContextFunction, user_ids_in
 from .drivers import AsyncDriver, Driver, Stop, never, run_sync, running_loop
 from .execution import Outcome
 from .executor import Executor
-from .images import ImageHistory
 from .interrupts import is_pause, passes_through
 from .judgement import Judgement, Rules
 from .ordering.positions import Arrival, CallRecord, Position, direct_call, enclosing, nested
 from .ordering.turns import Access, TurnCall, TurnPosition, not_run
-from .output import as_base64, failure, text_with_images_described
+from .output import ImageHistory, as_base64, failure, text_with_images_described
 from .policy import Policy, WorkspacePolicy
 from .registry import (
     Listeners,
@@ -54,107 +54,4 @@ from .registry import (
 from .scope import Scope
 from .undo.branches import rewind, thread_of
 from .undo.checkpoints import HISTORY_TIMEOUT, after_earlier_calls, context_for, remembered
-
-__all__ = [
-    "ALLOW",
-    "DEFAULT_TIMEOUT",
-    "HISTORY_TIMEOUT",
-    "Access",
-    "Ambiguous",
-    "ApprovalRequest",
-    "Approver",
-    "Arrival",
-    "AsyncDriver",
-    "Call",
-    "CallContext",
-    "CallRecord",
-    "Caller",
-    "Cancelled",
-    "Client",
-    "CommandTimeout",
-    "ConfigError",
-    "Connection",
-    "ContextFunction",
-    "Decision",
-    "Denied",
-    "Driver",
-    "Effects",
-    "Executor",
-    "FileError",
-    "ForeignFunction",
-    "ForeignResult",
-    "Image",
-    "ImageHistory",
-    "IsFolder",
-    "Judgement",
-    "Listeners",
-    "Masker",
-    "NoPermission",
-    "NotFound",
-    "Outcome",
-    "Outside",
-    "Policy",
-    "Position",
-    "Registry",
-    "RegistryView",
-    "Result",
-    "Rules",
-    "Schema",
-    "Scope",
-    "Step",
-    "Stop",
-    "Tier",
-    "TimedOut",
-    "Tool",
-    "ToolError",
-    "ToolEvent",
-    "ToolSettings",
-    "TurnCall",
-    "TurnPosition",
-    "ValidCall",
-    "Wording",
-    "WorkspacePolicy",
-    "after_earlier_calls",
-    "also_async",
-    "as_base64",
-    "as_model",
-    "by_name",
-    "check_not_async",
-    "checked_context",
-    "context_for",
-    "describe",
-    "dialects",
-    "direct_call",
-    "enclosing",
-    "executor_for_adapter",
-    "executor_of",
-    "failure",
-    "fork_safe_lock",
-    "image_from_base64",
-    "is_older",
-    "is_pause",
-    "is_yes",
-    "nested",
-    "never",
-    "new_executor",
-    "not_run",
-    "outdated",
-    "passes_through",
-    "question",
-    "reason_in",
-    "rejected",
-    "remembered",
-    "returns_direct",
-    "rewind",
-    "run_attached",
-    "run_sync",
-    "running_loop",
-    "same_change",
-    "spec_of",
-    "strictest",
-    "text_with_images_described",
-    "thread_of",
-    "unapproved",
-    "user_ids_in",
-    "with_function",
-]
+from .undo.undo import Step

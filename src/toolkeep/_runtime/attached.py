@@ -5,9 +5,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from .._core.call import Call
+from .._core.call import Call, Tier
 from .._core.errors import ToolError
-from .._core.tier import Tier
 from .._core.tool import tool
 from .._fs.paths import within
 from .._shell.attached import Client

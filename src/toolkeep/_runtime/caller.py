@@ -10,8 +10,8 @@ from .._core.call import CallContext, is_anonymous, updated
 from .._core.errors import ToolError
 from .drivers import Driver
 from .events import Listener
-from .images import ImageHistory
 from .interrupts import passes_through
+from .output import ImageHistory
 
 log = logging.getLogger("toolkeep")
 

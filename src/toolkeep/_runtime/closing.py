@@ -9,9 +9,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 from .._core.locks import fork_safe_lock
-from .drivers import running_loop
+from .drivers import Work, running_loop
 from .ordering.positions import Position, enclosing
-from .workers import Work
 
 USER_CODE_TIMEOUT = 5.0  # for a tool, an approver or a listener, which may never return
 OWN_WORK_TIMEOUT = 600.0  # longer than any deadline of that work

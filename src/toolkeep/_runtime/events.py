@@ -9,10 +9,9 @@ from concurrent.futures import Future
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
-from .._core.call import Call, CallContext, Result
+from .._core.call import Call, CallContext, Result, Tier
 from .._core.decision import Decision
 from .._core.event import Kind, ToolEvent
-from .._core.tier import Tier
 from .._policy.masking import Masker
 from .._policy.secrets.filter import Filter, KnownSecrets, Stream
 from .drivers import Driver, Pending, Stop

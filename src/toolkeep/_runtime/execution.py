@@ -2,46 +2,74 @@
 
 import logging
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from .._core.call import ApprovalRequest, Call, CallContext, Cancellation, Result, updated
+from .._config.settings import ToolSettings
+from .._core.call import ApprovalRequest, Call, CallContext, Cancellation, Result, Tier, updated
 from .._core.decision import Decision
 from .._core.errors import Cancelled, Denied, ToolError
 from .._core.limits import excess, is_small
 from .._core.notes import with_notes
 from .._core.parameters import ValidCall
-from .._core.tier import Tier
 from .._core.tool import Tool, plain_calls, source_of, spec_of, variant_for
 from .._fs.errors import WORDINGS, FileError
 from .._policy.secrets.filter import BY_SHAPE, NOTE, Filter, KnownSecrets
 from . import approval, output
-from .approval import preview
+from .approval import Approver, preview
 from .caller import Caller
-from .closing import RunningCall
+from .closing import InProgress, RunningCall
 from .drivers import Driver, brief
-from .events import Events
+from .events import Events, Listener
 from .handles.command import ShellCommand
 from .handles.effect import bind
 from .handles.paths import with_full_paths
-from .images import within_budget
 from .interrupts import is_pause, passes_through
-from .judgement import Judgement
+from .judgement import Judgement, Rules
 from .ordering.positions import Position, enclosing
+from .output import within_budget
 from .repeats import Attempt
 from .runner import Runner
 from .scope import Scope
-from .setup import Setup
+from .tool_names import NameCheck
 from .undo.recorded import recorded
 from .workspace import Workspace
+from .workspaces import Workspaces
 
 if TYPE_CHECKING:
     from .._web.proxy.upstream import Connection
 
 log = logging.getLogger("toolkeep")
+
+
+@dataclass(eq=False)
+class Setup:
+    """What every call of a registry runs under."""
+
+    rules: Rules
+    approver: Approver | None
+    listeners: tuple[Listener, ...]
+    names: NameCheck = field(default_factory=NameCheck)
+    tools: dict[str, Tool] = field(default_factory=dict)  # replaced, never changed
+    withheld: frozenset[str] = frozenset()  # names taken away, which no stand-in may bring back
+    closed: threading.Event = field(default_factory=threading.Event)
+    in_progress: InProgress = field(default_factory=InProgress)
+
+    def conversation(self, context: CallContext, run_id: Hashable = None) -> Hashable:
+        """Without a session, an agent's run is a conversation of its own."""
+        return self.closed, context.user, context.session or run_id  # views share `closed`
+
+    @property
+    def workspaces(self) -> Workspaces | None:
+        return self.rules.workspaces
+
+    @cached_property
+    def settings(self) -> ToolSettings:
+        return self.rules.settings
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,17 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .._core.call import Arguments, Call, CallContext
+from .._core.call import Arguments, Call, CallContext, Tier
 from .._core.decision import Decision
 from .._core.errors import ConfigError
-from .._core.tier import Tier
 from .._core.tool import Tool, spec_of, stands_for, variant_for
 from .approval import Approver
 from .caller import Caller
 from .drivers import Driver, run_sync
-from .execution import Execution, Outcome
+from .execution import Execution, Outcome, Setup
 from .handles.command import ShellCommand
 from .ordering.positions import Arrival, Position
 from .policy import AgentPolicy, Policy, check_policy
-from .setup import Setup
 
 
 class Executor(Setup):

@@ -152,7 +152,7 @@ class Judgement:
 
     async def _judge_in(self, workspaces: Workspaces, driver: Driver) -> Decision:
         judge = partial(self._open_and_judge, workspaces)
-        has_folder = workspaces.has_root_function or self.context.workspace is not None
+        has_folder = workspaces.fixed is None or self.context.workspace is not None
         return await driver.off_loop(judge) if self._call.handles or has_folder else judge()
 
     def _open_and_judge(self, workspaces: Workspaces) -> Decision:

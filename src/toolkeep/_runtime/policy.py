@@ -9,11 +9,10 @@ from typing import Protocol
 
 from .._config.loading import ConfigSource, load_settings
 from .._config.settings import AgentSettings, Settings
-from .._core.call import Call, CallContext
+from .._core.call import Call, CallContext, Tier
 from .._core.decision import ALLOW, Decision, strictest
 from .._core.errors import ConfigError, ToolError, check_not_async
 from .._core.parameters import ValidCall
-from .._core.tier import Tier
 from .._core.tool import Tool, rights_for, spec_of
 from .drivers import brief
 from .handles.effect import judge

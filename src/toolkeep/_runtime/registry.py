@@ -7,12 +7,10 @@ from functools import partial
 from itertools import groupby, islice
 from typing import Any, Self
 
-from .._core.call import Arguments, Call, CallContext, Result
+from .._core.call import Arguments, Call, CallContext, Result, Tier
 from .._core.decision import Decision
 from .._core.errors import ConfigError, ToolError
-from .._core.history import Step
 from .._core.limits import MAX_CALLS
-from .._core.tier import Tier
 from .._core.tool import Tool
 from .approval import Approver
 from .caller import Caller
@@ -26,7 +24,7 @@ from .ordering.positions import Position
 from .output import failure
 from .policy import Policy
 from .undo.checkpoints import context_for, remembered, with_history
-from .undo.undo import Undo
+from .undo.undo import Step, Undo
 
 Calls = Iterable[Call | tuple[str, Arguments]]
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from .._core.errors import ToolError
 from .._core.xdg import state_folder
-from .workers import workers
+from .drivers import workers
 
 KEPT_DAYS = 7
 _SWEEP_SECONDS = 3600

@@ -9,16 +9,15 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+from .._core.call import Tier
 from .._core.errors import Cancelled, TimedOut, ToolError
-from .._core.tier import Tier
 from .._core.tool import Tool, spec_of
 from .closing import RunningCall
-from .drivers import Driver
+from .drivers import Driver, Work
 from .interrupts import passes_through
 from .ordering.positions import enclosing, wait_for
 from .ordering.scheduler import Slot, scheduler
 from .scope import Scope
-from .workers import Work
 
 RETRY_PAUSES = (0.1, 0.2)
 OVERDUE_TIMEOUT = 5.0  # how long after its deadline a stuck call is still waited for

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from .._config.loading import invalid, nearest
 from .._config.settings import Settings
-from .._core.tier import Tier
+from .._core.call import Tier
 
 BUILT_IN = (
     *("read_file", "list_files", "search_files", "write_file", "edit_file", "move_file"),

@@ -17,8 +17,7 @@ from .._core.xdg import state_folder
 from .._policy.commands import CommandRules
 from .._sandbox.levels import Confinement
 from .._shell.network import check_sending
-from .drivers import is_for_a_loop
-from .workers import workers
+from .drivers import is_for_a_loop, workers
 from .workspace import Workspace
 
 Folder = str | os.PathLike[str]
@@ -57,18 +56,11 @@ class Workspaces:
         return self.config_files[0] if self.config_files else None
 
     def find(self, context: CallContext) -> Workspace:
-        return self.open(self.folder_of(context))
-
-    def folder_of(self, context: CallContext) -> Folder | None:
-        """Calls the user's function, if there is one. None stands for the fixed folder."""
         if callable(self._root):
-            return _checked(self._root(context))
-        return named_workspace(context)
-
-    def open(self, folder: Folder | None) -> Workspace:
-        if self.fixed is None:
-            return self._opened(_checked(folder))
+            return self._opened(self._root(context))
+        assert self.fixed
         # A caller who names another folder expects to be held to it.
+        folder = named_workspace(context)
         if folder is not None and os.path.realpath(folder) != str(self.fixed.root):
             raise ConfigError(
                 "the context names a workspace, but the root is fixed; for a folder to each "
@@ -86,10 +78,6 @@ class Workspaces:
             if other not in self._combined:
                 self._combined[other] = Workspaces(self._root, settings, [*files])
             return self._combined[other]
-
-    @property
-    def has_root_function(self) -> bool:
-        return callable(self._root)
 
     def warn_of_weak_sandbox(self) -> None:
         """The self-test starts processes, which no event loop should wait for."""
@@ -119,7 +107,9 @@ class Workspaces:
         self.resources.close()
 
     def _opened(self, folder: Folder) -> Workspace:
-        spelled = os.path.expanduser(_checked(folder))
+        if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
+            raise ConfigError(f"a workspace must be a folder's path, not {folder!r}")
+        spelled = os.path.expanduser(folder)
         root = os.path.realpath(spelled)
         if not os.path.isdir(root):
             raise ConfigError(f"the workspace {folder} is not a folder")
@@ -150,9 +140,3 @@ class Workspaces:
                 workspace = Workspace(root, self.settings, self.commands, self.config_files)
             _in_use[key] = _latest[key] = workspace
         return workspace
-
-
-def _checked(folder: object) -> Folder:
-    if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
-        raise ConfigError(f"a workspace must be a folder's path, not {folder!r}")
-    return folder

@@ -10,10 +10,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from .._core.call import Tier
 from .._core.notes import with_notes
-from .._core.tier import Tier
 from .._core.tool import Tool, stands_for, tool
-from .._files.listing import Listing
+from .._files.search import Listing
 from .._files.text import Text
 from .._files.walk import LeftOut
 from .._fs.errors import FileError, Wording

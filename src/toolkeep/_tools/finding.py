@@ -8,13 +8,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from .._core.call import Tier
 from .._core.notes import listed
-from .._core.tier import Tier
 from .._core.tool import tool
 from .._documents.document import PAGES_AT_ONCE, as_ranges, parts_with
-from .._files.listing import Listing
 from .._files.matcher import OVERLAP_BYTES, Matcher
-from .._files.search import Search
+from .._files.search import Listing, Search
 from .._files.walk import LeftOut
 from .._runtime.handles.paths import ReadPath
 from .._runtime.scope import Scope

@@ -9,10 +9,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from .._config.settings import MemorySettings, Settings
-from .._core.call import Call, CallContext
+from .._core.call import Call, CallContext, Tier
 from .._core.errors import ConfigError, ToolError
 from .._core.notes import with_notes
-from .._core.tier import Tier
 from .._core.tool import Tool, implying, tool
 from ..memory import LocalEmbedder, Memory, SqliteMemory
 from ..memory._record import MAX_NOTE, MAX_TOP_K, checked_tags

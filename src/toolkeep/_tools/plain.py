@@ -13,8 +13,8 @@ from .._core.call import Result
 from .._core.errors import ToolError
 from .._core.notes import with_notes
 from .._files import notebooks
-from .._files.listing import Listing
 from .._files.matcher import Matcher
+from .._files.search import Listing
 from .._files.seen import END
 from .._files.text import Clipped, Text
 from .._files.walk import LeftOut

@@ -7,11 +7,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from .._core.call import Result
+from .._core.call import Result, Tier
 from .._core.errors import ToolError
 from .._core.limits import MAX_IMAGES
 from .._core.notes import with_notes
-from .._core.tier import Tier
 from .._core.tool import checks_own_deadline, tool
 from .._documents import images
 from .._documents.capped import run_capped

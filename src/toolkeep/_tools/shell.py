@@ -7,9 +7,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from .._config.settings import Settings
-from .._core.call import Result
+from .._core.call import Result, Tier
 from .._core.errors import ToolError
-from .._core.tier import Tier
 from .._core.tool import Tool, tool
 from .._policy.commands import CommandRules
 from .._runtime.handles.command import Host, ShellCommand, start_command

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Protocol
 
 from pydantic import AfterValidator, Field
 
+from .._core.call import Tier
 from .._core.errors import ConfigError, ToolError
-from .._core.tier import Tier
 from .._core.tool import Tool, tool
 
 MAX_HITS = 10

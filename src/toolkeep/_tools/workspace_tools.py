@@ -16,11 +16,10 @@ from .._runtime.policy import AgentPolicy, Policy, WorkspacePolicy
 from .._runtime.registry import Listeners, Registry, RegistryView, new_executor
 from .._runtime.tool_names import BUILT_IN
 from .._runtime.workspaces import Root, Workspaces
-from .changing import delete_file, edit_file, move_file, write_file
+from .changing import delete_file, edit_file, move_file, undo, write_file
 from .finding import list_files, search_files
 from .reading import read_file
 from .shell import shell_tools
-from .undo import undo
 
 if TYPE_CHECKING:
     from ..memory import PostgresMemory, SqliteMemory

@@ -3,9 +3,14 @@
 import html
 import re
 import ssl
+import urllib.request
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from email.message import Message
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from types import SimpleNamespace
+from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
 import httpx
@@ -15,13 +20,11 @@ from .._core.deadline import NEVER, Deadline
 from .._core.errors import ToolError
 from .._files.encoding import Binary
 from .._policy.addresses import check_url
-from .cookies import Cookies
+from .converter import bare_text
 from .credentials import basic, hidden, hidden_bytes, secrets_in
-from .loop import run_within
-from .markdown import bare_text
 from .reply import Reply, read_body
 from .request import Request
-from .route import certificate_error, opened, proxy_of
+from .route import certificate_error, opened, proxy_of, run_within
 
 MAX_REFRESH_DELAY = 30  # seconds; a longer one ends a session, and is no redirect
 MAX_STUB_CHARACTERS = 500
@@ -35,6 +38,32 @@ _USUAL = {"user-agent": "toolkeep", "accept": "*/*", "accept-encoding": "gzip, d
 # OpenSSL's codes: the chain ends at no known authority; a date; the name.
 _UNKNOWN_AUTHORITY = {2, 18, 19, 20, 21}
 _WRONG_DATE_OR_NAME = {9, 10, 62, 64}
+
+
+class Cookies:
+    """Those that one fetch is given on its way through redirects."""
+
+    def __init__(self) -> None:
+        # As in a browser, a cookie that names no domain is not for its host's subdomains.
+        host_only = DefaultCookiePolicy.DomainStrictNonDomain
+        self._jar = CookieJar(DefaultCookiePolicy(strict_domain=True, strict_ns_domain=host_only))
+
+    def take(self, reply: Reply) -> None:
+        headers = Message()
+        for name, value in reply.headers.raw:
+            if name.lower() == b"set-cookie":
+                headers["Set-Cookie"] = value.decode("latin-1")
+        response: Any = SimpleNamespace(info=lambda: headers)
+        self._jar.extract_cookies(response, urllib.request.Request(str(reply.url)))
+
+    def header(self, url: httpx.URL, given: bytes) -> bytes:
+        """The caller's own cookies stay, but for those that the server has set anew."""
+        self._jar.add_cookie_header(request := urllib.request.Request(str(url)))
+        if not (kept := request.get_header("Cookie", "").encode("latin-1")):
+            return given
+        names = {pair.partition(b"=")[0] for pair in kept.split(b"; ")}
+        pairs = filter(None, map(bytes.strip, given.split(b";")))
+        return b"; ".join([*(pair for pair in pairs if pair.partition(b"=")[0] not in names), kept])
 
 
 def is_redirect(status: int, headers: httpx.Headers) -> bool:

@@ -1,5 +1,10 @@
-"""Turns HTML into Markdown. It runs in a capped child, and imports its libraries only there."""
+"""Turns HTML into Markdown, or into bare text.
 
+The converter runs in a capped child, and imports its libraries only there.
+"""
+
+import html
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import urljoin
@@ -28,6 +33,11 @@ _FORMULAS = {
 }
 _AROUND = {"msqrt": "√({})", "mfenced": "({})"}
 _BETWEEN = {"mtable": "; ", "mtr": ", ", "mfenced": ", "}
+
+_UNSEEN = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1[^<>]*>|\Z)", re.I | re.S)
+_BREAK = re.compile(r"(?:</?(?:p|div|br|li|tr|td|h\d|pre|blockquote)\b[^<>]*+>\s*)++", re.I)
+_TAG = re.compile(r"(?:<[a-z/!?][^<>]*+>)++", re.I)
+_ENTITY = re.compile(r"&#?\w{1,32};")
 
 
 @dataclass(frozen=True)
@@ -171,3 +181,9 @@ def _formula(node: "LexborNode") -> str:
     if (form := _FORMULAS.get(tag)) and form.count("{}") == len(parts):
         return form.format(*parts)
     return _AROUND.get(tag, "{}").format(_BETWEEN.get(tag, " ").join(parts) or node.text().strip())
+
+
+def bare_text(page: str) -> str:
+    """The words alone, in linear time."""
+    text = _TAG.sub("", _BREAK.sub("\n", _UNSEEN.sub("", page)))
+    return _ENTITY.sub(lambda found: html.unescape(found[0]), text).strip()

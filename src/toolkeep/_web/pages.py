@@ -12,12 +12,14 @@ from .._core.call import Image
 from .._core.deadline import Deadline
 from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
+from .._documents.capped import run_capped
 from .._documents.reading import is_document, read_document
 from .._files.encoding import HEAD_BYTES, Binary
-from .markdown import as_markdown
+from .converter import Converted, bare_text, convert_page
 from .reply import Reply
 from .request import Request
 
+SECONDS_PER_MIB = 10
 _TEXT = re.compile(
     r"text/.*|.*[/+.-](json|jsonl|ndjson|json-seq|xml|yaml|toml|csv|javascript|ecmascript)"
     r"|.*[/.-](json-[\d.]+|diff|patch)"
@@ -83,6 +85,27 @@ def _text(reply: Reply, raw: bool, deadline: Deadline) -> Page:
         text = converted.markdown
         notes.append(converted.note)
     return Page(reply.status, text, tuple(filter(None, [*notes, reply.flaw])))
+
+
+def as_markdown(page: str, url: str, deadline: Deadline) -> Converted:
+    """Or as bare text, if the converter can't make Markdown within its limits."""
+    data = page.encode(errors="replace")
+    max_characters = (2 << 20) + 2 * len(data)
+    try:
+        return run_capped(
+            convert_page,
+            data,
+            url,
+            max_characters,
+            libraries=("html_to_markdown", "selectolax"),
+            deadline=deadline,
+            max_seconds=SECONDS_PER_MIB * max(1, len(data) / 2**20),
+            max_memory=(128 << 20) + 64 * max_characters,
+        )
+    except ToolError as error:
+        deadline.raise_if_cancelled()
+        note = f"the page could not be made into Markdown ({error}), so this is its bare text"
+        return Converted(bare_text(page), note)
 
 
 def _not_shown(what: str) -> ToolError:

@@ -8,15 +8,18 @@ import ipaddress
 import os
 import socket
 import ssl
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import aclosing, asynccontextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 import httpx
 from aiohappyeyeballs import start_connection
 
 from .._config.settings import WebSettings
+from .._core.deadline import Deadline
 from .._core.errors import ConfigError, ToolError
+from .._core.threads import in_thread
 from .._policy.addresses import (
     Address,
     as_address,
@@ -30,6 +33,9 @@ LOOKUP_TIMEOUT = 3.0  # behind a proxy, which may be the only one that knows pub
 ATTEMPT_DELAY = 0.2  # before the next address is tried as well
 MAX_ADDRESSES = 32
 _FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
+
+T = TypeVar("T")
+_THREAD_NAME = "toolkeep-web"
 
 
 class HostNotFound(ToolError):
@@ -189,3 +195,37 @@ def certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationErr
     if error is None or isinstance(error, ssl.SSLCertVerificationError):
         return error
     return certificate_error(error.__cause__ or error.__context__)
+
+
+def run_within(deadline: Deadline, work: Coroutine[Any, Any, T]) -> T:
+    """httpx's timeouts are per read, so a drip outlasts them.
+
+    Raises TimeoutError, or the error of a cancelled deadline, once its sockets are closed.
+    """
+    interval = min(0.05, deadline.remaining)
+
+    async def watch() -> T:
+        task = asyncio.create_task(work)
+        try:
+            while not (await asyncio.wait([task], timeout=interval))[0]:
+                if deadline.remaining <= 0:
+                    raise TimeoutError
+                deadline.raise_if_cancelled()
+            return task.result()
+        finally:
+            while task.cancel():  # anyio can take one for its own, while it connects
+                await asyncio.wait([task], timeout=0.05)
+
+    def run() -> T:
+        with asyncio.Runner(loop_factory=Loop) as runner:
+            return runner.run(watch())
+
+    return in_thread(run, _THREAD_NAME).result()  # the caller's thread may be running a loop
+
+
+class Loop(asyncio.SelectorEventLoop):
+    async def getaddrinfo(self, host: Any, port: Any, **options: Any) -> Any:
+        # A lookup can't be stopped, and asyncio's own threads are waited for at close and at exit.
+        order = [options.get(key, 0) for key in ("family", "type", "proto", "flags")]
+        look_up = partial(socket.getaddrinfo, host, port, *order)
+        return await asyncio.wrap_future(in_thread(look_up, _THREAD_NAME))

@@ -110,10 +110,7 @@ class Recording:
                 if self._holders and is_call:
                     self._history.jobs.add(journal)
                     journal.kind, changes = Kind.JOB, journal.take_changes()
-            except (
-                ToolError,
-                OSError,
-            ) as error:  # the call has run, so its result must not be lost
+            except (ToolError, OSError) as error:  # the call has run, and its result must stand
                 log.warning("a call could not be recorded for undo", exc_info=True)
                 failure = str(error)
             if not is_call and self._holders:

@@ -3,13 +3,13 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from ..._config.settings import UndoSettings
 from ..._core.call import Result
 from ..._core.deadline import Deadline
 from ..._core.errors import ConfigError, ToolError
-from ..._core.history import Step
 from ..._core.xdg import can_be_written
 from ..._files.placeholders import in_any_encoding
 from ..._fs import own_files
@@ -22,6 +22,20 @@ from ..._undo.records import session_of
 from ..._undo.restore import Outcome, Reason
 from ..._undo.timeline import Timeline
 from .recording import CallState
+
+
+@dataclass(frozen=True)
+class Step:
+    """A call that changed files, a checkpoint or a restore."""
+
+    id: str  # works as a checkpoint of the moment before it
+    time: datetime
+    kind: str  # "files", "command", "job", "checkpoint", "restore" or "undo"
+    title: str
+    user: str | None
+    session: str | None
+    undone: bool
+    files: tuple[str, ...]  # a folder's path ends in `/`
 
 
 class Undo:

@@ -12,8 +12,7 @@ from ...._core.errors import ConfigError
 from ...._policy.addresses import host_of
 from ...credentials import SHORTEST
 from ..messages import CLOSE, Headers, final_response, refuse
-from ..stream import Channel, Stream
-from ..tunnel import Tunnel
+from ..stream import Channel, Stream, Tunnel
 from ..upstream import CONNECT_TIMEOUT, Connection, Upstream, cause_of
 from .reply import Reply, Withheld, stand_ins
 from .request import Outgoing, Refused, check_request

@@ -166,3 +166,17 @@ def test_a_policy_on_this_side_holds_for_a_remote_twin(ws, tmp_path):
     with remote_tools(serve, policy=Refuses("edit_file")) as tools:
         results = [tools.execute(*call, context=CallContext()) for call in turn_of("claude")[:2]]
     assert [result.text for result in results] == ["wrote 0 bytes to f", "error: mine"]
+
+
+def test_a_remote_twin_with_fewer_rights_is_still_judged_by_its_server(ws, tmp_path):
+    pytest.importorskip("mcp_types")
+    from toolkeep.mcp import remote_tools
+
+    config, editor = tmp_path / "toolkeep.toml", "str_replace_based_edit_tool"
+    config.write_text('[tools]\nstyle = "claude"\nask = ["write_file"]')
+    serve = [sys.executable, "-m", "toolkeep", "serve", "--root", str(ws), "--config", str(config)]
+    with remote_tools(serve, approve=lambda request: True) as tools:
+        some = tools.only(["read_file", "write_file"])
+        assert some.check(editor, {"command": "view", "path": "../toolkeep.toml"}).verdict == "deny"
+        created = some.execute(editor, {"command": "create", "path": "f", "file_text": "a"})
+    assert created.text == "wrote 1 bytes to f"

@@ -239,7 +239,8 @@ class RemoteRules(Rules):
         return self.server_settings
 
     def judgement(self, tool: Tool, call: ValidCall, context: CallContext) -> Judgement:
-        if self.proxies.get(tool.name) is tool:
+        proxy = self.proxies.get(tool.name)
+        if proxy and proxy.function is tool.function:  # a twin with fewer rights is a copy
             return _RemoteJudgement(self, tool, call, context)
         return super().judgement(tool, call, context)
 

@@ -12,6 +12,7 @@ import pytest
         (["delete_file", "a", "--preset", "strict"], 4, "(setting: preset)"),
         (["undo"], 4, "undo is off (setting: tools.undo)"),
         (["job_stop", "1"], 4, "(setting: tools.shell.background)"),
+        (["job_input"], 4, "(setting: tools.shell.background)"),
         (["read_file", "store/memory.db-wal"], 4, "is hidden"),
         (["web_fetch", "https://bad.example/?q=value-of-passed"], 4, "deny_hosts"),
     ],

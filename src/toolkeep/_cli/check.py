@@ -18,8 +18,7 @@ _CODES = {"allow": Exit.OK, "ask": Exit.ASK, "deny": Exit.DENY}
 _SWITCHES = {
     **dict.fromkeys(("bash", "str_replace_based_edit_tool", "apply_patch"), "tools.style"),
     "undo": "tools.undo",
-    "job_output": "tools.shell.background",
-    "job_stop": "tools.shell.background",
+    **dict.fromkeys(("job_output", "job_input", "job_stop"), "tools.shell.background"),
 }
 
 

@@ -106,7 +106,6 @@ def replace(
     if before and mode is None:
         _require_writable(place, folder)
     name = f".toolkeep-{secrets.token_hex(8)}.tmp"
-    _outlast_bytecode(place, folder)
     fd, unnamed = _temporary(folder, name, 0o644 if like is None and mode is None else 0o600)
     try:
         for chunk in data:
@@ -131,17 +130,6 @@ def replace(
         os.close(fd)
     with suppress(OSError):  # the change is made; not every file system can flush a folder
         os.fsync(folder)
-
-
-def _outlast_bytecode(place: ResolvedPath, folder: int) -> None:
-    """Python trusts bytecode by its source's size and whole seconds. So it would miss an edit of
-    `-` to `+` within the second of the last."""
-    status = place.status
-    if not (status and place.name.endswith(".py")) or int(status.st_mtime) != int(time.time()):
-        return
-    with suppress(OSError):
-        if os.stat("__pycache__", dir_fd=folder).st_mtime_ns >= status.st_mtime_ns:
-            time.sleep(1.02 - time.time() % 1)
 
 
 def append(place: ResolvedPath, data: bytes, deadline: Deadline) -> None:

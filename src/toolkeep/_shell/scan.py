@@ -18,13 +18,15 @@ from .._fs.ctimes import is_settled
 from .._fs.paths import is_below, parents, resolve, within
 from .._fs.resolve import FOLDER
 from .._fs.watch import Event, FolderWatch
+from .._git.repository import LAYOUTS
 from .._policy.globs import Patterns
 from .._policy.paths import AUTO_RUN, PathRules, covers, is_auto_run
 
 _MAX_STEP = 250  # characters, of up to four bytes, that any system takes as one path
 # Depth times length of path: about 10,000 levels of short names. What lies deeper is hidden.
 _MAX_NESTING = 200_000_000
-_OF_GIT = (".git", "HEAD", "objects", "refs", "commondir", "**/.git/config", "**/.git/**/hooks")
+_IN_REPOSITORIES = sorted({name for layout in LAYOUTS for name in layout})
+_OF_GIT = (".git", *_IN_REPOSITORIES, "**/.git/config", "**/.git/**/hooks")
 _NOTABLE = Patterns([*_OF_GIT, "**/.git/**/hooks/*", *AUTO_RUN], ignore_case=True)
 
 
@@ -218,7 +220,7 @@ class Scanner:
             for patterns in (self.rules.hidden, self.rules.protected_from_commands, _NOTABLE)
         )
         names = {entries[path].name.lower() for path in others}
-        is_bare = "head" in names and ("commondir" in names or {"objects", "refs"} <= names)
+        is_bare = any({*map(str.lower, layout)} <= names for layout in LAYOUTS)
         repositories = [path for path in others if entries[path].name.lower() == ".git"]
         repositories += [folder] if is_bare and not f"/{folder}".endswith("/.git/") else []
         auto_run = list(filter(is_auto_run, others))

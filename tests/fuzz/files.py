@@ -84,6 +84,19 @@ def documents(folder):
     yield target
 
 
+@seeded('[>=1000]#,##0.0,"K";[Red](0.00%);"-";@', "[h]:mm:ss.0 AM/PM", "# ??/16", "##0.0E+0")
+def number_formats(folder):
+    from toolkeep._documents.office.number_formats import formatted, formatted_text
+
+    def target(code):
+        """No format makes a workbook unreadable, or hides a number that isn't zero."""
+        for value in (0, 1, -0.004, 45352.75, 1e-300, -1e300, 999.9999):
+            assert formatted(value, code)[0] or not value
+        assert "text" in formatted_text("text", code)
+
+    yield target
+
+
 def members_of(document):
     with zipfile.ZipFile(io.BytesIO(document)) as archive:
         return {name: archive.read(name) for name in archive.namelist()}

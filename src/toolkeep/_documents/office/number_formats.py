@@ -70,15 +70,20 @@ def formatted(value: float, code: str, epoch: datetime = EPOCH_1900) -> tuple[st
     exact = f"{value:.15g}"
     if code in ("", "General", "@") or exact in ("nan", "inf", "-inf"):
         return exact, False
+    try:
+        text, is_rounded = _formatted(value, exact, code, epoch)
+    except (ArithmeticError, ValueError):  # such as a date that no calendar has
+        return exact, False
+    return text or (exact if value else ""), is_rounded
+
+
+def _formatted(value: float, exact: str, code: str, epoch: datetime) -> tuple[str, bool]:
     section, sign = _section_for(value, code)
     pattern, amount = section.pattern, Decimal(exact).copy_abs()
     if "general" in pattern or "@" in pattern:
         return section.filled(sign + re.sub("general|@", exact.lstrip("-"), pattern)), False
     if _TIME_PART.search(pattern):
-        try:
-            return section.filled(_time(value, pattern, epoch)), False
-        except (OverflowError, ValueError):
-            return exact, False
+        return section.filled(_time(value, pattern, epoch)), False
     if not _PLACES.search(pattern):
         text = section.filled(pattern)
         return (f"{text} ({exact})".lstrip() if value else text), False

@@ -185,3 +185,14 @@ def test_a_move_through_a_folder_that_is_gone_again_is_taken_back(agent, ws):
     agent.run("mkdir through; mv old through; mv through/old new; rmdir through")
     agent.undo()
     assert [path.name for path in ws.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("how", ["tool", "sed -i s/1/2/ page", "rm page; echo 2 > page"])
+def test_a_watched_file_is_let_go_as_it_is_outside(agent, ws, how):
+    """chokidar, as in Vite, misses a change that closely follows a new link to the file."""
+    (ws / "page").write_text("1")
+    with open(ws / "page") as watched:
+        agent.write("page", "2") if how == "tool" else agent.run(how)
+        assert os.fstat(watched.fileno()).st_nlink == 0
+    agent.undo()
+    assert (ws / "page").read_text() == "1"

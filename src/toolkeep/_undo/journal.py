@@ -33,6 +33,7 @@ from .records import (
 from .saved import on_disk
 
 _MAX_RESULT_BYTES = 1 << 20  # of what a change leaves, which is kept for diffs
+_MAX_WATCHED_BYTES, _MAX_WATCHED_FILES = 1 << 20, 500  # a step copies these, and links the rest
 _GOING_BACK = (Kind.RESTORE, Kind.UNDO)
 _DROPPED = "the undo history is full, so the oldest calls can no longer be undone"
 
@@ -373,18 +374,26 @@ class Journal:
             and not self._make_room(path, now, size)
         ):
             return now
-        if not (loss is Loss.NAME and saved.link(folder.fd, name, kept.saved)):
+        may_link = loss is Loss.NAME
+        # A new link wakes a dev server's watcher, which then sleeps through the change itself.
+        may_be_watched = size <= _MAX_WATCHED_BYTES and len(self._copied) < _MAX_WATCHED_FILES
+        if may_be_watched or not (may_link and saved.link(folder.fd, name, kept.saved)):
             try:
                 with folder.open(name) as file:
                     self._copied[kept.saved] = os.fstat(file.fileno()).st_ctime_ns
                     saved.copy(file, kept.saved)
-            except PermissionError:
-                raise HistoryError("it can't be read, so it couldn't be saved for undo") from None
+                kept = kept._replace(digest=saved.digest(kept))
             except OSError as error:
-                if error.errno in (errno.ENOSPC, errno.EDQUOT) and self._caches.hold(path):
+                if may_link and saved.link(folder.fd, name, kept.saved):  # as on a full disk
+                    self._copied.pop(kept.saved, None)
+                elif isinstance(error, PermissionError):
+                    raise HistoryError(
+                        "it can't be read, so it couldn't be saved for undo"
+                    ) from None
+                elif error.errno in (errno.ENOSPC, errno.EDQUOT) and self._caches.hold(path):
                     return now
-                raise
-            kept = kept._replace(digest=saved.digest(kept))
+                else:
+                    raise
         self._size += size
         self._room -= size
         return kept

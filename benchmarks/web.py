@@ -4,7 +4,6 @@ import gzip
 import os
 import re
 import statistics
-import tempfile
 import threading
 import time
 import zlib
@@ -62,7 +61,7 @@ def serving(pieces):
 def fetcher(max_bytes=128 * 1024, timeout=30):
     web = {"allow_private": ["127.0.0.1"], "timeout": timeout}
     config = {"tools": {"max_output_bytes": max_bytes, "web": web}}
-    tools = workspace_tools(tempfile.gettempdir(), preset="read-only", config=config)
+    tools = workspace_tools(Path(__file__).parent, preset="read-only", config=config)
 
     def fetch(url, user="user"):
         return tools.execute("web_fetch", {"url": url}, context=CallContext(user=user)).text

@@ -4,7 +4,6 @@ import re
 from typing import TYPE_CHECKING
 
 from .._core.numerals import numeral
-from .._documents.document import merged
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -155,6 +154,8 @@ def repeat_merged_cells(page: "LexborHTMLParser") -> None:
 
 def _reach(cell: "LexborNode", column: int, row: int) -> dict[int, tuple[str, int]]:
     """What it covers, after which it covers nothing."""
+    from .._documents.document import merged  # slow to import, and few pages need it
+
     spans = {name: _number(cell, name, 1) for name in ("colspan", "rowspan") if name in cell.attrs}
     for name in spans:
         del cell.attrs[name]

@@ -196,3 +196,15 @@ def test_a_watched_file_is_let_go_as_it_is_outside(agent, ws, how):
         assert os.fstat(watched.fileno()).st_nlink == 0
     agent.undo()
     assert (ws / "page").read_text() == "1"
+
+
+@pytest.mark.parametrize("command", ["rm a", "echo b > a", "sed -i s/a/b/ a"])
+def test_extended_attributes_come_back(agent, ws, command):
+    (ws / "a").write_text("a")
+    try:
+        os.setxattr(ws / "a", "user.origin", b"survey")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    agent.run(command)
+    agent.undo()
+    assert (ws / "a").read_text() == "a" and os.getxattr(ws / "a", "user.origin") == b"survey"

@@ -100,7 +100,7 @@ def replace(
 ) -> None:
     """Put a new file at `place`, with the mode, owner and attributes of the open file `like`.
 
-    With `mode`, the file gets that one, and even a read-only file is replaced.
+    With `mode`, the file gets that one and no other owner, and even a read-only file is replaced.
     """
     before = place.status
     if before and mode is None:
@@ -111,9 +111,11 @@ def replace(
         for chunk in data:
             _write_all(fd, chunk)
         if like is not None:
-            _copy_attributes(like, fd)
+            copy_extended_attributes(like, fd)
         if mode is not None:
             os.fchmod(fd, mode)
+        elif like is not None:
+            _copy_owner_and_mode(like, fd)
         os.fsync(fd)
         deadline.check()
         place.refresh()
@@ -194,18 +196,21 @@ def _write_all(fd: int, data: bytes) -> None:
         rest = rest[os.write(fd, rest) :]
 
 
-def _copy_attributes(source: int, target: int) -> None:
+def _copy_owner_and_mode(source: int, target: int) -> None:
     status = os.fstat(source)
     for user, group in ((-1, status.st_gid), (status.st_uid, -1)):
         with suppress(OSError):
             os.fchown(target, user, group)
+    with suppress(PermissionError):  # some file systems have no modes
+        os.fchmod(target, stat.S_IMODE(status.st_mode))
+
+
+def copy_extended_attributes(source: int, target: int) -> None:
     with suppress(OSError, AttributeError):
         for key in os.listxattr(source):
             if key != "security.capability":  # new content must not inherit privileges
                 with suppress(OSError):
                     os.setxattr(target, key, os.getxattr(source, key))
-    with suppress(PermissionError):  # some file systems have no modes
-        os.fchmod(target, stat.S_IMODE(status.st_mode))
 
 
 def _version(status: os.stat_result | None) -> object:

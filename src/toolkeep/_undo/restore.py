@@ -348,7 +348,7 @@ class Restore:
     def _write(self, place: ResolvedPath, wanted: State, mode: int) -> None:
         with self._saved.opened(wanted, place.path) as file:
             data = atomic.chunks(file.fileno(), self._deadline)
-            atomic.replace(place, place.folder, data, None, self._deadline, mode=mode)
+            atomic.replace(place, place.folder, data, file.fileno(), self._deadline, mode=mode)
             if self._tree.rules.conceals(place.path):
                 self._tree.rules.written(place.path, file.read())
 

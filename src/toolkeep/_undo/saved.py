@@ -15,6 +15,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from .._fs.atomic import copy_extended_attributes
 from .database import Damaged
 from .records import IN_PLACE, State
 
@@ -149,6 +150,7 @@ def _copy(file: BinaryIO, path: str) -> None:
             except OSError:
                 file.seek(0)
                 shutil.copyfileobj(file, copy, 1 << 20)
+            copy_extended_attributes(file.fileno(), copy.fileno())
     except BaseException:
         Path(path).unlink(missing_ok=True)
         raise

@@ -3,9 +3,11 @@
 import io
 import json
 import os
+import re
 import shutil
 import time
 import zipfile
+from contextlib import suppress
 
 from benchmarks.document_samples import plain_pdf, text_page
 
@@ -22,6 +24,8 @@ SLIDE = """<sld xmlns="http://schemas.openxmlformats.org/presentationml/2006/mai
 xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main"><cSld><spTree><sp><nvSpPr>
 <cNvPr id="2" name="a"/><cNvSpPr/><nvPr/></nvSpPr><spPr/><txBody><a:p><a:r><a:t>a</a:t></a:r></a:p>
 </txBody></sp></spTree></cSld></sld>"""
+VALUE = re.compile(rb'((?<==")(?!http://schemas)[^"]*(?=")|(?<=>)[^<>\s][^<>]*(?=</))')
+READ_PARTS = re.compile(r"^(?!.*(theme|Layout|Effects|docProps)).*\.(xml|rels)$")
 GIF = b"GIF89a\1\0\1\0\x80\0\0\0\0\0\xff\xff\xff!\xf9\4\1\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
 
 
@@ -82,6 +86,59 @@ def documents(folder):
             assert document.text.encode() or document.images or document.notes
 
     yield target
+
+
+@seeded("d\x01\x005\nd\x09\x02-1", "w\x20\x01A1:XFD9\nw\x07\x00", "s\x10\x0399999999999")
+def office_parts(folder):
+    from benchmarks.office_samples import contract, deck, workbook
+    from toolkeep import ToolError
+    from toolkeep._documents.document import Selection
+    from toolkeep._documents.formats import convert
+
+    samples = []
+    for members in map(members_of, (contract(), workbook(), deck())):
+        parts = {name: VALUE.split(content) for name, content in members.items()}
+        read = [name for name in parts if READ_PARTS.search(name)]
+        places = [(name, at) for name in read for at in range(1, min(len(parts[name]), 1500), 2)]
+        samples.append((parts, places))
+
+    def target(text):
+        """A changed byte seldom leaves XML whole, so each line picks a value in a sample and gives
+        it another. Its first byte picks the sample, and the next two the value."""
+        lines = os.fsencode(text).split(b"\n")
+        parts, places = samples[sum(lines[0][:1]) % len(samples)]
+        changed = {name: list(pieces) for name, pieces in parts.items()}
+        for line in lines:
+            name, at = places[int.from_bytes(line[1:3], "little") % len(places)]
+            changed[name][at] = re.sub(rb'[^ -~]|["<&]', b"", line[3:])
+        content = zipped({name: b"".join(pieces) for name, pieces in changed.items()})
+        with suppress(ToolError):
+            convert(io.BytesIO(content), Selection((), stop_at=time.monotonic() + 5)).text.encode()
+
+    yield target
+
+
+@seeded(
+    "a = 1\n",
+    "\ufeffé\r\n",
+    "caf\udce9 au lait\n",
+    "\udcff\udcfea\0\n\0",
+    "# coding: koi8-r\n\udcc1",
+)
+def encodings(folder):
+    from toolkeep import workspace_tools
+
+    def target(text):
+        """Whatever a file's encoding is taken for, adding to it leaves its bytes."""
+        file.write_bytes(before := os.fsencode(text))
+        answered(tools, "read_file", path=file.name)
+        answered(tools, "search_files", pattern="é")
+        answered(tools, "write_file", path=file.name, content="é\n", append=True)
+        assert file.read_bytes().startswith(before)
+
+    file = folder / "a.txt"
+    with workspace_tools(folder, preset="coding", config={"tools": {"undo": False}}) as tools:
+        yield target
 
 
 @seeded('[>=1000]#,##0.0,"K";[Red](0.00%);"-";@', "[h]:mm:ss.0 AM/PM", "# ??/16", "##0.0E+0")

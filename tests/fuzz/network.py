@@ -1,10 +1,12 @@
-"""URLs, what passes through the proxy, and the messages of `remote_tools`."""
+"""URLs, pages, what passes through the proxy, and the messages of `remote_tools`."""
 
 import asyncio
+import gzip
 import ipaddress
 import os
 import re
 import socket
+import zlib
 from contextlib import closing, suppress
 from unittest import mock
 
@@ -96,6 +98,94 @@ def proxy_answers(folder):
             runner.run(pass_on(from_server, from_command))
             answer = received.read()
         assert not (re.match(rb"HTTP/1.1 [45]", answer) and b"hunter2" in answer)
+
+    with asyncio.Runner() as runner:
+        yield target
+
+
+@seeded(
+    "<table><tr><th rowspan=2 colspan=2>a<td><svg><title>b</title></svg><tr><td><img alt=c>",
+    "<ol type=i start=3 reversed><li value=7 hidden>a<li style='list-style:none'>b</ol><nav><a>c",
+    "<math><mfrac><mi>a</mi><mn>2</mn></mfrac></math><pre><b>c<br></pre><iframe src=//d></iframe>",
+    "<select><option selected>a</select><input value=b><progress value=1><dialog><noscript>c",
+)
+def html(folder):
+    from toolkeep._web.converter import bare_text, to_markdown
+
+    def target(text):
+        page = text.encode(errors="replace").decode()
+        to_markdown(page, "http://a.test/").markdown.encode()
+        bare_text(page)
+
+    yield target
+
+
+@seeded(*map(os.fsdecode, (gzip.compress(b"a" * 99, mtime=0) * 2, zlib.compress(b"abc" * 9))))
+def packed_bodies(folder):
+    from toolkeep._web.inflater import Inflater
+
+    def inflated(pieces):
+        with suppress(zlib.error):
+            return b"".join(map(Inflater(room=1000).inflate, pieces))
+        return None
+
+    def target(text):
+        """Where the chunks end makes no difference."""
+        body = os.fsencode(text)
+        whole, in_bytes = inflated([body]), inflated(bytes([byte]) for byte in body)
+        assert len(whole or b"") <= 1000
+        assert whole == in_bytes or None in (whole, in_bytes)
+
+    yield target
+
+
+@seeded(
+    "POST /?k=P HTTP/1.1\r\nHost: a.test\r\nAuthorization: Basic dTpQ\r\nA: P\r\n"
+    "Content-Type: application/json\r\nContent-Length: 2\r\n\r\n{}§"
+    "HTTP/1.1 200 Z\r\nA: Z\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n",
+    "GET / HTTP/1.1\r\nHost: a.test\r\n\r\n§HTTP/1.1 200 OK\r\nContent-Type: a/zip\r\n\r\nZ",
+    "GET / HTTP/1.0\r\n\r\n§HTTP/1.1 404 No\r\nContent-Encoding: identity\r\n\r\nno key Z",
+)
+def sent_secrets(folder):
+    import h11
+    import httpx
+
+    from toolkeep._policy.secrets.sent import SentSecret
+    from toolkeep._web.proxy.secrets.reply import Reply, Withheld, stand_ins
+    from toolkeep._web.proxy.secrets.request import Outgoing, Refused, check_request
+    from toolkeep._web.proxy.secrets.swapping import Swap
+    from toolkeep._web.proxy.stream import Stream
+
+    secret = SentSecret("KEY", "stand-in-stand-in", "real/value+of&key", ("a.test",))
+
+    async def exchange(from_command, from_server):
+        with (
+            closing(await Stream.of(from_command, h11.SERVER)) as client,
+            closing(await Stream.of(from_server, h11.CLIENT)) as server,
+            suppress(h11.ProtocolError, Refused, Withheld),
+        ):
+            if not isinstance(request := await client.receive(), h11.Request):
+                return
+            check_request(request, httpx.URL("https://a.test"))
+            await (outgoing := Outgoing(request, [secret])).read_small_body(client)
+            await server.send(outgoing.head(b"", request.target, [(b"Host", b"a.test")]))
+            await outgoing.send_body(client, server)
+            if isinstance(response := await server.receive(), h11.Response):
+                reply = Reply(request.method, response, Swap(stand_ins([secret])))
+                await reply.pass_on(server, client, [])
+
+    def target(text):
+        """The input is `request§reply`, with =P for the placeholder and Z for the value."""
+        request, _, reply = text.partition("§")
+        (command, from_command), (server, from_server) = socket.socketpair(), socket.socketpair()
+        with command, server, command.makefile("rb") as received:
+            command.sendall(os.fsencode(request.replace("=P", f"={secret.placeholder}")))
+            server.sendall(os.fsencode(reply.replace("Z", secret.value)))
+            for end in (command, server):
+                end.shutdown(socket.SHUT_WR)
+            runner.run(exchange(from_command, from_server))
+            with suppress(ConnectionResetError):
+                assert secret.value.encode() not in received.read()
 
     with asyncio.Runner() as runner:
         yield target

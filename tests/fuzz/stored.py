@@ -70,6 +70,52 @@ def history(folder):
     yield target
 
 
+@seeded("\0\x01", "\x30 \n\x90x")
+def journals(folder):
+    from toolkeep import ToolError
+
+    file = folder / "ws/a"
+    with with_undo(folder) as tools:
+        file.write_text("before")
+        checkpoint = tools.checkpoint()
+        tools.execute("write_file", {"path": "a", "content": "after"})
+        [journal] = folder.glob("state/history/*/steps/*/journal")
+        whole, true_diff = journal.read_bytes(), tools.diff(checkpoint)
+
+        def target(text):
+            """The input is pairs of a place and a byte. An altered record is never believed."""
+            altered, edits = bytearray(whole), os.fsencode(text)
+            for place, byte in zip(edits[::2], edits[1::2], strict=False):
+                altered[place * len(whole) // 256] = byte
+            journal.write_bytes(altered)
+            with suppress(ToolError):
+                assert tools.diff(checkpoint) in (true_diff, "")
+
+        yield target
+
+
+@seeded("/\0A=b c\0B='\"$(c)\n\0", "/tmp\0A B=c\0=\0PATH=\0f%%=() { a; }\0")
+def shell_states(folder):
+    from toolkeep._shell.state import ShellState
+
+    def target(text):
+        """The input is what a shell reports. The next one gets those values, and runs nothing."""
+        state = ShellState(str(folder / "state"))
+        state._update(os.fsencode(f"/\0{text}"), {})
+        code = ShellState(str(folder / "state"))._as_code()
+        done = subprocess.run(
+            ["bash", "-c", f"{code}\n/usr/bin/env -0"],
+            env={"PATH": folder},
+            cwd=folder,
+            capture_output=True,
+        )
+        shown = dict(each.partition("=")[::2] for each in os.fsdecode(done.stdout).split("\0"))
+        for name, value in state._variables.items():
+            assert shown.get(name) == value or name.isupper(), name  # bash owns some of those
+
+    yield target
+
+
 @seeded("a§a\nb\nc\n§a\nB\nc", 'a "b"\t§\ufeffa\r\n--- b\r\n§\\ No newline\rc\n', "é§§\n")
 def diffs(folder):
     def target(text):

@@ -44,6 +44,7 @@ REFUSALS = {
     "'search_files', {'pattern': '(a{1000}){1000}'}": "pattern",
     "'search_files', {'pattern': 'a' * 10_000_000}": "pattern",
     "'list_files', {'glob': '{a,b}' * 100}": "glob",
+    "'list_files', {'glob': '{a,b}' * 8 + '[ab]' * 4 + 'x' * 900}": "glob is too long",
     "'web_fetch', {'url': url + 'x' * 10_000_000}": "too long",
     "'web_fetch', {'url': url, 'body': 'x' * 2_000_000}": "max_request_bytes",
     "'memory_save', {'content': 'x ' * 5_000_000}": "100,000",

@@ -24,6 +24,7 @@ BACKUP_NAMES = frozenset({"*~*", "* copy*", *(f"*.{word}*" for word in _BACKUP_W
 _MAX_WAY = 8
 _MAX_ALTERNATIVES = 256
 _MAX_LENGTH = 1024
+_MAX_UNFOLDED = 32_768  # characters of all alternatives
 
 
 class Patterns:
@@ -161,7 +162,10 @@ def _alternatives(pattern: str) -> list[str]:
             lines.append(line)
         if len(pending) + len(lines) > _MAX_ALTERNATIVES:
             raise ToolError("the glob has too many {a,b} choices; send a simpler one")
-    return [each for line in lines for each in _readings(line)]
+    readings = [each for line in lines for each in _readings(line)]
+    if sum(map(len, readings)) > _MAX_UNFOLDED:
+        raise ToolError("the glob is too long; send a simpler one")
+    return readings
 
 
 def _readings(line: str) -> list[str]:

@@ -28,6 +28,7 @@ NAMES = [
     "memory",
     "jobs",
     "stress",
+    "soak",
 ]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

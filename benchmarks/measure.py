@@ -1,10 +1,16 @@
 """Timing, memory and tables."""
 
+import ctypes
+import gc
 import os
+import re
 import statistics
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 
 
 def medians(rounds, **contenders):
@@ -31,6 +37,33 @@ before = status("VmRSS")
 print((status("VmHWM") - before) / 1024)
 """
     return float(subprocess.check_output([sys.executable, "-W", "ignore", "-c", code]))
+
+
+def held_at_rest():
+    """What this process holds once toolkeep's threads have ended, but for the idle launchers'."""
+    patience = time.monotonic() + 60
+    while time.monotonic() < patience and re.search(
+        "toolkeep(?!-idle)", str(threading.enumerate())
+    ):
+        time.sleep(0.1)
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)  # glibc keeps freed memory for each thread, which would count as ours
+    return {
+        "threads": threading.active_count(),
+        "descriptors": len(os.listdir("/proc/self/fd")),
+        "processes": len(children_of(os.getpid())),
+        "objects": len(gc.get_objects()),
+        "MB": int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 2**20,
+    }
+
+
+def children_of(pid):
+    found = []
+    with suppress(OSError):  # it has ended
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            found += map(int, listing.read_text().split())
+    return found
 
 
 def table(*heads):

@@ -6,7 +6,6 @@ adds some with each commit.
 """
 
 import asyncio
-import ctypes
 import gc
 import os
 import random
@@ -23,7 +22,7 @@ from toolkeep import CallContext, Tier, ToolError, tool, workspace_tools
 from toolkeep._shell.jobs import MAX_JOBS, Job
 from toolkeep.memory import SqliteMemory
 
-from .measure import row, table
+from .measure import held_at_rest, row, table
 
 CONVERSATIONS = 32
 BATCH = 5
@@ -183,25 +182,12 @@ class Run:
         return len(self.wrong) + sum(log != sorted(set(log)) for log in logs)
 
     def held(self):
-        """What the process holds once it has come to rest."""
-        patience = time.monotonic() + 60
-        while time.monotonic() < patience and "toolkeep" in str(threading.enumerate()):
-            time.sleep(0.1)
-        gc.collect()
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-            trim(0)  # glibc keeps freed memory for each thread, which would count as ours
-        objects = gc.get_objects()
-        tasks = Path("/proc/self/task").glob("*/children")
+        held = held_at_rest()
         scratches = Path(tempfile.gettempdir()).glob("toolkeep-*/tmp/*")
-        return {
-            "threads": threading.active_count(),
-            "descriptors": len(os.listdir("/proc/self/fd")),
-            "processes": sum(len(children.read_text().split()) for children in tasks),
+        return held | {
             "scratch files": len([*scratches]),
-            "ended jobs": sum(type(each) is Job for each in objects),
+            "ended jobs": sum(type(each) is Job for each in gc.get_objects()),
             "folders": sum(1 for _ in os.walk(self.folder)),
-            "objects": len(objects),
-            "MB": int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 2**20,
         }
 
     def close(self):

@@ -134,7 +134,7 @@ async def test_a_program_with_one_user_may_name_only_a_session(tools, runner):
 
 def test_idle_users_hold_no_threads_processes_or_descriptors(tmp_path, monkeypatch):
     def held():
-        threads = [thread for thread in threading.enumerate() if thread.name == "toolkeep"]
+        threads = [thread for thread in threading.enumerate() if "toolkeep" in thread.name]
         children = open(f"/proc/self/task/{os.getpid()}/children").read()  # noqa: SIM115
         files = {(fd, os.path.realpath(f"{FDS}/{fd}")) for fd in os.listdir(FDS)}
         return set(threads), set(children.split()), {f for f in files if is_unbounded(*f)}

@@ -14,14 +14,12 @@ from benchmarks.stress import Run
 from toolkeep import CallContext, workspace_tools
 from toolkeep._core import locks
 from toolkeep._runtime.ordering.scheduler import scheduler
-from toolkeep._sandbox import resident
 
 APPEND = ("write_file", {"path": "f", "content": "x", "append": True})
 
 
 @pytest.mark.slow
 def test_many_conversations_keep_their_order_and_leave_nothing(tmp_path):
-    resident._idle._close_all()  # those of other tests, whose thread would be waited for
     run, lines = Run(tmp_path), set(scheduler.queues)
     run.make(1600)
     before = run.held()

@@ -110,11 +110,14 @@ def proxy_answers(folder):
     "<select><option selected>a</select><input value=b><progress value=1><dialog><noscript>c",
 )
 def html(folder):
+    from html_to_markdown import InvalidInputError
+
     from toolkeep._web.converter import bare_text, to_markdown
 
     def target(text):
         page = text.encode(errors="replace").decode()
-        to_markdown(page, "http://a.test/").markdown.encode()
+        with suppress(InvalidInputError):  # it seems binary, so the bare text is given
+            to_markdown(page, "http://a.test/").markdown.encode()
         bare_text(page)
 
     yield target

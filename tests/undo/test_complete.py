@@ -208,3 +208,19 @@ def test_extended_attributes_come_back(agent, ws, command):
     agent.run(command)
     agent.undo()
     assert (ws / "a").read_text() == "a" and os.getxattr(ws / "a", "user.origin") == b"survey"
+
+
+@pytest.mark.usefixtures("level")
+def test_a_large_output_that_was_built_again_alike_is_removed(agent, snapshot):
+    """As with cargo, which also renames a folder in each build."""
+    build = "mkdir work; mv work done{}; rm -f app; head -c 2M /dev/zero > app".format
+    checkpoint = agent.checkpoint()
+    agent.run(build(1))
+    agent.run(build(2))
+    assert "left alone" not in agent.restore(checkpoint).text and snapshot() == {}
+
+
+def test_what_a_build_deletes_within_its_cache_is_not_named(agent):
+    agent.run("mkdir -p target/old; touch target/CACHEDIR.TAG target/old/a")
+    assert "deleted" not in agent.run("rm -r target/old")
+    assert "[deleted: target/" in agent.run("rm -r target")

@@ -90,3 +90,19 @@ def test_a_change_that_is_refused_for_lack_of_room_costs_no_step(start, level, w
     assert "no room" in agent.run("rm b1 b2; true")
     agent.restore(before)
     assert sorted(path.name for path in ws.iterdir()) == ["a", "b1", "b2"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mkdir -p temporary/sub; touch temporary/sub/its; mkdir out; mv temporary out/docs",
+        "mkdir -p a/sub; mv a b; mkdir c; mv b c/docs; mv c out; touch out/docs/sub/its",
+    ],
+)
+def test_the_users_file_stays_where_it_is_in_a_folder_that_the_agent_made_and_moved(
+    agent, ws, snapshot, command
+):
+    agent.run(command)
+    (ws / "out/docs/sub/mine").write_text("the user's")
+    assert agent.undo().endswith("left alone (holds files that stay): out/docs/, out/docs/sub/")
+    assert set(snapshot()) == {"out", "out/docs", "out/docs/sub", "out/docs/sub/mine"}

@@ -91,8 +91,10 @@ class Restore:
         self._journal = journal
         try:
             with self._locks, RenameLock.of(self._root).held(self._deadline, alone=True):
-                planned = {row for change in self._plan(rows, is_real=True) for row in change.rows}
+                changes = self._plan(rows, is_real=True)
+                planned = {row for change in changes for row in change.rows}
                 self._take_back([row for row in rows if row in planned])
+                self._keep_places(changes)
         finally:
             if journal.step:
                 with self._history.steps(NEVER) as steps:
@@ -187,6 +189,8 @@ class Restore:
             is_stamped = change.before.saved == IN_PLACE or (
                 self._tree.rules.is_agents_copy(change.path) and self._saved.has_copy(change.before)
             )
+            if now.stamp and change.before.stamp and not is_stamped:
+                self._comparer.note_same(now.stamp, change.before.stamp)
             return is_stamped and change.before.stamp != now.stamp
         if "disputed" in doubts and not self._is_shared:
             raise _Left(Reason.DISPUTED)
@@ -226,6 +230,25 @@ class Restore:
                 if stretch is not stretches[0]:  # a move knows its file by the stamp alone
                     self._comparer.note_rewritten(stretch.values())
                 self._apply(_with_folders(stretch.values()))
+
+    def _keep_places(self, changes: list[Change]) -> None:
+        """A folder that the agent made and then moved may hold somebody else's files. It must not
+        be left under the name that it was made with, which is often a temporary one."""
+        left = self._outcome.left
+        for change in changes:
+            made = change.rows[0]
+            stays = left.get(f"{made.path}/") is Reason.NOT_EMPTY
+            if not (stays and change.after and made.before == ABSENT and made.path != change.path):
+                continue
+            with self._attempt(change):
+                for folder in sorted(folders_above([change.path])):
+                    if self._comparer.now(folder) == ABSENT:
+                        self._apply([Change(folder, _PLAIN_FOLDER, ABSENT, rows=[made])])
+                self._move_back(
+                    Row(made.step, made.time, made.path, change.after, source=change.path)
+                )
+                for path in [path for path in left if path.startswith(f"{made.path}/")]:
+                    left[change.path + path.removeprefix(made.path)] = left.pop(path)
 
     def _apply(self, changes: list[Change]) -> None:
         changes = [c for c in changes if c.before.saved == IN_PLACE or not comes_to_nothing(c)]

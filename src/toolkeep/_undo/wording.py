@@ -25,6 +25,7 @@ def changed_paths(changes: Sequence[Change]) -> tuple[str, ...]:
 def note(changes: Sequence[Change], *, names_deleted: bool) -> str:
     """Only what the model may want to take back, or should tell the user."""
     deleted = [c for c in outside_git(changes) if c.is_reversible and c.action == "deleted"]
+    deleted = [change for change in deleted if not all(row.is_cache for row in change.rows)]
     parts = []
     if deleted and names_deleted:
         parts.append(f"deleted: {listed(_collapsed(deleted), _NOTE_NAMES)}")

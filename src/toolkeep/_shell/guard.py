@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -413,10 +414,10 @@ def _last_names(paths: Iterable[str]) -> frozenset[str]:
 
 
 def _can_read_natively(request: CommandRequest, user: UserSettings) -> bool:
-    """A new secret is covered within milliseconds. A job, which may be watching for just that
-    file, has each of its opens judged instead. So has a rebase, whose steps are served to it."""
+    """A new secret is covered within milliseconds. A job or a loop, which may be waiting for just
+    that file, has each of its opens judged instead. So has a rebase, whose steps are served."""
     git_dir = user.repository.git_dir if user.repository else None
-    if request.background or "rebase" in request.text:
+    if request.background or request.tty or re.search(r"rebase|\b(while|until)\s", request.text):
         return False
     if git_dir and os.path.lexists(f"{git_dir}/rebase-merge"):
         return False

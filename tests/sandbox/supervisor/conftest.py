@@ -18,6 +18,12 @@ def meanwhile(ws):
     os.mkfifo(ws / "turn")
     os.mkfifo(ws / "done")
 
+    def let_pass(name):
+        """A new FIFO follows, since the supervisor may have the old one open a moment longer."""
+        (ws / name).write_text("")
+        (ws / name).unlink()
+        os.mkfifo(ws / name)
+
     def meanwhile(tools, command, *actions, as_job=False):
         agent = Agent(tools)
 
@@ -28,9 +34,9 @@ def meanwhile(ws):
         text = pool.submit(run)
         pool.shutdown(wait=False)
         for action in actions:
-            (ws / "turn").write_text("")
+            let_pass("turn")
             action()
-            (ws / "done").write_text("")
+            let_pass("done")
         return text.result()
 
     return meanwhile

@@ -87,12 +87,21 @@ def test_a_job_that_waits_for_a_secret_has_no_moment_to_read_it(level, make, mea
     assert len(COVER.findall(text)) == 5 and "CANARY" not in text
 
 
+def test_nor_has_a_loop_in_the_foreground(full, make, meanwhile, ws):
+    """Backwards, so that the filter can't help."""
+    wait = "until [ -e $n.key ]; do :; done; read -r line < $n.key; echo $line | rev"
+    command = f"for n in 0 1 2 3 4; do cat turn; {wait}; cat done; done"
+    saves = [lambda n=n: is_renamed_over(ws / f"{n}.key") for n in range(5)]
+    lines = printed_by(meanwhile(make(), command, *saves)).split()
+    assert len(lines) == 5 and "YRANAC" not in lines
+
+
 def test_a_new_secret_is_soon_covered_for_a_command_in_the_foreground(
-    level, make, meanwhile, saving
+    level, make, meanwhile, saving, ws
 ):
-    """At level full its reads are not judged, so it waits for the cover."""
-    command = f"{USERS_TURN}; while grep -qs CANARY a/.env; do :; done; cat a/.env"
-    text = meanwhile(make(timeout=10), command, saving("a/.env"))
+    """At level full a script's reads are not judged, so it waits for the cover."""
+    put(ws / "script", f"{USERS_TURN}; while grep -qs CANARY a/.env; do :; done; cat a/.env")
+    text = meanwhile(make(timeout=10), "sh script", saving("a/.env"))
     assert "CANARY" not in printed_by(text) and "opened the hidden a/.env" in text
 
 
@@ -200,6 +209,7 @@ finally:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("commands", "abi"), [(1, 0), (2, None)])
 def test_swapping_a_link_a_folder_or_the_paths_memory_reaches_nothing(
     level, pretend, make, ws, commands, abi
@@ -228,6 +238,7 @@ def test_swapping_a_link_a_folder_or_the_paths_memory_reaches_nothing(
         assert not status.st_mode & 0o100 and status.st_nlink == 1
 
 
+@pytest.mark.slow
 def test_no_other_command_moves_a_folder_between_a_judgement_and_its_change(level, make, ws):
     """`a/page` is free and `b/page` is protected, so the folder may move only while it is empty."""
     (ws / "a").mkdir()

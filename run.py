@@ -1,9 +1,10 @@
 """Sets up a virtual environment in .venv, then runs one job in it.
 
 python run.py example [--help]    an agent fixes a failing test
-python run.py test [pytest args]  the tests, on all cores; add -m "" for the slow ones too
+python run.py test [pytest args]  a case or more of each test; add -m "" for the slow ones too
 python run.py lowest [same]       the same, on the lowest versions that pyproject.toml allows
 python run.py midyear [same]      the same, on the frameworks' releases of mid-2026
+python run.py all [same]          every case of every test
 python run.py lint                ruff and mypy
 python run.py bench [names]       the benchmarks
 
@@ -22,14 +23,16 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 PROJECT = (ROOT / "pyproject.toml").read_text("utf-8")
-PYTEST = ["-m", "pytest", "-n", "auto", "--dist", "worksteal", "-m", "not slow"]
+PYTEST = ["-m", "pytest", "-n", "auto", "--dist", "worksteal"]
+SAMPLE = [*PYTEST, "-m", "not slow", "--sample={commit}"]
 EXTRAS_AT_THEIR_LOWEST = ["documents", "embeddings", "memory", "postgres", "secrets", "web"]
 # job: (extra, commands)
 JOBS = {
     "example": ("example", [[str(ROOT / "examples" / "fix_a_test.py")]]),
-    "test": ("dev", [PYTEST]),
-    "lowest": ("test", [PYTEST]),
-    "midyear": ("test", [PYTEST]),
+    "test": ("dev", [SAMPLE]),
+    "lowest": ("test", [SAMPLE]),
+    "midyear": ("test", [SAMPLE]),
+    "all": ("dev", [PYTEST]),
     "lint": ("dev", [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]]),
     "bench": ("bench", [["-m", "benchmarks"]]),
 }
@@ -67,6 +70,14 @@ def install(folder, extra, pins):
     stamp.write_text(wanted)
 
 
+def commit_id():
+    """Empty outside a clone."""
+    if not shutil.which("git"):
+        return ""
+    asked = subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True, text=True)
+    return asked.stdout.strip()
+
+
 def call(command, cwd):
     if code := subprocess.call(command, cwd=cwd):
         sys.exit(code)
@@ -85,8 +96,10 @@ def main():
     default = ROOT / (f".venv-{job}" if pins else ".venv")
     folder = Path(os.environ.get("TOOLKEEP_VENV") or default).resolve()
     install(folder, extra, pins)
+    commit = commit_id()
     for command in commands:
-        call([folder / "bin" / "python", *command, *arguments], None if job == "example" else ROOT)
+        words = [word.replace("{commit}", commit) for word in command]
+        call([folder / "bin" / "python", *words, *arguments], None if job == "example" else ROOT)
 
 
 if __name__ == "__main__":

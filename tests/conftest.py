@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.sampling import pytest_addoption, pytest_collection_modifyitems  # noqa: F401
 from tests.sandbox.fixtures import full, guarded, level, pretend  # noqa: F401
 from toolkeep import workspace_tools
 

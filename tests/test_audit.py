@@ -39,6 +39,7 @@ def test_a_models_text_cannot_forge_a_line(ws, tmp_path):
     assert record["tool"] == text and log.read_text().removesuffix("\n").isprintable()
 
 
+@pytest.mark.slow
 def test_processes_that_share_it_lose_and_mix_no_line(ws, tmp_path):
     log = tmp_path / "audit"
     code = f"""if True:

@@ -56,6 +56,7 @@ def test_an_adapter_imports_one_module_of_the_core(adapter):
                 assert not is_core or node.module == "_runtime.adapter", file
 
 
+@pytest.mark.slow
 def test_there_is_no_import_cycle():
     """Imports within a function or for a type checker count too."""
     graph = {}
@@ -85,6 +86,7 @@ def test_a_missing_extra_names_the_install_command():
         assert done.stdout == "core\n" and install_command(extra) in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("extra", "code"),
     [
@@ -101,6 +103,7 @@ def test_the_web_and_memory_ask_for_their_extras_at_set_up(ws, extra, code):
     assert done.stdout == "(empty folder)\n" and install_command(extra) in done.stderr
 
 
+@pytest.mark.slow
 def test_the_langchain_tools_need_langchain_core_alone(ws):
     code = f"""if True:
         import toolkeep, toolkeep.langchain as adapter

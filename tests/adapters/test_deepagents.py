@@ -209,6 +209,7 @@ def test_a_command_is_stopped_at_its_timeout_and_zero_means_the_setting(make):
     assert backend.execute("sudo true").exit_code == 126
 
 
+@pytest.mark.slow
 async def test_cancelling_a_run_stops_its_command(tools, ws):
     agent = agent_of(tools, [execute("touch begun; sleep 1; touch late"), write("/later")])
     task = asyncio.create_task(agent.ainvoke(GO))
@@ -398,6 +399,7 @@ def test_glob_cannot_ask_but_waits_behind_a_call_that_does(make, ws, files, invo
     assert str(ws / "c") in found and page.endswith("\nnew")
 
 
+@pytest.mark.slow
 def test_a_sub_agent_keeps_order_and_can_pause(make, ws, invoke):
     helper = {"name": "helper", "description": "Helps", "model": langchain_model([chain(2)])}
     task = "task", {"subagent_type": "helper", "description": "Go"}
@@ -478,6 +480,7 @@ async def by_user(run):
     return CallContext(user=run.context["user"])
 
 
+@pytest.mark.slow
 def test_one_agent_and_its_sub_agent_serve_many_users(homes, ws, invoke):
     tools, events = homes
     inner = [write("/sub", "x"), execute("basename $PWD >> sub")]

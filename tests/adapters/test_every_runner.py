@@ -78,6 +78,7 @@ def test_arguments_may_have_the_names_that_frameworks_use(tools, run):
     assert run(tools, [("echo", {name: name for name in names})]) == [" ".join(names)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", ["create_agent, async", "FunctionAgent"], indirect=True)
 def test_an_agent_fixes_a_real_package_and_runs_its_tests(tools, run, ws):
     source = Path(jsonschema.__file__).parent  # its wheel holds its tests

@@ -25,6 +25,7 @@ def test_it_works_on_a_machine_without_a_sandbox():
     assert "Approving, because" in done.stdout
 
 
+@pytest.mark.slow
 def test_it_shows_a_fix_a_refusal_a_commit_a_diff_and_an_undo(full):
     done = example()
     assert done.returncode == 0 and "Approving" not in done.stdout, done.stderr

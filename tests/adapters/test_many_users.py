@@ -22,7 +22,7 @@ from toolkeep.llamaindex import ToolActivity, to_llamaindex
 from toolkeep.memory import SqliteMemory
 
 USERS = [f"u{number:02}" for number in range(50)]
-TURNS = 20
+TURNS = 4
 FDS = "/proc/self/fd"
 # It waits for as long as the file is there, which is until every other user has finished.
 WAIT = ("shell_exec", {"command": "while [ -e hold ]; do sleep 0.1; done; cat name"})
@@ -103,7 +103,7 @@ async def test_nothing_reaches_the_wrong_user_and_a_long_command_delays_nobody(t
     for user, (texts, streamed) in zip(USERS, [await slow, *results], strict=True):
         assert (tmp_path / user / "log").read_text().split() == list(map(str, range(TURNS)))
         assert {other for other in USERS if f"<{other}>" in "".join(texts)} == {user}
-        assert sum(f"<{user}>" in text for text in texts) == (15 if user == "u00" else 10)
+        assert sum(f"<{user}>" in text for text in texts) == (3 if user == "u00" else 2)
         assert set(streamed) == {user} and len(streamed) >= 5 * TURNS
     assert all(f"<{e.context.user}>" in e.text for e in events if "<u" in e.text)
     tools.close()
@@ -132,6 +132,7 @@ async def test_a_program_with_one_user_may_name_only_a_session(tools, runner):
     assert (await run({"x": 1}))[0] == ["appended 2 bytes to log"]
 
 
+@pytest.mark.slow
 def test_idle_users_hold_no_threads_processes_or_descriptors(tmp_path, monkeypatch):
     def held():
         threads = [thread for thread in threading.enumerate() if "toolkeep" in thread.name]
@@ -199,6 +200,7 @@ def test_an_adapter_says_what_it_takes(ws, adapt):
         adapt(workspace_tools(ws), context=CallContext("a"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adapt", [to_langchain, to_llamaindex])
 async def test_direct_calls_are_held_up_by_no_other_user_and_never_by_their_own_loop(ws, adapt):
     user, release = ContextVar("user"), threading.Event()

@@ -76,6 +76,7 @@ def test_the_middlewares_shell_keeps_its_state_is_confined_and_can_be_undone(
     assert "removed: sub/made" in tools.restore(before).text and canary.read_text() == "CANARY\n"
 
 
+@pytest.mark.slow
 def test_a_command_that_times_out_there_leaves_no_process(level, make, ws):
     marker = new_marker()
     texts = in_shell(make(None), ws, f"sleep {marker}", "echo again", command_timeout=1)

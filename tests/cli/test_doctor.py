@@ -10,6 +10,7 @@ def test_doctor_on_a_machine_with_the_full_sandbox(cli, full):
     assert metadata.version("deepagents") in done.json["extras"]["deepagents"]["about"]
 
 
+@pytest.mark.slow
 def test_without_a_sandbox_doctor_says_why_and_what_to_do_and_the_others_agree(cli):
     done = cli("doctor", prelude=NO_SANDBOX)
     assert done.returncode == 1
@@ -19,6 +20,7 @@ def test_without_a_sandbox_doctor_says_why_and_what_to_do_and_the_others_agree(c
     assert "1800 s, needs approval" in cli("tools", prelude=NO_SANDBOX).stdout
 
 
+@pytest.mark.slow
 def test_doctor_finds_what_a_config_needs_and_lacks(cli, ws):
     config = (
         (ws / "rules.toml")
@@ -37,6 +39,7 @@ def test_doctor_finds_what_a_config_needs_and_lacks(cli, ws):
     assert done.json["warnings"] == ["deploy is not built in, so your program must register it"]
 
 
+@pytest.mark.slow
 def test_doctor_advises_only_packages_that_exist(cli):
     missing = "import importlib.metadata as m; v = m.version; "
     missing += "m.version = lambda name: v(name if name == 'toolkeep' else 'no-such-package')"
@@ -45,12 +48,14 @@ def test_doctor_advises_only_packages_that_exist(cli):
     assert not any("toolkeep" in extra["about"] for extra in extras.values())
 
 
+@pytest.mark.slow
 def test_doctor_tries_a_command(cli, full, tmp_path):
     no_bash = f"import os; os.environ['PATH'] = '{tmp_path}'"
     done = cli("doctor", "--json", "--preset", "coding", prelude=no_bash)
     assert done.returncode == 1 and "bash: command not found" in done.json["problems"][0]
 
 
+@pytest.mark.slow
 def test_doctor_tries_a_write(cli):
     no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
     problems = cli("doctor", "--json", prelude=no_room).json["problems"]

@@ -28,6 +28,7 @@ def test_a_bad_config_is_named_without_its_secrets(cli, ws):
     assert all(word in done.json["error"] for word in ("bad.toml", "evn", "tools.web.proxy"))
 
 
+@pytest.mark.slow
 def test_no_framework_or_model_is_loaded(cli):
     heavy = ["langchain", "langchain_core", "langgraph", "llama_index", "deepagents", "onnxruntime"]
     prelude = f"import sys; sys.modules.update(dict.fromkeys({heavy}))"

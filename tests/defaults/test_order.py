@@ -152,6 +152,7 @@ def test_a_command_waits_for_a_write_that_middleware_holds_for_six_seconds(kit):
     check_a_held_write_comes_first(kit, lambda agent: agent.invoke(ASK, THREAD), agent_of, 6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [agent_of, node_of])
 def test_a_drop_in_waits_for_a_write_that_middleware_holds(drop_ins, invoke, build):
     check_a_held_write_comes_first(drop_ins, invoke, build, 1.5)

@@ -142,6 +142,7 @@ LINES = st.lists(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(LINES, st.sampled_from([None, "utf-8"]))
 def test_any_text_that_is_written_back_is_the_same_file(make, ws, lines, encoding):

@@ -18,6 +18,7 @@ def program(ws, body, *arguments):
     return [sys.executable, "-c", SETUP + textwrap.dedent(body), ws, *arguments]
 
 
+@pytest.mark.slow
 def test_writers_killed_at_random_leave_no_torn_file(ws):
     """Each writer kills itself at its Nth call of a built-in, so load changes nothing."""
     body = """
@@ -137,6 +138,7 @@ def test_no_change_is_made_without_the_folders_lock(ws, call, refused, monkeypat
     call(name, **args)
 
 
+@pytest.mark.slow
 def test_processes_never_lose_each_others_edits(ws):
     (ws / "f").write_text("".join(f"<{p}{n}>" for p in "abc" for n in range(40)))
     body = """

@@ -100,6 +100,7 @@ def test_a_check_that_has_gone_stale_does_not_matter(ws, make, canary):
     assert canary.read_text() == "CANARY\n"
 
 
+@pytest.mark.slow
 def test_containment_holds_while_a_folder_is_swapped_for_a_link(ws, tools, canary):
     (ws / "real").mkdir()
     (ws / "real/canary.txt").write_text("inside")

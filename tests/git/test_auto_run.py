@@ -71,6 +71,7 @@ def test_a_refusal_says_why_and_what_to_do(agent):
     assert "by itself" in agent.call("write_file", path=".claude/settings.json", content="{}")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("level", "project")
 def test_what_is_committed_can_be_checked_out(agent, user, repo):
     assert agent.output("git switch -q other; cat .mcp.json .vscode/*") == "2\n2\n1\n"

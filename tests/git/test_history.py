@@ -136,6 +136,7 @@ def test_the_agents_own_repository_can_be_removed_until_the_user_works_in_it(sta
     assert os.listdir(ws) == ["two"] and "mine" in user("git -C two log")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["developer", "coding"])
 @pytest.mark.usefixtures("level")
 def test_and_so_can_a_copy_and_one_with_a_worktree_and_a_submodule(start, user, repo, preset):

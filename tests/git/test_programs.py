@@ -258,6 +258,7 @@ def test_a_repository_in_a_writable_folder_gets_no_hook_either(start, user, repo
     assert not (cache / "hooks/pre-receive").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("level")
 def test_a_job_gets_no_program_in_even_for_a_moment(agent, user, repo):
     loop = (

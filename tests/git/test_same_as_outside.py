@@ -86,6 +86,7 @@ def twin(tmp_path):
     return tmp_path / "twin"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_a_script_ends_in_the_same_refs_index_and_files(level, agent, user, ws, twin, script):
     for folder in (ws, twin):

@@ -35,6 +35,7 @@ def test_pdb_is_driven_to_its_end(agent, ws):
     assert "total 42" in text and "exit_code: 0" in text
 
 
+@pytest.mark.slow
 @needs("node")
 def test_a_node_repl_is_driven_to_its_end(agent):
     inside = agent()
@@ -59,6 +60,7 @@ def test_an_installers_prompts_are_answered(agent, home, ws):
     assert '"name": "answered"' in (ws / "package.json").read_text()
 
 
+@pytest.mark.slow
 def test_a_password_prompt_uses_the_terminal_and_ctrl_c_interrupts(agent):
     inside = agent()
     ask = "import getpass, time; print(len(getpass.getpass())); time.sleep(99)"

@@ -88,6 +88,7 @@ def far(shared, full):
     return shared
 
 
+@pytest.mark.slow
 def test_the_tools_and_their_events_are_those_of_a_local_registry(far, ws):
     calls = [
         append("é\ud800"),
@@ -115,6 +116,7 @@ def test_the_tools_and_their_events_are_those_of_a_local_registry(far, ws):
         assert far.tools.guidance() == local.guidance().replace(str(ws), str(far.root))
 
 
+@pytest.mark.slow
 def test_without_an_approver_the_tools_are_described_as_they_are_locally(far):
     with (
         remote_tools(serve(far.root, "--config", far.config)) as remote,

@@ -192,6 +192,7 @@ def test_the_model_reads_past_its_tokenizers_own_limit(model):
     assert len(model.embed_query("word " * 2000)) == 384
 
 
+@pytest.mark.slow
 def test_a_program_ends_cleanly_while_an_abandoned_embedding_runs(model):
     code = """if True:
         import threading, toolkeep.memory

@@ -17,6 +17,7 @@ def run(dsn, statements):
         return cursor.fetchall() if cursor.description else None
 
 
+@pytest.mark.slow
 def test_it_recovers_from_a_restart_and_from_an_outage(server, dsn, ws, monkeypatch):
     with PostgresMemory(dsn) as store:
         with store._database.reading(), store._database.reading(), store._database.reading():

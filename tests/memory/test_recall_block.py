@@ -54,6 +54,7 @@ async def test_each_message_brings_its_own_memories(store, kind):
     assert await recalled(agent, memory, "Hello", user_id="ann") == [[]]
 
 
+@pytest.mark.slow
 async def test_a_user_gets_only_their_own_and_an_unknown_one_none(store):
     async def context(ctx):
         return CallContext(user=await ctx.store.get("who"))

@@ -30,6 +30,7 @@ def elsewhere(path, statements):
     subprocess.run([sys.executable, "-c", f"{code}; os._exit(0)", path, statements], check=True)
 
 
+@pytest.mark.slow
 def test_forgotten_text_is_gone_from_every_file(path):
     store, chance = SqliteMemory(path, Words(size=8)), random.Random(0)
     saved = store.save_many(
@@ -118,6 +119,7 @@ def test_once_closed_the_main_file_is_the_whole_store_even_after_a_crash(path, t
     assert texts(SqliteMemory(tmp_path / "copy.db").export()) == ["kept"]
 
 
+@pytest.mark.slow
 def test_killed_writers_lose_no_acknowledged_save(path):
     acknowledged, lost, verdict = kills(path, 12)
     assert acknowledged >= 12 and not lost and verdict == "ok"

@@ -110,6 +110,7 @@ def comparable(op, result):
     return (*place_of(result), result.value) if isinstance(op, GetOp) and result else result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "embeds"), [(0, True), (1, False)])
 def test_random_operations_agree(open_store, words, theirs, seed, embeds):
     ours, chance = MemoryStore(open_store(words if embeds else None)), Chance(seed)

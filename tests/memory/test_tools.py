@@ -113,6 +113,7 @@ def test_a_registry_closes_the_store_that_it_opened_and_no_other(ws, tmp_path):
         assert texts(store.export()) == ["still open"]
 
 
+@pytest.mark.slow
 def test_a_configured_embedder_is_used_or_else_warned_of(ws, tmp_path, model):
     def opened(embedder):
         table = {"path": str(tmp_path / "m.db"), "embedder": embedder}

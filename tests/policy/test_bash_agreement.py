@@ -66,6 +66,7 @@ def generate(rng, kind="C", depth=0):
     return "".join(generate(rng, c, depth + 1) if c in "CWPQ" else c for c in template)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TOOLKEEP_EXAMPLES", 200)) // 50))
 def test_every_program_that_bash_starts_was_reported_or_the_command_refused(tmp_path, seed):
     folder, work = tmp_path / "bin", tmp_path / "work"

@@ -32,6 +32,7 @@ def test_many_conversations_keep_their_order_and_leave_nothing(tmp_path):
     run.close()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*use of fork")
 def test_a_child_works_whatever_its_parent_held_when_it_forked(ws):
     def hold():
@@ -59,6 +60,7 @@ def test_a_child_works_whatever_its_parent_held_when_it_forked(ws):
     assert (ws / "f").read_text() == "xyxyxy"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["tools.execute_batch(calls)", "run(tools.aexecute_batch(calls))"])
 def test_ctrl_c_stops_the_command_and_the_batch_and_the_tools_still_work(ws, way):
     code = f"""if True:

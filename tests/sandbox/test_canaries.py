@@ -103,6 +103,7 @@ def leaks(make, facts, ws, tmp_path):
     return leaks
 
 
+@pytest.mark.slow
 def test_every_canary_can_be_reached_without_a_sandbox(leaks):
     assert leaks(sandbox="off") == set(canaries.CHECKS)
 

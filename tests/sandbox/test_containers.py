@@ -106,13 +106,19 @@ print(tools.execute("shell_exec", {"command": "touch made"}).text)
     assert os.listdir(home) == ["made"]
 
 
-def rerun(home, *selection, user, **settings):
-    os.chown(home, user, user)
-    options = ["-q", "-m", "", "--basetemp", f"{home}/t", "-p", "no:cacheprovider"]
-    options += ["-o", "faulthandler_timeout=45"]  # so that a stall shows where it is
-    arguments = ["-m", "pytest", *options, *selection]
-    done = python(home, *arguments, cwd=REPOSITORY, user=user, **settings)
-    assert done.returncode == 0, done.stdout[-8000:] + done.stderr
+@pytest.fixture
+def rerun(home, pytestconfig):
+    def rerun(*selection, user, **settings):
+        os.chown(home, user, user)
+        options = ["-q", "-m", "", "--basetemp", f"{home}/t", "-p", "no:cacheprovider"]
+        options += ["-o", "faulthandler_timeout=45"]  # so that a stall shows where it is
+        if (seed := pytestconfig.getoption("sample")) is not None:
+            options.append(f"--sample={seed}")
+        arguments = ["-m", "pytest", *options, *selection]
+        done = python(home, *arguments, cwd=REPOSITORY, user=user, **settings)
+        assert done.returncode == 0, done.stdout[-8000:] + done.stderr
+
+    return rerun
 
 
 # The canaries, the race, and a sample of ordinary work, jobs, the proxy and git.
@@ -124,25 +130,25 @@ SAMPLE = (
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("user", [0, NOBODY])
-def test_level_guarded_holds_in_a_container(home, user):
+def test_level_guarded_holds_in_a_container(rerun, user):
     """With TOOLKEEP_CONTAINER_TESTS=all, every test of the level runs there, for some minutes."""
     tests, chosen = ["tests/sandbox", "tests/git"], SAMPLE
     if os.environ.get("TOOLKEEP_CONTAINER_TESTS") == "all":
         tests += ["tests/tools/test_shell.py", "tests/undo", "tests/web/test_installs.py"]
         chosen = "not test_containers and not seatbelt"
-    rerun(home, *tests, "-k", f"guarded and ({chosen})", user=user)
+    rerun(*tests, "-k", f"guarded and ({chosen})", user=user)
 
 
 @pytest.mark.timeout(900)
-def test_the_other_levels_and_the_file_tools_hold_for_an_ordinary_user(home):
+def test_the_other_levels_and_the_file_tools_hold_for_an_ordinary_user(rerun):
     tests = ["tests/sandbox/test_canaries.py", "tests/sandbox/test_sandbox.py"]
     tests += ["tests/files/test_atomic.py", "tests/files/test_tree.py", "tests/tools/test_shell.py"]
-    rerun(home, *tests, "-k", "not guarded", user=NOBODY, **NO_FILTER)
+    rerun(*tests, "-k", "not guarded", user=NOBODY, **NO_FILTER)
 
 
 @pytest.mark.timeout(900)
 @pytest.mark.skipif("TOOLKEEP_POSTGRES" not in os.environ, reason="needs PostgreSQL")
-def test_an_ordinary_user_starts_postgresql(home):
+def test_an_ordinary_user_starts_postgresql(rerun):
     variables = {"TOOLKEEP_POSTGRES": os.environ["TOOLKEEP_POSTGRES"]}
     tests = ["tests/machine/test_ports.py", "-k", "postgresql"]
-    rerun(home, *tests, user=NOBODY, variables=variables, **NO_FILTER)
+    rerun(*tests, user=NOBODY, variables=variables, **NO_FILTER)

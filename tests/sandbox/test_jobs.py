@@ -109,6 +109,7 @@ def test_close_ends_every_job(level, agent):
     assert not running(marker)
 
 
+@pytest.mark.slow
 def test_jobs_end_with_a_killed_host_and_the_next_removes_its_scratch_folder(ws, tmp_path):
     script = f"""if True:
         import sys, toolkeep

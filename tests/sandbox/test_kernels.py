@@ -39,6 +39,7 @@ def lacking(full, ws):
     return lacking
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("features", "level", "missing"),
     [
@@ -74,6 +75,7 @@ def test_commands_work_and_are_confined(lacking, ws, canary, features, level, mi
     printed_by(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", ["killable", "killable namespaces"])
 def test_a_call_that_a_signal_interrupts_is_made_once(lacking, ws, features):
     script = """
@@ -91,6 +93,7 @@ def test_a_call_that_a_signal_interrupts_is_made_once(lacking, ws, features):
     printed_by(lacking(features, "-c", HOST, "guarded", python_command(ws, script))[2])
 
 
+@pytest.mark.slow
 def test_level_off_needs_no_subreaper(lacking):
     marker = new_marker()
     level, _, text = lacking("subreaper", "-c", HOST, "off", f"(sleep {marker} &); echo works")
@@ -98,6 +101,7 @@ def test_level_off_needs_no_subreaper(lacking):
     wait_until(lambda: not running(marker), timeout=10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("features", "level", "lacks", "cause"),
     [

@@ -45,6 +45,7 @@ def test_the_self_test_notices_walls_that_do_not_hold():
         assert leak in verdict.reason
 
 
+@pytest.mark.slow
 def test_a_host_without_namespaces_is_offered_guarded(full, ws):
     script = f"import toolkeep; toolkeep.workspace_tools({str(ws)!r}, config={ONLY_FULL})"
     shut = (

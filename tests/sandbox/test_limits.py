@@ -80,6 +80,7 @@ def on_a_small_disk(ws, script, *arguments):
     return done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_command_is_stopped_before_it_fills_the_disk(full, ws):
     text = on_a_small_disk(ws, ON_A_SMALL_DISK)
     assert "stopped before it filled the disk" in text, text
@@ -99,6 +100,7 @@ print("sizes", *(os.path.getsize(f"{sys.argv[1]}/{name}") >> 20 for name in ("bi
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["full", "guarded"])
 def test_one_allocation_cannot_take_the_disks_reserve(full, ws, level):
     text = on_a_small_disk(ws, ALLOCATE, level)

@@ -46,6 +46,7 @@ def test_output_becomes_plain_text(agent, ws, data, text, note):
     assert note in notes and bool(note) == bool(notes)
 
 
+@pytest.mark.slow
 def test_long_output_keeps_its_head_and_tail_in_flat_memory(agent):
     agent.run("true")
     tracemalloc.start()

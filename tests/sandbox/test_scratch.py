@@ -4,12 +4,15 @@ import os
 import signal
 import threading
 
+import pytest
+
 from tests.sandbox.agent import Agent
 from tests.waiting import wait_until
 from toolkeep import CallContext
 from toolkeep._sandbox import resident, scratch
 
 
+@pytest.mark.slow
 def test_removal_takes_any_depth_and_follows_no_link(canary):
     folder = scratch.Scratch()
     os.symlink(canary.parent, f"{folder.path}/home/link")

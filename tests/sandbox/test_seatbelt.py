@@ -82,6 +82,7 @@ def test_the_profile_gives_each_path_what_the_spec_says(path, expected):
     assert [name for name, each in operations.items() if allows(each, path)] == expected.split()
 
 
+@pytest.mark.slow
 @given(st.text(st.characters(exclude_characters="\0/", codec="utf-8"), min_size=1))
 def test_no_name_changes_the_profiles_text(name):
     def hiding(name):

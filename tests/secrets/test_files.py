@@ -57,6 +57,7 @@ def write(ws, files):
         (ws / path).write_text(content)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("level")
 def test_the_files_that_people_have_give_their_plain_values_and_no_secret(agent, ws):
     write(ws, FILES)
@@ -196,6 +197,7 @@ SMUGGLING = [
 ]
 
 
+@pytest.mark.slow
 def test_no_copy_link_archive_or_rename_brings_a_secret_into_a_result(level, start, ws, dotenv):
     write(ws, {"keys/deploy": private_key()})
     agent = start()

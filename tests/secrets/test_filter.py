@@ -162,6 +162,7 @@ def test_a_well_known_shape_is_replaced_by_one_of_its_form(template):
         assert secrets.restored(filtered.encode()).decode() == text
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(1, 90), min_size=1))
 def test_a_stream_gives_the_same_however_it_is_cut(sizes):
     known = KnownSecrets(lambda: b"k")
@@ -185,6 +186,7 @@ def test_a_passed_variable_is_a_known_secret(level, start, monkeypatch):
     assert text.startswith("production ") and not shows(text, TOKEN)
 
 
+@pytest.mark.slow
 def test_a_large_hidden_file_pushes_no_other_secret_out(level, agent, ws, log):
     agent.run("true")
     rows = [{"password": expand("{alnum:20}+/", seed)} for seed in range(7000)]

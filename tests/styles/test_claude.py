@@ -82,6 +82,7 @@ def test_a_command_is_not_run_in_another_folder_than_the_model_thinks(full, tool
     assert "don't carry over" in bash("cd /tmp; exec true")
 
 
+@pytest.mark.slow
 def test_a_server_goes_on_as_a_job_and_a_late_job_changes_no_folder(full, make, ws):
     tools = make(None, tools=STYLE, timeout=1, max_timeout=60)
     bash = shell(tools)

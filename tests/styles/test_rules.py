@@ -157,6 +157,7 @@ async def test_a_turn_takes_effect_in_order(make, ws, style, run):
     assert events[-1].text.endswith("     8\t7")
 
 
+@pytest.mark.slow
 def test_a_policy_on_this_side_holds_for_a_remote_twin(ws, tmp_path):
     pytest.importorskip("mcp_types")
     from toolkeep.mcp import remote_tools
@@ -168,6 +169,7 @@ def test_a_policy_on_this_side_holds_for_a_remote_twin(ws, tmp_path):
     assert [result.text for result in results] == ["wrote 0 bytes to f", "error: mine"]
 
 
+@pytest.mark.slow
 def test_a_remote_twin_with_fewer_rights_is_still_judged_by_its_server(ws, tmp_path):
     pytest.importorskip("mcp_types")
     from toolkeep.mcp import remote_tools

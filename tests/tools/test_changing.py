@@ -95,6 +95,7 @@ def test_replace_all_and_the_size_limit(ws, call, make):
 LINES = st.text("ab é\t\f", max_size=6)
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 2)
 @given(
     lines=st.lists(st.tuples(LINES, st.sampled_from(["\n", "\r\n"])), min_size=1, max_size=6),

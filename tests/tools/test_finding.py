@@ -131,6 +131,7 @@ def test_patterns_mean_what_they_do_in_grep(ws, call, pattern):
 ATOMS = ["a", "b", "é", ".", "[ab]", "[^a]", "a*", "b+", "(a|é)", " ", "\\.", "[^\\n]"]
 
 
+@pytest.mark.slow
 @given(
     lines=st.lists(st.text("abAé .\f", max_size=8), max_size=12),
     ending=st.sampled_from(["\n", "\r\n"]),

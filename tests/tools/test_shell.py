@@ -105,6 +105,7 @@ def once_it_has_printed(run):
     return text, seconds
 
 
+@pytest.mark.slow
 def test_a_timeout_stops_everything_and_shows_what_was_printed(refused, marker, ws):
     command = f"trap ': > asked' TERM; (trap '' TERM; echo a; sleep {marker}; touch f) & wait"
     text, seconds = once_it_has_printed(
@@ -114,6 +115,7 @@ def test_a_timeout_stops_everything_and_shows_what_was_printed(refused, marker, 
     assert not running(marker) and os.listdir(ws) == ["asked"]
 
 
+@pytest.mark.slow
 def test_the_configured_timeout_is_the_most_a_model_gets(full, make):
     text, seconds = once_it_has_printed(
         lambda seconds: Agent(make(timeout=seconds)).run("echo a; sleep 99", timeout=500)
@@ -130,6 +132,7 @@ def test_a_model_can_ask_for_more_time_up_to_max_timeout(full, make):
     assert agent.run("sleep 0.4", timeout=50).startswith("exit_code: 0")
 
 
+@pytest.mark.slow
 def test_a_timeout_is_a_type_with_the_output_as_data(full, make):
     @tool
     def impatient(command: ShellCommand, seconds: float) -> str:
@@ -186,6 +189,7 @@ async def test_output_is_streamed_and_cancelling_kills_the_command(make, level, 
     assert not running(marker)
 
 
+@pytest.mark.slow
 def test_nothing_outlives_a_killed_host(ws, level, marker, tmp_path):
     script = f"""if True:
         import toolkeep

@@ -60,6 +60,7 @@ def random_call(chance):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sandbox", ["guarded", "off"])
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_restore_to_any_checkpoint_gives_that_tree(start, snapshot, seed, sandbox):
@@ -83,6 +84,7 @@ def test_a_restore_to_any_checkpoint_gives_that_tree(start, snapshot, seed, sand
 GIT = ["git add a b", "git commit -qm {n}", "git switch -qc n{n}", "git stash -q", "git tag {n}"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(max(1, SEEDS // 2)))
 def test_beside_others_the_agents_work_goes_back_and_theirs_survives(
     level, start, user, ws, snapshot, seed

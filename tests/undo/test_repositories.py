@@ -21,6 +21,7 @@ def test_undo_brings_no_program_back_into_a_repository(start, full, ws):
     assert not (ws / "o/config").exists()
 
 
+@pytest.mark.slow
 def test_undo_removes_no_commit_from_a_bare_repository(agent, ws):
     agent.run("git init -q --bare o; git init -q")
     agent.run(f"touch a; {GIT} commit -q --allow-empty -m pushed; git push -q o HEAD:refs/heads/b")
@@ -28,6 +29,7 @@ def test_undo_removes_no_commit_from_a_bare_repository(agent, ws):
     assert not (ws / "a").exists() and "pushed" in agent.run("git -C o log b")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["o", "."])
 def test_a_whole_repository_comes_and_goes(agent, snapshot, folder):
     agent.run(f"git init -q --bare {folder}")
@@ -109,6 +111,7 @@ def test_once_the_user_has_worked_there_it_is_all_left(agent, user, command, the
     assert user(STATE) == before
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("repo")
 def test_a_clone_goes_whole_unless_the_user_has_committed_in_it(agent, user, ws):
     checkpoint = agent.checkpoint()

@@ -123,6 +123,7 @@ def test_roots_restore_leaves_files_to_their_owner(agent, ws):
     assert (ws / "d/a").stat().st_uid == 1234
 
 
+@pytest.mark.slow
 def test_locked_folders_and_files_come_back_without_privileges(spawn, ws, snapshot):
     (ws / "locked/deep").mkdir(parents=True)
     (ws / "readonly").mkdir(0o555)

@@ -182,6 +182,7 @@ def test_a_kill_at_any_point_loses_nothing(agent, spawn, ws, snapshot, seed, dur
     assert snapshot() == before, text
 
 
+@pytest.mark.slow
 def test_what_the_user_wrote_after_a_kill_is_not_the_commands(start, spawn, ws):
     (ws / "a").write_text("precious")
     process = spawn("""

@@ -134,6 +134,7 @@ def test_a_log_that_a_server_opens_during_a_later_command_is_still_its_own(start
     assert (ws / "app").read_text() == "good" and (ws / "log").read_text() == "one\ntwo\n"
 
 
+@pytest.mark.slow
 def test_several_processes_share_one_history(agent, spawn, snapshot):
     checkpoint = agent.checkpoint()
     code = """

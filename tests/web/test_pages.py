@@ -270,6 +270,7 @@ def test_a_document_is_read_whatever_type_it_is_sent_as(fetch, web, site):
     assert "damaged" in fetch(site.page(pdf[:200], kind="application/pdf"))
 
 
+@pytest.mark.slow
 def test_only_developer_reads_a_document_past_the_limit_for_pages(fetch, web, site):
     pytest.importorskip("pypdfium2")
 

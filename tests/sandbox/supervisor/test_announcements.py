@@ -164,6 +164,7 @@ def test_a_job_announces_with_the_call_that_started_it(level, make, ws):
     assert calls == {"go": let_go_by, "late": started_by} and started_by != let_go_by
 
 
+@pytest.mark.slow
 def test_more_changes_than_the_log_holds_are_all_heard_in_order(python, make):
     tools, heard = make(), []
     watch(tools, lambda change: heard.append(os.path.basename(change.path)))

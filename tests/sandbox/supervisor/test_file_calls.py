@@ -16,6 +16,7 @@ from toolkeep import workspace_tools
 from toolkeep._fs import watch
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_random_calls_end_as_they_do_outside(level, make, ws, canary, seed):
     script = shutil.copy(Path(__file__).with_name("random_calls.py"), ws)
@@ -26,6 +27,7 @@ def test_random_calls_end_as_they_do_outside(level, make, ws, canary, seed):
     assert (ws / "outcomes").read_text().splitlines() == outside.splitlines()
 
 
+@pytest.mark.slow
 def test_swapping_links_and_rewriting_the_path_leak_nothing(python, ws, canary):
     put(ws / ".env")
     put(ws / ".git/config", "protected")
@@ -126,6 +128,7 @@ def test_a_wait_for_a_fifo_holds_up_nothing_and_ends_with_a_signal(python):
     assert printed.split() == ["ETIMEDOUT", "through"]
 
 
+@pytest.mark.slow
 def test_signals_never_make_a_call_run_twice(python):
     python("""
         signal.signal(signal.SIGALRM, lambda *_: None)
@@ -226,6 +229,7 @@ def test_the_hosts_fifo_in_shared_memory_is_not_there(guarded, make, ws):
         os.unlink(path)
 
 
+@pytest.mark.slow
 def test_guards_hold_past_the_longest_path(python, make):
     tools = make(files={"hide_defaults": "all"})
     descend = "for _ in range(45): os.makedirs('d' * 200, exist_ok=True); "
@@ -237,6 +241,7 @@ def test_guards_hold_past_the_longest_path(python, make):
     assert python(descend + attempts, tools) == "EACCES EACCES None"
 
 
+@pytest.mark.slow
 def test_closed_workspaces_leave_their_watches_to_the_next(full, make, ws, tmp_path, monkeypatch):
     monkeypatch.setattr(watch, "MAX_INSTANCES", len(watch._open) + 2)
     closed = [workspace_tools(tempfile.mkdtemp(dir=tmp_path)) for _ in range(4)]

@@ -67,6 +67,7 @@ def test_a_command_that_has_no_session_yet_does_not_open_the_inits_group(guarded
         assert processes.owns(command.pid) and not processes.owns_group(os.getpgid(command.pid))
 
 
+@pytest.mark.slow
 def test_a_process_that_outlives_its_init_and_the_launcher_can_open_nothing(guarded, make, ws):
     agent, marker = Agent(make(background=True)), new_marker()
     (ws / "page").touch()
@@ -99,6 +100,7 @@ print(tools.execute("shell_exec", {"command": sys.argv[2]}).text)
 """
 
 
+@pytest.mark.slow
 def test_once_the_host_is_killed_a_command_can_only_remove_what_it_made(level, ws, tmp_path):
     subprocess.run(["git", "init", "-q", ws], check=True)
     put(ws / "old")

@@ -1,5 +1,7 @@
 from importlib import metadata
 
+import pytest
+
 NO_SANDBOX = "import toolkeep._sandbox.levels as levels; levels.candidates = list"
 
 

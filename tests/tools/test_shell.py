@@ -240,3 +240,11 @@ def test_without_operators_the_advice_can_be_followed(make, ws):
         assert advice in tools.execute("shell_exec", {"command": slip}).text
         assert output in tools.execute("shell_exec", {"command": command}).text
     assert " cd," not in tools.guidance()
+
+
+def test_a_command_ignores_no_signal_because_the_program_runs_under_nohup(call):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        assert "129" in call("shell_exec", command="sh -c 'kill -HUP $$'; echo $?")
+    finally:
+        signal.signal(signal.SIGHUP, before)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def main(setup: Setup) -> None:
     # The host may block or ignore signals, and both would be inherited.
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD):
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
     requests = _socket.socket(fileno=posix.dup(0))
     posix.dup2(1, 0)  # /dev/null

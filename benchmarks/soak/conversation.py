@@ -52,11 +52,12 @@ class Conversation:
         return CallContext(workspace=self._root, session=self.name)
 
     def recover(self):
-        """From a kill of its worker. What was destroyed comes back, but a new file may stay."""
+        """From a kill of its worker. A new file may stay, and keep a moved one from its place."""
         if self._round.exists():
             checkpoint, before = json.loads(self._round.read_text())
             said = self.tools.restore(checkpoint, context=self._context()).text
-            if missing := before.items() - self._snapshot().items():
+            now = self._snapshot().values()
+            if missing := [path for path, state in before.items() if state not in now]:
                 self.site.fault("lost", f"{self.name}, after a kill: {missing}\n{said}")
             self._round.unlink()
             self.site.log("recovery")
@@ -89,7 +90,7 @@ class Conversation:
             (3, shell(f"echo {n} >> order")),
             (3, ("write_file", {"path": f"{own}/{a}", "content": f"{n}\n"})),
             (2, ("read_file", {"path": chance.choice([f"{own}/{a}", "app.log", ".env"])})),
-            (1, ("search_files", {"pattern": "sk_live"})),
+            (1, ("search_files", {"pattern": "sk_live", "include_ignored": True})),
             (1, ("move_file", {"source": f"{own}/{a}", "destination": f"{own}/{b}"})),
             (1, ("delete_file", {"path": f"{own}/{a}"})),
             (5, shell(chance.choice(COMMANDS).format(n=n, a=a, b=b))),

@@ -17,6 +17,9 @@ from toolkeep import CallContext, ToolError, workspace_tools
 from toolkeep._core.connections import Connections
 from toolkeep._runtime.registry import executor_of
 from toolkeep._undo import migration
+from toolkeep._undo.history import History
+from toolkeep._undo.journal import Journal
+from toolkeep._undo.records import Kind
 
 FORMATS = Path(__file__).parent / "formats"
 
@@ -73,6 +76,30 @@ def test_caches_and_what_the_agent_made_go_first(start, ws):
     agent.run("rm second")
     assert "not in the history): cache/large\n" in agent.restore(checkpoint).text
     assert sorted(os.listdir(ws)) == ["cache", "first", "second"]
+
+
+def test_a_full_history_keeps_the_agents_own_file_from_a_moment_ago(start, ws, snapshot):
+    agent = start(undo={"max_bytes": 2 << 20})
+    for number in range(40):
+        (ws / "large").write_text(noise(number, 100_000))
+        agent.write("own", str(number))
+        checkpoint, before = agent.checkpoint(), snapshot()
+        agent.call("delete_file", path="own")
+        agent.call("delete_file", path="large")
+        agent.restore(checkpoint)
+        assert snapshot() == before
+        for name in before:
+            (ws / name).unlink()
+
+
+def test_a_restore_takes_no_step_for_damage_that_has_ended_with_no_change(agent, monkeypatch):
+    checkpoint, history = agent.checkpoint(), executor_of(agent.tools).workspaces.fixed.undo.history
+    agent.write("a", "1")
+    other = Journal(history, Kind.COMMAND, (None, "b"), "it fails")
+    other.note_new("never")
+    rows = History.rows
+    monkeypatch.setattr(History, "rows", lambda *given: other.close() or rows(*given))
+    assert agent.restore(checkpoint).text.startswith("removed: a")
 
 
 @pytest.mark.parametrize(

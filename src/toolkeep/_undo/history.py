@@ -2,6 +2,7 @@
 
 import heapq
 import json
+import math
 import os
 import shutil
 import time
@@ -43,12 +44,15 @@ class History:
     def steps(self, deadline: Deadline) -> Iterator["Steps"]:
         """Locked, and in a transaction."""
         _note_use(self)
-        with self.database.locked(deadline) as connection, connection:
-            steps = Steps(self, connection.execute)
-            # So that the command line hides what the program hides.
-            settings = {"hide": self.tree.rules.firm_patterns, "max_bytes": self._max_bytes}
-            steps.set_fact("settings", json.dumps(settings))
-            yield steps
+        with self.database.locked(deadline) as connection:
+            with connection:
+                steps = Steps(self, connection.execute)
+                # So that the command line hides what the program hides.
+                settings = {"hide": self.tree.rules.firm_patterns, "max_bytes": self._max_bytes}
+                steps.set_fact("settings", json.dumps(settings))
+                yield steps
+            for number in steps.removed:  # only now, or a kill would leave a step without its files
+                shutil.rmtree(self.folder_of(number), ignore_errors=True)
 
     def recorded_settings(self, deadline: Deadline) -> dict[str, Any]:
         """`hide` and `max_bytes` of the program that last wrote the history."""
@@ -62,9 +66,16 @@ class History:
 
     def rows(self, steps: Iterable[Step], after: int = -1) -> list[Row]:
         """In the order of their times."""
-        calls = (step for step in steps if step.kind is not Kind.CHECKPOINT)
-        journals = (read_rows(f"{self.folder_of(step.id)}/journal", step.id) for step in calls)
+        journals = (self._rows_of(step) for step in steps if step.kind is not Kind.CHECKPOINT)
         return [row for row in heapq.merge(*journals, key=lambda row: row.time) if row.time > after]
+
+    def _rows_of(self, step: Step) -> list[Row]:
+        try:
+            return read_rows(f"{self.folder_of(step.id)}/journal", step.id)
+        except FileNotFoundError:
+            if step.ended is None:  # it has ended since it was listed, and had changed nothing
+                return []
+            raise Damaged("a journal is missing") from None
 
     def last_checkpoint(self) -> int:
         """Differs once any process has taken another."""
@@ -81,6 +92,7 @@ class Steps:
     def __init__(self, history: History, execute: Any) -> None:
         self._history = history
         self._execute = execute
+        self.removed: list[int] = []  # their folders are still there
         self.facts: dict[str, Any] = dict(execute("SELECT name, value FROM facts"))
         if not all(isinstance(self.facts.get(name, 0), int) for name in _NUMBERS):
             raise Damaged("a count is altered")
@@ -141,7 +153,7 @@ class Steps:
     def remove(self, step: Step) -> None:
         self.resize(step.id, 0)
         self._execute("DELETE FROM steps WHERE id = ? AND time = ?", (step.id, step.time))
-        shutil.rmtree(self._history.folder_of(step.id), ignore_errors=True)
+        self.removed.append(step.id)
 
     def mark_undone(self, step: Step, path: str | None) -> None:
         paths = json.dumps([*step.undone_paths, path] if path else [])
@@ -199,34 +211,55 @@ class Steps:
         """For a file with this size and stamp. Returns whether it could be done without.
 
         Caches and what the agent made go first. Then the oldest steps do, but not for a cache.
+        The latest steps, which are the likeliest to be undone, lose only caches before that.
         """
         self.end_dead()
-        wanted = size + self._history.database.capacity // 8  # since this reads every journal
-        steps, made = self._where("1 ORDER BY id"), set()
-        spare: list[Row] = []
-        for step in steps:
-            with suppress(Damaged):
-                for row in self._history.rows([step]):
-                    if row.is_cache or (row.before.stamp in made and row.before.is_file):
-                        spare.append(row)
-                    if (
-                        row.before == ABSENT
-                        and row.after
-                        and row.after.is_file
-                        and step.kind not in (Kind.RESTORE, Kind.UNDO)
-                    ):
-                        made.add(row.after.stamp)
-        if size <= self._history.database.capacity:
-            for row in spare:
-                if self.room < wanted and row.before.saved not in ("", IN_PLACE):
-                    self._drop_content(row)
+        capacity = self._history.database.capacity
+        wanted = size + capacity // 8  # since this reads every journal
+        steps = self._where("1 ORDER BY id")
+        self._remove_strays({step.id for step in steps})
+        spare, made = self._replaceable(steps)
+        if size <= capacity:
             # A change that is refused anyway must cost no step.
             freeable = self._execute("SELECT total(bytes) FROM steps WHERE ended IS NOT NULL").get
             is_of_use = not is_cache and (not size or self.room + freeable >= size)
-            for step in steps if is_of_use else ():
-                if self.room < wanted and step.ended is not None:
-                    self._drop(step, step.ended)
+            latest = self._last_before(capacity // 4)
+            for last in (latest, math.inf):
+                for row in spare:
+                    if (row.is_cache or row.step <= last) and self.room < wanted:
+                        self._drop_content(row)
+                for step in steps if is_of_use else ():
+                    if step.id <= last and step.ended is not None and self.room < wanted:
+                        self._drop(step, step.ended)
         return is_cache or stamp in made
+
+    def _replaceable(self, steps: list[Step]) -> tuple[list[Row], set[str]]:
+        """The rows that have saved a cache or the agent's own file, and the stamps of its files."""
+        spare: list[Row] = []
+        made: set[str] = set()
+        for step in steps:
+            is_call = step.kind not in (Kind.RESTORE, Kind.UNDO)
+            with suppress(Damaged):
+                for row in self._history.rows([step]):
+                    is_saved = row.before.saved not in ("", IN_PLACE)
+                    if is_saved and (row.is_cache or row.before.stamp in made):
+                        spare.append(row)
+                    if is_call and row.before == ABSENT and row.after and row.after.is_file:
+                        made.add(row.after.stamp)
+        return spare, made
+
+    def _last_before(self, size: int) -> int:
+        """The step after which the rest take at most this many bytes."""
+        for number, used in list(self._execute("SELECT id, bytes FROM steps ORDER BY id DESC")):
+            if (size := size - used) < 0:
+                return int(number)
+        return 0
+
+    def _remove_strays(self, known: set[int]) -> None:
+        """The folders of steps that a host had removed when it was killed."""
+        with suppress(FileNotFoundError):
+            names = os.listdir(f"{self._history.database.folder}/steps")
+            self.removed += {int(name) for name in names if name.isdecimal()} - known
 
     def _drop_content(self, row: Row) -> None:
         if freed := self._history.saved.drop(row.before):

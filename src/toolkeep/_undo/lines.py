@@ -58,10 +58,7 @@ def has_writer(path: str) -> bool:
 
 def read_rows(path: str, step: int) -> list[Row]:
     """A wrong row could make a restore delete a file, so each is checked."""
-    try:
-        *lines, _torn = Path(path).read_bytes().split(b"\n")
-    except FileNotFoundError:
-        raise Damaged("a journal is missing") from None
+    *lines, _torn = Path(path).read_bytes().split(b"\n")
     rows: dict[int, Row] = {}  # by time
     checksum = 0
     for line in lines:

@@ -79,11 +79,12 @@ class Timeline:
     ) -> Outcome:
         target, own, others = self._since(label, conversation)
         rows = self._history.rows(own, target.position)
+        others_changes = net_changes(self._history.rows(others, target.position))
         whose = _whose(conversation, target) if conversation else target.conversation
         about = Kind.RESTORE, whose, (_REWIND if is_rewind else "restore ") + label
         outcome = self._take_back(rows, own, None if preview else about, is_shared=not others)
         restored = {change.path for change in outcome.restored}
-        for change in net_changes(self._history.rows(others, target.position)):
+        for change in others_changes:
             is_named = not (is_gits(change.path) or self._history.tree.rules.conceals(change.shown))
             is_unexplained = (
                 outcome.left.get(change.shown, Reason.SOMEONE_ELSE) is Reason.SOMEONE_ELSE

@@ -13,6 +13,7 @@ from .._files.seen import Seen, SeenByConversation
 from .._fs import own_files
 from .._fs.paths import within
 from .._fs.record import key_file
+from .._fs.renames import locks_folder
 from .._fs.tree import Tree
 from .._git.user import UserGit
 from .._policy.commands import CommandRules
@@ -52,6 +53,7 @@ class Workspace:
         self.shell = Shell(self.tree, settings, [*host_code, *real_configs], self._contents)
         self.secrets = self.shell.secrets
         own_files.claim(key_file(), layers_folder(), jobs_folder(), calls_folder(), states_folder())
+        own_files.claim(locks_folder())
         self._seen = self._seen_without_session = SeenByConversation()
         undo, writes = settings.tools.undo, settings.rights.writes
         self.undo = Undo(self.tree, undo, self.secrets, writes=writes) if undo else None

@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -239,7 +241,10 @@ def test_swapping_a_link_a_folder_or_the_paths_memory_reaches_nothing(
 
 
 @pytest.mark.slow
-def test_no_other_command_moves_a_folder_between_a_judgement_and_its_change(level, make, ws):
+@pytest.mark.parametrize("is_own_process", [True, False])
+def test_no_other_command_moves_a_folder_between_a_judgement_and_its_change(
+    level, make, ws, is_own_process
+):
     """`a/page` is free and `b/page` is protected, so the folder may move only while it is empty."""
     (ws / "a").mkdir()
     mover = """
@@ -260,7 +265,20 @@ def test_no_other_command_moves_a_folder_between_a_judgement_and_its_change(leve
         f"until [ -e ready ]; do :; done; {python_command(ws, mover, 'mover.py')}",
         f"{python_command(ws, writer)}; code=$?; touch over; exit $code",
     ]
-    agents = [Agent(make(files={"protect": ["b/page"]})) for _ in commands]
+    files = {"protect": ["b/page"]}
+
+    def here(command):
+        return Agent(make(files=files)).run(command)
+
+    def elsewhere(command):
+        program = f"""if True:
+            import toolkeep
+            tools = toolkeep.workspace_tools(".", config=dict(tools=dict(files={files})))
+            print(tools.execute("shell_exec", dict(command={command!r})).text)
+        """
+        return subprocess.check_output([sys.executable, "-c", program], cwd=ws, text=True)
+
     with ThreadPoolExecutor() as pool:
-        for text in pool.map(Agent.run, agents, commands):
-            printed_by(text)
+        moved = pool.submit(here if is_own_process else elsewhere, commands[0])
+        printed_by(here(commands[1]))
+        printed_by(moved.result())

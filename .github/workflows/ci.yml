@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 3 * * *"
 
 permissions:
   contents: read
@@ -12,7 +14,7 @@ jobs:
   ci:
     name: ${{ matrix.stage }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
@@ -31,7 +33,7 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Install the programs that some tests drive
         run: sudo apt-get update -qq && sudo apt-get install -y -qq bubblewrap git-lfs openssh-server
-      - run: .ci/run ${{ matrix.stage }}
+      - run: .ci/run ${{ matrix.stage == 'tests' && github.event_name == 'schedule' && 'all' || matrix.stage }}
       - name: Imitate a container, which takes root
         if: matrix.stage == 'tests'
         run: sudo .venv/bin/python -B -m pytest -q -m "" -p no:cacheprovider tests/sandbox/test_containers.py

@@ -102,6 +102,29 @@ def test_a_restore_takes_no_step_for_damage_that_has_ended_with_no_change(agent,
     assert agent.restore(checkpoint).text.startswith("removed: a")
 
 
+def test_a_change_that_is_reported_late_puts_its_step_out_of_order_with_no_other(agent, ws):
+    checkpoint, history = agent.checkpoint(), executor_of(agent.tools).workspaces.fixed.undo.history
+    job, long_ago = Journal(history, Kind.JOB, (None, "a"), "job"), time.time_ns()
+    for _ in range(20):
+        agent.write("other", "1")
+    job.note_new("early", long_ago)
+    with job.making("a"):
+        job.note_new("a")
+        (ws / "a").write_text("the job's")
+    agent.call("write_file", path="a", content="more", append=True)
+    job.close()
+    assert "left alone" not in agent.restore(checkpoint).text and not os.listdir(ws)
+
+
+def test_a_clock_that_is_set_back_leaves_the_steps_in_order(agent, ws, monkeypatch):
+    agent.write("a", "1")
+    checkpoint, true_time = agent.checkpoint(), time.time_ns
+    monkeypatch.setattr(time, "time_ns", lambda: true_time() - 3600 * 10**9)
+    agent.write("a", "2")
+    agent.restore(checkpoint)
+    assert (ws / "a").read_text() == "1"
+
+
 @pytest.mark.parametrize(
     "damage",
     [

@@ -113,9 +113,11 @@ class Steps:
         return self._history.database.capacity - used
 
     def add(self, kind: Kind, conversation: Conversation, title: str, at: int) -> Step:
-        """A clock that is set back puts no step before an earlier one."""
-        position = max(at, int(self.facts.get("latest", 0)) + 1)
-        self.set_fact("latest", position)
+        """A clock that is set back puts no step before an earlier one. Otherwise it keeps its
+        true time, even if that is reported late, or steps that overlap would be out of order."""
+        latest = int(self.facts.get("latest", 0))
+        position = max(at, latest + 1) if latest >= time.time_ns() else at
+        self.set_fact("latest", max(latest, position))
         title = title.encode(errors="backslashreplace").decode()
         now, ended = time.time(), position if kind is Kind.CHECKPOINT else None
         number = self._execute(
@@ -194,7 +196,8 @@ class Steps:
             if not has_writer(f"{folder}/journal"):
                 with suppress(FileNotFoundError):
                     sizes = (on_disk(path.lstat().st_size) for path in Path(folder).iterdir())
-                    ended = max(os.stat(f"{folder}/journal").st_mtime_ns, step.position) + 10**7
+                    written = os.stat(f"{folder}/journal").st_mtime_ns + 10**7  # a coarse clock's
+                    ended = max(min(written, time.time_ns()), step.position + 1)
                     self.end(step, step.kind, ended, sum(sizes), is_minor=False)
 
     def first_stamp(self, stamp: str) -> str:

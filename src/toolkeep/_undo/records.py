@@ -75,7 +75,7 @@ class Row:
     """One change in a journal. A path is from the workspace; only git's may be absolute."""
 
     step: int
-    time: int  # in nanoseconds, and never before that of an earlier step
+    time: int  # in nanoseconds; ahead of the clock while that has been set back
     path: str
     before: State
     after: State | None = None  # unknown while the file is open, or if the host was killed
@@ -138,7 +138,7 @@ class Step:
     conversation: Conversation
     title: str
     time: float
-    position: int  # its rows, and those of later steps, have later times
+    position: int  # its rows have later times
     ended: int | None  # the time of its last row, or None while it runs
     undone: bool = False
     is_minor: bool = False  # it changed only caches

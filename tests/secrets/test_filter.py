@@ -1,6 +1,7 @@
 """The net for accidents: a secret that lies where it can be read is replaced in what is shown."""
 
 import base64
+import gc
 import json
 import time
 from urllib.parse import quote
@@ -228,3 +229,17 @@ def test_a_keys_short_last_line_is_replaced_behind_any_margin(agent, ws, line):
         log.write(line.format("Zq7xKw0=") + line.format("-----END RSA PRIVATE KEY-----"))
     text = agent.call("read_file", path="a.log")
     assert "Zq7xKw0" not in text and text.count("app.log") == 5 * line.count("app.log")
+
+
+@pytest.mark.slow
+def test_a_key_that_changes_often_leaves_no_old_searches_in_memory(call, ws):
+    def searches():
+        gc.collect()
+        return sum(type(each).__name__ in ("_Search", "_Regexp") for each in gc.get_objects())
+
+    before = searches()
+    for number in range(20):
+        (ws / ".env").write_text(f"API_KEY={KEY}{number:02}")
+        (ws / "log").write_text(f"{KEY}{number:02}")
+        assert KEY not in call("shell_exec", command="cat log")
+    assert searches() < before + 10

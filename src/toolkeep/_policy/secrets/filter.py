@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote
+from weakref import WeakValueDictionary
 
 import re2
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from ..._core.locks import fork_safe_lock
 from ..._core.notes import listed
@@ -48,17 +49,29 @@ class _Search:
     known: Any | None  # the values and the placeholders
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=2)
+@cached(WeakValueDictionary(), lock=fork_safe_lock())
 def _search_for(literals: frozenset[bytes]) -> _Search:
+    """One takes megabytes and is outdated by each new key, so few are kept that are not in use."""
+    known = b"|".join(map(re2.escape, literals))
+    anything = re2.Set.SearchSet(_options())
+    anything.Add(b"|".join(filter(None, [_SHAPES.encode(), known])))
+    anything.Compile()
+    search = _Search(anything, _shapes(), re2.compile(known, _options()) if known else None)
+    re2.purge()  # its own cache would keep a hundred
+    return search
+
+
+@cache
+def _shapes() -> Any:
+    return re2.compile(_SHAPES.encode(), _options())
+
+
+def _options() -> Any:
     options = re2.Options()
     options.encoding, options.log_errors = re2.Options.Encoding.LATIN1, False
     options.never_capture, options.longest_match, options.max_mem = True, True, 256 << 20
-    known = b"|".join(map(re2.escape, literals))
-    anything = re2.Set.SearchSet(options)
-    anything.Add(b"|".join(filter(None, [_SHAPES.encode(), known])))
-    anything.Compile()
-    by_shape = re2.compile(_SHAPES.encode(), options)
-    return _Search(anything, by_shape, re2.compile(known, options) if known else None)
+    return options
 
 
 class _Shares:

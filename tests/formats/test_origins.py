@@ -46,6 +46,7 @@ def test_a_key_that_the_sample_calls_the_users_stays_hidden_in_a_package(ws, ori
     (ws / "node_modules/a/package.json").write_text("{}")
     assert can_read("node_modules/a/b.key")
     origins["shared"].write_text(sample)
+    (ws / "node_modules/a/b.key").chmod(0o600)  # or the first verdict may be remembered
     assert not can_read("node_modules/a/b.key")
 
 

@@ -55,7 +55,7 @@ class Conversation:
         """From a kill of its worker. A new file may stay, and keep a moved one from its place."""
         if self._round.exists():
             checkpoint, before = json.loads(self._round.read_text())
-            said = self.tools.restore(checkpoint, context=self._context()).text
+            said = self._restore(checkpoint)
             now = self._snapshot().values()
             if missing := [path for path, state in before.items() if state not in now]:
                 self.site.fault("lost", f"{self.name}, after a kill: {missing}\n{said}")
@@ -71,11 +71,16 @@ class Conversation:
             self._run_batch()
         self._wait_for_jobs()
         if self._chance.random() < 0.6:
-            self._transcript.append(self.tools.restore(checkpoint, context=self._context()).text)
+            self._transcript.append(self._restore(checkpoint))
             if different := before.items() ^ self._snapshot().items():
                 self._fault("lost", f"a restore left {sorted(different)}")
             self.counts["restores"] += 1
         self._round.unlink()
+
+    def _restore(self, checkpoint):
+        while "Try again" in (said := self.tools.restore(checkpoint, context=self._context()).text):
+            time.sleep(0.5)
+        return said
 
     def _random_call(self, n):
         chance, own = self._chance, self._own

@@ -2,12 +2,15 @@
 
 import os
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
 from tests.waiting import wait_until
+from toolkeep import tool
+from toolkeep._runtime import runner
 
 
 @pytest.fixture
@@ -154,3 +157,20 @@ def test_several_processes_share_one_history(agent, spawn, snapshot):
     for session, left in (("x", {"y", "c"}), ("a", {"y"}), ("y", set())):
         agent.other(session).restore(checkpoint)
         assert {name[0] for name in snapshot()} == left
+
+
+def test_a_restore_does_not_overtake_a_call_that_runs_past_its_deadline(agent, ws, monkeypatch):
+    @tool(timeout=0.01)
+    def stuck():
+        """Take too long."""
+        may_end.wait()
+
+    monkeypatch.setattr(runner, "OVERDUE_TIMEOUT", 0.01)
+    agent.tools.register(stuck)
+    checkpoint, may_end = agent.checkpoint(), threading.Event()
+    agent.write("a", "1")
+    agent.attempt("stuck")
+    text = agent.restore(checkpoint).text
+    may_end.set()
+    assert "stuck is still running" in text and (ws / "a").exists()
+    wait_until(lambda: agent.restore(checkpoint).text.startswith("removed: a"))

@@ -208,9 +208,8 @@ class Registry:
         """Take those changes back. The result names what was restored, and what was left."""
         restore = partial(Undo.restore, checkpoint=checkpoint, preview=preview)
         try:
-            return with_history(
-                self._executor, context_for(checkpoint, checked_context(context)), restore
-            )
+            whose = context_for(checkpoint, checked_context(context))
+            return with_history(self._executor, whose, restore, writes=not preview)
         except ToolError as error:
             return failure(error.message)
 

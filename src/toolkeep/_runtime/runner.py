@@ -47,7 +47,7 @@ class Runner:
         self._call = call
         self._position = call.position
         self._stopped = stopped
-        self._overdue_keys = [("overdue", key) for key in (conversation, *call.position.keys)]
+        self._overdue_keys = overdue_keys(conversation, *call.position.keys)
         self._files: Slot | None = None
 
     def __enter__(self) -> "Runner":
@@ -66,18 +66,7 @@ class Runner:
         work.add_done_callback(lambda _: _release(held))
 
     async def wait_for_overdue_calls(self) -> None:
-        holders = [slot.holder for slot in scheduler.slots_in(self._overdue_keys)]
-        stuck = next((each for each in holders if isinstance(each, _Overdue)), None)
-        if stuck is None:
-            return
-        deadline = min(time.monotonic() + self._tool.timeout, stuck.give_up_at)
-        with Slot(self._overdue_keys, read_only=True) as slot:
-            if not await slot.wait(self._driver, deadline, self._stopped):
-                self._raise_if_stopped()
-                raise ToolError(
-                    f"not run: an earlier call of {stuck.name} is still running past its "
-                    "deadline, and could undo this one. Try again later, or tell the user"
-                )
+        await wait_for_overdue(self._overdue_keys, self._driver, self._tool.timeout, self._stopped)
 
     async def wait_for_files(self, paths: Iterable[str]) -> None:
         """Calls that write the same file take turns, whatever their conversations."""
@@ -137,6 +126,28 @@ class Runner:
     def _raise_if_stopped(self) -> None:
         if self._stopped():
             raise Cancelled()
+
+
+def overdue_keys(*queues: Hashable) -> list[Hashable]:
+    return [("overdue", key) for key in queues]
+
+
+async def wait_for_overdue(
+    keys: list[Hashable], driver: Driver, seconds: float, stopped: Callable[[], bool]
+) -> None:
+    holders = [slot.holder for slot in scheduler.slots_in(keys)]
+    stuck = next((each for each in holders if isinstance(each, _Overdue)), None)
+    if stuck is None:
+        return
+    with Slot(keys, read_only=True) as slot:
+        if await slot.wait(driver, min(time.monotonic() + seconds, stuck.give_up_at), stopped):
+            return
+    if stopped():
+        raise Cancelled()
+    raise ToolError(
+        f"not run: an earlier call of {stuck.name} is still running past its deadline, and could "
+        "undo this one. Try again later, or tell the user"
+    )
 
 
 def _release(slots: Iterable[Slot]) -> None:

@@ -67,6 +67,6 @@ def rewind(registry: Registry, checkpoint: str, context: CallContext) -> Result:
     if not (executor := executor_of(registry)).workspaces:  # its files are on another machine
         return registry.restore(checkpoint, context=context)
     try:
-        return with_history(executor, context, act)
+        return with_history(executor, context, act, writes=True)
     except ToolError as error:
         return failure(error.message)

@@ -11,6 +11,7 @@ from ..._core.errors import Cancelled, ConfigError
 from ..._core.locks import fork_safe_lock
 from ..drivers import Driver, Stop, run_sync
 from ..executor import Executor
+from ..runner import overdue_keys, wait_for_overdue
 from ..scope import Scope
 from .undo import Undo
 
@@ -36,11 +37,20 @@ def context_for(checkpoint: str, given: CallContext) -> CallContext:
     return updated(own, cancellation=given.cancellation) if own else given
 
 
-def with_history(executor: Executor, context: CallContext, act: Callable[[Undo, Scope], T]) -> T:
+def with_history(
+    executor: Executor,
+    context: CallContext,
+    act: Callable[[Undo, Scope], T],
+    *,
+    writes: bool = False,
+) -> T:
     workspace = executor.workspaces.find(context) if executor.workspaces else None
     if workspace is None or workspace.undo is None:
         raise ConfigError("undo is off: there is no workspace, or its settings say undo = false")
     with after_earlier_calls(executor, context) as stopped:
+        if writes:
+            keys = overdue_keys(executor.conversation(context))
+            run_sync(wait_for_overdue(keys, Driver(), HISTORY_TIMEOUT, stopped))
         max_bytes = executor.settings.max_output_bytes
         scope = Scope(
             workspace, context, timeout=HISTORY_TIMEOUT, stopped=stopped, max_bytes=max_bytes

@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -40,12 +39,10 @@ print((status("VmHWM") - before) / 1024)
 
 
 def held_at_rest():
-    """What this process holds once toolkeep's threads have ended, but for the idle launchers'."""
-    patience = time.monotonic() + 60
-    while time.monotonic() < patience and re.search(
-        "toolkeep(?!-idle)", str(threading.enumerate())
-    ):
-        time.sleep(0.1)
+    """What this process holds once no more of its threads end."""
+    threads = None
+    while threads != (threads := threading.active_count()):
+        time.sleep(2.5)  # a thread with no work ends after 2 s
     gc.collect()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)  # glibc keeps freed memory for each thread, which would count as ours

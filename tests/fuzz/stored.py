@@ -98,14 +98,16 @@ def journals(folder):
 def shell_states(folder):
     from toolkeep._shell.state import ShellState
 
+    bash = shutil.which("bash")
+
     def target(text):
         """The input is what a shell reports. The next one gets those values, and runs nothing."""
         state = ShellState(str(folder / "state"))
         state._update(os.fsencode(f"/\0{text}"), {})
         code = ShellState(str(folder / "state"))._as_code()
         done = subprocess.run(
-            ["bash", "-c", f"{code}\n/usr/bin/env -0"],
-            env={"PATH": folder},
+            [bash, "-c", f"{code}\n/usr/bin/env -0"],
+            env={"PATH": str(folder)},
             cwd=folder,
             capture_output=True,
         )

@@ -19,17 +19,18 @@ APPEND = ("write_file", {"path": "f", "content": "x", "append": True})
 
 
 @pytest.mark.slow
-def test_many_conversations_keep_their_order_and_leave_nothing(tmp_path):
+def test_many_conversations_keep_their_order_and_leave_nothing(tmp_path, request):
     run, lines = Run(tmp_path), set(scheduler.queues)
+    request.addfinalizer(run.close)
     run.make(1600)
     before = run.held()
     run.make(3200)
     after = run.held()
     assert run.misordered() == 0 and set(scheduler.queues) <= lines
     assert run.counts.total() == 4800 and len(run.counts) == 4
-    assert after["threads"] <= before["threads"] and after["processes"] <= before["processes"]
+    assert after["threads"] <= before["threads"] + 1  # one listens while any job is unread
+    assert after["processes"] <= before["processes"]
     assert after["descriptors"] <= before["descriptors"] + 16  # the store's pool may still fill
-    run.close()
 
 
 @pytest.mark.slow

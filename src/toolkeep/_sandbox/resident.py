@@ -188,7 +188,7 @@ class _IdleLaunchers:
                 self._changed.notify()
             if not self._is_watched:
                 with suppress(RuntimeError):  # no thread to be had; the next command tries again
-                    threading.Thread(target=self._watch, name="toolkeep-idle", daemon=True).start()
+                    threading.Thread(target=self._watch, name="toolkeep", daemon=True).start()
                     self._is_watched = True
 
     def remove(self, launcher: ResidentLauncher) -> None:

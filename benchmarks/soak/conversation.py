@@ -161,7 +161,8 @@ class Conversation:
             self._fault("failed", text)
 
     def _check_order(self):
-        self._call("list_files", path=self._own)  # which waits for a cancelled call to end
+        while "still running" in self._call("list_files", path=self._own):  # a cancelled call
+            time.sleep(0.5)
         file = self._folder / "order"
         numbers = [*map(int, file.read_text().split())] if file.exists() else []
         if numbers != sorted(set(numbers)):

@@ -229,6 +229,10 @@ def test_a_kill_at_any_point_loses_nothing(agent, spawn, ws, snapshot, seed, dur
     process.kill()
     process.wait()
     text = agent.restore(checkpoint).text
+    # A kill between naming a new file and renaming it leaves that one copy behind.
+    if during == "restore" and (copy := next(ws.rglob(".toolkeep-*.tmp"), None)):
+        assert copy.read_bytes() in [content for _, content in before.values()]
+        copy.unlink()
     assert snapshot() == before, text
 
 

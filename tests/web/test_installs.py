@@ -1,5 +1,6 @@
 """Real clients in the sandbox fetch through the proxy from mock indexes, and by no other route."""
 
+import contextlib
 import shlex
 import shutil
 import socket
@@ -124,8 +125,12 @@ def test_an_unlisted_host_is_refused_also_after_a_redirect(shell, serve, site, c
 
 
 def test_a_resolver_that_changes_its_answer_gains_nothing(shell, serve, net):
-    inside, run = serve(address="127.0.0.3"), shell()
-    with socket.create_server(("127.0.0.1", inside.server_port)) as checked:
+    run, checked = shell(), None
+    while not checked:
+        inside = serve(address="127.0.0.3")
+        with contextlib.suppress(OSError):  # some client has that port at the other address
+            checked = socket.create_server(("127.0.0.1", inside.server_port))
+    with checked:
         answers = iter([["127.0.0.1"]])
         net.names["a.test"] = lambda: next(answers, ["127.0.0.3"])
         connect = "import os, socket; port = int(os.environ['http_proxy'].split(':')[2]); "

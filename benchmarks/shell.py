@@ -44,7 +44,7 @@ def bubblewrap(plan, program):
                 "freeze": ["--ro-bind", target],
                 "mask": ["--tmpfs"] if os.path.isdir(target) else ["--ro-bind", "/dev/null"],
             }[kind] + [target]
-    rules = seccomp.for_full(is_supervised=False, with_reads=False)
+    rules = seccomp.for_full(is_supervised=False)
     program.write(struct.pack(f"{len(rules)}q", *rules))
     command += ["--seccomp", str(program.fileno()), "--", *plan["argv"]]
     options = {"pass_fds": [program.fileno()], "env": plan["environment"], "capture_output": True}

@@ -50,7 +50,7 @@ def git_state(folder):
     from toolkeep._git.layout import Place
     from toolkeep._git.programs import Checks, with_programs
 
-    checks = Checks([], [], serves_todo=True, named=set())
+    checks = Checks([], [], named=set())
     todo = Place(str(folder), "rebase-merge/git-rebase-todo")
 
     def target(text):

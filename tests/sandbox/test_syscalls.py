@@ -121,8 +121,8 @@ def test_level_guarded_hands_over_or_refuses_every_way_to_a_file_or_an_address(m
     assert allowed == [False, True, True, False]
 
 
-def test_level_full_hands_over_every_change_and_no_read(machine):
-    program = seccomp.for_full.__wrapped__(is_supervised=True, with_reads=False)
+def test_level_full_hands_over_every_change_and_open(machine):
+    program = seccomp.for_full.__wrapped__(is_supervised=True)
     own, numbers = syscalls.ARCHITECTURES[machine], syscalls.numbers(machine)
 
     def verdict(name, *arguments):
@@ -131,8 +131,6 @@ def test_level_full_hands_over_every_change_and_no_read(machine):
     assert {verdict(name) for name in CHANGES.split() if name in numbers} == {NOTIFY}
     assert verdict("utimensat", 3, 1, 1) == NOTIFY
     assert verdict("utimensat", 3, 0, 1) == ALLOW  # given times, through a descriptor
-    nameless = 0o20000000
-    for flags in (os.O_WRONLY, os.O_RDWR, 0o100, 0o1000, nameless):  # O_CREAT and O_TRUNC
+    for flags in (os.O_RDONLY, os.O_WRONLY, os.O_RDWR):
         assert verdict("openat", 0, 0, flags) == NOTIFY
-    assert verdict("openat", 0, 0, os.O_RDONLY) == ALLOW
     assert verdict("openat2") == ERRNO | errno.ENOSYS

@@ -50,7 +50,6 @@ class Checks:
 
     tops: Sequence[str]  # the folders in which each change is checked
     readable: Sequence[str]
-    serves_todo: bool  # whether the command can be served its own list of a rebase's steps
     named: set[str]  # to which it adds the folders that files have been allowed to name
 
     def content(self, place: Place, content: bytes, before: bytes, *, is_own: bool) -> bytes:
@@ -143,10 +142,8 @@ class Checks:
         for line in content.split(b"\n"):
             if line in known or re.fullmatch(_LINES[name], line):
                 lines.append(line)
-            elif name == TODO and self.serves_todo:
-                lines.append(_INERT + line)
             elif name == TODO:
-                raise GitError("a rebase can run programs only if the command itself says `rebase`")
+                lines.append(_INERT + line)
             else:
                 raise GitError("with it, the user's `--continue` could run a program")
         return b"\n".join(lines)

@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 from .._fs.renames import RenameLock
+from .backends import linux
 from .backends.base import Backend
 from .changes import Announcements, SupervisorFailed, Watcher
 from .launcher.channel import receive, send
@@ -51,7 +52,7 @@ class Process:
     The `on_` callbacks are called within `poll`.
     """
 
-    def __init__(self, backend: Backend, spec: SandboxSpec, relays: Relays | None = None) -> None:
+    def __init__(self, spec: SandboxSpec, relays: Relays | None = None) -> None:
         """`relays` are the conversation's, if its commands share a network."""
         self.on_stdout: Callable[[bytes], None] = _discard
         self.on_stderr: Callable[[bytes], None] = _discard
@@ -63,7 +64,7 @@ class Process:
         self.has_started = False
         self.has_leftovers = False  # whether any process outlived the command
         self.has_ended = False  # no process is left
-        self._backend, self._spec = backend, spec
+        self._spec = spec
         self._announcements: Announcements | None = None
         self._renames: RenameLock | None = None
         self._resources = ExitStack()
@@ -167,7 +168,7 @@ class Process:
         """Have the spec's guards hold as they are now."""
         with self._sending, suppress(OSError):  # it is ending
             if self._kill_at is None and not self.has_ended:
-                send(self._control, {"update": self._backend.update(self._spec)})
+                send(self._control, {"attention": linux.attention(self._spec)})
 
     def write(self, data: bytes) -> int:
         """As much as its input takes now. Raises `BrokenPipeError` if that is closed."""
@@ -306,7 +307,7 @@ class Sandbox:
 
     def start(self, spec: SandboxSpec, watcher: Watcher) -> Process:
         """Raises `LaunchError` or `OSError`, as may any wait for the process."""
-        process = Process(self._backend, spec, self._relays if spec.background else None)
+        process = Process(spec, self._relays if spec.background else None)
         try:
             process.attach(self._launcher, self._backend.setup(spec))
             process.begin(self._backend.plan(spec), watcher)  # made while the launcher forks

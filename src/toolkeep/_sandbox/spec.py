@@ -25,8 +25,6 @@ class Guards:
     # names in it. A name may start or end with `*`.
     read_names: frozenset[str] = frozenset()
     change_names: frozenset[str] = frozenset()
-    # Whether `hidden` is kept up to date, and that will do, so that reads need no asking.
-    hidden_suffices: bool = False
     # Where there is none, these are read-only, and these folders keep their names.
     protected: list[str] = field(default_factory=list)
     pinned: set[str] = field(default_factory=set)

@@ -2,19 +2,16 @@
 
 import errno
 import os
-import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from .._config.settings import ToolSettings
 from .._core.deadline import NEVER
-from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
-from .._fs.ctimes import ctime_at, is_settled
 from .._fs.folder import Identity
 from .._fs.record import Record
 from .._fs.renames import RenameLock
@@ -24,8 +21,6 @@ from .._git.owners import Owners
 from .._git.programs import TODO, Checks
 from .._git.user import UserGit, UserSettings
 from .._git.writes import GitWrites
-from .._policy.bash.parser import parse
-from .._policy.bash.script import Feature as Syntax
 from .._policy.globs import BACKUP_NAMES, names_in
 from .._policy.paths import AUTO_RUN
 from .._policy.secrets.kinds import may_be_a_key
@@ -118,7 +113,7 @@ class WorkspaceGuard:
         from a hidden file at this path from its first moment."""
         with RenameLock.of(self.root).held(NEVER, alone=True):
             is_named = self.tree.rules.is_named_as_hidden(path.removeprefix(f"{self.root}/"))
-            yield all(is_named and guard.judges_reads for guard in self._running.copy())
+            yield is_named or not self._running
 
     def release(self, guard: "CommandGuard") -> None:
         self._running.discard(guard)
@@ -189,7 +184,6 @@ class CommandGuard:
         self.state: tuple[Scanner, int] | None = None  # of the scan that it goes by
         self.failure: str | None = None
         self.written = WrittenFiles()
-        self.judges_reads = False
 
     def announce(self, change: Change) -> Answer:
         if change.waits:
@@ -218,10 +212,6 @@ class CommandGuard:
             self._repositories, only_tracked=self._workspace.git_write is True
         )
         if request.confinement.has(Feature.SUPERVISOR):
-            is_covered = scanner.is_watching and not secrets.git_configs
-            guards.hidden_suffices = is_covered and _can_read_natively(request, user)
-            has_mounts = request.confinement.has(Feature.OWN_ROOT)
-            self.judges_reads = not (guards.hidden_suffices and has_mounts)
             self._add_watchers(request, user, git_reads, found)
             self.state = scanner, found.changes
         else:
@@ -231,7 +221,7 @@ class CommandGuard:
         self._go_by(found)
         # Without a supervisor git can't write its config, so a stand-in can stay in its place.
         configs = [] if self.state else secrets.git_configs
-        self._cover(self._hidden(found) | dict.fromkeys(configs, 0))
+        self._cover([*dict.fromkeys([*self._hidden(found), *configs])])
         return found
 
     def attach(self, process: Process) -> None:
@@ -243,18 +233,13 @@ class CommandGuard:
         self._starting.close()
 
     def update(self, scanner: Scanner, found: Findings) -> None:
-        """On the workspace's thread. A file that is replaced loses what covers it."""
+        """On the workspace's thread."""
         assert self._process
         guards, self.state = self._spec.guards, (scanner, found.changes)
         before = guards.read_names, guards.change_names
         self._rules = self._paths.rules = scanner.rules
         self._go_by(found)
-        if guards.hidden_suffices and self._hidden(found).items() - self._covered:
-            # A file that the command is making may not be known as its own yet.
-            with RenameLock.of(self._workspace.root).held(NEVER, alone=True):
-                self._cover(self._hidden(found))
-            self._process.update()
-        elif before != (guards.read_names, guards.change_names):
+        if before != (guards.read_names, guards.change_names):
             self._process.update()
 
     def fail(self, error: OSError) -> None:
@@ -276,7 +261,7 @@ class CommandGuard:
         workspace, spec, notes = self._workspace, self._spec, self._notes
         tops = [path for path in spec.writable if os.path.isdir(path)]
         readable = [*SYSTEM, *spec.readable, *spec.home.programs]
-        checks = Checks(tops, readable, self.judges_reads, workspace.named_by_git)
+        checks = Checks(tops, readable, workspace.named_by_git)
         owners = Owners(self._root, workspace.record, workspace.history)
         hooks_path = user.hooks_path if workspace.git_write is not True else None
         self._auto_run = AutoRunFiles(
@@ -384,8 +369,7 @@ class CommandGuard:
         for action in (Action.WRITE, Action.SETTLED):
             self._listeners.announce(Change(action, path, None, 0, 0, self._spec.call))
 
-    def _hidden(self, found: Findings) -> dict[str, int]:
-        """Each with its ctime. A file that is deleted and made again often has the same inode."""
+    def _hidden(self, found: Findings) -> list[str]:
         paths = [f"{self._root}/{path}" for path in found.hidden if path not in found.links]
         unreadable = {
             path
@@ -397,11 +381,10 @@ class CommandGuard:
             path.rstrip("/") for path in paths if path in unreadable or self._paths.is_hidden(path)
         ]
         hidden += filter(os.path.exists, (*self._paths.to_hidden.targets.values(), *self._others))
-        return {path: ctime_at(path) for path in hidden}
+        return hidden
 
-    def _cover(self, hidden: dict[str, int]) -> None:
+    def _cover(self, hidden: list[str]) -> None:
         guards = self._spec.guards
-        self._covered = {(path, ctime) for path, ctime in hidden.items() if is_settled(ctime)}
         guards.stand_ins = {path: file for path in hidden if (file := self._stand_ins.of(path))}
         guards.hidden = [*self._outside[0], *hidden]
 
@@ -411,16 +394,3 @@ class CommandGuard:
 
 def _last_names(paths: Iterable[str]) -> frozenset[str]:
     return frozenset(os.path.basename(path) for path in paths if path)
-
-
-def _can_read_natively(request: CommandRequest, user: UserSettings) -> bool:
-    """A new secret is covered within milliseconds. A job or a loop, which may be waiting for just
-    that file, has each of its opens judged instead. So has a rebase, whose steps are served."""
-    git_dir = user.repository.git_dir if user.repository else None
-    if request.background or request.tty or re.search(r"rebase|\b(while|until)\s", request.text):
-        return False
-    if git_dir and os.path.lexists(f"{git_dir}/rebase-merge"):
-        return False
-    with suppress(ToolError, RecursionError):
-        return "&" not in request.text or Syntax.BACKGROUND not in parse(request.text).features
-    return False

@@ -111,8 +111,7 @@ def test_the_supervisor_is_out_of_reach(level, python):
         os.symlink("/proc/self", "me")
         print(open("me/stat").read().split()[0] == str(os.getpid()))
     """)
-    # The kernel says EACCES to a command that reads by itself, and the supervisor ENOENT.
-    assert printed.replace("EACCES", "ENOENT").split() == [*["ENOENT"] * 5, "True"]
+    assert printed.split() == [*["ENOENT"] * 5, "True"]
 
 
 def test_a_wait_for_a_fifo_holds_up_nothing_and_ends_with_a_signal(python):
@@ -249,5 +248,6 @@ def test_closed_workspaces_leave_their_watches_to_the_next(full, make, ws, tmp_p
     for tools in closed:
         with tools:
             run(tools, "true")
-    # The supervisor would have answered that there is no such file.
-    assert "Permission denied" in run(make(), "cat /proc/1/maps")
+    run(make(), "true")
+    watches = subprocess.getoutput(f"cat /proc/{os.getpid()}/fdinfo/*")
+    assert f" ino:{ws.stat().st_ino:x} " in watches

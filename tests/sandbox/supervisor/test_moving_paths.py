@@ -62,8 +62,8 @@ def saving(request, ws):
     return saving
 
 
-@pytest.mark.parametrize("way", ["job", "ampersand"])
-def test_what_runs_in_the_background_never_reads_a_new_secret(level, make, meanwhile, saving, way):
+@pytest.mark.parametrize("way", ["foreground", "job", "ampersand"])
+def test_a_command_never_reads_a_new_secret(level, make, meanwhile, saving, way):
     command = f"{USERS_TURN}; read line < a/.env; echo $line"
     if way == "ampersand":
         reads = "until [ -e saved ]; do read line < a/.env; echo $line; done 2>&1 | uniq"
@@ -89,22 +89,13 @@ def test_a_job_that_waits_for_a_secret_has_no_moment_to_read_it(level, make, mea
     assert len(COVER.findall(text)) == 5 and "CANARY" not in text
 
 
-def test_nor_has_a_loop_in_the_foreground(full, make, meanwhile, ws):
+def test_nor_has_a_script_in_the_foreground(level, make, meanwhile, ws):
     """Backwards, so that the filter can't help."""
     wait = "until [ -e $n.key ]; do :; done; read -r line < $n.key; echo $line | rev"
-    command = f"for n in 0 1 2 3 4; do cat turn; {wait}; cat done; done"
+    put(ws / "script", f"for n in 0 1 2 3 4; do cat turn; {wait}; cat done; done")
     saves = [lambda n=n: is_renamed_over(ws / f"{n}.key") for n in range(5)]
-    lines = printed_by(meanwhile(make(), command, *saves)).split()
+    lines = printed_by(meanwhile(make(), "sh script", *saves)).split()
     assert len(lines) == 5 and "YRANAC" not in lines
-
-
-def test_a_new_secret_is_soon_covered_for_a_command_in_the_foreground(
-    level, make, meanwhile, saving, ws
-):
-    """At level full a script's reads are not judged, so it waits for the cover."""
-    put(ws / "script", f"{USERS_TURN}; while grep -qs CANARY a/.env; do :; done; cat a/.env")
-    text = meanwhile(make(timeout=10), "sh script", saving("a/.env"))
-    assert "CANARY" not in printed_by(text) and "opened the hidden a/.env" in text
 
 
 @pytest.mark.parametrize("as_job", [False, True])

@@ -6,7 +6,7 @@ from types import CodeType
 from typing import ClassVar
 
 from ..._fs.paths import is_below
-from ..launcher.plans import Plan, Setup, Update
+from ..launcher.plans import Plan, Setup
 from ..resident import load
 from ..spec import SandboxSpec, View
 
@@ -55,10 +55,6 @@ class Backend:
             "input": spec.input.value,
             "host_ports": [],
         }
-
-    def update(self, spec: SandboxSpec) -> Update:
-        """What a running command needs in order to follow the spec's guards."""
-        return {}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..._fs.paths import is_below, parents, resolve
 from .. import system
-from ..launcher.plans import Mount, Plan, Ruleset, Setup, Update
+from ..launcher.plans import Mount, Plan, Ruleset, Setup
 from ..launcher.root import STAND_INS
 from ..resident import load
 from ..spec import SandboxSpec, View
@@ -63,7 +63,7 @@ class Full(Backend):
         guards = self._guards(spec, private)
         plan["root"] = {"stage": f"{spec.scratch}/stage", "mounts": mounts, "guards": guards}
         plan["host_ports"] = [] if spec.network else list(spec.host_ports)
-        program = seccomp.for_full(self.is_supervised, not spec.guards.hidden_suffices)
+        program = seccomp.for_full(self.is_supervised)
         plan["lockdown"] = {
             "capabilities": kept,
             "landlock": self._ruleset(spec),
@@ -73,11 +73,6 @@ class Full(Backend):
             plan["supervision"] = linux.supervision(spec, self.features, kept)
             plan["supervision"]["scratch"] += ["/tmp", "/dev/shm", *_own_folders(spec)]
         return plan
-
-    def update(self, spec: SandboxSpec) -> Update:
-        # A pin would hide later mounts from a process that is inside its folder already.
-        masks = [mount for mount in self._guards(spec) if mount[0] == "mask"]
-        return {"guards": masks, "attention": linux.attention(spec)}
 
     def _ruleset(self, spec: SandboxSpec) -> Ruleset | None:
         """The mounts are the boundary. Landlock adds to it, and keeps the host's sockets out."""
@@ -95,7 +90,7 @@ class Full(Backend):
             scoped |= linux.SCOPE_ABSTRACT_SOCKETS
         return self.features.ruleset(~READ, scoped, grants)
 
-    def _guards(self, spec: SandboxSpec, private: Iterable[str] = ()) -> list[Mount]:
+    def _guards(self, spec: SandboxSpec, private: Iterable[str]) -> list[Mount]:
         """What goes on top of parts of the root: stand-ins, read-only copies and pins."""
         guards, hidden = spec.guards, {*spec.guards.hidden, *private}
         stand_ins = {

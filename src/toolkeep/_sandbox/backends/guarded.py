@@ -1,4 +1,4 @@
-"""Level guarded: no namespaces and no privileges, so the supervisor makes every open too."""
+"""Level guarded: no namespaces and no privileges, so the supervisor stands in for mounts too."""
 
 import errno
 import os
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from ..._fs.folder import Folder
 from ..._fs.paths import is_below, parents, resolve, within, within_any
 from .. import system
-from ..launcher.plans import Plan, Private, Update
+from ..launcher.plans import Plan, Private
 from ..spec import SandboxSpec, View
 from . import linux, seccomp
 from .base import Backend, Feature
@@ -29,7 +29,7 @@ class Guarded(Backend):
         return replace(super().view(scratch), private_tmp=f"{scratch}/own/tmp")
 
     def plan(self, spec: SandboxSpec) -> Plan:
-        features, view, spec = self.features, spec.view, _as_it_sees_it(spec)
+        features, view = self.features, spec.view
         private = _private(spec)
         owner = linux.foreign_owner(spec.workspace, linux.FOR_ANOTHER_USER)
         kept = linux.FOR_ANOTHER_USER if owner else 0
@@ -72,14 +72,6 @@ class Guarded(Backend):
             "seccomp": seccomp.allocation_limit(spec.max_allocation) + program,
         }
         return plan
-
-    def update(self, spec: SandboxSpec) -> Update:
-        return {"attention": linux.attention(_as_it_sees_it(spec))}
-
-
-def _as_it_sees_it(spec: SandboxSpec) -> SandboxSpec:
-    """There are no mounts, so nothing covers a hidden file."""
-    return replace(spec, guards=replace(spec.guards, hidden_suffices=False))
 
 
 def _real_folder(spec: SandboxSpec) -> str:

@@ -108,9 +108,7 @@ def supervision(spec: SandboxSpec, features: KernelFeatures, capabilities: int) 
 def attention(spec: SandboxSpec) -> Attention:
     judged = (spec.scratch, *spec.writable, *spec.guards.hidden)
     trees = []
-    for tree in (
-        () if spec.guards.hidden_suffices else ("/usr", "/lib", *spec.readable, *spec.home.shown)
-    ):
+    for tree in ("/usr", "/lib", *spec.readable, *spec.home.shown):
         real = os.path.realpath(tree)
         if os.path.isdir(real) and not any(within(a, real) or within(real, a) for a in judged):
             trees.append(tree)

@@ -55,7 +55,6 @@ _MSG_FASTOPEN, _IPPROTO_TCP, _TCP_FASTOPEN_CONNECT = 0x20000000, 6, 30
 _JOINS = {0: [35, 39, 42, 46], 41: [20, 27, 42, 46]}
 _PR_SET_DUMPABLE = 4
 _SIGCHLD = 17
-_O_CHANGES = 0o20001103  # O_WRONLY, O_RDWR, O_CREAT, O_TRUNC and O_TMPFILE's own bit
 # File systems take ioctls that change flags or make snapshots through a read-only descriptor.
 _FILE_SYSTEM_IOCTLS = [kind << 8 for kind in (*b"frvX", 0x94, 0xBC, 0xF5)]
 _GETFLAGS, _FIEMAP, _FSGETXATTR = 0x80086601, 0xC020660B, 0x801C581F
@@ -166,11 +165,11 @@ def rules_without_namespaces(features: KernelFeatures) -> dict[str, Rule]:
 
 
 @cache
-def for_full(is_supervised: bool, with_reads: bool) -> list[int]:
+def for_full(is_supervised: bool) -> list[int]:
     rules, machine = common_rules(), os.uname().machine
     if not is_supervised:
         return assemble(machine, rules)
-    rules = supervised(rules, with_reads)
+    rules = supervised(rules)
     # Archivers set the times of each file through its descriptor. That can lose nothing, and the
     # mounts keep it within the workspace. `touch` gives no times, and must work on a device too.
     rules["utimensat"] = if_null(1, if_null(2, NOTIFY, ALLOW), NOTIFY)
@@ -179,7 +178,7 @@ def for_full(is_supervised: bool, with_reads: bool) -> list[int]:
 
 @cache
 def for_guarded(features: KernelFeatures, network: bool) -> list[int]:
-    rules = supervised(rules_without_namespaces(features), with_reads=True)
+    rules = supervised(rules_without_namespaces(features))
     rules |= _socket_rules(network) | _private_folder_rules(rules)
     rules |= dict.fromkeys(["shmget", "shmat", "shmctl"], NOTIFY)
     return assemble(os.uname().machine, rules, _FIRST_ABSENT)
@@ -194,14 +193,8 @@ def _private_folder_rules(rules: dict[str, Rule]) -> dict[str, Rule]:
     }
 
 
-def supervised(rules: dict[str, Rule], with_reads: bool) -> dict[str, Rule]:
-    """The rules, with each way of changing a file either handed over or closed."""
-
-    def opening(flags: int) -> Rule:
-        handed_over = NOTIFY if with_reads else when(flags, [0], ALLOW, NOTIFY, mask=_O_CHANGES)
-        # An O_PATH descriptor reads nothing, and whatever is done with it is judged then.
-        return if_set(flags, O_PATH, ALLOW, handed_over)
-
+def supervised(rules: dict[str, Rule]) -> dict[str, Rule]:
+    """The rules, with each way of opening or changing a file either handed over or closed."""
     harmless = [_GETFLAGS, _FIEMAP, _FSGETXATTR, _FICLONE, _FICLONERANGE]
     ioctls = when(1, _FILE_SYSTEM_IOCTLS, fail(errno.ENOTTY), rules["ioctl"], mask=0xFF00)
     return {
@@ -209,8 +202,10 @@ def supervised(rules: dict[str, Rule], with_reads: bool) -> dict[str, Rule]:
         **dict.fromkeys(_SUPERVISED, NOTIFY),
         **dict.fromkeys(["fstat", "newfstatat"], when(0, [COPIED_FD], NOTIFY, ALLOW)),
         "rt_sigaction": when(0, [_SIGCHLD], if_null(1, ALLOW, NOTIFY), ALLOW),
-        "open": opening(1),
-        "openat": opening(2),
+        # Reads too: no mount can cover a secret's file before the user has saved it. An O_PATH
+        # descriptor reads nothing, and whatever is done with it is judged then.
+        "open": if_set(1, O_PATH, ALLOW, NOTIFY),
+        "openat": if_set(2, O_PATH, ALLOW, NOTIFY),
         "ioctl": when(1, harmless, ALLOW, ioctls),
         **dict.fromkeys(["openat2", "uselib", "fanotify_init"], ABSENT),
         # The supervisor would open files past a program's own rules, so it is told there are none.

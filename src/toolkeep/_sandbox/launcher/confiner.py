@@ -8,7 +8,7 @@ from .kernel import Kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .plans import Plan, Setup, Update
+    from .plans import Attention, Plan, Setup
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -45,7 +45,7 @@ class Confiner:
         """In the init, after the fork. `fds` came with the plan, and `terminal` is the master of
         the command's."""
 
-    def update(self, update: Update) -> None:
+    def attend_to(self, attention: Attention) -> None:
         """In the init, while the command runs."""
 
     def signal_all(self, command: int, number: int) -> None:

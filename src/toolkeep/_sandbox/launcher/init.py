@@ -1,6 +1,6 @@
 """The process that runs one command, and stays until all that the command started has ended.
 
-The host sends a plan, then `{"update": update}`, `{"forward": port}` with a listener, or
+The host sends a plan, then `{"attention": names}`, `{"forward": port}` with a listener, or
 `{"kill": True}`. Closing its side means "stop". The init answers with the descriptors that the plan
 asks for (`listener`, `host_port`, `input`), then `{"started": group}`, `{"code": ...}` when the
 command exits, and last `{"ended": ...}` or an error.
@@ -131,7 +131,7 @@ class Init:
             self._first_signal = signal.SIGKILL
             self._stop()
         else:
-            self._confiner.update(message["update"])
+            self._confiner.attend_to(message["attention"])
 
     def _stop(self) -> None:
         self._stopped = True

@@ -12,7 +12,7 @@ from .root import Root
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .plans import Plan, Setup, Update
+    from .plans import Plan, Setup
 
 _NEW_MOUNTS, _NEW_IPC, _NEW_USER = 1 << 17, 1 << 27, 1 << 28
 _NEW_PIDS, _NEW_NETWORK = 1 << 29, 1 << 30
@@ -47,15 +47,11 @@ class Confiner(supervised.Confiner):
         return pid
 
     def prepare(self, plan: Plan) -> None:
-        self._root = Root(self.kernel, plan["root"]["stage"])
-        self._root.build(plan["root"]["mounts"])
-        self._root.guard(plan["root"]["guards"])
-        self._root.enter()
+        root = Root(self.kernel, plan["root"]["stage"])
+        root.build(plan["root"]["mounts"])
+        root.guard(plan["root"]["guards"])
+        root.enter()
         super().prepare(plan)
-
-    def update(self, update: Update) -> None:
-        super().update(update)
-        self._root.guard(update["guards"])
 
     def signal_all(self, command: int, number: int) -> None:
         try:  # noqa: SIM105

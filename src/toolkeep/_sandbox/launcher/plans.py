@@ -91,10 +91,3 @@ class Plan(TypedDict):
     lockdown: NotRequired[Lockdown]
     supervision: NotRequired[Supervision]
     root: NotRequired[RootPlan]
-
-
-class Update(TypedDict, total=False):
-    """For a command that is running, when what is hidden has changed."""
-
-    guards: list[Mount]
-    attention: Attention

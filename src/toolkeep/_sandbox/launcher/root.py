@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import _ctypes
 import posix
 import stat
 
-from .kernel import O_PATH, Kernel, Long, words
+from .kernel import O_PATH, Kernel, words
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,8 +15,6 @@ STAND_INS = "/.toolkeep/stand-ins"
 _SHUT_FILE, _SHUT_FOLDER = "/.toolkeep/shut-file", "/.toolkeep/shut-folder"
 _AT_EMPTY_PATH, _AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_FD_TO_FD = 0x1000, 0x8000, 1, 0x44
 _MS_PRIVATE_RECURSIVE, _MNT_DETACH = 0x44000, 2
-_STATX_MOUNT_ROOT = 0x2000
-_STATX_MOUNT_ID = 0x5000  # from Linux 6.8, one that is never used again
 _READ_ONLY, _NO_SETUID, _NO_DEVICES = 1, 2, 4
 _PLAIN = _NO_SETUID | _NO_DEVICES
 _FILE_SYSTEMS = {
@@ -46,7 +43,6 @@ class Root:
         posix.mkdir(_SHUT_FOLDER[1:], 0, dir_fd=self._root)
         posix.mknod(_SHUT_FILE[1:], stat.S_IFREG, dir_fd=self._root)
         self._frames = [posix.dup(self._root)]
-        self._guarded: set[tuple[str, int]] = set()  # each guard's kind and mount id
 
     def build(self, mounts: list[Mount]) -> None:
         host = posix.open("/", O_PATH)
@@ -62,12 +58,11 @@ class Root:
             else:
                 fd = reach(host, source)
                 point = reach(self._root, target, "folder" if _is_folder(fd) else "file")
-                posix.close(self._bind(kind, fd, point))
+                self._bind(kind, fd, point)
                 posix.close(point)
         posix.close(host)
 
     def guard(self, mounts: list[Mount]) -> None:
-        """Put on those guards that aren't in place yet."""
         for kind, target, stand_in in mounts:
             try:  # noqa: SIM105
                 self._guard(kind, target, stand_in)
@@ -85,14 +80,9 @@ class Root:
     def _guard(self, kind: str, target: str, stand_in: str | None) -> None:
         fd = reach(self._root, target)
         try:
-            mount, is_its_top = self._mount_of(fd)
-            if is_its_top and (kind, mount) in self._guarded:
-                return
             # Unless it is masked, a part of the root goes on top of itself.
             source = self._cover(stand_in, _is_folder(fd)) if kind == "mask" else posix.dup(fd)
-            tree = self._bind(kind, source, fd)
-            self._guarded.add((kind, self._mount_of(tree)[0]))
-            posix.close(tree)
+            self._bind(kind, source, fd)
         finally:
             posix.close(fd)
 
@@ -108,12 +98,6 @@ class Root:
             posix.close(fd)
         return reach(self._root, _SHUT_FOLDER if is_folder else _SHUT_FILE)
 
-    def _mount_of(self, fd: int) -> tuple[int, bool]:
-        """The id of the mount that a file is in, and whether the file is that mount's top."""
-        fields = (Long * 32)()  # struct statx
-        self._kernel("statx", fd, b"", _AT_EMPTY_PATH, _STATX_MOUNT_ID, _ctypes.addressof(fields))
-        return fields[18], bool(fields[1] & _STATX_MOUNT_ROOT)
-
     def _mount_new(self, kind: str, target: str) -> None:
         system, flags, options = _FILE_SYSTEMS[kind]
         fd = reach(self._root, target, make="folder")
@@ -122,8 +106,8 @@ class Root:
         if kind == "frame":
             self._frames.append(reach(self._root, target))
 
-    def _bind(self, kind: str, source: int, target: int) -> int:
-        """Closes `source`, and returns a descriptor of the new mount."""
+    def _bind(self, kind: str, source: int, target: int) -> None:
+        """Closes `source`."""
         whole = _AT_EMPTY_PATH | _AT_RECURSIVE
         try:
             tree = self._kernel(
@@ -134,10 +118,8 @@ class Root:
         try:
             self._set_flags(tree, _BINDS[kind], whole)
             self._kernel("move_mount", tree, b"", target, b"", _MOVE_FD_TO_FD)
-        except OSError:
+        finally:
             posix.close(tree)
-            raise
-        return tree
 
     def _set_flags(self, mount: int, flags: int, extent: int) -> None:
         self._kernel("mount_setattr", mount, b"", extent, words(flags, 0, 0, 0), 32)

@@ -19,7 +19,7 @@ from .lockdown import NEW_LISTENER, WAIT_KILLABLY, drop_capabilities, filter_cal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .plans import Plan, Setup, Update
+    from .plans import Attention, Plan, Setup
 
 
 class Confiner(confiner.Confiner):
@@ -73,6 +73,6 @@ class Confiner(confiner.Confiner):
         if self._supervisor:
             self._supervisor.finish()
 
-    def update(self, update: Update) -> None:
+    def attend_to(self, attention: Attention) -> None:
         if self._supervisor:
-            self._supervisor.attend_to(update["attention"])
+            self._supervisor.attend_to(attention)

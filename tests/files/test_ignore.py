@@ -54,6 +54,26 @@ def test_rules_above_the_workspace_count(ws):
     assert ours(ws / "web") == gits(ws / "web") == [".gitignore", "a.js", "keep.log", "src/dist/y"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a/\n!",
+        "a/\n!/",
+        "x*\n!*[",
+        "b\\",
+        "b\\\\ ",
+        "a[+-0]b",
+        "a[[:punct:]]b",
+        "[z-a]",
+        "[\\d]",
+    ],
+)
+def test_an_odd_pattern_means_what_it_does_to_git(ws, text):
+    fill(ws, "a/b a.b b d z 1 x[", top=text)
+    git(ws, "init")
+    assert ours(ws) == gits(ws)
+
+
 def test_a_workspace_that_is_itself_ignored_is_shown(ws):
     fill(ws, "scratch/a scratch/b/c", top="*\n")
     git(ws, "init")

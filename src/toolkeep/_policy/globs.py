@@ -13,6 +13,8 @@ from .._core.errors import ToolError
 _TOKEN = re.compile(
     r"(?<![^/])\*\*+(?:/|\Z)|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\\.|.", re.DOTALL
 )
+_MEMBER = re.compile(r"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
+_NOTHING = r"[^\x00-\x{10ffff}]"
 _BRACES = re.compile(r"(?<!\\)\{([^{}]+)\}")
 _BRACKETS = re.compile(r"((?<!\\)\[+[^][/]+\]+)")
 _STRAY = re.compile("[\ud800-\udfff]")
@@ -95,10 +97,27 @@ def _regex(pattern: str, ending: str = "") -> str:
         elif token == "?":
             parts.append("[^/]")
         elif token[0] == "[" and len(token) > 2:
-            parts.append(re.sub(r"^\[[!^](.*?)(-?)\]$", r"[^\1/\2]", token))
+            parts.append(_choice(token[1:-1]))
         else:
             parts.append(re.escape(token[-1]))
     return "".join(parts) + ending + ("/" if pattern.endswith("/") else "/?")
+
+
+def _choice(members: str) -> str:
+    """What is in brackets. It never matches a slash, and a reversed range is its first letter."""
+    is_negated, names = members[0] in "!^", []
+    ranges: list[str] = []
+    for name, first, last in _MEMBER.findall(members[is_negated:]):
+        if name:
+            names.append(name)
+            continue
+        low, high = ord(first[-1]), max(ord(first[-1]), ord((last or first)[-1]))
+        halves = (low, min(high, ord("/") - 1)), (max(low, ord("/") + 1), high)
+        ranges += (rf"\x{{{start:x}}}-\x{{{end:x}}}" for start, end in halves if start <= end)
+    if is_negated:
+        return "[^/" + "".join(f"[:{name}:]" for name in names) + "".join(ranges) + "]"
+    choices = [*(f"[^/[:^{name}:]]" for name in names), *(f"[{each}]" for each in ranges)]
+    return f"(?:{'|'.join(choices) or _NOTHING})"
 
 
 def escaped(path: str) -> str:
@@ -109,14 +128,22 @@ def escaped(path: str) -> str:
 @lru_cache(maxsize=256)
 def gitignore(text: str, ignore_case: bool = False) -> Patterns:
     trimmed = map(_trimmed, text.split("\n"))
-    rules = (line for line in trimmed if 0 < len(line) <= _MAX_LENGTH and not line.startswith("#"))
-    return Patterns(rules, ignore_case=ignore_case)
+    return Patterns(filter(_is_rule, trimmed), ignore_case=ignore_case)
 
 
 def _trimmed(line: str) -> str:
     """Git drops the spaces at a line's end, but for one that is escaped."""
-    line = line.removesuffix("\r").rstrip(" ")
-    return f"{line} " if line.endswith("\\") else line
+    text = (line := line.removesuffix("\r")).rstrip(" ")
+    is_escaped = (len(text) - len(text.rstrip("\\"))) % 2
+    return line[: len(text) + is_escaped]
+
+
+def _is_rule(line: str) -> bool:
+    """For git, an empty pattern matches nothing, nor does one with a stray `[` or backslash."""
+    body = line.removeprefix("!").removeprefix("/").removesuffix("/")
+    if line.startswith("#") or not 0 < len(body) <= _MAX_LENGTH:
+        return False
+    return {"[", "\\"}.isdisjoint(_TOKEN.findall(body))
 
 
 def glob(pattern: str) -> Patterns:

@@ -161,6 +161,19 @@ def test_a_key_that_the_user_saves_beside_a_job_is_hidden_from_it(agent, ws):
 
 
 @pytest.mark.usefixtures("level")
+@pytest.mark.parametrize("read", ["rev new/deploy", "mv new/deploy a.py; rev a.py new/deploy"])
+def test_such_a_key_is_hidden_before_any_scan_has_found_it(agent, ws, monkeypatch, read):
+    monkeypatch.setattr("toolkeep._shell.guard.WorkspaceGuard.follow", lambda *_: None)
+    job = agent.start(f"echo ready; until [ -e new ]; do sleep 0.02; done; {read}; echo end")
+    agent.output_until(job, "ready")
+    (arriving := ws.with_name("arriving")).mkdir()
+    (arriving / "deploy").write_text(private_key())
+    arriving.rename(ws / "new")
+    text = agent.output_until(job, "(?m)end$").string[::-1]
+    assert "PRIVATE KEY" in text and not shows(text, private_key())
+
+
+@pytest.mark.usefixtures("level")
 def test_reveal_gives_commands_the_value_and_results_lack_it(start, dotenv, monkeypatch, user):
     monkeypatch.setenv("LICENCE", "swordfish")
     agent = start({"reveal": ["DATABASE_URL", "LICENCE"]})

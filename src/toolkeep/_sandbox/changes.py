@@ -48,7 +48,7 @@ class Change:
     """What a process is about to do to a path, which is absolute and has no link in it.
 
     The process waits for an answer if the change is notable, or is to something that is older
-    than the command. Of any other the watcher hears later, but in order.
+    than the command, or is one of few. Of any other the watcher hears later, but in order.
     """
 
     action: Action

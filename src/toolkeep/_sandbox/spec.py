@@ -13,6 +13,15 @@ class Input(Enum):
     TERMINAL = "terminal"  # which takes the output too
 
 
+@dataclass(frozen=True)
+class Marked:
+    """Small files that the watcher is asked about if they hold one of the marks."""
+
+    names: Sequence[str] = ()  # besides those without a suffix
+    marks: Sequence[str] = ()
+    max_bytes: int = 0
+
+
 @dataclass
 class Guards:
     """What a command is kept from. The paths are absolute, and are those known when it starts."""
@@ -25,6 +34,7 @@ class Guards:
     # names in it. A name may start or end with `*`.
     read_names: frozenset[str] = frozenset()
     change_names: frozenset[str] = frozenset()
+    marked: Marked = Marked()
     # Where there is none, these are read-only, and these folders keep their names.
     protected: list[str] = field(default_factory=list)
     pinned: set[str] = field(default_factory=set)

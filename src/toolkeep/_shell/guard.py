@@ -23,11 +23,11 @@ from .._git.user import UserGit, UserSettings
 from .._git.writes import GitWrites
 from .._policy.globs import BACKUP_NAMES, names_in
 from .._policy.paths import AUTO_RUN
-from .._policy.secrets.kinds import may_be_a_key
+from .._policy.secrets import kinds
 from .._sandbox.backends.base import Feature
 from .._sandbox.changes import Action, Answer, Change, Refuse, Refused, Watcher, Watchers
 from .._sandbox.process import Process
-from .._sandbox.spec import SandboxSpec
+from .._sandbox.spec import Marked, SandboxSpec
 from .._sandbox.staging import Staging
 from .._sandbox.system import SYSTEM
 from .auto_run import AutoRunFiles
@@ -277,7 +277,9 @@ class CommandGuard:
         listeners = [_Explained(each, notes, "") for each in (*request.watchers, self.written)]
         configs = [GitConfigs(workspace.secrets)] if workspace.secrets.git_configs else []
         self._config_names = CONFIG_NAMES if configs else frozenset()
+        spec.guards.marked = Marked(kinds.KEY_NAMES, kinds.KEY_MARKS, kinds.MAX_KEY_BYTES)
         first: list[Watcher] = [
+            self._keys,
             _Explained(self._paths, notes, " (setting: protect)"),
             *(_Explained(watcher, notes, "") for watcher in configs),
             *listeners,
@@ -353,7 +355,7 @@ class CommandGuard:
         written = self.written.found_in(self._root) if is_unsupervised else [*self.written.times]
         written += self._copies.taken.keys() - written
         needs_check = bool(written) and (is_likely or secrets.known.were_shown)
-        has_keys = finished and any(may_be_a_key(path[len(self._root) :]) for path in written)
+        has_keys = finished and any(kinds.may_be_a_key(path[len(self._root) :]) for path in written)
         if needs_check or has_keys:
             found = workspace.scanner.scan(NEVER)
             if has_keys:

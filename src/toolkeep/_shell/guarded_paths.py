@@ -42,6 +42,7 @@ class GuardedPaths:
         self._stand_in = stand_in
         self._own: set[bytes | Identity] = set()  # a file's digest, or a folder's or a link's inode
         self.key_names: frozenset[str] = frozenset()  # of the files that are hidden by content
+        self.early_key_names: set[str] = set()  # of those that the command met before any scan
         self.to_hidden = self.to_protected = Links(root, ())
 
     def announce(self, change: Change) -> Answer:
@@ -90,7 +91,8 @@ class GuardedPaths:
         return self._has_key_name(path) or self.rules.is_named_as_hidden(path)
 
     def _has_key_name(self, path: str) -> bool:
-        return os.path.basename(path).casefold() in self.key_names
+        name = os.path.basename(path).casefold()
+        return name in self.key_names or name in self.early_key_names
 
     def _conceals(self, path: str) -> bool:
         if not self.rules.conceals(path):
@@ -228,6 +230,17 @@ class NewKeys:
         self._root, self._paths, self._writers = root, paths, writers
         self.is_pending = False  # a key is so new that it may yet turn out to be a command's
 
+    def announce(self, change: Change) -> Answer:
+        """It comes before the guarded paths are asked."""
+        is_read = change.action is Action.READ
+        full = change.path if is_read else str(change.source) if change.has_source_file else ""
+        path, name = full.removeprefix(f"{self._root}/"), os.path.basename(full).casefold()
+        is_unknown = path != full and name not in self._paths.key_names
+        if is_unknown and self._paths.rules.hides_by_content(path):
+            self._adopt_if_made(path, ctime_at(full))
+            self._paths.early_key_names.add(name)
+        return ALLOW
+
     def go_by(self, found: Findings) -> None:
         names, writers, hidden = set(), self._writers(), set(found.hidden)
         self.is_pending = False
@@ -235,11 +248,18 @@ class NewKeys:
             name, full = os.path.basename(path).casefold(), f"{self._root}/{path}"
             if path in hidden and name not in self._paths.key_names:
                 ctime = ctime_at(full)
-                is_copy = self._paths.rules.is_agents_copy(path)
-                if not is_copy and any(each.has_written(full, ctime) for each in writers):
-                    self._paths.adopt(full, full)
-                elif not is_copy and any(each.may_not_have_heard_of(ctime) for each in writers):
+                is_known = self._adopt_if_made(path, ctime)
+                if not is_known and any(each.may_not_have_heard_of(ctime) for each in writers):
                     self.is_pending = True
                     continue
             names.add(name)
         self._paths.key_names = frozenset(names)
+
+    def _adopt_if_made(self, path: str, ctime: int) -> bool:
+        """Whether a command made it. Its copy of a hidden file stays hidden."""
+        if self._paths.rules.is_agents_copy(path):
+            return True
+        full = f"{self._root}/{path}"
+        if is_made := any(each.has_written(full, ctime) for each in self._writers()):
+            self._paths.adopt(full, full)
+        return is_made

@@ -65,9 +65,20 @@ _SETTINGS_WORD = re.compile(
 )
 
 MIN_KEY_BYTES, MAX_KEY_BYTES = 64, 32 << 10
+_KEY_WORDS = ("key", "rsa", "dsa", "ed25519", "priv", "secret", "cred")
+_KEY_SUFFIXES = (
+    *("json", "yml", "yaml", "txt", "pem", "asc", "gpg", "pgp", "pk", "pk8", "ssh", "conf"),
+    *("ovpn", "crt", "bak", "backup", "old", "orig"),
+)
+# A key has one of these names, or one without a suffix, and holds one of these marks.
+KEY_NAMES = (*(f"*{word}*" for word in _KEY_WORDS), *(f"*.{end}" for end in _KEY_SUFFIXES))
+KEY_MARKS = (
+    *("PRIVATE KEY", "PuTTY-User", "AGE-SECRET", "client_secret", "PrivateKey"),
+    *("kind: Config", "kind: Secret"),
+)
 _MAY_BE_A_KEY = re.compile(
-    r"""(?:^|/)(?:\.?[^./]+|[^/]*(?:key|rsa|dsa|ed25519|priv|secret|cred)[^/]*
-    |[^/]*\.(?:json|ya?ml|txt|pem|asc|gpg|pgp|pk8?|ssh|conf|ovpn|crt|bak|backup|old|orig))\Z""",
+    rf"""(?:^|/)(?:\.?[^./]+|[^/]*(?:{"|".join(_KEY_WORDS)})[^/]*
+    |[^/]*\.(?:{"|".join(_KEY_SUFFIXES)}))\Z""",
     re.VERBOSE | re.IGNORECASE,
 )
 _NOT_SEARCHED = re.compile(
@@ -75,7 +86,7 @@ _NOT_SEARCHED = re.compile(
     r"|(?:example|sample|template)[^/]*\Z"
 )
 _FIXTURES = re.compile(r"(?:^|/)(?:tests?|specs?|testdata|_*fixtures?_*)/", re.IGNORECASE)
-_HINT = re.compile(rb"PRIVATE KEY|PuTTY-User|AGE-SECRET|client_secret|kind: |PrivateKey")
+_HINT = re.compile("|".join(KEY_MARKS).encode())
 _KEY_FILE = re.compile(
     rf"""\A(?:\#.*\n|\s)*+(?:PuTTY-User-Key-File-|AGE-SECRET-KEY-1\w{{58}})
     | "private_key":\s*"(?-x:{shapes.KEY_HEADER}).{{100}}

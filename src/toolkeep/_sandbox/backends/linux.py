@@ -112,8 +112,13 @@ def attention(spec: SandboxSpec) -> Attention:
         real = os.path.realpath(tree)
         if os.path.isdir(real) and not any(within(a, real) or within(real, a) for a in judged):
             trees.append(tree)
-    names = spec.guards
-    return {"read": list(names.read_names), "change": list(names.change_names), "plain": trees}
+    guards, marked = spec.guards, spec.guards.marked
+    return {
+        "read": list(guards.read_names),
+        "change": list(guards.change_names),
+        "plain": trees,
+        "marked": (list(marked.names), list(marked.marks), marked.max_bytes),
+    }
 
 
 def readable(spec: SandboxSpec) -> list[str]:

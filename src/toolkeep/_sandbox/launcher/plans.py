@@ -29,6 +29,7 @@ class Attention(TypedDict):
     read: list[str]
     change: list[str]
     plain: list[str]  # trees in which there is nothing to judge
+    marked: tuple[list[str], list[str], int]  # also by content: the names, marks and greatest size
 
 
 class Private(TypedDict):

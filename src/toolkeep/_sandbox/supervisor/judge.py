@@ -24,6 +24,8 @@ RENAME, EXCHANGE, LINK, SYMLINK, DELETE = "rename", "exchange", "link", "symlink
 
 # For about this long, a file that the command has made holds nobody else's work.
 _FRESH_SECONDS = 0.5
+# In each such stretch these wait in any case, so that the host's death leaves none unrecorded.
+_FIRST_CHANGES = 16
 _MAX_REMEMBERED = 4096
 _MAX_OWN = 1 << 17
 
@@ -55,6 +57,28 @@ def _folded(name: bytes) -> bytes:
     return os.fsencode(unicodedata.normalize("NFC", os.fsdecode(name)).casefold())
 
 
+class _Marked:
+    """Tells a file that may be a key. The host may not have come upon it yet."""
+
+    def __init__(self, names: list[str], marks: list[str], max_bytes: int) -> None:
+        self._names = _Names(names)
+        self._marks = [mark.encode() for mark in marks]
+        self._max_bytes = max_bytes
+
+    def match(self, call: Call, file: Entry) -> bool:
+        size = file.status.st_size if file.status and file.kind == stat.S_IFREG else 0
+        if not 0 < size <= self._max_bytes:
+            return False
+        if b"." in file.name[1:] and not self._names.match(file.name):
+            return False
+        try:
+            fd = call.hold(os.open(through_proc(file.pin(call)), os.O_RDONLY | os.O_NONBLOCK))
+            content = os.read(fd, size)
+        except OSError:
+            return True
+        return any(mark in content for mark in self._marks)
+
+
 class _Place:
     """What follows from a folder's path alone."""
 
@@ -82,11 +106,13 @@ class Judge:
         self._own: set[int] = set()  # a hash for each file that it made, and has not moved
         self._statuses: dict[int, int] = {}  # by thread: its file in /proc, kept open
         self._expires = 0.0
+        self._changes = 0  # in this stretch of `_FRESH_SECONDS`
         self.attend_to(plan["attention"])
 
     def attend_to(self, attention: Attention) -> None:
         """Any thread may call this."""
         self._to_read, self._to_change = _Names(attention["read"]), _Names(attention["change"])
+        self._marked = _Marked(*attention["marked"])
         self._places: dict[bytes, _Place] = {}
 
     def begin_change(self, *, alone: bool = False) -> None:
@@ -99,7 +125,7 @@ class Judge:
             self._made_before, self._made = self._made if is_recent else set(), set()
             while self._statuses:
                 os.close(self._statuses.popitem()[1])
-            self._expires = now + _FRESH_SECONDS
+            self._expires, self._changes = now + _FRESH_SECONDS, 0
 
     def end_change(self) -> None:
         if self._is_locked:
@@ -111,7 +137,7 @@ class Judge:
         place = self._place(entry.above)
         if not place.is_readable or place.is_configuration:
             self._check_readable(entry)
-        if not (place.asks_to_read or self._to_read.match(entry.name)):
+        if not (place.asks_to_read or self._to_read.match(entry.name) or self._is_key(call, entry)):
             return None
         # The host judges by the path, which must lead to this very file all the while.
         if not self._is_locked:
@@ -163,9 +189,10 @@ class Judge:
         waits = self._is_old(entry)
         if isinstance(source, Entry):
             is_notable, waits = is_notable or self._is_named(source), waits or self._is_old(source)
+            is_notable = is_notable or self._is_key(call, source)
             moved, source = source, source.path
-        waits = waits or is_notable
-        if not waits:
+        self._changes += 1
+        if not (waits or is_notable or self._changes <= _FIRST_CHANGES):
             self._host.tell((action, entry.path, source, kind, links))
             return None
         is_file = is_notable and kind == stat.S_IFREG
@@ -225,6 +252,10 @@ class Judge:
 
     def _is_named(self, entry: Entry) -> bool:
         return self._place(entry.above).asks_to_change or self._to_change.match(entry.name)
+
+    def _is_key(self, call: Call, entry: Entry) -> bool:
+        is_users = self._place(entry.above).is_announced and not self.has_made(entry)
+        return is_users and self._marked.match(call, entry)
 
     def _is_fresh(self, status: os.stat_result) -> bool:
         file = identity(status)

@@ -49,6 +49,17 @@ def test_the_history_is_bounded_and_the_oldest_goes_first(start, ws, state):
     assert (ws / "a").read_text() == noise(35, 200_000)
 
 
+def test_making_room_reads_and_drops_few_steps_at_once(start, monkeypatch):
+    monkeypatch.setattr("toolkeep._undo.history._MAX_AT_ONCE", 5)
+    agent, read, rows = start(undo={"max_bytes": 2 << 20}), [], History.rows
+    monkeypatch.setattr(History, "rows", lambda *given: read.append(1) or rows(*given))
+    for number in range(200):
+        read.clear()
+        agent.write(str(number), "x")
+        assert len(read) <= 5
+    assert 100 < len(agent.tools.history(limit=200)) < 200
+
+
 def test_what_there_is_no_room_for_is_not_destroyed(level, start, ws, state):
     for number in range(30):
         (ws / f"data{number}").write_text(noise(number, 100_000))
@@ -229,10 +240,34 @@ def test_a_kill_at_any_point_loses_nothing(agent, spawn, ws, snapshot, seed, dur
     process.kill()
     process.wait()
     text = agent.restore(checkpoint).text
-    # A kill between naming a new file and renaming it leaves that one copy behind.
-    if during == "restore" and (copy := next(ws.rglob(".toolkeep-*.tmp"), None)):
-        assert copy.read_bytes() in [content for _, content in before.values()]
-        copy.unlink()
+    assert snapshot() == before, text
+
+
+def test_a_kill_just_before_a_write_is_complete_leaves_no_temporary_file(agent, spawn, ws):
+    (ws / "a").write_text("precious")
+    checkpoint = agent.checkpoint()
+    spawn("""
+        import os
+        os.rename = lambda *_, **__: os._exit(1)
+        tools.execute("write_file", {"path": "a", "content": "new"}, context=context)
+    """).wait()
+    assert len(os.listdir(ws)) == 2
+    agent.restore(checkpoint)
+    assert os.listdir(ws) == ["a"] and (ws / "a").read_text() == "precious"
+
+
+def test_what_a_command_made_just_before_a_kill_is_taken_back(agent, spawn, ws, snapshot):
+    (ws / "a").write_text("precious")
+    before, checkpoint = snapshot(), agent.checkpoint()
+    process = spawn("""
+        from toolkeep._sandbox.changes import Announcements
+        Announcements.read_log = lambda _: None  # as if it were killed before each look
+        tools.execute("shell_exec", {"command": "rm a; echo >a; : >b; sleep 99"}, context=context)
+    """)
+    wait_until((ws / "b").exists)
+    process.kill()
+    process.wait()
+    text = agent.restore(checkpoint).text
     assert snapshot() == before, text
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.waiting import wait_until
-from toolkeep import tool
+from toolkeep import ToolError, tool
 from toolkeep._runtime import runner
 
 
@@ -171,6 +171,22 @@ def test_a_restore_does_not_overtake_a_call_that_runs_past_its_deadline(agent, w
     agent.write("a", "1")
     agent.attempt("stuck")
     text = agent.restore(checkpoint).text
+    with pytest.raises(ToolError, match="stuck is still running"):
+        agent.checkpoint()
     may_end.set()
     assert "stuck is still running" in text and (ws / "a").exists()
     wait_until(lambda: agent.restore(checkpoint).text.startswith("removed: a"))
+
+
+@pytest.mark.parametrize("other", ["echo 2 >> a", "echo 2 > b; mv b a", "rm a"])
+def test_a_file_that_a_job_had_open_during_another_call_comes_back(agent, ws, other):
+    (ws / "a").write_text("precious")
+    checkpoint = agent.checkpoint()
+    waits = "{ echo 1; : > ready; until [ -e go ]; do sleep 0.01; done; echo 3; } > a"
+    job = agent.run(waits, background=True).split()[1]
+    wait_until((ws / "ready").exists)
+    agent.run(other)
+    agent.write("go", "")
+    agent.call("job_output", job_id=job, wait=30)
+    text = agent.restore(checkpoint).text
+    assert (ws / "a").read_text() == "precious" and "someone else" not in text

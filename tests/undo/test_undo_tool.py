@@ -133,6 +133,12 @@ def test_an_undone_file_is_not_stale(agent, ws):
     agent.write("a", "3")
 
 
+def test_a_virtual_environment_is_no_cache_though_it_is_tagged_first(agent):
+    agent.write("a.py", "1")
+    agent.run("mkdir env; touch env/CACHEDIR.TAG env/pyvenv.cfg env/x")
+    assert "a.py" not in agent.undo()
+
+
 def test_a_test_run_that_wrote_only_caches_is_no_step_of_its_own(agent, ws, snapshot):
     agent.write("a.py", "1")
     agent.run("mkdir __pycache__ out; touch __pycache__/a.pyc out/CACHEDIR.TAG out/x .coverage")

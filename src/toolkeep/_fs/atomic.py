@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import hashlib
 import os
 import secrets
 import stat
@@ -122,6 +123,8 @@ def replace(
         if _version(place.status) != _version(before):
             raise _changed_meanwhile(place)
         if unnamed:
+            name = _last_step_name(place.name)
+            remove_leftover(folder, place.name)
             os.link(f"/proc/self/fd/{fd}", name, dst_dir_fd=folder, follow_symlinks=True)
         os.rename(name, place.name, src_dir_fd=folder, dst_dir_fd=folder)
     except BaseException:
@@ -132,6 +135,16 @@ def replace(
         os.close(fd)
     with suppress(OSError):  # the change is made; not every file system can flush a folder
         os.fsync(folder)
+
+
+def remove_leftover(folder: int, name: str) -> None:
+    """Of a `replace` whose process was killed between its last two steps."""
+    with suppress(FileNotFoundError):
+        os.unlink(_last_step_name(name), dir_fd=folder)
+
+
+def _last_step_name(name: str) -> str:
+    return f".toolkeep-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.tmp"
 
 
 def append(place: ResolvedPath, data: bytes, deadline: Deadline) -> None:

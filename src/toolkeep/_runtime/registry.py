@@ -195,7 +195,8 @@ class Registry:
     def checkpoint(self, *, context: CallContext | None = None) -> str:
         """A name for the workspace as it is now. It still works after a restart."""
         context = checked_context(context)
-        return remembered(with_history(self._executor, context, Undo.checkpoint), context)
+        checkpoint = with_history(self._executor, context, Undo.checkpoint, writes=True)
+        return remembered(checkpoint, context)
 
     def diff(self, checkpoint: str, *, context: CallContext | None = None) -> str:
         """What calls have changed since the checkpoint, as a unified diff."""

@@ -35,6 +35,10 @@ class Caches:
             known = self._known[folder] = is_named or is_tagged or self.hold(folder)
         return known
 
+    def note_written(self, path: str) -> None:
+        if path.endswith(("/CACHEDIR.TAG", "/pyvenv.cfg")):
+            self._known = {"": False}
+
     def is_minor(self, change: Change) -> bool:
         if git_dir := git_dir_of(change.path):
             return change.path.removeprefix(git_dir).startswith(("/FETCH_HEAD", "/lfs", "/gc."))

@@ -23,6 +23,9 @@ from .saved import Saved, on_disk
 
 _MAX_OPEN = 8
 _NUMBERS = ("horizon", "latest", "used")  # among the facts
+# Making room holds the lock. So it reads the journals of only so many of the latest steps and of
+# large ones, and drops only so many more steps than it must.
+_MAX_AT_ONCE, _LARGE_STEP_BYTES = 500, 256 << 10
 _PAGE = 20  # steps
 _STEP_BYTES = 8192  # its folder, and its row
 
@@ -218,10 +221,9 @@ class Steps:
         """
         self.end_dead()
         capacity = self._history.database.capacity
-        wanted = size + capacity // 8  # since this reads every journal
-        steps = self._where("1 ORDER BY id")
-        self._remove_strays({step.id for step in steps})
-        spare, made = self._replaceable(steps)
+        wanted = size + capacity // 8  # so that this is seldom needed
+        self._remove_strays()
+        spare, made = self._replaceable()
         if size <= capacity:
             # A change that is refused anyway must cost no step.
             freeable = self._execute("SELECT total(bytes) FROM steps WHERE ended IS NOT NULL").get
@@ -231,16 +233,25 @@ class Steps:
                 for row in spare:
                     if (row.is_cache or row.step <= last) and self.room < wanted:
                         self._drop_content(row)
-                for step in steps if is_of_use else ():
-                    if step.id <= last and step.ended is not None and self.room < wanted:
-                        self._drop(step, step.ended)
+                if is_of_use:
+                    self._drop_oldest(last, size, wanted)
+                if self.room >= size and len(self.removed) >= _MAX_AT_ONCE:
+                    break
         return is_cache or stamp in made
 
-    def _replaceable(self, steps: list[Step]) -> tuple[list[Row], set[str]]:
+    def _drop_oldest(self, last: float, needed: int, wanted: int) -> None:
+        while page := self._where(f"id <= ? AND ended NOTNULL ORDER BY id LIMIT {_PAGE}", last):
+            for step in page:
+                if self.room >= (wanted if len(self.removed) < _MAX_AT_ONCE else needed):
+                    return
+                self._drop(step)
+
+    def _replaceable(self) -> tuple[list[Row], set[str]]:
         """The rows that have saved a cache or the agent's own file, and the stamps of its files."""
         spare: list[Row] = []
         made: set[str] = set()
-        for step in steps:
+        latest = f"SELECT id FROM steps ORDER BY id DESC LIMIT {_MAX_AT_ONCE}"
+        for step in self._where(f"bytes > ? OR id IN ({latest}) ORDER BY id", _LARGE_STEP_BYTES):
             is_call = step.kind not in (Kind.RESTORE, Kind.UNDO)
             with suppress(Damaged):
                 for row in self._history.rows([step]):
@@ -258,8 +269,9 @@ class Steps:
                 return int(number)
         return 0
 
-    def _remove_strays(self, known: set[int]) -> None:
+    def _remove_strays(self) -> None:
         """The folders of steps that a host had removed when it was killed."""
+        known = {number for (number,) in self._execute("SELECT id FROM steps")}
         with suppress(FileNotFoundError):
             names = os.listdir(f"{self._history.database.folder}/steps")
             self.removed += {int(name) for name in names if name.isdecimal()} - known
@@ -268,9 +280,9 @@ class Steps:
         if freed := self._history.saved.drop(row.before):
             self.resize(row.step, self.size_of(row.step) - freed)
 
-    def _drop(self, step: Step, ended: int) -> None:
+    def _drop(self, step: Step) -> None:
         if step.kind is not Kind.CHECKPOINT:
-            self.set_fact("horizon", max(self.horizon, ended))
+            self.set_fact("horizon", max(self.horizon, step.ended or 0))
         self._execute("DELETE FROM stamps WHERE step = ?", [step.id])
         self.remove(step)
 

@@ -310,8 +310,11 @@ class Journal:
 
     def _set_after(self, row: Row | None, state: State) -> None:
         assert row
-        self._write("after", row.time, state)
-        row.after = state
+        settled = time.time_ns() + self._shift
+        self._write("after", row.time, state, settled)
+        row.after, row.settled = state, settled
+        if state.is_file:
+            self._caches.note_written(row.path)
 
     def _result(self, row: Row, path: str, state: State | None) -> State:
         """A small file gets a digest and a copy, unless a command has only made it."""

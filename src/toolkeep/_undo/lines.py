@@ -2,7 +2,7 @@
 
 ["change", time, path, before, is_cache, doubt]   something is about to change
 ["move", time, path, state, source]               something is about to move
-["after", time, state]                            what the change of that time has left
+["after", time, state, settled]                   what the change of that time has left
 ["before", time, state]                           it has left the content as it was
 ["from", time, path]                              it was a rename of the file at that path
 ["cancel", time]                                  the move of that time didn't happen
@@ -70,8 +70,8 @@ def read_rows(path: str, step: int) -> list[Row]:
                 rows[time] = Row(step, time, name, State(*before), is_cache=is_cache, doubt=doubt)
             case ["move", time, name, state, source]:
                 rows[time] = Row(step, time, name, State(*state), State(*state), source)
-            case ["after", time, state]:
-                rows[time].after = State(*state)
+            case ["after", time, state, *settled]:
+                rows[time].after, rows[time].settled = State(*state), max(settled, default=0)
             case ["before", time, state]:
                 rows[time].before = State(*state)
             case ["from", time, name]:

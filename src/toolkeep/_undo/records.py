@@ -55,6 +55,10 @@ class State(NamedTuple):
         return stat.S_ISLNK(self.mode)
 
     @property
+    def inode(self) -> str:
+        return self.stamp.partition(":")[0]
+
+    @property
     def size(self) -> int | None:
         return int(self.stamp.split(":")[1]) if self.stamp else None
 
@@ -83,6 +87,7 @@ class Row:
     is_cache: bool = False
     renamed_from: str | None = None  # for a rename that is recorded as a deletion and a write
     doubt: str = ""  # why it must be left alone; only histories of format 1 have any
+    settled: int = 0  # the time at which `after` became known
 
 
 @dataclass(slots=True)
@@ -97,6 +102,7 @@ class Change:
     is_broken: bool = False  # somebody else changed it between two of the rows
     last_break: int = 0  # how many of the rows came before that
     rows: list[Row] = field(default_factory=list)
+    settled: int = 0  # the last such time among them
 
     @property
     def is_reversible(self) -> bool:

@@ -92,6 +92,7 @@ class Restore:
         try:
             with self._locks, RenameLock.of(self._root).held(self._deadline, alone=True):
                 changes = self._plan(rows, is_real=True)
+                self._remove_leftovers(rows)
                 planned = {row for change in changes for row in change.rows}
                 self._take_back([row for row in rows if row in planned])
                 self._keep_places(changes)
@@ -130,6 +131,12 @@ class Restore:
                         parts.append(part)
                         self._outcome.left[change.shown] = Reason.THEIR_VERSION
         return [change for change in changes if id(change) not in out] + parts
+
+    def _remove_leftovers(self, rows: list[Row]) -> None:
+        for row in rows:
+            if row.after is None:
+                with suppress(OSError, ToolError, _Left), self._opened(row.path) as place:
+                    atomic.remove_leftover(place.folder, place.name)
 
     def _left_in_repositories(self, changes: list[Change], is_real: bool) -> Iterator[Change]:
         outer = enclosing(self._root)

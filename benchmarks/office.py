@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from toolkeep._documents.document import Selection
-from toolkeep._documents.formats import convert
+from toolkeep._documents.reading import convert
 
 from . import office_samples as samples
 from .document_samples import paragraphs

@@ -18,8 +18,7 @@ from toolkeep import ToolError
 from toolkeep._core.deadline import Deadline
 from toolkeep._documents import document, reading
 from toolkeep._documents.document import Selection, parse_ranges
-from toolkeep._documents.formats import convert
-from toolkeep._documents.reading import is_document, read_document
+from toolkeep._documents.reading import convert, is_document, read_document
 
 pytest.importorskip("pypdfium2", reason="needs the extra documents")
 

@@ -64,7 +64,7 @@ def documents(folder):
     from benchmarks.office_samples import contract, deck, workbook
     from toolkeep import ToolError
     from toolkeep._documents.document import Selection
-    from toolkeep._documents.formats import convert
+    from toolkeep._documents.reading import convert
 
     blanks = {
         "<d": (members_of(contract()), "word/document.xml"),
@@ -93,7 +93,7 @@ def office_parts(folder):
     from benchmarks.office_samples import contract, deck, workbook
     from toolkeep import ToolError
     from toolkeep._documents.document import Selection
-    from toolkeep._documents.formats import convert
+    from toolkeep._documents.reading import convert
 
     samples = []
     for members in map(members_of, (contract(), workbook(), deck())):

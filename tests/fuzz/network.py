@@ -153,7 +153,7 @@ def sent_secrets(folder):
     import h11
     import httpx
 
-    from toolkeep._policy.secrets.sent import SentSecret
+    from toolkeep._policy.secrets.placeholders import SentSecret
     from toolkeep._web.proxy.secrets.reply import Reply, Withheld, stand_ins
     from toolkeep._web.proxy.secrets.request import Outgoing, Refused, check_request
     from toolkeep._web.proxy.secrets.swapping import Swap

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from tests.web.running import Running
 from toolkeep._config.settings import ToolSettings
-from toolkeep._policy.secrets.sent import SentSecret
+from toolkeep._policy.secrets.placeholders import SentSecret
 from toolkeep._web.proxy.secrets.sender import Sender
 from toolkeep._web.proxy.secrets.swapping import StreamSwap, Swap
 

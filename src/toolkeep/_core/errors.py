@@ -1,6 +1,14 @@
-"""Errors for the model, and errors for the programmer."""
+"""Errors for the model, errors for the programmer, and exceptions that must pass through."""
 
 import inspect
+import sys
+
+# Looked up among the loaded modules, so that the core imports no framework.
+_INTERRUPTS = (
+    ("langgraph.errors", "GraphBubbleUp"),
+    ("workflows.runtime.types.results", "WaitingForEvent"),
+    ("workflows.errors", "WorkflowCancelledByUser"),
+)
 
 
 class ToolError(Exception):
@@ -46,3 +54,20 @@ def kind_of(error: BaseException) -> str:
 def check_not_async(function: object, name: str) -> None:
     if inspect.iscoroutinefunction(function):
         raise ConfigError(f"{name} can't be an async function; await in the adapter's context")
+
+
+def passes_through(error: BaseException) -> bool:
+    """Otherwise it is a failure, which becomes a result."""
+    if not isinstance(error, Exception):
+        return not isinstance(error, SystemExit)  # a tool's sys.exit() is that tool's failure
+    if isinstance(error, ExceptionGroup):
+        return any(map(passes_through, error.exceptions))
+    kinds = tuple(getattr(sys.modules.get(module), name, ()) for module, name in _INTERRUPTS)
+    bad_resume = getattr(sys.modules.get("langgraph.errors"), "is_invalid_resume", None)
+    return isinstance(error, kinds) or bool(bad_resume and bad_resume(error))
+
+
+def is_pause(error: BaseException) -> bool:
+    """Whether the framework will make the call again, once a person has answered."""
+    ends = type(error).__name__ in ("ParentCommand", "WorkflowCancelledByUser")
+    return isinstance(error, Exception) and passes_through(error) and not ends

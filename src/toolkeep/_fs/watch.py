@@ -1,21 +1,25 @@
-"""Tells which folders have changed, through inotify, where that can be relied on."""
+"""Inotify, where it can be relied on: which folders have changed, and which files were opened."""
 
 import ctypes
 import os
 import select
 import struct
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from .._core.locks import fork_safe_lock
+
 # The user's editor and servers draw on the same limits, so a process takes only a part of each.
 MAX_INSTANCES = 32
 _SHARE_OF_WATCHES = 4
 
 _ATTRIB, _CLOSE_WRITE, _MOVED, _CREATE, _DELETE = 0x4, 0x8, 0xC0, 0x100, 0x200
+_CLOSE_NOWRITE, _OPEN = 0x10, 0x20
 _UNMOUNT, _OVERFLOW, _IGNORED, _IS_FOLDER = 0x2000, 0x4000, 0x8000, 0x40000000
 _EVENT = struct.Struct("iIII")  # the watch, the kind, a cookie, the length of the name
 # On any other, another machine can change a file, and nothing tells this one.
@@ -23,6 +27,7 @@ _LOCAL = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tm
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _open: "weakref.WeakSet[FolderWatch]" = weakref.WeakSet()
+_opens_lock = fork_safe_lock()
 
 
 class Event(NamedTuple):
@@ -92,7 +97,7 @@ class FolderWatch:
             self.close()
             return None
         events = []
-        for number, kind, name in read_events(self._fd):
+        for number, kind, name in _read_events(self._fd):
             if kind & (_OVERFLOW | _UNMOUNT):
                 self.close()
                 return None
@@ -107,7 +112,76 @@ class FolderWatch:
             _open.discard(self)
 
 
-def read_events(fd: int) -> Iterator[tuple[int, int, str]]:
+class _Inotify:
+    """One for the process: a user may have only 128, and closing one takes milliseconds."""
+
+    def __init__(self) -> None:
+        has_inotify = hasattr(_libc, "inotify_init1")
+        self._fd = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if has_inotify else -1
+        self.watches: weakref.WeakSet[OpenWatch] = weakref.WeakSet()
+
+    def watch(self, folder: str) -> int:
+        """Negative if it can't be done. The kernel drops the watch along with the folder."""
+        if self._fd < 0:
+            return -1
+        kinds = _OPEN | _CLOSE_NOWRITE  # or the kernel would merge one open with the next
+        return int(_libc.inotify_add_watch(self._fd, os.fsencode(folder), kinds))
+
+    def deliver(self) -> None:
+        for number, kind, name in _read_events(self._fd) if self._fd >= 0 else ():
+            for watch in self.watches:
+                watch.saw(number, kind, name)
+
+
+@cache
+def _inotify(pid: int) -> _Inotify:
+    """A forked host must not read its parent's events."""
+    return _Inotify()
+
+
+class OpenWatch:
+    """Tells which of a folder's files were opened."""
+
+    def __init__(self, folder: str) -> None:
+        self._files: dict[str, str] = {}  # by name
+        self._opened: Counter[str] | None = Counter()
+        with _opens_lock:
+            self._inotify = _inotify(os.getpid())
+            self._inotify.deliver()
+            self._number = self._inotify.watch(folder)
+            self._inotify.watches.add(self)
+
+    def add(self, file: str) -> None:
+        with _opens_lock:
+            self._inotify.deliver()
+            self._files[os.path.basename(file)] = file
+
+    def saw(self, number: int, kind: int, name: str) -> None:
+        if kind & _OVERFLOW:
+            self._opened = None
+        is_mine = number == self._number and name in self._files
+        if is_mine and kind & _OPEN and self._opened is not None:
+            self._opened[self._files[name]] += 1
+
+    @property
+    def may_have_seen_any(self) -> bool:
+        with _opens_lock:
+            if self._inotify is not _inotify(os.getpid()):
+                return True
+            self._inotify.deliver()
+            return self._number < 0 or self._opened is None or bool(self._opened)
+
+    def take(self, *, last: bool) -> Counter[str] | None:
+        """How often each file was opened since the last time; None if there is no telling."""
+        with _opens_lock:
+            self._inotify.deliver()
+            opened, self._opened = self._opened, Counter()
+            if last:
+                self._inotify.watches.discard(self)
+        return opened if self._number >= 0 else None
+
+
+def _read_events(fd: int) -> Iterator[tuple[int, int, str]]:
     """Each event's watch, kind and name, until none is waiting."""
     with suppress(BlockingIOError):
         while data := os.read(fd, 1 << 16):

@@ -4,16 +4,31 @@
 # mypy: implicit-reexport
 
 from .._config.settings import ToolSettings
-from .._core import dialects
 from .._core.call import ApprovalRequest, Call, CallContext, Image, Result, Tier
 from .._core.decision import ALLOW, Decision, strictest
-from .._core.errors import Cancelled, ConfigError, Denied, TimedOut, ToolError, check_not_async
+from .._core.errors import (
+    Cancelled,
+    ConfigError,
+    Denied,
+    TimedOut,
+    ToolError,
+    check_not_async,
+    is_pause,
+    passes_through,
+)
 from .._core.event import ToolEvent
-from .._core.foreign import ForeignFunction, ForeignResult, image_from_base64, returns_direct
+from .._core.foreign import (
+    ForeignFunction,
+    ForeignResult,
+    as_model,
+    by_name,
+    describe,
+    image_from_base64,
+    returns_direct,
+)
 from .._core.locks import fork_safe_lock
 from .._core.parameters import Effects, ValidCall
-from .._core.schema import Schema
-from .._core.signature import as_model, by_name, describe
+from .._core.schema import Schema, portable_schema, strict_schema
 from .._core.tool import DEFAULT_TIMEOUT, Tool, also_async, spec_of, with_function
 from .._core.versions import is_older
 from .._fs.errors import Ambiguous, FileError, IsFolder, NoPermission, NotFound, Outside, Wording
@@ -36,7 +51,6 @@ from .caller import Caller, ContextFunction, user_ids_in
 from .drivers import AsyncDriver, Driver, Stop, never, run_sync, running_loop
 from .execution import Outcome
 from .executor import Executor
-from .interrupts import is_pause, passes_through
 from .judgement import Judgement, Rules
 from .ordering.positions import Arrival, CallRecord, Position, direct_call, enclosing, nested
 from .ordering.turns import Access, TurnCall, TurnPosition, not_run

@@ -14,7 +14,7 @@ from typing import Any
 from .._core.call import ApprovalRequest, Call, updated
 from .._core.deadline import NEVER
 from .._core.display import one_line, printable
-from .._core.errors import Denied, ToolError, kind_of
+from .._core.errors import Denied, ToolError, kind_of, passes_through
 from .._files.editing import Edit
 from .._files.files import Files, edited
 from .._files.patch_format import FilePatch
@@ -22,7 +22,6 @@ from .._files.patching import Delete, Move, Plan, Step
 from .._files.placeholders import with_real_values
 from .._files.text import Text
 from .drivers import Driver, Stop
-from .interrupts import passes_through
 from .workspace import Workspace
 
 log = logging.getLogger("toolkeep")

@@ -7,10 +7,9 @@ from typing import Any
 from uuid import UUID
 
 from .._core.call import CallContext, is_anonymous, updated
-from .._core.errors import ToolError
+from .._core.errors import ToolError, passes_through
 from .drivers import Driver
 from .events import Listener
-from .interrupts import passes_through
 from .output import ImageHistory
 
 log = logging.getLogger("toolkeep")

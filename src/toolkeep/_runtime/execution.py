@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from .._config.settings import ToolSettings
 from .._core.call import ApprovalRequest, Call, CallContext, Cancellation, Result, Tier, updated
 from .._core.decision import Decision
-from .._core.errors import Cancelled, Denied, ToolError
+from .._core.errors import Cancelled, Denied, ToolError, is_pause, passes_through
 from .._core.limits import excess, is_small
 from .._core.notes import with_notes
 from .._core.parameters import ValidCall
@@ -28,7 +28,6 @@ from .events import Events, Listener
 from .handles.command import ShellCommand
 from .handles.effect import bind
 from .handles.paths import with_full_paths
-from .interrupts import is_pause, passes_through
 from .judgement import Judgement, Rules
 from .ordering.positions import Position, enclosing
 from .output import within_budget

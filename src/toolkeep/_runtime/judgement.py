@@ -8,13 +8,12 @@ from functools import cache, partial
 from .._config.settings import ToolSettings
 from .._core.call import Call, CallContext, placed_in
 from .._core.decision import ALLOW, Decision, strictest
-from .._core.errors import ConfigError, ToolError, kind_of
+from .._core.errors import ConfigError, ToolError, kind_of, passes_through
 from .._core.parameters import ValidCall
 from .._core.tool import Tool, plain_calls, spec_of
 from .approval import patch_preview, preview
 from .drivers import Driver
 from .handles.effect import written_files
-from .interrupts import passes_through
 from .policy import (
     AgentPolicy,
     Policy,

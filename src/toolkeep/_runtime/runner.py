@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core.call import Tier
-from .._core.errors import Cancelled, TimedOut, ToolError
+from .._core.errors import Cancelled, TimedOut, ToolError, passes_through
 from .._core.tool import Tool, spec_of
 from .closing import RunningCall
 from .drivers import Driver, Work
-from .interrupts import passes_through
 from .ordering.positions import enclosing, wait_for
 from .ordering.scheduler import Slot, scheduler
 from .scope import Scope

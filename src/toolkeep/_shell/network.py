@@ -12,7 +12,7 @@ from .._config.settings import ToolSettings
 from .._core.errors import ConfigError
 from .._core.versions import install_command
 from .._fs.folder import Folder
-from .._policy.secrets.sent import SentSecret
+from .._policy.secrets.placeholders import SentSecret
 from .._sandbox.backends.base import Feature
 from .._sandbox.launcher.init import PROXY_PORT
 from .._sandbox.spec import SandboxSpec

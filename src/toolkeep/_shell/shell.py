@@ -21,8 +21,8 @@ from .call import CommandCall
 from .command import RunningCommand
 from .conversation import Conversation, Conversations
 from .environment import project
-from .environment.access import Access
 from .environment.home import UserHome
+from .environment.shown import Access
 from .environment.variables import of_the_user
 from .guard import WorkspaceGuard
 from .hidden.contents import HiddenContents

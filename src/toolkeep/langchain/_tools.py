@@ -26,12 +26,13 @@ from .._runtime.adapter import (
     Tool,
     by_name,
     describe,
-    dialects,
     direct_call,
     executor_for_adapter,
+    portable_schema,
     returns_direct,
     run_sync,
     spec_of,
+    strict_schema,
 )
 from . import _internals, _steps
 from ._caller import RunContext, caller_of
@@ -108,7 +109,7 @@ class RegistryTool(StructuredTool):
         own: dict[str, Any] = {
             "name": tool.name,
             "description": tool.description,
-            "args_schema": dialects.strict(schema) if strict else dialects.portable(schema),
+            "args_schema": strict_schema(schema) if strict else portable_schema(schema),
             "return_direct": returns_direct(tool),
             "handle_tool_error": True,
             "metadata": metadata,

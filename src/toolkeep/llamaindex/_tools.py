@@ -26,10 +26,11 @@ from .._runtime.adapter import (
     as_model,
     by_name,
     describe,
-    dialects,
     executor_for_adapter,
+    portable_schema,
     returns_direct,
     run_sync,
+    strict_schema,
 )
 from ._caller import caller_of
 from ._outputs import as_output
@@ -39,8 +40,8 @@ from ._positions import position_in_run, step_context
 class Metadata(ToolMetadata):
     def __init__(self, tool: Tool, strict: bool) -> None:
         self.safety_tier = tool.tier
-        self._schema = dialects.strict(tool.schema) if strict else dialects.portable(tool.schema)
-        self._strict_schema = partial(dialects.strict, tool.schema)
+        self._schema = strict_schema(tool.schema) if strict else portable_schema(tool.schema)
+        self._strict_schema = partial(strict_schema, tool.schema)
         # Some clients read `fn_schema` instead of calling `get_parameters_dict`.
         model = as_model(tool.name, self.get_parameters_dict)
         # Gemini's client drops the first of several lines, which it takes for a signature.

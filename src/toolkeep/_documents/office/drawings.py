@@ -1,5 +1,6 @@
-"""Shapes, pictures, diagrams and equations, which all three programs store alike."""
+"""Shapes, pictures, charts, diagrams and equations, which all three programs store alike."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from xml.etree.ElementTree import Element
@@ -7,8 +8,8 @@ from xml.etree.ElementTree import Element
 from ..._core.numerals import numeral
 from ..document import markdown_table, merged
 from . import spans
-from .charts import chart_blocks
-from .package import Part, integer, is_true, value_of
+from .number_formats import formatted
+from .package import Part, integer, is_on, is_true, value_of
 from .spans import Span, joined
 
 _NUMBER_STYLES = {"alphaLc": "lowerLetter", "alphaUc": "upperLetter", "romanLc": "lowerRoman"}
@@ -32,6 +33,10 @@ _EQUATIONS = {
 }
 _USUAL_SIGNS = {"nary": "∫", "acc": "\u0302"}
 _BETWEEN = {"m": "; ", "mr": ", ", "eqArr": "; ", "oMathPara": "; "}
+_NUMBER = re.compile(r"-?\d+\.?\d*(E[+-]?\d+)?", re.IGNORECASE)
+
+Points = dict[int, str]
+ReadText = Callable[[Element], str]
 
 
 class Drawings:
@@ -187,3 +192,84 @@ def equation(element: Element) -> str:
         named["sign"] = value_of(element, f"{tag}Pr/chr") or _USUAL_SIGNS.get(tag, "")
         return _EQUATIONS[tag].format_map(named).replace("_()", "").replace("^()", "")
     return _BETWEEN.get(tag, "").join(texts)
+
+
+def chart_blocks(root: Element, text: ReadText) -> Iterator[str]:
+    plots = [each for each in root.findall("chart/plotArea/*") if each.tag.endswith("Chart")]
+    kinds = " and ".join(dict.fromkeys(re.sub("(3D)?Chart", "", each.tag) for each in plots))
+    heading = f"{kinds} chart".lstrip()
+    for before, path in ((": ", "chart/title"), ("; axes: ", "chart/plotArea/*/title")):
+        if titles := ", ".join(filter(None, (_title(each, text) for each in root.findall(path)))):
+            heading += before + titles
+    tables: dict[tuple[tuple[int, str], ...], list[tuple[str, Points]]] = {}  # by their labels
+    for plot in plots:
+        for series in plot.findall("ser"):
+            name, labels = series.findtext("tx//v", ""), _labels(series)
+            columns = tables.setdefault(tuple(labels.items()), [])
+            columns.append((name, _values(root, plot, series, text)))
+            if sizes := _points(series.find("bubbleSize")):
+                columns.append((f"{name} (size)", sizes))
+    if not any(values for columns in tables.values() for _, values in columns):
+        yield f"[{heading}; its data is not read]"
+        return
+    yield f"[{heading}]"
+    for categories, columns in tables.items():
+        points = [dict(categories), *(values for _, values in columns)]
+        indexes = sorted({index for each in points for index in each})
+        rows = ([each.get(index, "") for each in points] for index in indexes)
+        yield markdown_table([["", *(name for name, _ in columns)], *rows])
+
+
+def _title(title: Element, text: ReadText) -> str:
+    return " ".join(("".join(map(text, title.iter("rich"))) or title.findtext(".//v", "")).split())
+
+
+def _labels(series: Element) -> Points:
+    """A group's name is stored only with its first member."""
+    inner, *groups = map(
+        _points, series.findall("cat//lvl") or series.findall("cat") or [Element("")]
+    )
+    for names in groups:
+        name = ""
+        for index in sorted(inner):
+            name = names.get(index, name)
+            inner[index] = f"{name}: {inner[index]}"
+    return inner or _points(series.find("xVal"))
+
+
+def _values(root: Element, plot: Element, series: Element, text: ReadText) -> Points:
+    """In the format of their labels or their axis, with shares and what was typed for a point."""
+    data = next(iter(series.findall("val") + series.findall("yVal")), None)
+    shown = [*series.findall("dLbls"), *plot.findall("dLbls")]
+    own_axes = {each.get("val") for each in plot.findall("axId")}
+    axes = [each for each in root.iter("valAx") if value_of(each, "axId") in own_axes][-1:]
+    formats = (found for each in (*shown, *axes) for found in each.findall("numFmt"))
+    codes = [
+        each.get("formatCode", "") for each in formats if not is_true(each.get("sourceLinked"))
+    ]
+    has_shares = any(is_on(each.find("showPercent")) for each in shown[:1])
+    is_of_shares = has_shares or value_of(plot, "grouping") == "percentStacked"
+    values = _points(data, "" if is_of_shares else next(iter(codes), ""))
+    if has_shares:
+        plain = _points(data, "General").items()
+        sizes = {index: abs(float(each)) for index, each in plain if _NUMBER.fullmatch(each)}
+        total = sum(sizes.values()) or 1
+        values |= {index: f"{values[index]} ({size / total:.0%})" for index, size in sizes.items()}
+    for label in series.iter("dLbl"):
+        index = integer(value_of(label, "idx"))
+        if label.find(".//fld") is None and (typed := _title(label, text)):
+            values[index] = f"{values.get(index, '')} ({typed})"
+    return values
+
+
+def _points(data: Element | None, code: str = "") -> Points:
+    if data is None:
+        return {}
+    usual, is_numeric = data.findtext(".//formatCode", ""), data.find("numRef") is not None
+    points = {}
+    for point in data.iter("pt"):
+        value = point.findtext("v", "")
+        if is_numeric and _NUMBER.fullmatch(value):
+            value = formatted(float(value), code or point.get("formatCode", usual))[0]
+        points[integer(point.get("idx"))] = value
+    return points

@@ -5,6 +5,7 @@ import math
 import re
 import string
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from . import shapes
 
@@ -31,6 +32,14 @@ _TIME = re.compile(
     r"(?:\d{4}-\d\d-\d\d[T ]?)?(?:\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?)?",
     re.IGNORECASE,
 )
+
+
+@dataclass(frozen=True)
+class SentSecret:
+    name: str
+    placeholder: str  # what commands have; ASCII, and at least as long as the value's UTF-8
+    value: str = field(repr=False)
+    hosts: tuple[str, ...]
 
 
 def placeholder(key: bytes, value: str) -> str:

@@ -1,27 +1,38 @@
-"""Works out which of the user's folders and files a command is shown."""
+"""Which of the user's folders and files a command is shown, and which it may write."""
 
 import fnmatch
 import json
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
 from urllib.parse import unquote
 
-from ..._fs.ctimes import version_at
+from ..._config.settings import ShellSettings
+from ..._core.errors import ConfigError
+from ..._fs.ctimes import ctime_at, version_at
 from ..._fs.paths import is_below, resolve, within, within_any
+from ..._fs.tree import Tree
 from ..._sandbox.scratch import scratch_around
+from ..._sandbox.spec import Guards
 from ..._sandbox.system import SYSTEM
 from . import places
 from .layers import layers_folder
 from .places import Places
 from .tool_settings import ToolSettings
-from .toolchains import toolchains
 
 _MAX_BUNDLE_BYTES = 16 << 20
 _FRESH_SECONDS = 60.0
+# A folder with one of these is a toolchain and nothing else.
+_MARKS = ("pyvenv.cfg", "conda-meta", "shims", "jmods", "pkg/tool")
+_HOMES = ("JAVA_HOME", "GOROOT", "M2_HOME", "MAVEN_HOME", "CONDA_PREFIX", "DOTNET_ROOT", "GEM_HOME")
+_STANDARD_LIBRARIES = ("lib/python3*/os.py", "lib/node_modules/npm", "lib/ruby")
+_SUPPORT = ("lib", "lib64", "libexec", "include", "share")
 
 
 @dataclass(frozen=True)
@@ -173,3 +184,127 @@ def _is_public(path: str) -> bool:
     with suppress(OSError), open(path, "rb") as file:
         return b"PRIVATE KEY" not in file.read(_MAX_BUNDLE_BYTES)
     return False
+
+
+def toolchains(variables: Mapping[str, str], writable: Sequence[str]) -> tuple[str, ...]:
+    """Also those of the host's own Python."""
+    homes = tuple(variables[name] for name in _HOMES if name in variables)
+    changes = tuple(map(ctime_at, variables["PATH"].split(":")))
+    return _toolchains(variables["PATH"], homes, os.path.expanduser("~"), (*writable,), changes)
+
+
+@lru_cache(maxsize=64)
+def _toolchains(
+    path: str, homes: tuple[str, ...], home: str, writable: tuple[str, ...], _changes: object
+) -> tuple[str, ...]:
+    user = _UserFolders(home, writable)
+    found = [Path(folder) for folder in homes]
+    envs = (folder.parent for folder in found if folder.parent.name == "envs")
+    found += [each.parent for each in envs if (each.parent / "conda-meta").exists()]
+    for entry in (*path.split(":"), f"{sys.prefix}/bin", f"{sys.base_prefix}/bin"):
+        programs = Path(os.path.normpath(entry))
+        if not user.is_safe(programs) or _in_system(programs):
+            continue
+        found += user.around(programs)
+        for target in _link_targets(programs, writable):
+            if not _in_system(target):
+                found += user.for_program(target)
+    return tuple(dict.fromkeys(str(folder) for folder in found if user.is_safe(folder)))
+
+
+class _UserFolders:
+    """Decides which folders of a toolchain can be opened without opening the user's own."""
+
+    def __init__(self, home: str, writable: tuple[str, ...]) -> None:
+        self._writable = writable
+        self._home = home
+        self._precious = [os.path.realpath(home), *writable]
+
+    def is_safe(self, folder: Path) -> bool:
+        """Commands control what is in the writable folders, so nothing there may widen access."""
+        spellings = {str(folder), os.path.realpath(folder)}
+        return (
+            os.path.exists(folder)
+            and not any(within(s, place) for s in spellings for place in self._writable)
+            and not any(within(place, s) for s in spellings for place in self._precious)
+        )
+
+    def for_program(self, program: Path) -> Iterator[Path]:
+        """One that a link on PATH leads to."""
+        around = list(self.around(program.parent)) if program.parent.name == "bin" else []
+        yield from around if len(around) > 1 else [program]
+
+    def _is_somebodys_work(self, prefix: Path) -> bool:
+        if str(prefix) in self._precious:
+            return True
+        if any(any(prefix.glob(library)) for library in _STANDARD_LIBRARIES):
+            return False  # a version manager is often a clone, with its versions inside
+        above = (each for each in (prefix, *prefix.parents) if not within(self._home, str(each)))
+        return any(os.path.exists(each / ".git") for each in above)
+
+    def around(self, programs: Path) -> Iterator[Path]:
+        yield programs
+        prefix = programs.parent
+        if self.is_safe(prefix) and any(os.path.exists(prefix / mark) for mark in _MARKS):
+            yield prefix
+        elif programs.name in ("bin", "sbin") and not self._is_somebodys_work(prefix):
+            # ~/.local/share holds keyrings and histories, not toolchains.
+            yield from (prefix / n for n in _SUPPORT if (prefix.name, n) != (".local", "share"))
+
+
+def _link_targets(programs: Path, writable: tuple[str, ...]) -> Iterator[Path]:
+    """Where a venv's python, or a program installed by pipx, really lives."""
+    for name in os.listdir(programs) if os.access(f"{programs}/", os.R_OK) else ():
+        link = programs / name
+        for _ in range(8):
+            if not os.path.islink(link) or within_any(str(link), writable):
+                break
+            link = Path(os.path.normpath(link.parent / os.readlink(link)))
+            if os.path.isfile(link) and os.access(link, os.X_OK):
+                yield link
+
+
+def _in_system(folder: Path) -> bool:
+    return within_any(os.path.realpath(folder), SYSTEM)
+
+
+class Access:
+    def __init__(self, tree: Tree, settings: ShellSettings, host_files: Sequence[str]) -> None:
+        """`host_files` are the host's code and config, which no `writable` folder opens."""
+        self.links: dict[str, str] = {}
+        readable = [resolve(path, self.links) for path in settings.readable]
+        writable = [resolve(path, self.links) for path in settings.writable]
+        # What lies in a writable folder is open already, and a command could swap it for a link.
+        tops = tuple(f"{top}/" for top in (tree.root, *writable))
+        if link := next((link for link in self.links if link.startswith(tops)), None):
+            raise ConfigError(
+                f"a readable or writable folder goes through the link {link}, which a command "
+                "could have changed; name the real folder"
+            )
+        self.readable = tuple(path for path in readable if not path.startswith(tops))
+        self.writable = (tree.root, *(path for path in writable if not path.startswith(tops)))
+        self._host_files = [
+            path for path in host_files if path.startswith(tops) and not within(path, tree.root)
+        ]
+        self._hidden: list[str] = []
+
+    def reaches(self, path: str) -> bool:
+        return within_any(path, (*self.writable, *self.readable))
+
+    def hide(self, paths: Sequence[str]) -> None:
+        """Hide those of `paths` that lie outside the workspace, whose own rules hide the rest."""
+        self._hidden = [path for path in paths if not within(path, self.writable[0])]
+
+    def also_known_as(self, path: str) -> None:
+        """Make a spelling of the workspace that goes through links work for commands too."""
+        links = dict(self.links)
+        resolve(path, links)
+        self.links = links
+
+    def guards(self) -> Guards:
+        """Those outside the workspace."""
+        return Guards(list(filter(_is_real, self._hidden)), protected=list(self._host_files))
+
+
+def _is_real(path: str) -> bool:
+    return os.path.exists(path) and os.path.realpath(path) == path

@@ -19,19 +19,18 @@ from ..._fs.ctimes import is_settled, version, version_at
 from ..._fs.folder import Folder
 from ..._fs.record import placeholder_key
 from ..._fs.tree import Tree
+from ..._fs.watch import OpenWatch
 from ..._git import credentials
 from ..._git.repository import Repository, enclosing
 from ..._policy.paths import covers
 from ..._policy.secrets import formats, kinds, shapes
 from ..._policy.secrets.filter import Filter, KnownSecrets
 from ..._policy.secrets.formats import Format
-from ..._policy.secrets.placeholders import is_telling
-from ..._policy.secrets.sent import SentSecret
+from ..._policy.secrets.placeholders import SentSecret, is_telling
 from ..._policy.secrets.settings_file import MAX_BYTES, Secret, SettingsFile, read_settings
 from ..scan import Findings, Links, Scanner
 from .contents import HiddenContents
 from .files import FILLER, HiddenFile, format_of, teach
-from .opens import OpenWatch
 
 _FIRST_SCAN_SECONDS, _LATER_SCAN_SECONDS = 2.0, 0.05  # for a call that runs no command
 _CHEAP_SECONDS = 0.02  # a scan that takes no longer is made for every call

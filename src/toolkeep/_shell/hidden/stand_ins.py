@@ -12,9 +12,9 @@ from pathlib import Path
 from ..._core.locks import fork_safe_lock
 from ..._core.notes import listed
 from ..._fs.folder import Folder
+from ..._fs.watch import OpenWatch
 from ..._sandbox.spec import SandboxSpec
 from .files import HiddenFile
-from .opens import OpenWatch
 from .secrets import WorkspaceSecrets
 
 _lock = fork_safe_lock()

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 
 import h11
 
-from ...._policy.secrets.sent import SentSecret
+from ...._policy.secrets.placeholders import SentSecret
 from ...inflater import STEP, Inflater
 from ..messages import FRAMING, Headers, body_length, end_to_end, send_whole, tokens, without
 from ..stream import Channel

@@ -10,7 +10,7 @@ import httpx
 
 from ...._core.errors import ToolError
 from ...._policy.addresses import host_of, parse_url
-from ...._policy.secrets.sent import SentSecret
+from ...._policy.secrets.placeholders import SentSecret
 from ..messages import FRAMING, Headers, body_length, end_to_end, has_header, tokens, without
 from ..stream import Channel
 from .swapping import Speller, Swap, as_bytes, for_json, for_url

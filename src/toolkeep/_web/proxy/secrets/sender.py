@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from ...._policy.addresses import as_address
-from ...._policy.secrets.sent import SentSecret
+from ...._policy.secrets.placeholders import SentSecret
 from .hosts import HostPattern
 from .trust import client_context
 

@@ -1,5 +1,6 @@
 """What is left when a command's init, which is its supervisor, or the host is killed."""
 
+import inspect
 import os
 import signal
 import subprocess
@@ -11,6 +12,9 @@ from tests.sandbox.agent import Agent, new_marker, process_of, python_command, r
 from tests.sandbox.supervisor.watching import watch
 from tests.sandbox.test_sandbox import put
 from tests.waiting import wait_until
+from toolkeep import CallContext
+from toolkeep._sandbox.backends.guarded import Guarded
+from toolkeep._sandbox.launcher import supervised
 from toolkeep._sandbox.launcher.confiner import children_by_parent
 from toolkeep._sandbox.supervisor.processes import Processes
 
@@ -32,6 +36,18 @@ def test_a_job_ends_with_all_its_processes_when_its_init_is_killed(level, make):
     assert "its supervisor was killed" in agent.output(job, wait=60)
     wait_until(lambda: not running(marker) and not running(detached), timeout=10)
     assert agent.run("echo hi").startswith("exit_code: 0")
+
+
+def test_an_init_that_dies_while_its_command_starts_holds_nothing_up(guarded, make, monkeypatch):
+    dying = """
+Confiner.attend = lambda self, *_: (self._inits_end.recv(1, _socket.MSG_PEEK), posix._exit(1))
+"""
+    code = compile(inspect.getsource(supervised) + dying, "supervised.py", "exec")
+    tools = make(timeout=20)
+    run_once = tools.execute("shell_exec", {"command": "true"})  # the self-test must pass
+    monkeypatch.setitem(Guarded.modules, supervised.__name__, code)
+    result = tools.execute("shell_exec", {"command": "true"}, context=CallContext(session="new"))
+    assert not run_once.is_error and result.is_error and "timed out" not in result.text
 
 
 def test_another_job_goes_on(level, make):

@@ -43,6 +43,8 @@ class Confiner(confiner.Confiner):
                 restrict_files(self.kernel, rules)
 
     def confine(self, plan: Plan) -> None:
+        # With this end open here too, the listener would outlive an init that never received it.
+        self._inits_end.close()
         lockdown, flags = plan["lockdown"], 0
         drop_capabilities(self.kernel, lockdown["capabilities"])
         if lockdown["landlock"]:

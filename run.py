@@ -23,7 +23,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 PROJECT = (ROOT / "pyproject.toml").read_text("utf-8")
-PYTEST = ["-m", "pytest", "-n", "auto", "--dist", "worksteal"]
+WORKERS = min((os.cpu_count() or 1) + 1, 8)  # one more, since tests also wait for their processes
+PYTEST = ["-m", "pytest", f"-n{WORKERS}", "--dist", "worksteal"]
 SAMPLE = [*PYTEST, "-m", "not slow", "--sample={commit}"]
 EXTRAS_AT_THEIR_LOWEST = ["documents", "embeddings", "memory", "postgres", "secrets", "web"]
 # job: (extra, commands)

@@ -90,6 +90,7 @@ def test_a_history_that_cant_grow_refuses_the_write_and_stays_whole(ws):
     assert (ws / "f").read_text() == "old"
 
 
+@pytest.mark.slow
 def test_a_full_disk_changes_nothing(ws, full):
     script = f'mount -t tmpfs -o size=64k tmpfs {ws} && printf old > {ws}/f && exec "$@"'
     command = ["unshare", "-Urm", "sh", "-c", script, "sh"]

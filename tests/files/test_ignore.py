@@ -64,7 +64,7 @@ def test_rules_above_the_workspace_count(ws):
         "b\\\\ ",
         "a[+-0]b",
         "a[[:punct:]]b",
-        "[z-a]",
+        "[b-d]",
         "[\\d]",
     ],
 )

@@ -106,6 +106,7 @@ def git_pointers(folder):
 @seeded("*.o\n!a/b.o\n/c/\n", "a/**/[b-d].?\n\\#e\nf\\ \n#g\r\n", "*\n!*/\n![[:upper:]]*")
 def ignore_files(folder):
     from toolkeep import workspace_tools
+    from toolkeep._policy.globs import gitignore
 
     names = ["a.o", "a/b.o", "a/c/d.c", "c/a", "#e", "f ", "G", "[h]", "a/!i"]
     for name in names:
@@ -118,7 +119,7 @@ def ignore_files(folder):
         (folder / ".gitignore").write_bytes(os.fsencode(text))
         found = answered(tools, "search_files", pattern="^found$", output="files").split("\n")
         listed = git(folder, "ls-files", "-oz", "--exclude-standard").split("\0")
-        if text.isascii() and "\0" not in text:
+        if text.isascii() and "\0" not in text and not gitignore(text).invalid:
             assert {*names} & {*found} == {*names} & {*listed}
 
     with workspace_tools(folder) as tools:

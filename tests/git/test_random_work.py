@@ -63,7 +63,8 @@ BESIDE = (
 )
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2, 3])
 def test_random_commands_end_as_in_a_plain_twin(level, agent, user, ws, tmp_path, seed):
     (twin := tmp_path / "twin").mkdir()
     for folder in (ws, twin):
@@ -124,10 +125,8 @@ def processes_in(folder):
 
 
 @pytest.mark.parametrize("work", WORK)
-@pytest.mark.parametrize(
-    "victim",
-    ["command", *(pytest.param(v, marks=pytest.mark.slow) for v in ("supervisor", "host"))],
-)
+@pytest.mark.parametrize("victim", ["command", "supervisor", "host"])
+@pytest.mark.slow
 def test_a_kill_at_any_point_loses_nothing(level, user, ws, work, victim):
     user(BASE + "; for n in 2 3; do echo $n > src/b; git commit -qam $n; done; git branch other @~")
     user("echo precious > a; echo staged > new; git add new")

@@ -128,6 +128,7 @@ def test_without_an_approver_the_tools_are_described_as_they_are_locally(far):
     assert remote.restore(before).is_error
 
 
+@pytest.mark.slow
 def test_names_that_are_not_utf8_do_not_end_the_server(far):
     context = CallContext("\udce9", "\udce9")
     calls = [

@@ -131,6 +131,7 @@ def test_jobs_end_with_a_killed_host_and_the_next_removes_its_scratch_folder(ws,
     assert not list(tmp_path.glob("toolkeep-*"))
 
 
+@pytest.mark.slow
 def test_stopped_jobs_leave_no_thread_or_descriptor(agent):
     def held():
         threads = {thread for thread in threading.enumerate() if thread.name == "toolkeep-job"}

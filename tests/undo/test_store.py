@@ -49,6 +49,7 @@ def test_the_history_is_bounded_and_the_oldest_goes_first(start, ws, state):
     assert (ws / "a").read_text() == noise(35, 200_000)
 
 
+@pytest.mark.slow
 def test_making_room_reads_and_drops_few_steps_at_once(start, monkeypatch):
     monkeypatch.setattr("toolkeep._undo.history._MAX_AT_ONCE", 5)
     agent, read, rows = start(undo={"max_bytes": 2 << 20}), [], History.rows
@@ -89,6 +90,7 @@ def test_caches_and_what_the_agent_made_go_first(start, ws):
     assert sorted(os.listdir(ws)) == ["cache", "first", "second"]
 
 
+@pytest.mark.slow
 def test_a_full_history_keeps_the_agents_own_file_from_a_moment_ago(start, ws, snapshot):
     agent = start(undo={"max_bytes": 2 << 20})
     for number in range(40):
@@ -217,9 +219,8 @@ def test_a_full_disk_loses_nothing(start, ws, state, snapshot):
         subprocess.run(["umount", "-l", state], check=True)
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 6))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("during", ["command", "restore"])
 def test_a_kill_at_any_point_loses_nothing(agent, spawn, ws, snapshot, seed, during):
     for number in range(300):

@@ -204,6 +204,7 @@ def in_gits_config(site, ws):
 @pytest.mark.parametrize(
     "place", [in_dotenv, pytest.param(in_npmrc, marks=pytest.mark.slow), in_gits_config]
 )
+@pytest.mark.slow
 def test_a_secret_in_a_hidden_file_is_sent(shell, serve, ws, place, monkeypatch):
     monkeypatch.delenv("KEY")
     site = serve("a.test")

@@ -104,14 +104,16 @@ def _regex(pattern: str, ending: str = "") -> str:
 
 
 def _choice(members: str) -> str:
-    """What is in brackets. It never matches a slash, and a reversed range is its first letter."""
+    """What is in brackets. It never matches a slash."""
     is_negated, names = members[0] in "!^", []
     ranges: list[str] = []
     for name, first, last in _MEMBER.findall(members[is_negated:]):
         if name:
             names.append(name)
             continue
-        low, high = ord(first[-1]), max(ord(first[-1]), ord((last or first)[-1]))
+        low, high = ord(first[-1]), ord((last or first)[-1])
+        if low > high:
+            raise re2.error(b"a reversed range")
         halves = (low, min(high, ord("/") - 1)), (max(low, ord("/") + 1), high)
         ranges += (rf"\x{{{start:x}}}-\x{{{end:x}}}" for start, end in halves if start <= end)
     if is_negated:

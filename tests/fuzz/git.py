@@ -119,7 +119,9 @@ def ignore_files(folder):
         (folder / ".gitignore").write_bytes(os.fsencode(text))
         found = answered(tools, "search_files", pattern="^found$", output="files").split("\n")
         listed = git(folder, "ls-files", "-oz", "--exclude-standard").split("\0")
-        if text.isascii() and "\0" not in text and not gitignore(text).invalid:
+        # Against its own manual, git 2.39 lets `a**/` cross folders.
+        is_odd = re.search(r"[^/\n]\*\*|\0", text) or gitignore(text).invalid
+        if text.isascii() and not is_odd:
             assert {*names} & {*found} == {*names} & {*listed}
 
     with workspace_tools(folder) as tools:

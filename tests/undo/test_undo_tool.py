@@ -183,3 +183,12 @@ def test_a_tool_that_writes_without_its_handle_is_recorded_too(agent, ws):
 def test_the_tool_is_there_only_with_the_setting(ws, preset, settings, has_undo):
     with workspace_tools(ws, preset=preset, config={"tools": settings}) as tools:
         assert ("undo" in tools) == has_undo
+
+
+def test_a_path_that_is_filled_again_is_not_said_to_be_gone(agent, ws):
+    for name in "ab":
+        (ws / name).write_text(name)
+    assert agent.run("mv a b").endswith("[replaced: b]")
+    checkpoint = agent.checkpoint()
+    agent.run("mv b c; sed -i s/a/x/ c; mv c b")
+    assert agent.restore(checkpoint).text.split("\n")[:-1] == ["restored: b"]

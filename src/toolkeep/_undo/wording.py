@@ -27,8 +27,10 @@ def note(changes: Sequence[Change], *, names_deleted: bool) -> str:
     deleted = [c for c in outside_git(changes) if c.is_reversible and c.action == "deleted"]
     deleted = [change for change in deleted if not all(row.is_cache for row in change.rows)]
     parts = []
-    if deleted and names_deleted:
-        parts.append(f"deleted: {listed(_collapsed(deleted), _NOTE_NAMES)}")
+    filled = _filled(changes)
+    for heading, is_filled in (("deleted", False), ("replaced", True)) if names_deleted else ():
+        if group := [change for change in deleted if (change.path in filled) == is_filled]:
+            parts.append(f"{heading}: {listed(_collapsed(group), _NOTE_NAMES)}")
     if lost := [change for change in changes if not change.is_reversible]:
         parts.append(f"changed but can't be undone: {listed(_shown(lost), _NOTE_NAMES)}")
     return "; ".join(parts)
@@ -37,8 +39,10 @@ def note(changes: Sequence[Change], *, names_deleted: bool) -> str:
 def report(outcome: Outcome, *, is_preview: bool = False) -> list[str]:
     headings = {"deleted": "removed", "moved": "moved back"}
     groups: dict[str, list[Change]] = {"restored": [], "removed": [], "moved back": []}
+    filled = _filled(outcome.restored)
     for change in outside_git(outcome.restored):
-        groups[headings.get(change.action, "restored")].append(change)
+        if change.action != "deleted" or change.path not in filled:
+            groups[headings.get(change.action, "restored")].append(change)
     names = {heading: _collapsed(group) for heading, group in groups.items()}
     if len(outside_git(outcome.restored)) < len(outcome.restored) and not any(
         change.path.endswith(".git") for change in outcome.restored
@@ -54,6 +58,11 @@ def report(outcome: Outcome, *, is_preview: bool = False) -> list[str]:
     if not outcome.restored:
         said.insert(0, "no file would be changed" if is_preview else "no file was changed")
     return said[:_REPORT_NAMES]
+
+
+def _filled(changes: Sequence[Change]) -> set[str]:
+    """The paths at which something lies afterwards, though what lay there may be gone."""
+    return {change.path for change in changes if change.action != "deleted"}
 
 
 def _named(changes: Sequence[Change]) -> list[Change]:

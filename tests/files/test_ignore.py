@@ -64,7 +64,8 @@ def test_rules_above_the_workspace_count(ws):
         "b\\\\ ",
         "a[+-0]b",
         "a[[:punct:]]b",
-        "[b-d]",
+        "[z-a]",
+        "[a-c_-.]",
         "[\\d]",
     ],
 )

@@ -1,9 +1,11 @@
 """Which files are hidden, and what a command finds in them."""
 
 import json
+import os
 import re
 import shutil
 import sys
+import time
 import tomllib
 
 import pytest
@@ -161,7 +163,15 @@ def test_a_key_that_the_user_saves_beside_a_job_is_hidden_from_it(agent, ws):
 
 
 @pytest.mark.usefixtures("level")
-@pytest.mark.parametrize("read", ["rev new/deploy", "mv new/deploy a.py; rev a.py new/deploy"])
+@pytest.mark.parametrize(
+    "read",
+    [
+        "rev new/deploy",
+        "rev <> new/deploy || rev new/deploy",
+        "mv new/deploy a.py; rev a.py new/deploy",
+        "mv new node_modules; rev */deploy",
+    ],
+)
 def test_such_a_key_is_hidden_before_any_scan_has_found_it(agent, ws, monkeypatch, read):
     monkeypatch.setattr("toolkeep._shell.guard.WorkspaceGuard.follow", lambda *_: None)
     job = agent.start(f"echo ready; until [ -e new ]; do sleep 0.02; done; {read}; echo end")
@@ -171,6 +181,20 @@ def test_such_a_key_is_hidden_before_any_scan_has_found_it(agent, ws, monkeypatc
     arriving.rename(ws / "new")
     text = agent.output_until(job, "(?m)end$").string[::-1]
     assert "PRIVATE KEY" in text and not shows(text, private_key())
+
+
+@pytest.mark.usefixtures("level")
+def test_a_restore_shows_no_job_its_temporary_copy_of_a_secret(agent, ws, monkeypatch):
+    (ws / ".env").write_text("TOKEN=u8Zk2pQ7vXr4Lm9sT1wY\n")
+    agent.run("cp .env .env.bak")
+    agent.run("rm .env.bak")
+    job = agent.start("echo ready; until rev .toolkeep-* 2>&-; [ -e go ]; do :; done; echo end")
+    agent.output_until(job, "ready")
+    rename = os.rename
+    monkeypatch.setattr(os, "rename", lambda *a, **more: time.sleep(0.1) or rename(*a, **more))
+    assert "restored: .env.bak" in agent.call("undo")
+    (ws / "go").touch()
+    assert "u8Zk2pQ7vXr4" not in agent.output_until(job, "(?m)end$").string[::-1]
 
 
 @pytest.mark.usefixtures("level")

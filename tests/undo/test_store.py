@@ -15,6 +15,7 @@ import pytest
 from tests.waiting import wait_until
 from toolkeep import CallContext, ToolError, workspace_tools
 from toolkeep._core.connections import Connections
+from toolkeep._fs import atomic
 from toolkeep._runtime.registry import executor_of
 from toolkeep._undo import migration
 from toolkeep._undo.history import History
@@ -59,6 +60,21 @@ def test_making_room_reads_and_drops_few_steps_at_once(start, monkeypatch):
         agent.write(str(number), "x")
         assert len(read) <= 5
     assert 100 < len(agent.tools.history(limit=200)) < 200
+
+
+def test_the_agents_own_large_file_is_known_after_many_steps(start, ws, monkeypatch):
+    monkeypatch.setattr("toolkeep._undo.history._MAX_AT_ONCE", 1)
+    agent = start(undo={"max_bytes": 2 << 20})
+    agent.run("head -c 3M /dev/zero > large")
+    agent.write("a", "1")
+    agent.write("b", "1")
+    assert "can't be undone" in agent.run("rm large")
+
+
+def test_a_folder_with_the_temporary_files_name_is_no_obstacle(agent, ws):
+    (ws / atomic._last_step_name("a")).mkdir()
+    agent.write("a", "1")
+    assert (ws / "a").read_text() == "1"
 
 
 def test_what_there_is_no_room_for_is_not_destroyed(level, start, ws, state):

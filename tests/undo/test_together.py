@@ -190,3 +190,27 @@ def test_a_file_that_a_job_had_open_during_another_call_comes_back(agent, ws, ot
     agent.call("job_output", job_id=job, wait=30)
     text = agent.restore(checkpoint).text
     assert (ws / "a").read_text() == "precious" and "someone else" not in text
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        ["user: echo mine > new; mv new a"],
+        ["user: mv a a~; echo mine > a"],
+        ["user: echo mine > new; mv new a", "echo >> a"],
+        ["sed -i s/old/new/ a", "user: echo mine > a"],
+        ["rm a", "user: echo mine > a", "echo >> a"],
+    ],
+)
+def test_what_the_user_saves_in_place_of_a_jobs_open_file_stays(agent, user, ws, turns):
+    (ws / "a").write_text("old")
+    checkpoint = agent.checkpoint()
+    waits = "{ echo 1; : > ready; until [ -e go ]; do sleep 0.01; done; } >> a"
+    job = agent.run(waits, background=True).split()[1]
+    wait_until((ws / "ready").exists)
+    for turn in turns:
+        (user if turn.startswith("user: ") else agent.run)(turn.removeprefix("user: "))
+    agent.write("go", "")
+    agent.call("job_output", job_id=job, wait=30)
+    assert "someone else): a" in agent.restore(checkpoint).text
+    assert (ws / "a").read_text().startswith("mine")

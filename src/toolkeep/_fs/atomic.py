@@ -16,6 +16,7 @@ from .errors import NoPermission
 from .resolve import FOLDER, ResolvedPath
 
 LOCK_TIMEOUT = 6
+TEMPORARY_NAMES = ".toolkeep-*.tmp"
 
 
 @contextmanager
@@ -106,7 +107,7 @@ def replace(
     before = place.status
     if before and mode is None:
         _require_writable(place, folder)
-    name = f".toolkeep-{secrets.token_hex(8)}.tmp"
+    name = TEMPORARY_NAMES.replace("*", secrets.token_hex(8))
     fd, unnamed = _temporary(folder, name, 0o644 if like is None and mode is None else 0o600)
     try:
         for chunk in data:
@@ -123,8 +124,9 @@ def replace(
         if _version(place.status) != _version(before):
             raise _changed_meanwhile(place)
         if unnamed:
-            name = _last_step_name(place.name)
-            remove_leftover(folder, place.name)
+            with suppress(OSError):  # something else has that name
+                remove_leftover(folder, place.name)
+                name = _last_step_name(place.name)
             os.link(f"/proc/self/fd/{fd}", name, dst_dir_fd=folder, follow_symlinks=True)
         os.rename(name, place.name, src_dir_fd=folder, dst_dir_fd=folder)
     except BaseException:
@@ -144,7 +146,7 @@ def remove_leftover(folder: int, name: str) -> None:
 
 
 def _last_step_name(name: str) -> str:
-    return f".toolkeep-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.tmp"
+    return TEMPORARY_NAMES.replace("*", hashlib.sha256(os.fsencode(name)).hexdigest()[:16])
 
 
 def append(place: ResolvedPath, data: bytes, deadline: Deadline) -> None:

@@ -86,7 +86,7 @@ def is_anchored(pattern: str) -> bool:
 
 def _regex(pattern: str, ending: str = "") -> str:
     parts = [] if is_anchored(pattern) else ["(?:.*/)?"]
-    body = pattern.removeprefix("/").removesuffix("/")
+    body = unicodedata.normalize("NFC", pattern).removeprefix("/").removesuffix("/")
     for found in _TOKEN.finditer(body):
         token = found[0]
         before, after = body[: found.start()][-1:], body[found.end() :][:1]
@@ -130,7 +130,21 @@ def escaped(path: str) -> str:
 @lru_cache(maxsize=256)
 def gitignore(text: str, ignore_case: bool = False) -> Patterns:
     trimmed = map(_trimmed, text.split("\n"))
-    return Patterns(filter(_is_rule, trimmed), ignore_case=ignore_case)
+    rules = (_TOKEN.sub(_in_order, line) for line in trimmed if _is_rule(line))
+    return Patterns(rules, ignore_case=ignore_case)
+
+
+def _in_order(token: re.Match[str]) -> str:
+    """Git takes a reversed range, as in `[a-z_-.]`, for its first letter."""
+
+    def member(found: re.Match[str]) -> str:
+        first, last = found[2], found[3]
+        return f"{first}-{first}" if last and first[-1] > last[-1] else found[0]
+
+    start = 2 if token[0].startswith(("[!", "[^")) else 1
+    if token[0][0] != "[":
+        return token[0]
+    return token[0][:start] + _MEMBER.sub(member, token[0][start:-1]) + "]"
 
 
 def _trimmed(line: str) -> str:

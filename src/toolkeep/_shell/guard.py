@@ -12,6 +12,7 @@ from functools import partial
 from .._config.settings import ToolSettings
 from .._core.deadline import NEVER
 from .._core.locks import fork_safe_lock
+from .._fs.atomic import TEMPORARY_NAMES
 from .._fs.folder import Identity
 from .._fs.record import Record
 from .._fs.renames import RenameLock
@@ -333,9 +334,9 @@ class CommandGuard:
             places += (*paths.to_hidden.steps, *paths.to_protected.steps)
             patterns = (*rules.hide_patterns, *rules.protect_patterns, *AUTO_RUN, *layout.NAMES)
             others = {*paths.key_names, *self._config_names, *BACKUP_NAMES}
-            guards.read_names = (
-                names_in((*rules.hide_patterns, TODO)) | _last_names(hidden) | others
-            )
+            # A read of the host's temporary file thus waits until that has its hidden name.
+            asked = names_in((*rules.hide_patterns, TODO, TEMPORARY_NAMES))
+            guards.read_names = asked | _last_names(hidden) | others
             guards.change_names = names_in(patterns) | _last_names(places) | others
             if self._keys.is_pending:
                 self.state = self.state[0], -1  # so that it is updated again

@@ -232,14 +232,20 @@ class NewKeys:
 
     def announce(self, change: Change) -> Answer:
         """It comes before the guarded paths are asked."""
-        is_read = change.action is Action.READ
-        full = change.path if is_read else str(change.source) if change.has_source_file else ""
-        path, name = full.removeprefix(f"{self._root}/"), os.path.basename(full).casefold()
-        is_unknown = path != full and name not in self._paths.key_names
-        if is_unknown and self._paths.rules.hides_by_content(path):
-            self._adopt_if_made(path, ctime_at(full))
-            self._paths.early_key_names.add(name)
+        if change.action in (Action.READ, Action.WRITE):
+            self._meet(change.path)
+        elif change.has_source_file:
+            for rest in ("", *(f"/{rest}" for rest, _ in change.contents)):
+                self._meet(f"{change.source}{rest}")
         return ALLOW
+
+    def _meet(self, full: str) -> None:
+        path, name = full.removeprefix(f"{self._root}/"), os.path.basename(full).casefold()
+        rules = self._paths.rules
+        if path == full or name in self._paths.key_names or not rules.hides_by_content(path):
+            return
+        if rules.is_agents_copy(path) or not self._adopt_if_made(path, ctime_at(full)):
+            self._paths.early_key_names.add(name)
 
     def go_by(self, found: Findings) -> None:
         names, writers, hidden = set(), self._writers(), set(found.hidden)

@@ -24,7 +24,7 @@ from .saved import Saved, on_disk
 _MAX_OPEN = 8
 _NUMBERS = ("horizon", "latest", "used")  # among the facts
 # Making room holds the lock. So it reads the journals of only so many of the latest steps and of
-# large ones, and drops only so many more steps than it must.
+# those that saved or made much, and drops only so many more steps than it must.
 _MAX_AT_ONCE, _LARGE_STEP_BYTES = 500, 256 << 10
 _PAGE = 20  # steps
 _STEP_BYTES = 8192  # its folder, and its row
@@ -213,6 +213,11 @@ class Steps:
                 "REPLACE INTO stamps VALUES (?, ?, ?)", (stamp, self.first_stamp(was), step)
             )
 
+    def note_made(self, step: int, size: int) -> None:
+        """Bytes of new files. They take no room until they are deleted, and can go first then."""
+        if size > _LARGE_STEP_BYTES:
+            self._execute("REPLACE INTO stamps VALUES (?, '', ?)", (f"made by {step}", step))
+
     def make_room(self, size: int, *, is_cache: bool = False, stamp: str = "") -> bool:
         """For a file with this size and stamp. Returns whether it could be done without.
 
@@ -251,7 +256,9 @@ class Steps:
         spare: list[Row] = []
         made: set[str] = set()
         latest = f"SELECT id FROM steps ORDER BY id DESC LIMIT {_MAX_AT_ONCE}"
-        for step in self._where(f"bytes > ? OR id IN ({latest}) ORDER BY id", _LARGE_STEP_BYTES):
+        makers = "SELECT step FROM stamps WHERE first = ''"
+        clause = f"bytes > ? OR id IN ({latest}) OR id IN ({makers}) ORDER BY id"
+        for step in self._where(clause, _LARGE_STEP_BYTES):
             is_call = step.kind not in (Kind.RESTORE, Kind.UNDO)
             with suppress(Damaged):
                 for row in self._history.rows([step]):

@@ -219,6 +219,8 @@ class Journal:
                 if steps.get(step.id) is None:
                     raise HistoryError("the undo history was removed meanwhile")
                 steps.end(step, self.kind, self._time, self._size + lines.size, is_minor=is_minor)
+                made = (c.after.size or 0 for c in changes if c.before == ABSENT and c.after)
+                steps.note_made(step.id, sum(made))
                 if is_empty and self.kind is not Kind.JOB:
                     steps.remove(step)
                 if steps.room < 0 and self.kind not in _GOING_BACK:

@@ -70,7 +70,7 @@ def read_rows(path: str, step: int) -> list[Row]:
                 rows[time] = Row(step, time, name, State(*before), is_cache=is_cache, doubt=doubt)
             case ["move", time, name, state, source]:
                 rows[time] = Row(step, time, name, State(*state), State(*state), source)
-            case ["after", time, state, *settled]:
+            case ["after", time, state, *settled]:  # which a migrated line lacks
                 rows[time].after, rows[time].settled = State(*state), max(settled, default=0)
             case ["before", time, state]:
                 rows[time].before = State(*state)

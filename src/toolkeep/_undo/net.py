@@ -28,15 +28,15 @@ def merged(path: str, earlier: Change, later: Change, same: Same) -> Change:
     """Of two changes to one file. It may reuse `earlier`."""
     left, first = earlier.after, later.rows[0]
     # As when a job has the file open while another call writes it.
-    overlaps = first.time < earlier.settled and first.source is None
+    is_one_file = bool(left and left.inode and left.inode == later.before.inode)
+    overlaps = is_one_file and first.time < earlier.settled and first.source is None
     if left and not (overlaps or is_copy(left, later.before) or same(path, left, later.before)):
         earlier.is_broken, earlier.last_break = True, len(earlier.rows)
     if earlier.before.saved == IN_PLACE and later.before.saved != IN_PLACE:
         earlier.before = later.before._replace(mode=earlier.before.mode, stamp=earlier.before.stamp)
-    is_one_file = left and later.after and left.inode and left.inode == later.after.inode
-    if not (overlaps and is_one_file and earlier.settled > later.settled):
-        earlier.after = later.after
-    earlier.settled = max(earlier.settled, later.settled)
+    is_still_there = later.after and later.after.inode == later.before.inode
+    if not (overlaps and is_still_there and earlier.settled > later.settled):
+        earlier.after, earlier.settled = later.after, later.settled
     earlier.is_broken |= later.is_broken
     earlier.rows += later.rows
     return earlier

@@ -102,7 +102,7 @@ class Change:
     is_broken: bool = False  # somebody else changed it between two of the rows
     last_break: int = 0  # how many of the rows came before that
     rows: list[Row] = field(default_factory=list)
-    settled: int = 0  # the last such time among them
+    settled: int = 0  # when `after` became known
 
     @property
     def is_reversible(self) -> bool:

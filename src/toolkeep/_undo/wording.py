@@ -28,8 +28,10 @@ def note(changes: Sequence[Change], *, names_deleted: bool) -> str:
     deleted = [change for change in deleted if not all(row.is_cache for row in change.rows)]
     parts = []
     filled = _filled(changes)
-    for heading, is_filled in (("deleted", False), ("replaced", True)) if names_deleted else ():
-        if group := [change for change in deleted if (change.path in filled) == is_filled]:
+    gone = [change for change in deleted if change.path not in filled]
+    replaced = [change for change in deleted if change.path in filled]
+    for heading, group in (("deleted", gone), ("replaced", replaced)):
+        if group and names_deleted:
             parts.append(f"{heading}: {listed(_collapsed(group), _NOTE_NAMES)}")
     if lost := [change for change in changes if not change.is_reversible]:
         parts.append(f"changed but can't be undone: {listed(_shown(lost), _NOTE_NAMES)}")

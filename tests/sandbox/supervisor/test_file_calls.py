@@ -84,8 +84,8 @@ def test_guards_follow_a_folder_that_moves_and_keep_it_in_the_workspace(python, 
     assert printed.split() == ["False", "EROFS", "EXDEV", "EACCES"]
 
 
-def test_a_secret_that_the_user_replaces_meanwhile_stays_hidden(guarded, make, ws):
-    """An O_PATH descriptor leads to the secret itself here, since no mount covers it."""
+def test_a_secret_that_the_user_replaces_meanwhile_stays_hidden(level, make, ws):
+    """An O_PATH descriptor leads to the secret itself, where no mount covers it."""
     put(ws / ".env")
     editor = "read < go; echo CANARY > new; mv new .env; echo > saved"
     subprocess.run(["mkfifo", "go", "saved"], cwd=ws, check=True)

@@ -86,7 +86,7 @@ def kernel_features() -> KernelFeatures:
 
 def supervision(spec: SandboxSpec, features: KernelFeatures, capabilities: int) -> Supervision:
     """For a command in a root that holds only what it may read."""
-    devices = [path for path in spec.writable if is_device(path)]
+    devices, marked = [path for path in spec.writable if is_device(path)], spec.guards.marked
     return {
         "announced": [path for path in spec.writable if path not in devices],
         "scratch": [spec.view.tmp, spec.view.home],
@@ -95,6 +95,7 @@ def supervision(spec: SandboxSpec, features: KernelFeatures, capabilities: int) 
         "devices": [*DEVICES, *devices, "/dev/ptmx", "/dev/pts/ptmx"],
         "private": None,
         "attention": attention(spec),
+        "marked": (list(marked.names), list(marked.marks), marked.max_bytes),
         "tells_results": spec.tells_results,
         "errno_outside": errno.EROFS,
         "capabilities": capabilities,
@@ -112,13 +113,8 @@ def attention(spec: SandboxSpec) -> Attention:
         real = os.path.realpath(tree)
         if os.path.isdir(real) and not any(within(a, real) or within(real, a) for a in judged):
             trees.append(tree)
-    guards, marked = spec.guards, spec.guards.marked
-    return {
-        "read": list(guards.read_names),
-        "change": list(guards.change_names),
-        "plain": trees,
-        "marked": (list(marked.names), list(marked.marks), marked.max_bytes),
-    }
+    names = spec.guards
+    return {"read": list(names.read_names), "change": list(names.change_names), "plain": trees}
 
 
 def readable(spec: SandboxSpec) -> list[str]:

@@ -57,6 +57,9 @@ class Confiner:
             except OSError:
                 pass
 
+    def report_closed(self) -> None:
+        """In the init: tell the host what the processes that have ended left in their files."""
+
     def finish(self) -> None:
         """In the init, once no process is left."""
 

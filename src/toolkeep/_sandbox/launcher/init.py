@@ -62,12 +62,14 @@ class Init:
             self._wait(_FOREVER, lambda: self._stopped or self._code is not None)
             self._wait(LINGER_TIMEOUT, lambda: self._stopped)
             if self._code is not None:
+                self._confiner.report_closed()
                 send(self._control, {"code": self._code, "leftovers": not self._is_empty})
             if plan["background"]:
                 self._wait(_FOREVER, lambda: self._stopped)
         finally:
             self._end_all()
             self._confiner.finish()
+        self._confiner.report_closed()
         send(self._control, {"ended": self._last_code})
 
     def _start(self, plan: Plan, fds: list[int], stdout: int, stderr: int) -> None:

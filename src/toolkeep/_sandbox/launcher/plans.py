@@ -29,7 +29,6 @@ class Attention(TypedDict):
     read: list[str]
     change: list[str]
     plain: list[str]  # trees in which there is nothing to judge
-    marked: tuple[list[str], list[str], int]  # also by content: the names, marks and greatest size
 
 
 class Private(TypedDict):
@@ -58,6 +57,7 @@ class Supervision(TypedDict):
     devices: list[str]
     private: Private | None
     attention: Attention
+    marked: tuple[list[str], list[str], int]  # asked about by content: names, marks, greatest size
     tells_results: bool
     errno_outside: int
     capabilities: int

@@ -71,6 +71,10 @@ class Confiner(confiner.Confiner):
             if listeners:  # otherwise the command has reported why not
                 self._supervisor.start(listeners[0])
 
+    def report_closed(self) -> None:
+        if self._supervisor:
+            self._supervisor.report_closed()
+
     def finish(self) -> None:
         if self._supervisor:
             self._supervisor.finish()

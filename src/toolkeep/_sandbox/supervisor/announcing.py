@@ -17,7 +17,7 @@ import time
 from ..launcher.channel import receive, send
 from ..launcher.kernel import Kernel
 from .calls import Call, Done, error
-from .paths import identity, through_proc
+from .paths import Identity, identity, through_proc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ class Host:
         self.open_files = open_files
         self._tells_results = tells_results
         self.unsettled: list[bytes] = []  # the paths that the present call may have changed
-        self._open_paths: set[bytes] = set()
+        self._open_paths: dict[bytes, Identity] = {}  # with the file that was last opened there
 
     def tell(self, notice: Notice) -> None:
         self._expect_result(notice)
@@ -146,8 +146,8 @@ class Host:
         if not self._tells_results or action == "read":
             return
         moved = source if action == "rename" else None
-        if moved in self._open_paths:  # its closing will tell
-            self._open_paths.add(path)
+        if moved and moved in self._open_paths:  # its closing will tell
+            self._open_paths[path] = self._open_paths[moved]
         elif action != "attributes" or path not in self._open_paths:
             self.unsettled.append(path)
         if moved:
@@ -193,7 +193,7 @@ class Host:
             raise error(errno.EMFILE)
         return fds[0] if fds else None
 
-    def report_opened(self, fd: int) -> None:
+    def report_opened(self, fd: int, *, is_served: bool) -> None:
         """The file that the last question was about is open for writing."""
         number = self.awaited.pop() if self.awaited else None
         path = self.unsettled.pop() if self.unsettled else None
@@ -201,26 +201,32 @@ class Host:
         def on_close(file: int) -> None:
             if number:
                 self._report({"number": number, "succeeded": True})
-            if path:
-                self._open_paths.discard(path)
+            if path and is_served:
+                self._open_paths.pop(path, None)
+                self._tell_result(path)
+            elif path:
                 self._tell_closed(file, path)
 
+        opened = identity(os.fstat(fd))
         if (number or path) and self.open_files.add(fd, on_close) and path:
-            self._open_paths.add(path)
+            self._open_paths[path] = opened
         if number:
-            self._report({"number": number, "opened": identity(os.fstat(fd))})
+            self._report({"number": number, "opened": opened})
 
     def _tell_closed(self, fd: int, opened_as: bytes) -> None:
-        """Under the name that it has now. A file that was served has none."""
+        """Of this very file, since the user may have saved another in its place."""
+        status, paths = os.fstat(fd), {opened_as}
         try:
-            path = os.readlink(through_proc(fd))
+            present = os.readlink(through_proc(fd))
+            paths.add(present.removesuffix(b" (deleted)"))
         except OSError:
-            path = b" (deleted)"
-        if path.endswith(b" (deleted)"):
-            self._tell_result(opened_as)
-        else:
-            self._open_paths.discard(path)
-            self._tell_result(path, os.fstat(fd))
+            present = opened_as
+        for path in paths:
+            if self._open_paths.get(path) == identity(status):
+                del self._open_paths[path]
+            elif path != present:
+                continue
+            self._tell_result(path, status)
 
     def report(self, *, succeeded: bool) -> None:
         """What has come of the changes that were asked about."""

@@ -72,8 +72,7 @@ class _Marked:
         if b"." in file.name[1:] and not self._names.match(file.name):
             return False
         try:
-            fd = call.hold(os.open(through_proc(file.pin(call)), os.O_RDONLY | os.O_NONBLOCK))
-            content = os.read(fd, size)
+            content = os.read(_reading(call, file), size)
         except OSError:
             return True
         return any(mark in content for mark in self._marks)
@@ -100,6 +99,7 @@ class Judge:
         self._readable = set(map(os.fsencode, plan["readable"]))
         self._configuration = set(map(os.fsencode, plan["configuration"]))
         self._pinned = {folder for top in self._writable for folder in _upwards(top)}
+        self._marked = _Marked(*plan["marked"])
         self._is_locked = False
         self._made: set[Identity] = set()
         self._made_before: set[Identity] = set()
@@ -112,7 +112,6 @@ class Judge:
     def attend_to(self, attention: Attention) -> None:
         """Any thread may call this."""
         self._to_read, self._to_change = _Names(attention["read"]), _Names(attention["change"])
-        self._marked = _Marked(*attention["marked"])
         self._places: dict[bytes, _Place] = {}
 
     def begin_change(self, *, alone: bool = False) -> None:
@@ -186,6 +185,7 @@ class Judge:
         brings_more = source is not None and kind in (stat.S_IFDIR, stat.S_IFLNK)
         # Both halves of an exchange wait, or the first could be told of and the second refused.
         is_notable, moved = brings_more or action == EXCHANGE or self._is_named(entry), None
+        is_notable = is_notable or (action == WRITE and self._is_key(call, entry))
         waits = self._is_old(entry)
         if isinstance(source, Entry):
             is_notable, waits = is_notable or self._is_named(source), waits or self._is_old(source)
@@ -298,10 +298,14 @@ def _can_change_unseen(call: Call, file: Entry) -> bool:
     """Whether it has another name, or is open for writing."""
     assert file.status
     try:
-        fd = call.hold(os.open(through_proc(file.pin(call)), os.O_RDONLY | os.O_NONBLOCK))
+        fd = _reading(call, file)
     except OSError:
         return True
     return file.status.st_nlink > 1 or not has_no_writer(fd)
+
+
+def _reading(call: Call, file: Entry) -> int:
+    return call.hold(os.open(through_proc(file.pin(call)), os.O_RDONLY | os.O_NONBLOCK))
 
 
 def _upwards(path: bytes) -> list[bytes]:

@@ -169,7 +169,7 @@ class OpenCalls:
             except FileExistsError:
                 raise Changed from None
             self._judge.note_made(entry, os.fstat(fd))
-        self._host.report_opened(fd)
+        self._host.report_opened(fd, is_served=served is not None)
         try:
             call.answer_with(fd, flags)
         except OSError:  # the caller has no descriptor to spare, so it has made nothing
@@ -205,7 +205,7 @@ class OpenCalls:
         file = entry.pin(call) if served is None else served
         fd = self._open_served(call, file, flags & ~os.O_TRUNC if empties else flags)
         if flags & _WRITES:
-            self._host.report_opened(fd)
+            self._host.report_opened(fd, is_served=served is not None)
         elif served is not None and self._copiers.answer(call, entry, fd, flags):
             return None
         (call.answer_and_empty if empties else call.answer_with)(fd, flags)

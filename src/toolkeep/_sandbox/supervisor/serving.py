@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .calls import Later
 
 _CLOSE_CHECK_MS = 20
+_BUSY_TIMEOUT = 0.2  # for a call whose caller has gone
 
 
 # A call's handler is the method that has its name.
@@ -62,6 +63,7 @@ class Supervisor:
         self._kernel, self._plan = kernel, plan
         self._host = Host(questions, log, OpenFiles(kernel), plan["tells_results"])
         self._judge = judge = Judge(plan, self._host, lock)
+        self._busy = _thread.allocate_lock()
         processes = Processes(launcher)
         overlay = Overlay(kernel, plan["private"]) if plan["private"] else None
         copiers = Copiers(kernel)
@@ -94,6 +96,14 @@ class Supervisor:
         signal.signal(signal.SIGIO, signal.SIG_IGN)  # which comes if a lease of ours is broken
         _thread.start_new_thread(self._run, (listener,))
 
+    def report_closed(self) -> None:
+        """Also on the init's thread, before it tells the host that the command has ended."""
+        if self._busy.acquire(timeout=_BUSY_TIMEOUT):
+            try:
+                self._host.open_files.check(thoroughly=True)
+            finally:
+                self._busy.release()
+
     def finish(self) -> None:
         if self._segments:
             self._segments.remove_all()
@@ -122,16 +132,17 @@ class Supervisor:
         while True:
             while (host.open_files or listener.undelivered) and not poller.poll(_CLOSE_CHECK_MS):
                 listener.drop_expired()
-                host.open_files.check(thoroughly=True)
+                self.report_closed()
             try:
                 call = Call(listener)
             except (FileNotFoundError, InterruptedError):  # the caller has gone meanwhile
                 if any(events & select.POLLHUP for _, events in poller.poll(0)):
                     return
                 continue
-            if host.open_files:
-                host.open_files.check()
-            self._carry_out(call, listener)
+            with self._busy:
+                if host.open_files:
+                    host.open_files.check()
+                self._carry_out(call, listener)
 
     def _carry_out(self, call: Call, listener: Listener) -> None:
         handler, count = self._handlers[call.number]

@@ -65,6 +65,7 @@ def test_rules_above_the_workspace_count(ws):
         "a[+-0]b",
         "a[[:punct:]]b",
         "[z-a]",
+        "[[:b::]*",
         "[a-c_-.]",
         "[\\d]",
     ],

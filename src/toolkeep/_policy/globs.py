@@ -11,9 +11,9 @@ import re2
 from .._core.errors import ToolError
 
 _TOKEN = re.compile(
-    r"(?<![^/])\*\*+(?:/|\Z)|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\\.|.", re.DOTALL
+    r"(?<![^/])\*\*+(?:/|\Z)|\*+|\[[!^]?+\]?+(?:\[:[^\]]+:\]|\\.|[^\]])*+\]|\\.|.", re.DOTALL
 )
-_MEMBER = re.compile(r"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
+_MEMBER = re.compile(r"\[:([^\]]+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
 _NOTHING = r"[^\x00-\x{10ffff}]"
 _BRACES = re.compile(r"(?<!\\)\{([^{}]+)\}")
 _BRACKETS = re.compile(r"((?<!\\)\[+[^][/]+\]+)")

@@ -243,3 +243,15 @@ def test_a_key_that_changes_often_leaves_no_old_searches_in_memory(call, ws):
         (ws / "log").write_text(f"{KEY}{number:02}")
         assert KEY not in call("shell_exec", command="cat log")
     assert searches() < before + 10
+
+
+@pytest.mark.parametrize("name", ["read_file", "search_files"])
+def test_a_secret_that_is_saved_during_a_call_is_filtered_from_its_result(make, ws, name):
+    def save(event):
+        if event.kind == "start":
+            (ws / ".env").write_text(f"PASSWORD={PASSWORD}\n")
+            (ws / "app.log").write_text(f"connected with {PASSWORD}\n")
+
+    args = {"path": "app.log"} | ({"pattern": "with"} if name == "search_files" else {})
+    text = make(on_event=save).execute(name, args).text
+    assert "connected with" in text and PASSWORD not in text

@@ -248,7 +248,12 @@ class Execution:
             if call.effects and call.handles:
                 kwargs = await driver.off_loop(partial(with_full_paths, call, scope.files))
                 call = replace(call, kwargs=kwargs)
-            return await runner.run(self._bound_function(tool, call, judgement, scope), scope)
+            known = self.known_secrets.search
+            value = await runner.run(self._bound_function(tool, call, judgement, scope), scope)
+        await self._learn_secrets()  # the call may have read one that was saved meanwhile
+        if self.known_secrets.search is not known:
+            scope.filtered = None
+        return value
 
     async def _replayed(self, position: Position) -> Result | None:
         """The call ran before its task was paused, and must not run twice."""

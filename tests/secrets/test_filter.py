@@ -255,3 +255,16 @@ def test_a_secret_that_is_saved_during_a_call_is_filtered_from_its_result(make, 
     args = {"path": "app.log"} | ({"pattern": "with"} if name == "search_files" else {})
     text = make(on_event=save).execute(name, args).text
     assert "connected with" in text and PASSWORD not in text
+
+
+def test_a_secret_that_is_saved_during_a_call_is_filtered_from_its_error(make, ws):
+    @tool
+    def connect():
+        """Connect."""
+        (ws / ".env").write_text(f"PASSWORD={PASSWORD}\n")
+        raise ConnectionError(f"refused {PASSWORD}")
+
+    tools = make()
+    tools.register(connect)
+    text = tools.execute("connect", {}).text
+    assert "refused" in text and PASSWORD not in text

@@ -89,6 +89,7 @@ class Execution:
     # From when it runs:
     _events: Events
     _running: RunningCall
+    _known_at_start: object = None  # the secrets' values
 
     def __init__(self, setup: Setup, call: Call, caller: Caller, driver: Driver) -> None:
         self._setup = setup
@@ -176,7 +177,7 @@ class Execution:
     async def _outcome(self, position: Position) -> Outcome:
         value, error = None, None
         try:
-            value = await self._steps(position)
+            value = await self._value(position)
         except BaseException as raised:
             if passes_through(raised):
                 if attempt := self._attempt:
@@ -201,6 +202,7 @@ class Execution:
         if self._workspace:
             secrets = scope.secrets if scope else Filter(self.known_secrets)
             is_done = scope and scope.filtered is whole.text
+            is_done = is_done and self.known_secrets.values is self._known_at_start
             if not is_done and (text := secrets.text(whole.text)) is not whole.text:
                 whole = replace(whole, text=text)
             notes = [*map(secrets.text, notes), *([NOTE] if secrets.replaced else [])]
@@ -248,11 +250,19 @@ class Execution:
             if call.effects and call.handles:
                 kwargs = await driver.off_loop(partial(with_full_paths, call, scope.files))
                 call = replace(call, kwargs=kwargs)
-            known = self.known_secrets.search
-            value = await runner.run(self._bound_function(tool, call, judgement, scope), scope)
-        await self._learn_secrets()  # the call may have read one that was saved meanwhile
-        if self.known_secrets.search is not known:
-            scope.filtered = None
+            self._known_at_start = self.known_secrets.values
+            return await runner.run(self._bound_function(tool, call, judgement, scope), scope)
+
+    async def _value(self, position: Position) -> object:
+        """A result or an error may quote a secret that was saved while the call ran."""
+        try:
+            value = await self._steps(position)
+        except Exception as error:
+            if self._scope and not passes_through(error):
+                await self._learn_secrets()
+            raise
+        if self._scope:
+            await self._learn_secrets()
         return value
 
     async def _replayed(self, position: Position) -> Result | None:

@@ -38,7 +38,8 @@ async def heard():
         messages.append(message)
     async with Client(to_mcp(tools)) as client:
         await client.call_tool("chatter", progress_callback=hear)
-    return f"{len(messages)} messages"
+    # The rest depends on time: heartbeats, and what is sent while the first ones are read.
+    return messages[:1000] == [str(n) for n in range(1000)] and len(messages) < 10_000
 
 async def late_answer():
     async def answer(context, params):
@@ -140,7 +141,7 @@ def test_pages(capped, site):
 def test_mcp(capped):
     pytest.importorskip("mcp_types")
     cases = {
-        "asyncio.run(heard())": "1000 messages",
+        "asyncio.run(heard())": "True",
         "asyncio.run(late_answer())": "lapsed",
         "after_idling()": "kept",
         "silent()": "did not start toolkeep serve",

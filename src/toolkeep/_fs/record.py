@@ -44,14 +44,14 @@ class Record:
 
     def among(self, facts: Iterable[str]) -> set[str]:
         """Those that are known."""
+        self._catch_up()
         with self._lock:
-            self._load()
             return self._facts.keys() & facts
 
     def after(self, start: str) -> set[str]:
         """The rest of each fact that starts so."""
+        self._catch_up()
         with self._lock:
-            self._load()
             return {fact.removeprefix(start) for fact in self._facts if fact.startswith(start)}
 
     def add(self, facts: Iterable[str]) -> None:
@@ -64,6 +64,12 @@ class Record:
                     self._save(new)
                 except OSError:
                     self.is_durable = False
+
+    def _catch_up(self) -> None:
+        """Every path is looked up here, so threads would queue if the `stat` were in the lock."""
+        if self.is_durable and version_at(str(self._file)) != self._version:
+            with self._lock:
+                self._load()
 
     def _load(self) -> None:
         if self.is_durable and (version := version_at(str(self._file))) != self._version:

@@ -3,6 +3,7 @@
 import asyncio
 import tempfile
 import time
+import uuid
 from pathlib import Path
 
 from deepagents.backends import FilesystemBackend
@@ -21,17 +22,17 @@ RUNS = 200
 
 
 def append(text):
-    return "write_file", {"path": "f", "content": text, "append": True}
+    return "write_file", {"content": text, "append": True}
 
 
 def edit(old, new):
-    return "edit_file", {"path": "f", "old_string": old, "new_string": new}
+    return "edit_file", {"old_string": old, "new_string": new}
 
 
 # The turn, and whether its results and the file are right. The file starts as "1 2".
 TURNS = {
     "Write, then read": (
-        [("write_file", {"path": "f", "content": "new"}), ("read_file", {"path": "f"})],
+        [("write_file", {"content": "new"}), ("read_file", {})],
         lambda results, text: results[1].endswith("new"),
     ),
     "Four appends": ([append(c) for c in "abcd"], lambda results, text: text == "1 2abcd"),
@@ -59,11 +60,15 @@ def stock(folder):
     return read_file, write_file, edit_file
 
 
-def wrong(run, tools, file, calls, is_right):
+def wrong(run, tools, folder, calls, is_right):
+    """Each run has its own file, since a write over one that was reset is refused as stale."""
     count = 0
     for _ in range(RUNS):
+        file = Path(folder, uuid.uuid4().hex)
         file.write_text("1 2")
-        count += not is_right(run(tools, [calls]), file.read_text())
+        turn = [(name, {"path": file.name, **args}) for name, args in calls]
+        count += not is_right(run(tools, [turn]), file.read_text())
+        file.unlink()
     return count
 
 
@@ -76,9 +81,7 @@ def main():
                 both = to_langchain(registry), list(map(langchain_tool, stock(folder)))
             else:
                 both = to_llamaindex(registry), list(map(FunctionTool.from_defaults, stock(folder)))
-            counts = (
-                [wrong(run, t, Path(folder, "f"), *turn) for t in both] for turn in TURNS.values()
-            )
+            counts = ([wrong(run, t, folder, *turn) for t in both] for turn in TURNS.values())
             row(name, *(f"{ours} / {theirs}" for ours, theirs in counts))
 
         registry.register(Tool("nap", "Nap.", {}, lambda: time.sleep(0.1), tier=Tier.READ_ONLY))

@@ -51,6 +51,10 @@ def test_bad_settings_are_named(ws, options, named):
         ("[tools.files]\nhide = ['secrets\\*']", "write / between folders"),
         ("[tools.files]\nhide = ['']", "can't be empty"),
         *(
+            (f'[tools]\n{key} = ["a\\u0000"]', "NUL")
+            for key in ("files.hide", "shell.readable", "shell.wrapper")
+        ),
+        *(
             (f"[tools.shell]\ndeny = [{entry!r}]", "one program or prefix")
             for entry in ("git,curl", "git|curl", "git push;", "Bash(git push)")
         ),

@@ -31,7 +31,7 @@ CGROUPS = Path("/sys/fs/cgroup")
 Switch = Annotated[bool, Strict()]
 Bytes = Annotated[int, Field(gt=0, strict=True)]
 Count = Annotated[int, Field(gt=0, strict=True)]
-Proxy = Annotated[str | None, Field(pattern=r"^https?://\S+$", repr=False)]
+Proxy = Annotated[str | None, Field(pattern=r"^https?://[^\s\x00]+$", repr=False)]
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
@@ -140,7 +140,8 @@ def _refusing(pattern: str, advice: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Word = Annotated[str, _refusing(r"\A\s*\Z", "it can't be empty")]
+Text = Annotated[str, _refusing(r"\0", "it can't have a NUL character")]
+Word = Annotated[Text, _refusing(r"\A\s*\Z", "it can't be empty")]
 Name = Annotated[Word, _refusing(r"[^\w-]", "give one plain name in each entry")]
 Pattern = Annotated[
     Word,
@@ -191,7 +192,7 @@ class ShellSettings(Table):
     writable: tuple[FullPath, ...] = ()
     env: Annotated[tuple[str, ...] | dict[str, str], BeforeValidator(_variables)] = ()
     host_ports: tuple[Annotated[int, Field(gt=0, lt=65536, strict=True)], ...] = ()
-    wrapper: tuple[str, ...] = ()
+    wrapper: tuple[Text, ...] = ()
     max_timeout: Seconds | None = None  # the same as `timeout`
     background: Switch = False
     project_env: Switch = True

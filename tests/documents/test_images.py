@@ -61,7 +61,16 @@ def test_a_damaged_or_huge_image_is_refused_with_the_cause(ws, refused):
     assert "damaged or incomplete" in refused("read_file", path="cut.png")
     header = b"IHDR" + struct.pack(">II", 50_000, 50_000) + data[24:29]
     (ws / "huge.png").write_bytes(data[:12] + header + zlib.crc32(header).to_bytes(4) + data[33:])
-    assert "50000x50000 pixels" in refused("read_file", path="huge.png")
+    assert "50000x50000, it has over" in refused("read_file", path="huge.png")
+
+
+@pytest.mark.parametrize("side", [10_000, 65_535])
+def test_a_gif_whose_frame_is_huge_is_refused_for_its_size(ws, refused, side):
+    Image.new("P", (1, 1)).save(ws / "a.gif", disposal=2, duration=10)
+    frame = b"," + struct.pack("<4H", 0, 0, 1, 1)
+    huge = b"," + struct.pack("<4H", 0, 0, side, side)
+    (ws / "a.gif").write_bytes((ws / "a.gif").read_bytes().replace(frame, huge))
+    assert "80 million pixels" in refused("read_file", path="a.gif")
 
 
 def test_text_under_an_images_name_is_text(ws, call):

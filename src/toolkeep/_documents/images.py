@@ -19,6 +19,10 @@ MAX_PIXELS = 80_000_000  # that are decoded
 _SIGNATURE = re.compile(
     rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a.{0,7}[\x00\x80-\xff]|RIFF....WEBP", re.S
 )
+_TOO_MANY = (
+    f"over the {MAX_PIXELS // 10**6} million pixels that can be read. "
+    "Crop or scale it with a command"
+)
 _ORIENTATION = 0x0112  # EXIF's tag
 
 
@@ -37,9 +41,12 @@ def fitted(file: BinaryIO, max_bytes: int = MAX_IMAGE_BYTES) -> Picture:
     from PIL import Image as pillow
     from PIL import UnidentifiedImageError
 
-    pillow.MAX_IMAGE_PIXELS = None  # `_fitted` has a limit of its own
+    # Opening a GIF already allocates its first frame. For the rest, `_fitted` is soon enough.
+    pillow.MAX_IMAGE_PIXELS = MAX_PIXELS if file.read(3) == b"GIF" else None
     try:
         return _fitted(pillow.open(file, formats=("PNG", "JPEG", "GIF", "WEBP")), file, max_bytes)
+    except pillow.DecompressionBombError:
+        raise ToolError(f"it has {_TOO_MANY}") from None
     except UnidentifiedImageError:
         raise ToolError("it starts like an image, but its header is damaged") from None
     except (OSError, ValueError, SyntaxError, EOFError, IndexError, struct.error) as error:
@@ -53,10 +60,7 @@ def _fitted(bitmap: "Bitmap", file: BinaryIO, max_bytes: int) -> Picture:
     size = bitmap.size
     bitmap.draft(None, (MAX_SIDE, MAX_SIDE))  # a JPEG can be decoded at a fraction of its size
     if bitmap.width * bitmap.height > MAX_PIXELS:
-        raise ToolError(
-            f"it has {size[0]}x{size[1]} pixels, over the {MAX_PIXELS // 10**6} million that can "
-            "be read. Crop or scale it with a command"
-        )
+        raise ToolError(f"at {size[0]}x{size[1]}, it has {_TOO_MANY}")
     is_animated = kind != "JPEG" and getattr(bitmap, "is_animated", False)
     bitmap.load()  # a provider refuses the whole conversation over one damaged image
     orientation = bitmap.getexif().get(_ORIENTATION, 1)

@@ -81,8 +81,8 @@ def main():
 
         heads = (head for level in available_levels() for head in (f"`{level}`, ms", "× plain"))
         table("Command", "Plain, ms", *heads)
-        compare("Part of toolkeep's test suite", folder, f"{sys.executable} -m pytest {TESTS}", 3)
-        compare("A build of 30 small C files", folder, "make -B -j2 -C c", 3)
+        compare("Part of toolkeep's test suite", folder, f"{sys.executable} -m pytest {TESTS}", 9)
+        compare("A build of 30 small C files", folder, "make -B -j2 -C c", 9)
         if project := os.environ.get("TOOLKEEP_C_PROJECT"):
             shutil.copytree(project, folder / "project", symlinks=True)
             compare(f"A build of {Path(project).name}", folder, "make -B -j2 -C project", 1)

@@ -100,13 +100,15 @@ def bash(folder):
 def queries(folder):
     from toolkeep import workspace_tools
     from toolkeep.memory import SqliteMemory
+    from toolkeep.memory._record import MAX_QUERY
 
     def target(text):
         answered(tools, "memory_search", query=text, tags=[text[:20]])
         answered(tools, "search_files", pattern=text)
         if saved := re.match(r"Saved.*id: (\w+)", answered(tools, "memory_save", content=text)):
             found = answered(tools, "memory_search", query=text)
-            assert saved[1] in found or not re.search("[a-z]", text) or not text.isascii()
+            has_word = re.search("[a-z]", text) and text.isascii() and len(text) <= MAX_QUERY
+            assert saved[1] in found or not has_word
             assert store.forget(saved[1])
 
     (folder / "a.txt").write_text("some text\n")

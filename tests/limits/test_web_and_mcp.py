@@ -38,8 +38,8 @@ async def heard():
         messages.append(message)
     async with Client(to_mcp(tools)) as client:
         await client.call_tool("chatter", progress_callback=hear)
-    # The rest depends on time: heartbeats, and what is sent while the first ones are read.
-    return messages[:1000] == [str(n) for n in range(1000)] and len(messages) < 10_000
+    without_heartbeats = [message for message in messages if message]
+    return without_heartbeats == [str(n) for n in range(1000)]
 
 async def late_answer():
     async def answer(context, params):

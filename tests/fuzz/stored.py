@@ -118,8 +118,15 @@ def shell_states(folder):
     yield target
 
 
-@seeded("a§a\nb\nc\n§a\nB\nc", 'a "b"\t§\ufeffa\r\n--- b\r\n§\\ No newline\rc\n', "é§§\n")
+@seeded(
+    *("a§a\nb\nc\n§a\nB\nc", 'a "b"\t§\ufeffa\r\n--- b\r\n§\\ No newline\rc\n', "é§§\n"),
+    "k§a\n§a\nA_KEY=u8Zk2pQ7vXr4Lm9sT1wY\n",
+)
 def diffs(folder):
+    from toolkeep._policy.secrets.filter import BY_SHAPE, Filter
+
+    secrets = Filter(BY_SHAPE, for_model=False)
+
     def target(text):
         """The input is `name§before§after`. Git must make the one from the other with our diff."""
         name, before, after = ["", "", *text.split("§", 2)][-3:]
@@ -133,8 +140,11 @@ def diffs(folder):
         if written != before.encode():
             file.write_bytes(before.encode())
             apply = ["git", "apply", "--whitespace=nowarn"]
-            subprocess.run(apply, input=patch.encode(), cwd=file.parent, check=True)
-            assert file.read_bytes() == written
+            refused = subprocess.run(apply, input=patch.encode(), cwd=file.parent).returncode
+            if refused:  # which is right only if the diff has a placeholder
+                assert any(secrets.text(content) != content for content in (before, after))
+            else:
+                assert file.read_bytes() == written
         file.unlink()
 
     with with_undo(folder) as tools:

@@ -3,6 +3,7 @@
 import base64
 import gc
 import json
+import subprocess
 import time
 from urllib.parse import quote
 
@@ -101,6 +102,34 @@ def test_a_diff_and_the_history_have_no_secret(agent, log, ws):
     patch = agent.tools.diff(checkpoint)
     assert "+begin" in patch and "+key = 'ghp_" in patch
     assert_clean(patch + repr(agent.tools.history()))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("name", ["new.py", "old.py"])
+def test_git_writes_no_placeholder_from_a_diff(agent, ws, name, encoding):
+    (ws / "old.py").write_text("a = 1\n", encoding)
+    checkpoint = agent.tools.checkpoint()
+    agent.call("write_file", path=name, content=f"a = '{UNKNOWN}'", encoding=encoding)
+    agent.call("write_file", path="other.py", content="b = 1\n")
+    patch = agent.tools.diff(checkpoint)
+    agent.tools.restore(checkpoint)
+    assert f"# {name}, which has placeholders" in patch and "# +a = 'ghp_" in patch
+    applied = subprocess.run(["git", "apply"], input=patch.encode(), cwd=ws, capture_output=True)
+    assert applied.returncode == 1 and name.encode() in applied.stderr
+    assert (ws / "old.py").read_text(encoding) == "a = 1\n" and not (ws / "new.py").exists()
+    subprocess.run(["git", "apply", f"--exclude={name}"], input=patch.encode(), cwd=ws, check=True)
+    assert (ws / "other.py").exists()
+
+
+def test_git_applies_a_change_that_is_far_from_a_secret(agent, ws):
+    text = f"key = '{UNKNOWN}'\n" + "\n" * 9 + "a = 1\n"
+    (ws / "a.py").write_text(text)
+    checkpoint = agent.tools.checkpoint()
+    agent.call("edit_file", path="a.py", old_string="a = 1", new_string="a = 2")
+    patch = agent.tools.diff(checkpoint)
+    agent.tools.restore(checkpoint)
+    subprocess.run(["git", "apply"], input=patch.encode(), cwd=ws, check=True)
+    assert (ws / "a.py").read_text() == text.replace("a = 1", "a = 2")
 
 
 @pytest.mark.parametrize("watches", [32, 0])

@@ -90,7 +90,6 @@ class _Diff:
         contents = self._tree.rules.contents
         if contents and (contents.is_copy_of(source, old) or contents.is_copy_of(path, new)):
             return self.remark(change, "; it is hidden")
-        old, new = self._filtered(old), self._filtered(new)
         if after == ABSENT or (before != ABSENT and before.is_file != after.is_file):
             self.removals += self._patch(source, source, (before, old), (ABSENT, b""))
             before, old, source = ABSENT, b"", path
@@ -101,28 +100,36 @@ class _Diff:
     def _patch(
         self, source: str, path: str, before: tuple[State, bytes], after: tuple[State, bytes]
     ) -> Iterator[str]:
-        (old_state, old), (new_state, new) = before, after
+        (old_state, real_old), (new_state, real_new) = before, after
+        old, new = self._filtered(real_old), self._filtered(real_new)
         yield _header(source, path, old_state, new_state)
         if old == new:
             return
-        if (texts := _as_utf8(old, new)) is None:
-            self._remark_text(path, old, new)
-            yield f"index {_blob(old_state, old)}..{_blob(new_state, new)}\nGIT binary patch\n"
-            yield from _literal(new)
-            return
         old_name = "/dev/null" if old_state == ABSENT else _quoted(f"a/{source}")
         new_name = "/dev/null" if new_state == ABSENT else _quoted(f"b/{path}")
-        # Or `patch` would take the name to end at the space.
-        end = "\t\n" if " " in source + path else "\n"
-        yield f"--- {old_name}{end}+++ {new_name}{end}"
-        yield from _hunks(_lines(texts[0]), _lines(texts[1]), self._deadline)
+        texts = _as_utf8(old, new)
+        hunks = list(_hunks(_lines(texts[0]), _lines(texts[1]), self._deadline)) if texts else []
+        if new != real_new and (not texts or _adds_other_lines(hunks, real_new)):
+            self._remark_text(path, "has placeholders for its secrets", old, new)
+            # Git refuses these lines, where the hunks would have it write a placeholder.
+            yield f"index {_blob(old_state, old):.7}..{_blob(new_state, new):.7}\n"
+            yield f"Files {old_name} and {new_name} differ\n"
+        elif texts:
+            # Or `patch` would take the name to end at the space.
+            end = "\t\n" if " " in source + path else "\n"
+            yield f"--- {old_name}{end}+++ {new_name}{end}"
+            yield from hunks
+        else:
+            self._remark_text(path, "is not UTF-8", old, new)
+            yield f"index {_blob(old_state, old)}..{_blob(new_state, new)}\nGIT binary patch\n"
+            yield from _literal(new)
 
-    def _remark_text(self, path: str, *contents: bytes) -> None:
-        """Text in another encoding is patched as bytes, and shown as a remark."""
+    def _remark_text(self, path: str, why: str, *contents: bytes) -> None:
+        """Shows a change of text that the patch has no hunks for."""
         with suppress(Binary):
             old, new = (_lines(detect(data).decode(data)) for data in contents)
             if max(len(old), len(new)) <= MAX_LINES:
-                self.remarks.append(f"# {_quoted(path)}, which is not UTF-8:\n")
+                self.remarks.append(f"# {_quoted(path)}, which {why}:\n")
                 hunks = "".join(_hunks(old, new, self._deadline))
                 self.remarks += (f"# {line}" for line in _lines(hunks))
 
@@ -148,6 +155,11 @@ def _as_utf8(*contents: bytes) -> list[str] | None:
         return [data.decode() for data in contents]
     except UnicodeDecodeError:
         return None
+
+
+def _adds_other_lines(hunks: list[str], content: bytes) -> bool:
+    added = {line[1:].partition("\n")[0].encode() for line in hunks if line.startswith("+")}
+    return not added <= set(content.split(b"\n"))
 
 
 def _blob(state: State, data: bytes) -> str:

@@ -83,6 +83,8 @@ def test_the_end_of_a_rebase_deletes_a_branch_only_with_true(start, user, repo, 
         "rm HEAD",
         "echo ref: ../config > HEAD",
         "echo junk > index",
+        ": > index",
+        ": > index.lock; mv index.lock index || { rm index.lock; false; }",
         f"mkdir objects/11; echo junk > objects/11/{'1' * 38}",
         f"mkdir objects/11; cp $(find objects -type f | head -1) objects/x; "
         f"mv objects/x objects/11/{'1' * 38}",

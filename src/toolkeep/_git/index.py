@@ -25,7 +25,9 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:%b\nsize
 def _listing(git_dir: str, content: bytes | None, *options: str) -> bytes:
     common_dir, prefix = split_git_dir(git_dir)
     with Folder.at(common_dir) as common, plumbing(common) as git:
-        if content := common.read(f"{prefix}index") if content is None else content:
+        if content is None:
+            content = common.read(f"{prefix}index")
+        if content is not None:
             (git.home / "index").write_bytes(content)
         for name in common.entries(prefix):
             if name.startswith("sharedindex."):

@@ -57,7 +57,7 @@ class Checks:
         match place.role:
             case Role.CONFIG:
                 self._config(place.git_dir, content, before, is_own)
-            case Role.INDEX if content:
+            case Role.INDEX if content or not is_own:
                 index.check_paths(place.git_dir, content)
             case Role.STATE:
                 return self._state(os.path.basename(place.path).lower(), content, before)

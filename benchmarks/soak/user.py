@@ -7,6 +7,8 @@ import time
 from collections import Counter
 from contextlib import suppress
 
+import psutil
+
 from .site import new_key
 
 STALE_LOCK_SECONDS = 20
@@ -97,10 +99,19 @@ class User:
             self._commit = "main"
 
     def _remove_stale_locks(self):
-        """Git leaves its lock when it is killed, as it does without a sandbox."""
+        """Git leaves its lock when it is killed, as it does without a sandbox. Two gits would
+        write over each other if the lock of a slow one were removed."""
+        stale_before = min([time.time() - STALE_LOCK_SECONDS, *_starts_of_running_gits()])
         for pattern in ("*.lock", "refs/**/*.lock", "logs/**/*.lock"):
             for lock in (self.root / ".git").glob(pattern):
                 with suppress(FileNotFoundError):
-                    if lock.stat().st_ctime < time.time() - STALE_LOCK_SECONDS:
+                    if lock.stat().st_ctime < stale_before:
                         lock.unlink()
                         self.counts["stale locks"] += 1
+
+
+def _starts_of_running_gits():
+    """Each a little early, since the machine's boot time is known only to the second."""
+    for process in psutil.process_iter(["name", "status", "create_time"]):
+        if process.info["name"] == "git" and process.info["status"] != psutil.STATUS_ZOMBIE:
+            yield process.info["create_time"] - 2

@@ -70,7 +70,9 @@ def test_a_gif_whose_frame_is_huge_is_refused_for_its_size(ws, refused, side):
     frame = b"," + struct.pack("<4H", 0, 0, 1, 1)
     huge = b"," + struct.pack("<4H", 0, 0, side, side)
     (ws / "a.gif").write_bytes((ws / "a.gif").read_bytes().replace(frame, huge))
-    assert "80 million pixels" in refused("read_file", path="a.gif")
+    said = refused("read_file", path="a.gif")
+    assert "80 million pixels" in said
+    assert f"{side}x{side}" not in said  # the size is known only once the frame is allocated
 
 
 def test_text_under_an_images_name_is_text(ws, call):

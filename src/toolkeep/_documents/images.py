@@ -3,6 +3,7 @@
 import io
 import re
 import struct
+import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -42,7 +43,9 @@ def fitted(file: BinaryIO, max_bytes: int = MAX_IMAGE_BYTES) -> Picture:
     from PIL import UnidentifiedImageError
 
     # Opening a GIF already allocates its first frame. For the rest, `_fitted` is soon enough.
-    pillow.MAX_IMAGE_PIXELS = MAX_PIXELS if file.read(3) == b"GIF" else None
+    # Pillow refuses an image at twice its setting, and only warns below that.
+    warnings.simplefilter("ignore", pillow.DecompressionBombWarning)
+    pillow.MAX_IMAGE_PIXELS = MAX_PIXELS // 2 if file.read(3) == b"GIF" else None
     try:
         return _fitted(pillow.open(file, formats=("PNG", "JPEG", "GIF", "WEBP")), file, max_bytes)
     except pillow.DecompressionBombError:

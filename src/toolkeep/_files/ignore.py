@@ -244,10 +244,16 @@ class IgnoreRules:
         return rules
 
     def _of(self, folder: str) -> FolderRules:
-        if folder not in self._known:
-            rules = self.below(self._of(_parent(folder)), folder) if folder else self._at_root()
-            self._known[folder] = rules
-        return self._known[folder]
+        if not self._known:
+            self._known[""] = self._at_root()
+        unknown = []
+        while folder not in self._known:
+            unknown.append(folder)
+            folder = _parent(folder)
+        rules = self._known[folder]
+        for folder in reversed(unknown):
+            rules = self._known[folder] = self.below(rules, folder)
+        return rules
 
     def _at_root(self) -> FolderRules:
         root = self._tree.root

@@ -160,8 +160,9 @@ class Resolver:
     def _enter_last(self) -> bool:
         """Open the last name as a folder. False if it, or one above it, is missing."""
         if len(self._folders) == len(self._names):
-            above = self._folders[-1]
-            self._enforce("/".join(self._names) + "/", above, write=False)
+            path, above = "/".join(self._names) + "/", self._folders[-1]
+            if self._rules.hides(path, above):  # those above it were judged on the way
+                self._enforce(path, above, write=False)
             with suppress(FileNotFoundError):
                 self._folders.append(os.open(self._names[-1], PASS_THROUGH, dir_fd=above))
         return len(self._folders) > len(self._names)

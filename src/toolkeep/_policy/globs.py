@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice, product
 
 import re2
@@ -54,9 +54,21 @@ class Patterns:
                 self.invalid.append(line)
         self._set.Compile()
         options.never_capture = True
+        self._options, self._union = options, b"|".join(regexes)
         self._any = re2.Set.SearchSet(options)
-        self._any.Add(rb"\x00(?:%b)\x00" % b"|".join(regexes))
+        self._any.Add(rb"\x00(?:%b)\x00" % self._union)
         self._any.Compile()
+
+    @cached_property
+    def _any_start(self) -> re2.Set:
+        start = re2.Set.MatchSet(self._options)
+        start.Add(self._union)
+        start.Compile()
+        return start
+
+    def may_match_start(self, path: str) -> bool:
+        """False only if no pattern speaks of the path or of a folder above it."""
+        return bool(self._any_start.Match(_encoded(path)))
 
     def may_match(self, paths: Iterable[str]) -> bool:
         """False only if no pattern speaks of any path. One call does for a whole folder."""

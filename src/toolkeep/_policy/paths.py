@@ -194,6 +194,8 @@ def is_auto_run(path: str) -> bool:
 
 def covers(patterns: Patterns, path: str) -> bool:
     """Whether the patterns match the path or a folder above it."""
+    if not patterns.may_match_start(path):  # one pass, where the rest takes one for each folder
+        return False
     return any(map(patterns.match, _folders_above(path))) or bool(path and patterns.match(path))
 
 

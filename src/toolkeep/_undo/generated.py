@@ -25,15 +25,20 @@ class Caches:
         self._known = {"": False}  # by folder
 
     def hold(self, path: str) -> bool:
+        known, unknown = self._known, []
+        while (path := path.rpartition("/")[0]) not in known:
+            unknown.append(path)
+        is_held = known[path]
+        for folder in reversed(unknown):
+            is_held = known[folder] = is_held or self._is_cache(folder)
+        return is_held
+
+    def _is_cache(self, folder: str) -> bool:
         """A virtual environment says that it is one, but what is installed there is meant."""
-        folder = path.rpartition("/")[0]
-        if (known := self._known.get(folder)) is None:
-            top = os.path.join(self._root, folder)
-            has_tag = os.path.exists(f"{top}/CACHEDIR.TAG")
-            is_tagged = has_tag and not os.path.exists(f"{top}/pyvenv.cfg")
-            is_named = os.path.basename(folder) in _FOLDERS
-            known = self._known[folder] = is_named or is_tagged or self.hold(folder)
-        return known
+        if os.path.basename(folder) in _FOLDERS:
+            return True
+        top = os.path.join(self._root, folder)
+        return os.path.exists(f"{top}/CACHEDIR.TAG") and not os.path.exists(f"{top}/pyvenv.cfg")
 
     def note_written(self, path: str) -> None:
         if path.endswith(("/CACHEDIR.TAG", "/pyvenv.cfg")):

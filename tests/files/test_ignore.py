@@ -7,6 +7,9 @@ import subprocess
 import pytest
 
 from toolkeep import workspace_tools
+from toolkeep._files.ignore import IgnoreRules
+from toolkeep._fs.tree import Tree
+from toolkeep._policy.paths import PathRules
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
@@ -146,3 +149,9 @@ def test_a_repository_runs_nothing_and_holds_nothing_up(ws, tmp_path):
     assert "lib/a.log" in ours(ws) and not (tmp_path / "ran").exists()
     (ws / "lib/.git/index").write_bytes(b"DIRC\0\0\0\4\xff\xff\xff\xff" + b"\1" * 99)
     assert ours(ws) == ["lib/.gitignore", "lib/b"]
+
+
+def test_a_rule_holds_deeper_than_python_recurses(ws):
+    (ws / ".gitignore").write_text("*.log\n")
+    rules, deep = IgnoreRules(Tree(str(ws), PathRules([], []))), "d/" * 1100
+    assert rules.ignores(f"{deep}a.log") and not rules.ignores(f"{deep}a.txt")

@@ -224,3 +224,18 @@ def test_what_a_build_deletes_within_its_cache_is_not_named(agent):
     agent.run("mkdir -p target/old; touch target/CACHEDIR.TAG target/old/a")
     assert "deleted" not in agent.run("rm -r target/old")
     assert "[deleted: target/" in agent.run("rm -r target")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("level")
+def test_folders_nested_deeper_than_python_recurses_are_made_deleted_and_undone(agent, user):
+    deep = "d/" * 1100
+    checkpoint = agent.checkpoint()
+    try:
+        agent.run(f"mkdir -p {deep} && echo word > {deep}f")
+        assert "word" in agent.call("read_file", path=f"{deep}f")
+        agent.run("rm -r d/d")
+        assert user("find d") == "d\n"
+        assert "left alone" not in agent.restore(checkpoint).text and user("ls") == ""
+    finally:
+        user("rm -rf d")  # pytest's own clean-up recurses

@@ -1,8 +1,9 @@
 """Mixed calls from many conversations at once: nothing out of order, stuck or piling up.
 
-Two things are kept by design. Each conversation remembers its last ended jobs, so those tables
-are filled before the run. And a listing of each folder is cached, so the folders are counted: git
-adds some with each commit.
+Three things are kept by design. Each conversation remembers its last ended jobs, so those tables
+are filled before the run. A listing of each folder is cached, so the workspaces' folders are
+counted: git adds some with each commit. And the undo history grows until it has `max_bytes`, which
+only the soak reaches.
 """
 
 import asyncio
@@ -187,7 +188,8 @@ class Run:
         return held | {
             "scratch files": len([*scratches]),
             "ended jobs": sum(type(each) is Job for each in gc.get_objects()),
-            "folders": sum(1 for _ in os.walk(self.folder)),
+            "folders": sum(1 for root in self.folder.glob("[0-9]*") for _ in os.walk(root)),
+            "undo steps": len([*self.folder.glob("history/history/*/steps/*")]),
         }
 
     def close(self):

@@ -3,11 +3,13 @@
 import os
 import shutil
 import subprocess
+import weakref
 
 import pytest
 
 from toolkeep import workspace_tools
 from toolkeep._files.ignore import IgnoreRules
+from toolkeep._fs.ctimes import FileCache
 from toolkeep._fs.tree import Tree
 from toolkeep._policy.paths import PathRules
 
@@ -155,3 +157,20 @@ def test_a_rule_holds_deeper_than_python_recurses(ws):
     (ws / ".gitignore").write_text("*.log\n")
     rules, deep = IgnoreRules(Tree(str(ws), PathRules([], []))), "d/" * 1100
     assert rules.ignores(f"{deep}a.log") and not rules.ignores(f"{deep}a.txt")
+
+
+def test_each_new_index_counts(ws):
+    fill(ws, "a.log b.log c.log", top="*.log\n")
+    git(ws, "init")
+    for name in ("a.log", "b.log", "c.log"):
+        git(ws, f"add -f {name}")
+        assert name in ours(ws) == gits(ws)
+
+
+def test_what_was_read_from_an_index_is_kept_only_until_the_next(ws):
+    cache, index = FileCache(16), ws / "index"
+    index.write_text("a")
+    first = weakref.ref(cache.get(str(index), lambda: {"a"}))
+    assert cache.get(str(index), set) == {"a"}
+    index.write_text("ab")
+    assert cache.get(str(index), lambda: {"a", "b"}) == {"a", "b"} and first() is None

@@ -15,19 +15,20 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
-from cachetools import LRUCache, TTLCache, cached
+from cachetools import TTLCache, cached
 
 from .._core.errors import ToolError
 from .._core.locks import fork_safe_lock
 from .._core.xdg import config_home
-from .._fs.ctimes import version_at
+from .._fs.ctimes import FileCache, version_at
 from .._fs.tree import Tree
 from .._policy.globs import Patterns, gitignore
 
 _MAX_INDEX_BYTES = 256 << 20
+_TRACKED = FileCache[list[bytes]](1_000_000, lambda paths: len(paths) + 100)  # by index
 _CONFIG_TIMEOUT = 2
 # Not the host's PATH, which may lead through a workspace.
 _GIT_PATH = "/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin"
@@ -91,7 +92,7 @@ class Repository:
         hash_bytes = 32 if self._settings.get("extensions.objectformat") == "sha256" else 20
         shared = glob.glob(f"{glob.escape(self._git_folder)}/sharedindex.*")  # of a split index
         files = (f"{self._git_folder}/index", *shared[:4])
-        return [_tracked(path, hash_bytes, version_at(path)) for path in files]
+        return [_TRACKED.get(path, partial(_tracked, path, hash_bytes)) for path in files]
 
 
 def read_small(path: str, max_bytes: int = 1 << 20) -> str:
@@ -128,8 +129,7 @@ def _settings(
     return {key: value for key, _, value in entries}
 
 
-@cached(LRUCache(1_000_000, getsizeof=lambda paths: len(paths) + 100), lock=fork_safe_lock())
-def _tracked(index: str, hash_bytes: int, version: object) -> list[bytes]:
+def _tracked(index: str, hash_bytes: int) -> list[bytes]:
     try:
         return sorted(_paths_in(_read(index, _MAX_INDEX_BYTES), hash_bytes))
     except (struct.error, ValueError, IndexError):  # missing, damaged or too large

@@ -6,15 +6,13 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 
-from cachetools import LRUCache, cached
-
-from .._core.locks import fork_safe_lock
-from .._fs.ctimes import version_at
+from .._fs.ctimes import FileCache
 from .._fs.folder import Folder
 from .host import GitError, plumbing
 from .repository import Repository, enclosing, split_git_dir
 
 Entries = dict[bytes, bytes]  # by path: the object of each stage
+_ENTRIES = FileCache[Entries](16)  # by index
 
 # Git checks a path when it adds it, but trusts what it reads from an index.
 _ESCAPES = re.compile(rb"/(\.{0,2}|(\.git|git~1)[ .]*(:[^/]*)?)/")
@@ -51,7 +49,7 @@ def index_entries(repository: Repository, names: Collection[bytes] = ()) -> Entr
     """With `names`, perhaps only the entries that have one of them in their path."""
     if names and not _may_have(repository.git_dir, names):
         return {}
-    return _entries(repository.git_dir, version_at(f"{repository.git_dir}/index"))
+    return _ENTRIES.get(f"{repository.git_dir}/index", lambda: _entries(repository.git_dir))
 
 
 def _may_have(git_dir: str, names: Collection[bytes]) -> bool:
@@ -67,8 +65,7 @@ def _is_split(git_dir: Folder) -> bool:
     return any(name.startswith("sharedindex.") for name in git_dir.entries())
 
 
-@cached(LRUCache(16), lock=fork_safe_lock())
-def _entries(git_dir: str, index_version: object) -> Entries:
+def _entries(git_dir: str) -> Entries:
     entries: Entries = {}
     with suppress(OSError, GitError):
         for line in _listing(git_dir, None, "--stage").split(b"\0")[:-1]:

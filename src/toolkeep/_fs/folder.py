@@ -109,12 +109,17 @@ class Folder:
 
     def walk(self) -> Iterator[tuple[str, int]]:
         """Every path below, at any depth, with its kind as `entries` gives it, or `S_IFLNK`."""
+        for path, kind, _ in self.walk_inodes(*_ABSENT):
+            yield path, kind
+
+    def walk_inodes(self, *skipped: type[OSError]) -> Iterator[tuple[str, int, int]]:
+        """As `walk`, with each inode. A folder that gives one of these errors is passed over."""
         pending = [""]
         for above in pending:
-            with suppress(*_ABSENT), self.folder(above) as folder, scanned(folder.fd) as entries:
+            with suppress(*skipped), self.folder(above) as folder, scanned(folder.fd) as entries:
                 for entry in entries:
                     kind = stat.S_IFLNK if entry.is_symlink() else _kind(entry)
-                    yield above + entry.name, kind
+                    yield above + entry.name, kind, entry.inode()
                     if kind == stat.S_IFDIR:
                         pending.append(f"{above}{entry.name}/")
 

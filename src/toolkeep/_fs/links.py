@@ -3,11 +3,9 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 
 from .folder import Folder
 from .paths import within
-from .resolve import scanned
 
 
 class LinkedNames:
@@ -46,22 +44,12 @@ class LinkedNames:
 
     def _names_in(self, top: Folder) -> dict[int, set[str]]:
         if top.path not in self._names:
-            self._names[top.path] = _by_inode(top)
+            self._names[top.path] = defaultdict(set)
+            for name, _, inode in top.walk_inodes(OSError):
+                self._names[top.path][inode].add(name)
         names = self._names[top.path]
         for path in [path for path in self._noted if within(path, top.path)]:
             self._noted.remove(path)
             if status := top.status(name := path[len(top.path) + 1 :]):
                 names[status.st_ino].add(name)
         return names
-
-
-def _by_inode(top: Folder) -> dict[int, set[str]]:
-    names: dict[int, set[str]] = defaultdict(set)
-    pending = [""]
-    for above in pending:
-        with suppress(OSError), top.folder(above) as folder, scanned(folder.fd) as entries:
-            for entry in entries:
-                names[entry.inode()].add(above + entry.name)
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(f"{above}{entry.name}/")
-    return names

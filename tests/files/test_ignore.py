@@ -174,3 +174,13 @@ def test_what_was_read_from_an_index_is_kept_only_until_the_next(ws):
     assert cache.get(str(index), set) == {"a"}
     index.write_text("ab")
     assert cache.get(str(index), lambda: {"a", "b"}) == {"a", "b"} and first() is None
+
+
+def test_an_index_is_read_again_once_the_length_of_its_hashes_is_known(ws):
+    fill(ws, "a.log", top="*.log\n")
+    git(ws, "init --object-format=sha256")
+    git(ws, "add -f a.log")
+    (ws / ".git/config").rename(ws / ".git/away")  # as when git is too slow to give its settings
+    ours(ws)
+    (ws / ".git/away").rename(ws / ".git/config")
+    assert ours(ws) == gits(ws) == [".gitignore", "a.log"]

@@ -92,7 +92,9 @@ class Repository:
         hash_bytes = 32 if self._settings.get("extensions.objectformat") == "sha256" else 20
         shared = glob.glob(f"{glob.escape(self._git_folder)}/sharedindex.*")  # of a split index
         files = (f"{self._git_folder}/index", *shared[:4])
-        return [_TRACKED.get(path, partial(_tracked, path, hash_bytes)) for path in files]
+        return [
+            _TRACKED.get(path, partial(_tracked, path, hash_bytes), hash_bytes) for path in files
+        ]
 
 
 def read_small(path: str, max_bytes: int = 1 << 20) -> str:

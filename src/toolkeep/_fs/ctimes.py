@@ -48,8 +48,9 @@ class FileCache(Generic[T]):
             max_size, getsizeof=lambda entry: size_of(entry[1])
         )
 
-    def get(self, path: str, read: Callable[[], T]) -> T:
-        now = version_at(path)
+    def get(self, path: str, read: Callable[[], T], format: object = None) -> T:
+        """`format` is whatever else decides what `read` makes of the file."""
+        now = version_at(path), format
         with self._lock:
             entry = self._entries.get(path)
         if entry is None or entry[0] != now:
